@@ -60,9 +60,15 @@ pub fn new_objects() {
         ratio <= 1.25,
     );
 
-    let [large, large_memory, writes, unwraps] = medians(ROUNDS, || at_size(10_000));
-    let measured = format!("{large:.1} s: {:.1}×", large / ours);
-    row("10,000, against 1,000", measured, "11×", large / ours <= 11.0);
+    // The sizes take turns, so that a machine whose speed drifts treats them alike.
+    let [small, middle, large, growth, middle_memory, large_memory, writes, unwraps] =
+        medians(5, || {
+            let [[small, ..], [large, large_memory, writes, unwraps], [middle, middle_memory, ..]] =
+                [1000, 10_000, 3000].map(at_size);
+            [small, middle, large, large / small, middle_memory, large_memory, writes, unwraps]
+        });
+    let measured = format!("{large:.1} s against {small:.2} s: {growth:.1}×");
+    row("10,000, against 1,000", measured, "11×", growth <= 11.0);
     behind_a_slow_kms();
     let measured = format!("{idle:.1}, {memory:.1} and {large_memory:.1} MiB");
     row(
@@ -79,10 +85,9 @@ pub fn new_objects() {
         writes == 0.0 && unwraps <= 1.0,
     );
 
-    let [middle, middle_memory, ..] = medians(ROUNDS, || at_size(3000));
     plot::draw(&[
         (0.0, 0.0, idle),
-        (1000.0, ours, memory),
+        (1000.0, small, memory),
         (3000.0, middle, middle_memory),
         (10_000.0, large, large_memory),
     ]);
