@@ -6,10 +6,11 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::cluster::{KEYS, VALUE};
+use crate::figure::rounds;
 use crate::support::repo::Repo;
 use crate::support::server::peak_kib;
 use crate::support::{Runner, tool};
-use crate::{medians, row, seconds};
+use crate::{ROUNDS, row, seconds};
 
 fn quiet(command: &mut Command) -> &mut Command {
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null())
@@ -39,13 +40,14 @@ pub fn against_kubeseal() {
         repo.command("seal --public-key key.pub -f secret.json"),
         other("kubeseal", "--cert seal.crt -f secret.json -o yaml"),
     ];
-    let [ours, theirs] = medians(101, || {
-        commands
-            .each_mut()
-            .map(|command| 1000.0 * seconds(|| assert!(quiet(command).status().unwrap().success())))
+    let [ours, theirs, ratio] = rounds(101, || {
+        let [ours, theirs] = commands.each_mut().map(|command| {
+            1000.0 * seconds(|| assert!(quiet(command).status().unwrap().success()))
+        });
+        [ours, theirs, ours / theirs]
     });
-    let measured = format!("{ours:.1} ms against {theirs:.1} ms: {:.2}×", ours / theirs);
-    row("`kamus seal`, against `kubeseal --cert`", measured, "0.33×", ours / theirs <= 1.0 / 3.0);
+    let measured = format!("{ours:.1} ms against {theirs:.1} ms: {}", ratio.times());
+    row("`kamus seal`, against `kubeseal --cert`", measured, "0.33×", ratio.median() <= 1.0 / 3.0);
 }
 
 /// Seconds, and the last peak of memory that was seen before it ended.
@@ -73,15 +75,16 @@ pub fn many_files() {
     for (name, flags) in
         [("check", String::new()), ("reencrypt", format!("--all --key {}", repo.key.name()))]
     {
-        let [small, large, ratio, small_memory, large_memory] = medians(5, || {
+        let [small, large, ratio, small_memory, large_memory] = rounds(ROUNDS, || {
             let [small, large] = ["small", "large"]
                 .map(|folder| measure(repo.command(&format!("{name} {folder} {flags}"))));
             [small[0], large[0], large[0] / small[0], small[1], large[1]]
         });
         let measured = format!(
-            "{small:.2} and {large:.2} s: {ratio:.1}×; {small_memory:.1} and {large_memory:.1} MiB"
+            "{small:.2} and {large:.2} s: {}; {small_memory:.1} and {large_memory:.1} MiB",
+            ratio.times()
         );
-        let is_met = ratio <= 11.0 && large_memory - small_memory <= 2.0;
+        let is_met = ratio.median() <= 11.0 && large_memory.median() - small_memory.median() <= 2.0;
         row(&format!("`kamus {name}` on 1,000 and 10,000 files"), measured, "11×; +2 MiB", is_met);
     }
 }

@@ -5,8 +5,9 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 
 use crate::cluster::VALUE;
+use crate::figure::rounds;
+use crate::row;
 use crate::support::{Folder, Key, Runner, Server, base64, tool, wait_for};
-use crate::{medians, row};
 
 /// Requests a second, and the p99 in milliseconds.
 fn load(url: &str, body: &Value) -> [f64; 2] {
@@ -14,7 +15,9 @@ fn load(url: &str, body: &Value) -> [f64; 2] {
     let script = format!(
         "wrk.method = 'POST'\nwrk.body = '{body}'\n\
          wrk.headers = {{Host = 'a', ['Content-Type'] = 'application/json', ['X-Vault-Token'] = 'root'}}\n\
-         done = function(all, latency) print(all.requests / all.duration * 1e6, latency:percentile(99) / 1e3, all.errors.status) end"
+         done = function(all, latency) local failed = 0\n\
+         for _, count in pairs(all.errors) do failed = failed + count end\n\
+         print(all.requests / all.duration * 1e6, latency:percentile(99) / 1e3, failed) end"
     );
     let output = tool("wrk")
         .args(["-t1", "-c32", "-d3s", url, "-s"])
@@ -53,7 +56,7 @@ pub fn against_vault() {
         wait_for("Vault", || request().send().and_then(|reply| reply.error_for_status()));
     }
 
-    let [ours, our_p99, theirs, their_p99, ratio] = medians(9, || {
+    let [ours, our_p99, theirs, their_p99, ratio] = rounds(9, || {
         // Its audit lines go to a file.
         let encryptor = Server::start(&mut key.kamus("encryptor"));
         let request = json!({"data": VALUE, "namespace": "shop", "service-account": "api"});
@@ -66,12 +69,13 @@ pub fn against_vault() {
     });
     vault.kill().and_then(|()| vault.wait()).unwrap();
     let measured = format!(
-        "{ours:.0} against {theirs:.0} a second: {ratio:.1}×; p99 {our_p99:.1} against {their_p99:.1} ms"
+        "{ours:.0} against {theirs:.0} a second: {}; p99 {our_p99:.1} against {their_p99:.1} ms",
+        ratio.times()
     );
     row(
         "Encrypt API with its audit log, against Vault transit",
         measured,
         "5×; a lower p99",
-        ratio >= 5.0 && our_p99 < their_p99,
+        ratio.median() >= 5.0 && our_p99.median() < their_p99.median(),
     );
 }

@@ -3,6 +3,7 @@
 mod cluster;
 mod commands;
 mod encrypt;
+mod figure;
 mod plot;
 #[allow(dead_code, unused_imports, reason = "it is shared with the tests, which use all of it")]
 #[path = "../tests/support/mod.rs"]
@@ -11,7 +12,7 @@ mod sync;
 
 use std::time::Instant;
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 
 fn main() {
     let groups: [(&str, fn()); 7] = [
@@ -45,15 +46,4 @@ fn seconds(work: impl FnOnce()) -> f64 {
     let started = Instant::now();
     work();
     started.elapsed().as_secs_f64()
-}
-
-fn percentile(mut samples: Vec<f64>, percent: usize) -> f64 {
-    samples.sort_by(f64::total_cmp);
-    samples[(samples.len() * percent / 100).min(samples.len() - 1)]
-}
-
-/// The median of each figure that `measure` gives.
-fn medians<const N: usize>(rounds: usize, mut measure: impl FnMut() -> [f64; N]) -> [f64; N] {
-    let all: Vec<_> = (0..rounds).map(|_| measure()).collect();
-    std::array::from_fn(|figure| percentile(all.iter().map(|round| round[figure]).collect(), 50))
 }

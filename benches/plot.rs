@@ -2,15 +2,13 @@
 
 use crate::support::repository;
 
-/// Each point is a count, seconds and MiB.
-pub fn draw(points: &[(f64, f64, f64)]) {
-    let time: Vec<_> = points.iter().map(|&(count, seconds, _)| (count, seconds)).collect();
-    let memory: Vec<_> = points.iter().map(|&(count, _, memory)| (count, memory)).collect();
+/// Each point is a count of KamusSecrets, with its seconds or MiB.
+pub fn draw(time: &[(f64, f64)], memory: &[(f64, f64)]) {
     let svg = format!(
         "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 760 280' font-family='sans-serif' font-size='12' text-anchor='middle'>\n\
          <rect width='760' height='280' fill='white'/>\n{}{}</svg>\n",
-        panel(40.0, "Seconds until all are Ready", &time),
-        panel(420.0, "Peak memory in MiB", &memory),
+        panel(40.0, "Seconds until all are Ready", time),
+        panel(420.0, "Peak memory in MiB", memory),
     );
     std::fs::write(repository().join("docs/performance.svg"), svg).unwrap();
 }

@@ -10,9 +10,10 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::cluster::{Bench, VALUE, manifest, secret_of, wait_synced};
+use crate::figure::{Figure, rounds};
 use crate::support::fake::{Answer, Fake};
 use crate::support::{Runner, Server, base64, kamus, text, wait_until, with};
-use crate::{ROUNDS, medians, percentile, plot, row, seconds};
+use crate::{ROUNDS, plot, row, seconds};
 
 /// Seconds from its start until all are ready, and its peak memory.
 fn sync_all(start: impl FnOnce() -> Server, count: usize) -> [f64; 2] {
@@ -28,93 +29,127 @@ fn sync_all(start: impl FnOnce() -> Server, count: usize) -> [f64; 2] {
     [time, memory]
 }
 
-/// For 1,000 objects: our seconds, the bare client's, their ratio, and our memory idle and at work.
-///
+/// One first sync, in seconds and MiB.
+struct Race {
+    ours: f64,
+    bare: f64,
+    idle_memory: f64,
+    memory: f64,
+}
+
 /// Each side gets a new control plane with the same history, because an API server speeds up with use.
-fn race(start: impl Fn(&Bench) -> Server, fill: impl Fn(&Bench) -> Vec<Value>) -> [f64; 5] {
+fn race(
+    start: impl Fn(&Bench) -> Server,
+    fill: impl Fn(&Bench) -> Vec<Value>,
+    once_synced: impl FnOnce(&Bench),
+) -> Race {
     let prepare = || {
         let bench = Bench::new();
-        let [_, idle] = sync_all(|| start(&bench), 0);
-        (fill(&bench), idle, bench)
+        let [_, idle_memory] = sync_all(|| start(&bench), 0);
+        (fill(&bench), idle_memory, bench)
     };
-    let (_, idle, bench) = prepare();
-    let [ours, memory] = sync_all(|| start(&bench), 1000);
+    let (sources, idle_memory, bench) = prepare();
+    let [ours, memory] = sync_all(|| start(&bench), sources.len());
     let model = bench.tenant.get("kamussecrets/db-0");
     assert_eq!(model["status"]["conditions"][0]["reason"], "Synced");
+    once_synced(&bench);
     drop(bench);
 
     let (sources, _, bench) = prepare();
-    let theirs = seconds(|| bench.sync_bare(&sources, &model));
-    [ours, theirs, ours / theirs, idle, memory]
+    Race { ours, bare: seconds(|| bench.sync_bare(&sources, &model)), idle_memory, memory }
 }
 
-pub fn new_objects() {
-    let fill = |bench: &Bench| bench.create_sources(1000, &bench.encrypter());
-    let [ours, theirs, ratio, idle, memory] =
-        medians(5, || race(|bench| bench.controller(&[]), fill));
-    let measured = format!("{ours:.2} s against {theirs:.2} s: {ratio:.2}×");
-    row(
-        "1,000 new KamusSecrets of 5 values, against a bare client",
-        measured,
-        "1.25×",
-        ratio <= 1.25,
-    );
-
-    // The sizes take turns, so that a machine whose speed drifts treats them alike.
-    let [small, middle, large, growth, middle_memory, large_memory, writes, unwraps] =
-        medians(5, || {
-            let [[small, ..], [large, large_memory, writes, unwraps], [middle, middle_memory, ..]] =
-                [1000, 10_000, 3000].map(at_size);
-            [small, middle, large, large / small, middle_memory, large_memory, writes, unwraps]
-        });
-    let measured = format!("{large:.1} s against {small:.2} s: {growth:.1}×");
-    row("10,000, against 1,000", measured, "11×", growth <= 11.0);
-    behind_a_slow_kms();
-    let measured = format!("{idle:.1}, {memory:.1} and {large_memory:.1} MiB");
-    row(
-        "Peak memory: idle, at 1,000, at 10,000",
-        measured,
-        "20, 30 and 100 MiB",
-        idle <= 20.0 && memory <= 30.0 && large_memory <= 100.0,
-    );
-    let measured = format!("{writes} writes, {unwraps} KMS call(s)");
-    row(
-        "A restart with 10,000 synced, apart from the Lease",
-        measured,
-        "0 writes; no call per object",
-        writes == 0.0 && unwraps <= 1.0,
-    );
-
-    plot::draw(&[
-        (0.0, 0.0, idle),
-        (1000.0, small, memory),
-        (3000.0, middle, middle_memory),
-        (10_000.0, large, large_memory),
-    ]);
+#[derive(Default)]
+struct Restart {
+    writes: f64,
+    kms_calls: f64,
+    memory: f64,
 }
 
-/// Time and memory, and then a restart's writes and KMS calls.
-fn at_size(count: usize) -> [f64; 4] {
-    let bench = Bench::new();
-    sync_all(|| bench.controller(&[]), 0);
-    bench.create_sources(count, &bench.encrypter());
-    let [time, memory] = sync_all(|| bench.controller(&[]), count);
-
+fn restart(bench: &Bench, count: usize) -> Restart {
     let writes = || {
-        bench
-            .tenant
-            .plane
-            .calls()
-            .iter()
-            .filter(|call| call.is_write() && call.resource != "leases")
-            .count()
+        let calls = bench.tenant.plane.calls();
+        calls.iter().filter(|call| call.is_write() && call.resource != "leases").count()
     };
     let (before, mut controller) = (writes(), bench.controller(&[]));
     wait_synced(&controller, count);
-    let (calls, restarted) =
-        (controller.metric(&["kamus_kms_calls_total"]), controller.peak_kib() as f64 / 1024.0);
+    let kms_calls = controller.metric(&["kamus_kms_calls_total"]);
+    let memory = controller.peak_kib() as f64 / 1024.0;
     controller.stop();
-    [time, memory.max(restarted), (writes() - before) as f64, calls]
+    Restart { writes: (writes() - before) as f64, kms_calls, memory }
+}
+
+/// The sizes take turns, so that a machine whose speed drifts treats them alike.
+struct Round {
+    small: Race,
+    large: Race,
+    middle: Race,
+    restart: Restart,
+}
+
+impl Round {
+    fn run() -> Self {
+        let start = |bench: &Bench| bench.controller(&[]);
+        let fill = |count| move |bench: &Bench| bench.create_sources(count, &bench.encrypter());
+        let mut restarted = Restart::default();
+        Self {
+            small: race(start, fill(1000), |_| ()),
+            large: race(start, fill(10_000), |bench| restarted = restart(bench, 10_000)),
+            middle: race(start, fill(3000), |_| ()),
+            restart: restarted,
+        }
+    }
+}
+
+pub fn new_objects() {
+    let all: Vec<_> = (0..ROUNDS).map(|_| Round::run()).collect();
+    let figure = |pick: fn(&Round) -> f64| all.iter().map(pick).collect::<Figure>();
+
+    let (small, bare) = (figure(|round| round.small.ours), figure(|round| round.small.bare));
+    let ratio = figure(|round| round.small.ours / round.small.bare);
+    row(
+        "1,000 new KamusSecrets of 5 values, against a bare client",
+        format!("{small:.2} s against {bare:.2} s: {}", ratio.times()),
+        "1.25×",
+        ratio.median() <= 1.25,
+    );
+
+    let large = figure(|round| round.large.ours);
+    let growth = figure(|round| round.large.ours / round.small.ours);
+    let bare_growth = figure(|round| round.large.bare / round.small.bare);
+    row(
+        "10,000, against 1,000",
+        format!("{large:.1} s: {}; the bare client {}", growth.times(), bare_growth.times()),
+        "11×",
+        growth.median() <= 11.0,
+    );
+    behind_a_slow_kms();
+
+    let idle = figure(|round| round.small.idle_memory).median();
+    let memory = figure(|round| round.small.memory).median();
+    let large_memory = figure(|round| round.large.memory.max(round.restart.memory)).median();
+    row(
+        "Peak memory: idle, at 1,000, at 10,000",
+        format!("{idle:.1}, {memory:.1} and {large_memory:.1} MiB"),
+        "20, 30 and 100 MiB",
+        idle <= 20.0 && memory <= 30.0 && large_memory <= 100.0,
+    );
+
+    let writes = figure(|round| round.restart.writes).highest();
+    let kms_calls = figure(|round| round.restart.kms_calls).highest();
+    row(
+        "A restart with 10,000 synced, apart from the Lease",
+        format!("writes: {writes}; KMS calls: {kms_calls}"),
+        "0 writes; no call per object",
+        writes == 0.0 && kms_calls <= 1.0,
+    );
+
+    let middle = figure(|round| round.middle.ours).median();
+    let middle_memory = figure(|round| round.middle.memory).median();
+    plot::draw(
+        &[(1000.0, small.median()), (3000.0, middle), (10_000.0, large.median())],
+        &[(0.0, idle), (1000.0, memory), (3000.0, middle_memory), (10_000.0, large_memory)],
+    );
 }
 
 fn behind_a_slow_kms() {
@@ -135,7 +170,7 @@ fn behind_a_slow_kms() {
             .env("VAULT_TOKEN", "any");
         command
     };
-    let [ours, theirs, ratio, unwraps] = medians(5, || {
+    let [ours, theirs, ratio, unwraps] = rounds(ROUNDS, || {
         let public: PublicKey = with_key(kamus("public-key")).run().ok().parse().unwrap();
         let unwraps = || {
             let wrapped = Some(public.private_half().bytes());
@@ -152,16 +187,18 @@ fn behind_a_slow_kms() {
             })
         };
         let before = unwraps();
-        let [ours, theirs, ratio, ..] =
-            race(|bench| Server::start(&mut with_key(bench.controller_command())), fill);
-        [ours, theirs, ratio, (unwraps() - before) as f64]
+        let Race { ours, bare, .. } =
+            race(|bench| Server::start(&mut with_key(bench.controller_command())), fill, |_| ());
+        [ours, bare, ours / bare, (unwraps() - before) as f64]
     });
-    let measured = format!("{unwraps} unwrap; {ours:.2} s against {theirs:.2} s: {ratio:.2}×");
+    let unwraps = unwraps.highest();
+    let measured =
+        format!("unwraps: {unwraps}; {ours:.2} s against {theirs:.2} s: {}", ratio.times());
     row(
         "1,000 sealed with one public key, behind a KMS that takes 20 ms",
         measured,
         "1 unwrap; 1.5×",
-        unwraps == 1.0 && ratio <= 1.5,
+        unwraps == 1.0 && ratio.median() <= 1.5,
     );
 }
 
@@ -169,7 +206,7 @@ pub fn latency() {
     let (bench, mut round) = (Bench::new(), 0);
     let (tenant, encrypt) = (&bench.tenant, bench.encrypter());
     // The cluster is idle for each sample.
-    let samples = |start: String, apply: &mut dyn FnMut(&Value)| -> Vec<f64> {
+    let samples = |start: String, apply: &mut dyn FnMut(&Value)| -> Figure {
         let sample = |number| {
             let manifest = manifest(&format!("{start}-{number}"), &encrypt);
             std::thread::sleep(Duration::from_millis(20));
@@ -183,7 +220,7 @@ pub fn latency() {
             .remove(0)
     };
 
-    let [ours, slowest, theirs, ratio] = medians(ROUNDS, || {
+    let [ours, slowest, theirs, ratio] = rounds(ROUNDS, || {
         let mut controller = bench.controller(&[]).ready();
         wait_synced(&controller, 400 * round);
         round += 1;
@@ -208,12 +245,19 @@ pub fn latency() {
                 bench.send(&bench.token, Method::POST, &tenant.path("secrets"), &secret).await
             });
         });
-        let [median, theirs] = [&ours, &theirs].map(|all| percentile(all.clone(), 50));
-        [median, percentile(ours, 99), theirs, median / theirs]
+        let [median, theirs] = [ours.median(), theirs.median()];
+        [median, ours.percentile(99), theirs, median / theirs]
     });
-    let measured =
-        format!("median {ours:.1} ms against {theirs:.1} ms: {ratio:.2}×; p99 {slowest:.1} ms");
-    row("One apply until its Secret exists, against two creates", measured, "2×", ratio <= 2.0);
+    let measured = format!(
+        "median {ours:.1} ms against {theirs:.1} ms: {}; p99 {slowest:.1} ms",
+        ratio.times()
+    );
+    row(
+        "One apply until its Secret exists, against two creates",
+        measured,
+        "2×",
+        ratio.median() <= 2.0,
+    );
 }
 
 pub fn beside_other_secrets() {
@@ -221,9 +265,10 @@ pub fn beside_other_secrets() {
     bench.create_sources(1000, &bench.encrypter());
     sync_all(|| bench.controller(&[]), 1000);
     let peaks = || {
-        medians(ROUNDS, || {
+        rounds(ROUNDS, || {
             [&[][..], &["--rollouts"]].map(|flags| sync_all(|| bench.controller(flags), 1000)[1])
         })
+        .map(|peak| peak.median())
     };
     let alone = peaks();
 
@@ -238,18 +283,19 @@ pub fn beside_other_secrets() {
             )
             .await;
     });
-    let during = watching.peak_kib() as f64 / 1024.0 - alone[1];
+    let during = watching.peak_kib() as f64 / 1024.0;
     watching.stop();
     let beside = peaks();
-    let (plain, rollouts) = (beside[0] - alone[0], beside[1] - alone[1]);
+    let more = (beside[0] - alone[0]).max(beside[1].max(during) - alone[1]);
     let measured = format!(
-        "{plain:+.1} MiB; with `--rollouts` {rollouts:+.1}, and {during:+.1} while they are made"
+        "{:.1} to {:.1} MiB; with `--rollouts` {:.1} to {:.1}, and {during:.1} while they are made",
+        alone[0], beside[0], alone[1], beside[1]
     );
     row(
-        "Memory at 1,000, beside 20,000 other Secrets of 10 kB",
+        "Memory at 1,000, alone and beside 20,000 other Secrets of 10 kB",
         measured,
         "+5 MiB",
-        plain.max(rollouts).max(during) <= 5.0,
+        more <= 5.0,
     );
 }
 
@@ -287,7 +333,7 @@ pub fn copies() {
         bench.create(&path(&secret), &secret).await
     });
 
-    let [ours, bare, ratio] = medians(ROUNDS, || {
+    let [ours, bare, ratio] = rounds(ROUNDS, || {
         let value = fastrand::u64(..).to_string();
         let (change, before) =
             (tenant.sealed(&[("a", &value)]), controller.metric(&["kamus_secret_writes_total"]));
@@ -309,11 +355,11 @@ pub fn copies() {
         });
         [ours, bare, ours / bare]
     });
-    let measured = format!("{ours:.2} s against {bare:.2} s: {ratio:.2}×");
+    let measured = format!("{ours:.2} s against {bare:.2} s: {}", ratio.times());
     row(
         "One change copied to 1,000 namespaces, against 1,000 updates",
         measured,
         "1.5×",
-        ratio <= 1.5,
+        ratio.median() <= 1.5,
     );
 }
