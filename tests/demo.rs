@@ -11,6 +11,12 @@ use sha2::{Digest, Sha256};
 use crate::support::fake::{Answer, Fake};
 use crate::support::{Folder, Runner, assert_has, repository, tool, wait_for_error};
 
+/// A background job inherits an ignored SIGINT, which no shell can trap. Python ignores SIGPIPE.
+const WITH_A_TERMINALS_SIGNALS: &str = "import os, signal, sys
+for number in signal.SIGINT, signal.SIGPIPE:
+    signal.signal(number, signal.SIG_DFL)
+os.execv(sys.argv[1], sys.argv[1:])";
+
 /// `cluster` stands for the user's own, which must hear nothing.
 fn demo(scratch: &Folder, home: &Folder, cluster: &Fake) -> Command {
     // Installs the tools, so that the demo doesn't race another test to.
@@ -20,7 +26,8 @@ fn demo(scratch: &Folder, home: &Folder, cluster: &Fake) -> Command {
          clusters: [{{name: a, cluster: {{server: '{}'}}}}]}}",
         cluster.url
     );
-    let mut demo = Command::new(repository().join("scripts/demo"));
+    let mut demo = Command::new("python3");
+    demo.args(["-c", WITH_A_TERMINALS_SIGNALS]).arg(repository().join("scripts/demo"));
     demo.env("KAMUS_BIN", env!("CARGO_BIN_EXE_kamus")).env("TMPDIR", scratch.root());
     demo.env("KUBECONFIG", home.write("kubeconfig", config))
         .env("HELM_KUBEAPISERVER", &cluster.url);
