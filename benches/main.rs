@@ -5,6 +5,7 @@ mod commands;
 mod encrypt;
 mod figure;
 mod plot;
+mod running;
 #[allow(dead_code, unused_imports, reason = "it is shared with the tests, which use all of it")]
 #[path = "../tests/support/mod.rs"]
 mod support;
@@ -17,9 +18,9 @@ const ROUNDS: usize = 5;
 fn main() {
     let groups: [(&str, fn()); 7] = [
         ("sync", sync::new_objects),
-        ("latency", sync::latency),
-        ("memory", sync::beside_other_secrets),
-        ("copies", sync::copies),
+        ("latency", running::latency),
+        ("memory", running::beside_other_secrets),
+        ("copies", running::copies),
         ("encrypt", encrypt::against_vault),
         ("seal", commands::against_kubeseal),
         ("files", commands::many_files),
