@@ -21,10 +21,10 @@ pub mod names;
 pub mod parallel;
 pub mod resource;
 pub mod rollout;
+pub mod runtime;
 pub mod scope;
 pub mod secret;
 pub mod telemetry;
 pub mod text;
-pub mod work;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

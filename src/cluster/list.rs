@@ -46,7 +46,7 @@ pub enum Selector {
 
 impl Selector {
     /// The label selector and the field selector.
-    pub(super) fn parameters(self) -> (Option<String>, Option<String>) {
+    pub fn parameters(self) -> (Option<String>, Option<String>) {
         match self {
             Self::All => (None, None),
             Self::Label(label) => (Some(label.into()), None),
@@ -79,7 +79,7 @@ pub trait Watched: Sized + Send + Sync + 'static {
     }
 }
 
-pub(super) fn requests<T: Watched>(namespace: &str) -> Request {
+pub fn requests<T: Watched>(namespace: &str) -> Request {
     let (api, resource) = (T::API_PATH, T::RESOURCE.name);
     match namespace {
         "" => Request::new(format!("{api}/{resource}")),
@@ -88,13 +88,13 @@ pub(super) fn requests<T: Watched>(namespace: &str) -> Request {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Versioned {
+pub struct Versioned {
     pub metadata: Position,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Position {
+pub struct Position {
     pub resource_version: String,
     #[serde(rename = "continue")]
     next_page: Option<String>,
@@ -164,11 +164,11 @@ async fn read_page(
     }
 }
 
-pub(super) fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, ApiError> {
+pub fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, ApiError> {
     serde_json::from_str(json).map_err(|_| ApiError::Unreadable)
 }
 
-pub(super) fn read<T: Watched>(json: &str) -> Option<T> {
+pub fn read<T: Watched>(json: &str) -> Option<T> {
     let object = T::from_json(json);
     if object.is_none() {
         tracing::error!(resource = T::RESOURCE.name, "skipped an object with unreadable metadata");

@@ -9,14 +9,12 @@ pub mod events;
 mod items;
 mod kamus_secrets;
 pub mod leader;
-mod list;
+pub mod list;
 pub mod namespaces;
 pub mod public_key;
 pub mod rules;
 mod secrets;
-pub mod store;
 pub mod tokens;
-pub mod watch;
 pub mod workloads;
 
 use std::path::Path;
@@ -41,7 +39,7 @@ pub const FIELD_MANAGER: &str = "kamus";
 
 #[derive(Clone)]
 pub struct Cluster {
-    client: Client,
+    pub client: Client,
     description: Arc<str>,
     reviews: Arc<Reviews>,
     fence: Option<Fence>,
@@ -138,7 +136,7 @@ async fn from_kubeconfig(
     Ok((Config::from_custom_kubeconfig(file, &options).await?, description))
 }
 
-async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
     Ok(tokio::time::timeout(DEADLINE, request).await.map_err(|_| ApiError::TimedOut)??)
 }
 

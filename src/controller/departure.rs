@@ -13,10 +13,10 @@ use super::plan::{self, Plan};
 use super::{Controller, merge, ownership};
 use crate::cluster::SecretEntry;
 use crate::cluster::events::{Notice, reference};
-use crate::cluster::store::{Change, Store};
 use crate::parallel::parallel;
 use crate::resource::{Failure, KamusSecret, Mode, ObjectId};
-use crate::work::RETRY;
+use crate::runtime::RETRY;
+use crate::runtime::store::{Change, Store};
 
 /// A standby never acts on a departure, so it must forget them by itself.
 const REMEMBERED_FOR: Duration = Duration::from_secs(60 * 60);

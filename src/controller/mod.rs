@@ -31,12 +31,12 @@ use crate::cipher::Cipher;
 use crate::cluster::access::{EVENTS, STATUS};
 use crate::cluster::entitlement::Entitlement;
 use crate::cluster::namespaces::NamespaceEntry;
-use crate::cluster::watch::Watches;
 use crate::cluster::{Cluster, Reach, SecretEntry};
 use crate::resource::KamusSecret;
+use crate::runtime::Dispatcher;
+use crate::runtime::watch::Watches;
 use crate::telemetry::health::Health;
 use crate::telemetry::metrics::Metrics;
-use crate::work::Dispatcher;
 
 /// Each costs several times its size while it is worked on.
 const LARGE_OBJECTS_AT_ONCE: usize = 2;

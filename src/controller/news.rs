@@ -5,10 +5,10 @@ use tokio::sync::watch;
 use super::Controller;
 use crate::cluster::Watched;
 use crate::cluster::namespaces::NamespaceEntry;
-use crate::cluster::watch::News;
 use crate::names::matches_namespace;
 use crate::resource::KamusSecret;
-use crate::work::Reconciler;
+use crate::runtime::Reconciler;
+use crate::runtime::watch::News;
 
 impl Controller {
     /// Keeps its view of the cluster current, on a standby too. It never ends.

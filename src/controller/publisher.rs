@@ -9,11 +9,11 @@ use tokio::time::{Instant, sleep};
 use crate::cipher::Cipher;
 use crate::cluster::access::CONFIG_MAPS;
 use crate::cluster::public_key::{CONFIG_MAP, Published};
-use crate::cluster::watch::{News, Watch};
 use crate::cluster::{ApiError, Cluster};
 use crate::envelope::public::PublicKey;
+use crate::runtime::RETRY;
+use crate::runtime::watch::{News, Watch};
 use crate::telemetry::health::{Check, Health};
-use crate::work::RETRY;
 
 const RECHECK_INTERVAL: Duration = Duration::from_secs(60 * 60);
 /// Renewals closer than this count as one fight with another writer, and are spaced out.

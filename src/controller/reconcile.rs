@@ -14,7 +14,7 @@ use super::report::{Unreported, report};
 use super::sync::{Work, sync};
 use super::{Controller, digest, tidy};
 use crate::resource::{Failure, KamusSecret, ObjectId, Reason, Sealed};
-use crate::work::{RETRY, Reconciler};
+use crate::runtime::{RETRY, Reconciler};
 
 /// What status cannot hold. For a healthy object without copies it is the default.
 #[derive(Debug, Default, PartialEq, Eq)]

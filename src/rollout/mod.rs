@@ -16,11 +16,11 @@ use tokio::sync::Semaphore;
 use self::key::RolloutKey;
 use self::restarter::Restarter;
 use crate::cluster::namespaces::NamespaceEntry;
-use crate::cluster::store::Store;
-use crate::cluster::watch::{News, Watches};
 use crate::cluster::workloads::{ROLLOUT_KEY, Touched};
 use crate::cluster::{Cluster, Reach, Watched};
 use crate::resource::ObjectId;
+use crate::runtime::store::Store;
+use crate::runtime::watch::{News, Watches};
 use crate::telemetry::health::Health;
 use crate::telemetry::metrics::Metrics;
 

@@ -16,12 +16,12 @@ use super::{Concerned, Shared};
 use crate::cluster::access::{CONFIG_MAPS, SECRETS};
 use crate::cluster::events::{Notice, reference};
 use crate::cluster::namespaces::NamespaceEntry;
-use crate::cluster::watch::{News, Watches};
 use crate::cluster::workloads::Data;
 use crate::cluster::{ApiError, Watched};
 use crate::resource::{Failure, ObjectId, Reason, mark};
+use crate::runtime::watch::{News, Watches};
+use crate::runtime::{Dispatcher, RETRY, Reconciler};
 use crate::telemetry::health::Health;
-use crate::work::{Dispatcher, RETRY, Reconciler};
 
 /// A source that never stands still gives a restart after this many settling times.
 const PATIENCE: u32 = 10;

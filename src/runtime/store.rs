@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::list::Watched;
+use crate::cluster::list::Watched;
 use crate::resource::ObjectId;
 
 pub struct Store<T>(Mutex<Inner<T>>);

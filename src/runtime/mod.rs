@@ -1,11 +1,13 @@
 //! Turns news of objects into reconciles: one at a time for each object, and fairly among tenants.
 
-mod dispatch;
+mod dispatcher;
 mod queue;
+pub mod store;
+pub mod watch;
 
 use std::time::Duration;
 
-pub use dispatch::{Dispatcher, Reconciler};
+pub use dispatcher::{Dispatcher, Reconciler};
 
 use crate::backoff::Backoff;
 

@@ -17,10 +17,10 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{sleep, timeout};
 
-use super::list::{Selector, Versioned, Watched, parse, read, requests};
 use super::store::{Change, Store};
-use super::{ApiError, Cluster, call};
 use crate::backoff::Backoff;
+use crate::cluster::list::{Selector, Versioned, Watched, parse, read, requests};
+use crate::cluster::{ApiError, Cluster, call};
 use crate::telemetry::health::{Check, Health};
 
 /// The server ends each watch after this long. That bounds how long a dead connection, or a
