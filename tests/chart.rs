@@ -1,7 +1,7 @@
 //! The chart, rendered and installed by Helm.
 
 use kamus::cluster::rules::RULES;
-use kamus::files::output::{self, Format};
+use kamus::document::render::{self, Format};
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -27,7 +27,7 @@ fn read(path: &str) -> String {
 #[test]
 fn the_generated_files_are_current() {
     let crd = kamus("crd").run().ok();
-    let rules = output::render(&[json!({"rules": RULES})], Format::Yaml).unwrap();
+    let rules = render::render(&[json!({"rules": RULES})], Format::Yaml).unwrap();
     for (path, generated) in [
         ("crd/kamussecrets.yaml", crd.clone()),
         ("charts/kamus/files/kamussecrets.yaml", crd),

@@ -1,6 +1,6 @@
 #![no_main]
 
-use kamus::files::dotenv::parse;
+use kamus::document::dotenv::parse;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(text) = kamus::text::decode(bytes) else { return };

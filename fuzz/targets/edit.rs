@@ -1,7 +1,7 @@
 #![no_main]
 
-use kamus::files::check::{Checked, Options};
-use kamus::files::{edit, manifests};
+use kamus::repo::check::rules::{Checked, Options};
+use kamus::document::{edit, manifests};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     Checked::of_manifests(text, &Options::default()).ok();

@@ -6,14 +6,14 @@ use serde::Serialize;
 
 use super::error::CliError;
 use super::{Report, defaults, tell};
+use crate::document::manifests::Flaw;
 use crate::envelope::public::PublicKey;
 use crate::envelope::{Provider, WrappedKey};
-use crate::files::check::{Checked, Options, Rule};
-use crate::files::config::Config;
-use crate::files::manifests::Flaw;
 use crate::files::public_key;
 use crate::files::walk::{Ignored, Source, walk};
 use crate::kms::KeyPattern;
+use crate::repo::check::rules::{Checked, Options, Rule};
+use crate::repo::config::Config;
 use crate::resource::KIND;
 
 /// Stands for the key of each of Kamus's old values.

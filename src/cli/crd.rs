@@ -1,5 +1,5 @@
 use super::error::CliError;
-use crate::files::output::{Format, render};
+use crate::document::render::{Format, render};
 use crate::resource::crd;
 
 /// Print the KamusSecret CustomResourceDefinition

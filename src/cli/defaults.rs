@@ -5,8 +5,8 @@ use std::path::Path;
 use super::error::CliError;
 use super::tell;
 use crate::envelope::public::PublicKey;
-use crate::files::config::Config;
 use crate::files::input::Input;
+use crate::repo::config::Config;
 
 /// Standard input and output count as a file in the current folder.
 fn place(file: Option<&Path>) -> &Path {

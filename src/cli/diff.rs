@@ -10,8 +10,8 @@ use super::{Report, tell};
 use crate::cluster::Cluster;
 use crate::cluster::access::{KAMUS_SECRETS, SECRETS};
 use crate::controller::preview::{Preview, preview};
+use crate::document::manifests;
 use crate::files::input::Input;
-use crate::files::manifests;
 use crate::names::is_dns_subdomain;
 use crate::resource::{Failure, KamusSecret};
 

@@ -9,9 +9,9 @@ use super::tell;
 use crate::api::client::{Client, ClientError, Connection, Endpoint, Service, Token};
 use crate::backoff::Backoff;
 use crate::files::atomic;
-use crate::files::init::folders::{self, TEMPLATE};
-use crate::files::init::formats::{self, Format, FormatError, Syntax};
 use crate::files::input::Input;
+use crate::init::folders::{self, TEMPLATE};
+use crate::init::formats::{self, Format, FormatError, Syntax};
 use crate::secret::Plaintext;
 
 const PARALLEL_REQUESTS: usize = 8;

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::error::CliError;
 use crate::cipher::legacy::Settings;
+use crate::document::appsettings;
 use crate::files::input::Input;
-use crate::files::settings;
 
 #[derive(clap::Args)]
 pub struct LegacyArgs {
@@ -17,7 +17,7 @@ pub struct LegacyArgs {
 
 impl LegacyArgs {
     pub fn settings(&self) -> Result<Settings, CliError> {
-        let file = self.legacy_settings.clone().map(|path| settings::read(&Input::File(path)));
+        let file = self.legacy_settings.clone().map(|path| appsettings::read(&Input::File(path)));
         let from_file = file.transpose()?.unwrap_or_default();
         let settings = Settings::new(from_file.into_iter().chain(environment()))?;
         if self.legacy_settings.is_some() && !settings.has_provider() {

@@ -9,8 +9,8 @@ use super::legacy::LegacyArgs;
 use super::{defaults, tell};
 use crate::cipher::Cipher;
 use crate::files::atomic;
-use crate::files::reencrypt::{Reencryptor, Rewritten};
 use crate::files::walk::{Ignored, Source, walk};
+use crate::repo::reencrypt::rewrite::{Reencryptor, Rewritten};
 use crate::scope::Scope;
 
 const PARALLEL_FILES: usize = 4;

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use super::error::CliError;
 use super::keys::OpeningArgs;
 use super::tell;
+use crate::document::manifests;
+use crate::document::render::{Format, render};
 use crate::files::input::Input;
-use crate::files::manifests;
-use crate::files::output::{Format, render};
 use crate::resource::Sealed;
 
 /// Decrypt KamusSecrets and print them as Secrets, with no cluster

@@ -6,7 +6,7 @@ use super::Doctor;
 use super::installation::Server;
 use crate::cluster::access::Subject;
 use crate::cluster::rules::{Feature, Place, RULES, Rule};
-use crate::files::output::{Format, render};
+use crate::document::render::{Format, render};
 use crate::resource::status::Permission;
 
 impl Doctor<'_> {

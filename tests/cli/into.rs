@@ -1,4 +1,4 @@
-//! `seal --into`. The layouts that an edit keeps are tested in `src/files/edit.rs`.
+//! `seal --into`. The layouts that an edit keeps are tested in `src/document/edit.rs`.
 
 use std::os::unix::fs::PermissionsExt;
 

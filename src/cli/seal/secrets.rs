@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use crate::cli::error::CliError;
 use crate::cli::tell;
+use crate::document::manifests::{Flaw, ManifestError, is_kind, objects};
 use crate::files::input::Input;
-use crate::files::manifests::{Flaw, ManifestError, is_kind, objects};
-use crate::files::plain::{PlainSecret, reason_to_skip};
 use crate::names::showable_key;
+use crate::repo::seal::plain::{PlainSecret, reason_to_skip};
 use crate::resource::mark::ADOPT;
 
 /// At least one. With no `files`, they come from standard input.

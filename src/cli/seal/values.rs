@@ -11,12 +11,12 @@ use serde_json::json;
 
 use crate::cli::error::CliError;
 use crate::cli::{prompt, tell};
-use crate::files::dotenv;
+use crate::document::dotenv;
+use crate::document::manifests::ManifestError;
 use crate::files::input::Input;
-use crate::files::manifests::ManifestError;
-use crate::generate::{Kind, Recipe, generate};
 use crate::limits;
 use crate::names::{is_data_key, showable_key};
+use crate::repo::seal::generate::{Kind, Recipe, generate};
 use crate::secret::Plaintext;
 
 pub type Values = BTreeMap<String, Plaintext>;

@@ -4,9 +4,9 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::input::{Input, InputError};
 use super::node::{Content, Entry, Node, Style, SyntaxError};
 use super::yaml;
+use crate::files::input::{Input, InputError};
 use crate::names::{is_dns_label, is_dns_subdomain, showable_key};
 use crate::resource::{API_VERSION, KIND, KamusSecret, crd};
 

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
-use super::manifests::{self, Flaw, is_kind, name_and_namespace};
-use super::node::{Entry, Node};
-use super::splice::{self, Splice};
 use crate::cipher::{Cipher, Ciphertext, DecryptError, legacy};
+use crate::document::manifests::{self, Flaw, is_kind, name_and_namespace};
+use crate::document::node::{Entry, Node};
+use crate::document::splice::{self, Splice};
 use crate::envelope::scan::{Found, refold, scan};
 use crate::names::showable_key;
 use crate::resource::KIND;
@@ -97,7 +97,8 @@ impl Reencryptor<'_> {
                     == Some(new)
             })
         };
-        let unsafe_edit = || vec![Flaw { line: 1, message: super::edit::Unsafe.to_string() }];
+        let unsafe_edit =
+            || vec![Flaw { line: 1, message: crate::document::edit::Unsafe.to_string() }];
         result.text =
             splice::apply(text, splices).filter(is_as_expected).ok_or_else(unsafe_edit)?;
         result.left.extend(legacy::Value::lines_in(&result.text));

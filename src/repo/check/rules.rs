@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
-use super::manifests::{self, Flaw, is_kind, name_and_namespace};
-use super::node::{Content, Entry, Node, Style, SyntaxError, literal};
 use crate::cipher::{Ciphertext, legacy};
+use crate::document::manifests::{self, Flaw, is_kind, name_and_namespace};
+use crate::document::node::{Content, Entry, Node, Style, SyntaxError, literal};
 use crate::envelope::public::{self, PublicKey};
 use crate::envelope::scan::scan;
 use crate::envelope::{FormatError, WrappedKey};

@@ -6,11 +6,12 @@ use std::path::{Component, Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use super::input::Input;
-use super::manifests::{Flaw, ManifestError, duplicate_keys};
-use super::node::{Content, Node};
-use super::{public_key, yaml};
+use crate::document::manifests::{Flaw, ManifestError, duplicate_keys};
+use crate::document::node::{Content, Node};
+use crate::document::yaml;
 use crate::envelope::public::{self, PublicKey};
+use crate::files::input::Input;
+use crate::files::public_key;
 use crate::names::showable_key;
 use crate::scope::Scope;
 

@@ -2,10 +2,10 @@
 
 use zeroize::Zeroizing;
 
-use super::input::Input;
 use super::manifests::{Flaw, ManifestError};
 use super::node::{Content, Node};
 use super::yaml;
+use crate::files::input::Input;
 
 /// The settings, each named as its environment variable would be.
 pub fn read(input: &Input) -> Result<Vec<(String, Zeroizing<String>)>, ManifestError> {

@@ -1,0 +1,3 @@
+//! `kamus check`.
+
+pub mod rules;

@@ -1,0 +1,6 @@
+//! What commands do to a repository.
+
+pub mod check;
+pub mod config;
+pub mod reencrypt;
+pub mod seal;

@@ -1,0 +1,3 @@
+//! `kamus reencrypt`.
+
+pub mod rewrite;

@@ -1,0 +1,4 @@
+//! `kamus seal`.
+
+pub mod generate;
+pub mod plain;
