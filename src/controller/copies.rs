@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::consent::{Destinations, destinations};
-use super::fight::{self, Fight};
-use super::outcome::{Copied, Stop};
-use super::plan::{self, Plan};
+use super::Controller;
+use super::decide::consent::{Destinations, destinations};
+use super::decide::outcome::{Copied, Stop};
+use super::decide::plan::{self, Plan};
+use super::decide::repair_backoff::{self, Fight};
+use super::decide::{digest, ownership};
 use super::sync::{ROUNDS, Work};
-use super::{Controller, digest, ownership};
 use crate::cluster::SecretEntry;
 use crate::cluster::access::NAMESPACES;
 use crate::parallel::parallel;
@@ -212,7 +213,7 @@ impl Attempt<'_> {
         let plan = plan::whole(source, self.work.unsealed().await?, &self.id, live.as_ref());
         let writes = !matches!(plan, Plan::Keep(_));
         if writes && self.fight.as_ref().is_some_and(|fight| !fight.allows_repair(Instant::now())) {
-            return Err(fight::failure(&self.id, live.as_ref()).into());
+            return Err(repair_backoff::failure(&self.id, live.as_ref()).into());
         }
         Ok((controller.act(&self.id, &plan).await?, writes))
     }

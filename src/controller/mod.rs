@@ -3,30 +3,24 @@
 //! Watches put names on a queue (`news`). Each reconcile then observes (`sync`), plans (`ownership`,
 //! `plan`, `merge` and `consent`, which are pure), acts (`act`) and reports (`report`).
 
-mod act;
-mod consent;
+mod apply;
+mod cleanup;
 mod copies;
-mod departure;
-mod digest;
-mod fight;
-mod merge;
-mod news;
-mod outcome;
-mod ownership;
-mod plan;
+mod decide;
+mod orphans;
 pub mod preview;
 pub mod publisher;
 mod reconcile;
 mod report;
 mod sync;
-mod tidy;
+mod watches;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
 
-use self::departure::Departures;
+use self::orphans::Departures;
 use crate::cipher::Cipher;
 use crate::cluster::access::{EVENTS, STATUS};
 use crate::cluster::entitlement::Entitlement;

@@ -6,8 +6,8 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use serde::Serialize;
 
-use super::ownership::{self, is_controller};
-use super::plan::{self, Plan};
+use super::decide::ownership::{self, is_controller};
+use super::decide::plan::{self, Plan};
 use crate::cipher::Cipher;
 use crate::resource::mark::{Mark, Merged};
 use crate::resource::{KamusSecret, Mode, ObjectId, Reason, Sealed, Unsealed};

@@ -7,12 +7,13 @@ use futures::FutureExt;
 use tokio::time::Instant;
 
 use super::copies::{self, Verified};
-use super::departure::{self, Orphans};
-use super::fight::Fight;
-use super::outcome::{Outcome, Stop};
+use super::decide::digest;
+use super::decide::outcome::{Outcome, Stop};
+use super::decide::repair_backoff::Fight;
+use super::orphans::{self, Orphans};
 use super::report::{Unreported, report};
 use super::sync::{Work, sync};
-use super::{Controller, digest, tidy};
+use super::{Controller, cleanup};
 use crate::resource::{Failure, KamusSecret, ObjectId, Reason, Sealed};
 use crate::runtime::{RETRY, Reconciler};
 
@@ -44,7 +45,7 @@ impl Reconciler for Controller {
         let settled = match &source {
             None => {
                 self.metrics.census().remove(id);
-                return departure::clean_up(self, id, &mut memory.orphans).await;
+                return orphans::clean_up(self, id, &mut memory.orphans).await;
             }
             Some(source) if source.metadata.deletion_timestamp.is_some() => true,
             Some(source) if source.is_outline => self.reconcile_large(source, memory).await,
@@ -103,7 +104,7 @@ impl Controller {
 
     /// `None` if the KamusSecret turned out to have changed.
     async fn attempt(&self, source: &KamusSecret, memory: &mut Memory) -> Option<Outcome> {
-        let untidy = Stop::into_failure(tidy::before(self, source).await)?;
+        let untidy = Stop::into_failure(cleanup::before(self, source).await)?;
         let sealed = Sealed::read(source);
         let usage =
             sealed.as_ref().map(|sealed| sealed.key_usage(&self.cipher)).unwrap_or_default();
@@ -124,7 +125,7 @@ impl Controller {
                 if outcome.secret.is_some() {
                     (outcome.copies, outcome.failure) =
                         copies::sync(&work, &mut memory.copies).await;
-                    outcome.add_failure(Stop::into_failure(tidy::after(self, source).await)?);
+                    outcome.add_failure(Stop::into_failure(cleanup::after(self, source).await)?);
                 }
                 outcome
             }

@@ -3,7 +3,7 @@
 use k8s_openapi::jiff::Timestamp;
 
 use super::Controller;
-use super::outcome::{Done, Outcome, warning};
+use super::decide::outcome::{Done, Outcome, warning};
 use crate::cluster::access::{EVENTS, STATUS};
 use crate::cluster::events::{Notice, reference};
 use crate::cluster::{ApiError, Refuser};

@@ -5,10 +5,11 @@ use k8s_openapi::api::core::v1::Secret;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
-use super::fight::{self, Fight};
-use super::outcome::{Done, Outcome, Stop, Synced};
-use super::plan::{self, Plan};
-use super::{Controller, digest};
+use super::Controller;
+use super::decide::digest;
+use super::decide::outcome::{Done, Outcome, Stop, Synced};
+use super::decide::plan::{self, Plan};
+use super::decide::repair_backoff::{self, Fight};
 use crate::cluster::SecretEntry;
 use crate::resource::status::{READY, Status, SyncedSecret};
 use crate::resource::{Failure, KamusSecret, Mode, Reason, Sealed, Unsealed};
@@ -138,7 +139,7 @@ impl Attempt<'_> {
             controller.confirm_source(source).await?;
         }
         if done == Done::Repaired && !self.fight.allows_repair(Instant::now()) {
-            return Err(fight::failure(target, live).into());
+            return Err(repair_backoff::failure(target, live).into());
         }
         let secret = self.record(&controller.act(target, &plan).await?);
         if done == Done::Repaired {

@@ -2,10 +2,9 @@
 //!
 //! `workload` and `uses` say what it uses, `record` decides, and `restarter` reads and writes.
 
+mod decide;
 mod key;
-mod record;
 mod restarter;
-mod uses;
 mod workload;
 
 use std::sync::Arc;

@@ -8,9 +8,9 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use super::decide::record::{Reading, Record, compare, missing_key};
+use super::decide::uses::{Kind, Need, Source};
 use super::key::Digester;
-use super::record::{Reading, Record, compare, missing_key};
-use super::uses::{Kind, Need, Source};
 use super::workload::{Facts, OPT_IN, RECORD, RESTARTED_AT, Wishes, Workload};
 use super::{Concerned, Shared};
 use crate::cluster::access::{CONFIG_MAPS, SECRETS};

@@ -5,14 +5,14 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use serde_json::Value;
 
-use super::uses::{Kind, Need, Source, Uses};
+use super::decide::uses::{Kind, Need, Source, Uses};
 use crate::cluster::access::Resource;
 use crate::cluster::workloads::WORKLOADS;
 use crate::cluster::{Selector, Watched};
 use crate::names::{is_dns_label, is_dns_subdomain};
 use crate::resource::{Metadata, ObjectId, Strings, mark};
 
-/// On a workload: a [`super::record::Record`].
+/// On a workload: a [`super::decide::record::Record`].
 pub const RECORD: &str = "kamus.soluto.com/sources";
 /// On its pod template, where a change starts a rollout.
 pub const RESTARTED_AT: &str = "kamus.soluto.com/restarted-at";

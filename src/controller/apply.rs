@@ -4,9 +4,9 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 
 use super::Controller;
-use super::outcome::Stop;
-use super::ownership::is_controller;
-use super::plan::Plan;
+use super::decide::outcome::Stop;
+use super::decide::ownership::is_controller;
+use super::decide::plan::Plan;
 use super::sync::ROUNDS;
 use crate::cluster::access::{FINALIZERS, KAMUS_SECRETS, SECRETS};
 use crate::cluster::{ApiError, SecretEntry};

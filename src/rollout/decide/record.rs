@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::key::Digester;
 use super::uses::{Need, Source, Use};
 use crate::cluster::workloads::Data;
+use crate::rollout::key::Digester;
 
 /// Stored on workloads as JSON, so fields are only ever added, and with a default.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -110,7 +110,7 @@ pub fn compare(
 mod tests {
     use super::*;
     use crate::resource::ObjectId;
-    use crate::rollout::uses::Kind;
+    use crate::rollout::decide::uses::Kind;
     use crate::secret::Plaintext;
 
     /// Which of these states of one source, in turn, give a restart. `?` cannot be read, and `-` is absent.

@@ -7,10 +7,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::Controller;
 use super::copies::PARALLEL_COPIES;
-use super::outcome::Stop;
-use super::plan::{self, Plan};
-use super::{Controller, merge, ownership};
+use super::decide::outcome::Stop;
+use super::decide::plan::{self, Plan};
+use super::decide::{merge, ownership};
 use crate::cluster::SecretEntry;
 use crate::cluster::events::{Notice, reference};
 use crate::parallel::parallel;

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::copies::PARALLEL_COPIES;
-use super::outcome::Stop;
-use super::plan::{self, Plan};
-use super::{Controller, merge, ownership, report};
+use super::decide::outcome::Stop;
+use super::decide::plan::{self, Plan};
+use super::decide::{merge, ownership};
+use super::{Controller, report};
 use crate::cluster::SecretEntry;
 use crate::cluster::events::Notice;
 use crate::names::is_dns_subdomain;
