@@ -3,10 +3,10 @@ use std::time::Duration;
 use axum::Router;
 use futures::future::OptionFuture;
 
+use super::args::keys::PrefixArgs;
+use super::args::legacy::LegacyArgs;
+use super::args::server::{Role, ServerArgs, until};
 use super::error::CliError;
-use super::keys::PrefixArgs;
-use super::legacy::LegacyArgs;
-use super::server::{Role, ServerArgs, until};
 use crate::cluster::leader::Elector;
 use crate::cluster::rules::DEFAULT_LEASE;
 use crate::cluster::{Cluster, Reach};

@@ -1,7 +1,7 @@
+use super::args::keys::PrefixArgs;
+use super::args::legacy::LegacyArgs;
+use super::args::server::{ApiArgs, Role, ServerArgs, until};
 use super::error::CliError;
-use super::keys::PrefixArgs;
-use super::legacy::LegacyArgs;
-use super::server::{ApiArgs, Role, ServerArgs, until};
 use crate::api::decryptor::Decryptor;
 use crate::cluster::Cluster;
 

@@ -3,9 +3,9 @@ use std::path::PathBuf;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::cluster::ClusterArgs;
+use super::args::cluster::ClusterArgs;
+use super::args::keys::OpeningArgs;
 use super::error::CliError;
-use super::keys::OpeningArgs;
 use super::{Report, tell};
 use crate::cluster::Cluster;
 use crate::cluster::access::{KAMUS_SECRETS, SECRETS};

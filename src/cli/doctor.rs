@@ -1,7 +1,7 @@
-use super::cluster::ClusterArgs;
+use super::args::cluster::ClusterArgs;
+use super::args::keys::KeyArgs;
+use super::args::legacy::LegacyArgs;
 use super::error::CliError;
-use super::keys::KeyArgs;
-use super::legacy::LegacyArgs;
 use super::{Report, tell};
 use crate::doctor::{self, Severity};
 

@@ -2,9 +2,9 @@ use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
+use super::args::encrypter::MeansArgs;
+use super::args::kamus_flags::KamusFlags;
 use super::error::CliError;
-use super::kamus_flags::KamusFlags;
-use super::means::MeansArgs;
 use super::tell;
 use crate::files::atomic;
 use crate::files::input::Input;

@@ -2,8 +2,8 @@ use std::path::PathBuf;
 
 use futures::future::OptionFuture;
 
+use super::args::server::{ApiArgs, Role, ServerArgs, until};
 use super::error::CliError;
-use super::server::{ApiArgs, Role, ServerArgs, until};
 use crate::api::encryptor::{self, Sealer};
 use crate::files::public_key::PublicKeyFile;
 

@@ -97,7 +97,7 @@ impl Args {
         Ok(Client::new(Connection {
             endpoint: Endpoint::new(Service::Decryptor, url).map_err(CliError::misuse)?,
             token: Some(Token::new(&Input::File(self.token_file.clone()).text()?)?),
-            authorities: super::means::authorities(self.ca_file.as_deref())?,
+            authorities: super::args::encrypter::authorities(self.ca_file.as_deref())?,
         })?)
     }
 

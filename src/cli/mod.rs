@@ -1,7 +1,7 @@
 //! The command line: one file per command.
 
+mod args;
 mod check;
-mod cluster;
 mod completions;
 mod controller;
 mod crd;
@@ -13,16 +13,11 @@ mod encrypt;
 mod encryptor;
 mod error;
 mod init;
-mod kamus_flags;
 mod keygen;
-mod keys;
-mod legacy;
-mod means;
 mod prompt;
 mod public_key;
 mod reencrypt;
 mod seal;
-mod server;
 mod unseal;
 
 use std::io::Write;

@@ -1,6 +1,6 @@
-use super::cluster::ClusterArgs;
+use super::args::cluster::ClusterArgs;
+use super::args::keys::KeyArgs;
 use super::error::CliError;
-use super::keys::KeyArgs;
 use super::tell;
 use crate::cluster::access::CONFIG_MAPS;
 use crate::cluster::public_key::CONFIG_MAP;

@@ -3,9 +3,9 @@ use std::path::PathBuf;
 use futures::{StreamExt, stream};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::args::keys::KeyArgs;
+use super::args::legacy::LegacyArgs;
 use super::error::CliError;
-use super::keys::KeyArgs;
-use super::legacy::LegacyArgs;
 use super::{defaults, tell};
 use crate::cipher::Cipher;
 use crate::files::atomic;

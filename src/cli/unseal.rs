@@ -1,8 +1,8 @@
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
+use super::args::keys::OpeningArgs;
 use super::error::CliError;
-use super::keys::OpeningArgs;
 use super::tell;
 use crate::document::manifests;
 use crate::document::render::{Format, render};

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use super::values::Values;
 use super::{Args, encrypt_all, texts, warn_of_size};
+use crate::cli::args::encrypter::Means;
 use crate::cli::error::CliError;
-use crate::cli::means::Means;
 use crate::cli::{defaults, tell};
 use crate::document::edit;
 use crate::document::manifests::{self, Flaw, ManifestError, is_kind, name_and_namespace};

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use self::values::ValueArgs;
+use super::args::encrypter::{Means, MeansArgs};
 use super::error::CliError;
-use super::means::{Means, MeansArgs};
 use super::{defaults, tell};
 use crate::document::render::{Format, render};
 use crate::envelope::Envelope;

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::error::CliError;
 use crate::cipher::legacy::Settings;
+use crate::cli::error::CliError;
 use crate::document::appsettings;
 use crate::files::input::Input;
 

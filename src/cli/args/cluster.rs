@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::error::CliError;
+use crate::cli::error::CliError;
 use crate::cluster::Cluster;
 
 #[derive(clap::Args)]

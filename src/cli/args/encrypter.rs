@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use reqwest::Certificate;
 
-use super::error::CliError;
 use super::keys::KeyArgs;
-use super::public_key::PublishedArgs;
-use super::{defaults, tell};
 use crate::api::client::{Client, Connection, Endpoint, Service, Token};
 use crate::cipher::{Cipher, encrypt_to};
+use crate::cli::error::CliError;
+use crate::cli::public_key::PublishedArgs;
+use crate::cli::{defaults, tell};
 use crate::envelope::public::PublicKey;
 use crate::envelope::{Envelope, WrappedKey};
 use crate::files::input::Input;

@@ -11,7 +11,6 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, OptionFuture, Shared, join};
 use tokio::net::TcpListener;
 
-use super::error::CliError;
 use super::keys::{KeyArgs, PrefixArgs};
 use super::legacy::{self, LegacyArgs};
 use crate::api::limits::Limits;
@@ -20,6 +19,7 @@ use crate::api::server::serve;
 use crate::api::tls::Tls;
 use crate::cipher::legacy::Settings;
 use crate::cipher::{Cipher, Duty};
+use crate::cli::error::CliError;
 use crate::telemetry::health::Health;
 use crate::telemetry::log::{self, STARTUP};
 use crate::telemetry::metrics::Metrics;
@@ -36,7 +36,7 @@ pub struct ServerArgs {
     listen: SocketAddr,
 
     /// After SIGTERM, go on for this long, while Kubernetes takes the pod out of its Service
-    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = super::duration)]
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = crate::cli::duration)]
     shutdown_delay: Duration,
 }
 

@@ -1,9 +1,9 @@
 //! `--key`, which many commands share.
 
-use super::error::CliError;
 use super::legacy::LegacyArgs;
 use crate::cipher::Cipher;
 use crate::cipher::legacy::Settings;
+use crate::cli::error::CliError;
 use crate::kms::KeyName;
 use crate::scope::Scope;
 use crate::telemetry::metrics::Metrics;
@@ -52,7 +52,10 @@ impl KeyArgs {
 
     pub async fn decrypting_cipher(&self, legacy: &LegacyArgs) -> Result<Cipher, CliError> {
         let (kamus, metrics) = (legacy.settings()?, Metrics::new());
-        kamus.warnings.iter().for_each(|warning| super::tell(format_args!("warning: {warning}")));
+        kamus
+            .warnings
+            .iter()
+            .for_each(|warning| crate::cli::tell(format_args!("warning: {warning}")));
         let cipher = Cipher::connect(&self.names_beside(&kamus)?, &metrics).await?;
         Ok(cipher.with_legacy(kamus, &metrics).await?)
     }
