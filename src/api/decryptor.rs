@@ -18,7 +18,7 @@ use super::problem::Problem;
 use crate::cipher::{Cipher, Ciphertext, DecryptError};
 use crate::cluster::Cluster;
 use crate::cluster::access::TOKEN_REVIEWS;
-use crate::cluster::entitlement::Entitlement;
+use crate::cluster::required_permissions::Entitlement;
 use crate::cluster::tokens::Bearer;
 use crate::scope::Scope;
 use crate::telemetry::health::Health;

@@ -1,6 +1,6 @@
 //! One configured key, behind its [`Guard`].
 
-use super::guard::{Guard, KeyError};
+use super::call_policy::{Guard, KeyError};
 use crate::envelope::{KeyRef, WrappedKey};
 use crate::kms::{Context, Holds, KeyName, Kms, Refreshed};
 use crate::secret::SecretKey;

@@ -6,7 +6,7 @@ use tokio::sync::{Mutex, watch};
 use tokio::time::Instant;
 
 use super::DecryptError;
-use super::guard::KeyError;
+use super::call_policy::KeyError;
 use super::key::Key;
 use crate::envelope::KeyRef;
 use crate::kms::{Holds, Refreshed};

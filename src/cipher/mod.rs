@@ -1,14 +1,14 @@
 //! Encrypts and decrypts values with the configured keys, calling a KMS as rarely as is safe.
 
+mod call_policy;
 mod ciphertext;
+mod circuit_breaker;
 mod error;
-mod gate;
-mod guard;
+mod health_checks;
 mod key;
 mod keyring;
 pub mod legacy;
 mod public;
-mod upkeep;
 
 use std::hash::Hash;
 use std::sync::Arc;
@@ -17,11 +17,11 @@ use std::time::Duration;
 use moka::future::Cache;
 use tokio::sync::watch;
 
+pub use call_policy::KeyError;
 pub use ciphertext::Ciphertext;
 pub use error::{DecryptError, EncryptError};
-pub use guard::KeyError;
+pub use health_checks::Duty;
 pub use public::encrypt_to;
-pub use upkeep::Duty;
 
 use self::key::Key;
 use self::keyring::Keyring;

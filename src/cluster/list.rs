@@ -10,7 +10,7 @@ use serde::Deserialize;
 use tokio::time::timeout;
 
 use super::access::Resource;
-use super::items::Splitter;
+use super::list_splitter::Splitter;
 use super::{ApiError, Cluster, DEADLINE, call};
 use crate::resource::ObjectId;
 

@@ -3,15 +3,15 @@
 
 pub mod access;
 mod connect;
-pub mod entitlement;
 mod error;
 pub mod events;
-mod items;
 mod kamus_secrets;
 pub mod leader;
 pub mod list;
+mod list_splitter;
 pub mod namespaces;
 pub mod public_key;
+pub mod required_permissions;
 pub mod rules;
 mod secrets;
 pub mod tokens;

@@ -5,7 +5,7 @@ mod failure;
 mod manifest;
 pub mod mark;
 mod metadata;
-mod shape;
+mod secret_spec;
 pub mod status;
 mod target;
 mod template;
@@ -15,7 +15,7 @@ pub mod validate;
 pub use failure::{Failure, Reason};
 pub use manifest::{KamusSecret, ObjectId, Value};
 pub use metadata::{LAST_APPLIED, Metadata, Owner, Strings, inheritable};
-pub use shape::Shape;
+pub use secret_spec::Shape;
 pub use target::Mode;
 pub use unseal::{KeyUsage, Sealed, Unsealed};
 

@@ -18,7 +18,7 @@ use crate::names::{is_data_key, showable_key};
 use crate::parallel::parallel;
 use crate::scope::Scope;
 use crate::secret::Plaintext;
-use crate::telemetry::census::ValueCounts;
+use crate::telemetry::object_gauges::ValueCounts;
 use crate::text::decode_base64;
 
 const CONCURRENT_UNWRAPS: usize = 8;

@@ -10,7 +10,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
-use super::census::Census;
+use super::object_gauges::Census;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 

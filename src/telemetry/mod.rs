@@ -1,7 +1,7 @@
 //! What a server tells its operator: logs, metrics and readiness.
 
-pub mod census;
 pub mod health;
 mod json;
 pub mod log;
 pub mod metrics;
+pub mod object_gauges;

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
 use super::{Value, aes};
-use crate::cipher::guard::{Guard, KeyError};
+use crate::cipher::call_policy::{Guard, KeyError};
 use crate::cipher::{CACHE_LIFETIME, key_cache};
 use crate::envelope::Provider;
 use crate::kms::KmsError;

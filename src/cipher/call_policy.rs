@@ -8,7 +8,7 @@ use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
-use super::gate::{Gate, Request};
+use super::circuit_breaker::{Gate, Request};
 use crate::envelope::Provider;
 use crate::kms::KmsError;
 use crate::telemetry::metrics::Metrics;
