@@ -30,7 +30,7 @@ const DEADLINE: Duration = Duration::from_secs(30);
 pub struct Received {
     pub bytes: Zeroizing<Vec<u8>>,
     share: Option<SemaphorePermit<'static>>,
-    place: Option<SemaphorePermit<'static>>,
+    permit: Option<SemaphorePermit<'static>>,
 }
 
 impl Received {
@@ -64,7 +64,7 @@ pub async fn read(headers: &HeaderMap, body: Body) -> Result<Received, Problem> 
 }
 
 async fn collect(body: Body) -> Result<Received, Problem> {
-    let mut received = Received { bytes: Zeroizing::default(), share: None, place: None };
+    let mut received = Received { bytes: Zeroizing::default(), share: None, permit: None };
     let mut chunks = body.into_data_stream();
     while let Some(chunk) = chunks.next().await {
         let chunk = chunk.map_err(|_| Problem::bad_request("the body broke off; send it again"))?;
@@ -72,11 +72,11 @@ async fn collect(body: Body) -> Result<Received, Problem> {
         if length > limits::REQUEST_BYTES {
             return Err(too_large());
         }
-        if length > SMALL_BYTES && received.place.is_none() {
+        if length > SMALL_BYTES && received.permit.is_none() {
             match (SHARED_BYTES.try_acquire_many(chunk.len() as u32), &mut received.share) {
                 (Ok(more), Some(share)) => share.merge(more),
                 (Ok(first), share) => *share = Some(first),
-                (Err(_), _) => received.place = LARGE_BODIES.acquire().await.ok(),
+                (Err(_), _) => received.permit = LARGE_BODIES.acquire().await.ok(),
             }
         }
         received.bytes.extend_from_slice(&chunk);

@@ -24,7 +24,7 @@ impl Activity {
         *self.0.lock() = Instant::now();
     }
 
-    fn quiet_for(&self) -> Duration {
+    fn idle_for(&self) -> Duration {
         self.0.lock().elapsed()
     }
 }
@@ -48,9 +48,9 @@ impl Connections {
     /// Waits until one more fits.
     pub async fn make_room(&mut self) {
         while self.open.len() >= MAX_CONNECTIONS {
-            let quietest = self.open.values().max_by_key(|(_, activity)| activity.quiet_for());
+            let idlest = self.open.values().max_by_key(|(_, activity)| activity.idle_for());
             if let Some((task, _)) =
-                quietest.filter(|(_, activity)| activity.quiet_for() >= EVICTABLE_AFTER)
+                idlest.filter(|(_, activity)| activity.idle_for() >= EVICTABLE_AFTER)
             {
                 task.abort();
             }
@@ -59,22 +59,22 @@ impl Connections {
     }
 
     /// Does the upkeep that is due, which takes waiting for it.
-    pub async fn tend(&mut self, last_sweep: &mut Instant) {
+    pub async fn sweep(&mut self, last_sweep: &mut Instant) {
         self.reap(SWEEP_INTERVAL).await;
         if last_sweep.elapsed() >= SWEEP_INTERVAL {
             *last_sweep = Instant::now();
             let stalled =
-                self.open.values().filter(|(_, activity)| activity.quiet_for() >= STALLED_AFTER);
+                self.open.values().filter(|(_, activity)| activity.idle_for() >= STALLED_AFTER);
             stalled.for_each(|(task, _)| task.abort());
         }
     }
 
-    async fn reap(&mut self, patience: Duration) {
+    async fn reap(&mut self, timeout: Duration) {
         tokio::select! {
             Some(ended) = self.tasks.join_next_with_id() => {
                 self.open.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
             }
-            () = sleep(patience) => {}
+            () = sleep(timeout) => {}
         }
     }
 }

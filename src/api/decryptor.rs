@@ -18,20 +18,20 @@ use super::problem::Problem;
 use crate::cipher::{Cipher, Ciphertext, DecryptError};
 use crate::cluster::Cluster;
 use crate::cluster::access::TOKEN_REVIEWS;
-use crate::cluster::required_permissions::Entitlement;
-use crate::cluster::tokens::Bearer;
+use crate::cluster::required_permissions::RequiredPermissions;
+use crate::cluster::tokens::Caller;
 use crate::scope::Scope;
 use crate::telemetry::health::Health;
 use crate::telemetry::metrics::Metrics;
 
 pub const PATH: &str = "/api/v1/decrypt";
-const DUTY: &str = "identify callers";
+const ACTION: &str = "identify callers";
 
 pub struct Decryptor {
     cipher: Arc<Cipher>,
     cluster: Cluster,
     audience: Option<String>,
-    entitlement: Entitlement,
+    permissions: RequiredPermissions,
     limits: Limits,
     metrics: Metrics,
 }
@@ -45,9 +45,9 @@ impl Decryptor {
         health: &Health,
         metrics: Metrics,
     ) -> Arc<Self> {
-        let entitlement =
-            Entitlement::new(DUTY, vec![TOKEN_REVIEWS.permission("create", "")], health);
-        Arc::new(Self { cipher, cluster, audience, entitlement, limits, metrics })
+        let permissions =
+            RequiredPermissions::new(ACTION, vec![TOKEN_REVIEWS.permission("create", "")], health);
+        Arc::new(Self { cipher, cluster, audience, permissions, limits, metrics })
     }
 
     pub fn routes(self: &Arc<Self>) -> Router {
@@ -56,7 +56,7 @@ impl Decryptor {
 
     /// Never ends.
     pub async fn monitor(&self) {
-        self.entitlement.monitor(&self.cluster).await;
+        self.permissions.monitor(&self.cluster).await;
     }
 
     async fn answer(
@@ -79,7 +79,7 @@ impl Decryptor {
                           Encrypt it again with -a";
             return Err(Problem::new(StatusCode::FORBIDDEN, detail));
         }
-        let _place = self.limits.place().await?;
+        let _permit = self.limits.acquire().await?;
         Ok(body.reply(self.cipher.decrypt(&value, caller).await?.expose().into()))
     }
 
@@ -88,13 +88,13 @@ impl Decryptor {
         let token = bearer_token(headers).ok_or_else(|| {
             unauthorized("send the pod's service account token, as Authorization: Bearer TOKEN")
         })?;
-        let _place = self.limits.place().await?;
+        let _permit = self.limits.acquire().await?;
         match self.cluster.review_token(token, self.audience.as_deref()).await {
-            Ok(Bearer::Account(caller)) => Ok(caller),
-            Ok(Bearer::Other) => {
+            Ok(Caller::Account(caller)) => Ok(caller),
+            Ok(Caller::Other) => {
                 Err(Problem::new(StatusCode::FORBIDDEN, "only a service account may decrypt"))
             }
-            Ok(Bearer::Unknown) => Err(unauthorized(&match &self.audience {
+            Ok(Caller::Unknown) => Err(unauthorized(&match &self.audience {
                 Some(audience) => format!(
                     "the token is not valid for the audience {audience:?}. Mount a projected token \
                      for it, and name that in TOKEN_FILE_PATH"
@@ -102,9 +102,9 @@ impl Decryptor {
                 None => "the token is not valid for this cluster, or has expired".into(),
             })),
             Err(error) => {
-                self.entitlement.note(&error);
+                self.permissions.observe_error(&error);
                 let needed = [TOKEN_REVIEWS.permission("create", "")];
-                let failure = self.cluster.diagnose(DUTY, &error, &needed).await;
+                let failure = self.cluster.diagnose(ACTION, &error, &needed).await;
                 Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, failure.message))
             }
         }

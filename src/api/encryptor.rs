@@ -24,24 +24,20 @@ use crate::text::decode_base64;
 pub const PATH: &str = "/api/v1/encrypt";
 
 #[derive(Clone)]
-pub enum Sealer {
+pub enum EncryptionKey {
     Key(Arc<Cipher>),
     /// With it, the server holds nothing that could decrypt.
     Public(Arc<PublicKeyFile>),
 }
 
 struct Encryptor {
-    sealer: Sealer,
+    key: EncryptionKey,
     limits: Limits,
     metrics: Metrics,
 }
 
-pub fn routes(sealer: Sealer, limits: Limits, metrics: Metrics) -> Router {
-    Router::new().route(PATH, post(handle)).with_state(Arc::new(Encryptor {
-        sealer,
-        limits,
-        metrics,
-    }))
+pub fn routes(key: EncryptionKey, limits: Limits, metrics: Metrics) -> Router {
+    Router::new().route(PATH, post(handle)).with_state(Arc::new(Encryptor { key, limits, metrics }))
 }
 
 async fn handle(
@@ -56,10 +52,10 @@ async fn handle(
         let body = body::read(&head.headers, body).await?;
         let (scope, value) = parse(&body.bytes)?;
         let scope = audit.scope.insert(scope);
-        let _place = encryptor.limits.place().await?;
-        let envelope = match &encryptor.sealer {
-            Sealer::Key(cipher) => cipher.encrypt(scope, &value).await?,
-            Sealer::Public(file) => encrypt_to(&file.current(), scope, &value)?,
+        let _permit = encryptor.limits.acquire().await?;
+        let envelope = match &encryptor.key {
+            EncryptionKey::Key(cipher) => cipher.encrypt(scope, &value).await?,
+            EncryptionKey::Public(file) => encrypt_to(&file.current(), scope, &value)?,
         };
         audit.key = Some(envelope.header().key.reference().to_string());
         Ok(body.reply(envelope.to_string().into()))

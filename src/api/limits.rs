@@ -36,7 +36,7 @@ impl Limits {
         })
     }
 
-    pub(super) async fn place(&self) -> Result<SemaphorePermit<'_>, Problem> {
+    pub(super) async fn acquire(&self) -> Result<SemaphorePermit<'_>, Problem> {
         timeout(MAX_WAIT, self.in_flight.acquire()).await.ok().and_then(Result::ok).ok_or_else(
             || {
                 let detail = format!(

@@ -22,7 +22,7 @@ use super::connections::{Activity, Connections};
 use super::routes::normalise;
 
 /// For a handshake, and for each request's head. It also ends connections that stay idle.
-const PATIENCE: Duration = Duration::from_secs(30);
+const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 /// For each connection, and so also the limit on a request's head.
 const BUFFER_BYTES: usize = 64 * 1024;
 
@@ -39,7 +39,7 @@ pub async fn serve(
         // axum's `accept` waits out errors, such as a lack of file descriptors.
         let (stream, peer) = tokio::select! {
             accepted = Listener::accept(&mut listener) => accepted,
-            () = connections.tend(&mut last_sweep) => continue,
+            () = connections.sweep(&mut last_sweep) => continue,
             () = &mut stop => break,
         };
         connections.make_room().await;
@@ -48,10 +48,10 @@ pub async fn serve(
         let (tls, routes, watcher) = (tls.clone(), routes.clone(), draining.watcher());
         connections.spawn(async move |activity| {
             let Some(tls) = tls else {
-                return converse(stream, peer, routes, watcher, activity).await;
+                return serve_connection(stream, peer, routes, watcher, activity).await;
             };
-            match timeout(PATIENCE, tls.accept(stream)).await {
-                Ok(Ok(stream)) => converse(stream, peer, routes, watcher, activity).await,
+            match timeout(HEADER_TIMEOUT, tls.accept(stream)).await {
+                Ok(Ok(stream)) => serve_connection(stream, peer, routes, watcher, activity).await,
                 Ok(Err(error)) => tracing::debug!(%peer, %error, "a TLS handshake failed"),
                 Err(_) => tracing::debug!(%peer, "a TLS handshake took too long"),
             }
@@ -61,7 +61,7 @@ pub async fn serve(
     draining.shutdown().await;
 }
 
-async fn converse(
+async fn serve_connection(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     peer: SocketAddr,
     routes: Router,
@@ -77,7 +77,7 @@ async fn converse(
         routes.call(request).inspect(move |_| activity.note())
     });
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(BUFFER_BYTES);
+    http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(BUFFER_BYTES);
     if let Err(error) = watcher.watch(http.serve_connection(TokioIo::new(stream), service)).await {
         tracing::debug!(%peer, %error, "a connection ended badly");
     }

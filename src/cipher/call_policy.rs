@@ -8,7 +8,7 @@ use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
-use super::circuit_breaker::{Gate, Request};
+use super::circuit_breaker::{CircuitBreaker, Request};
 use crate::envelope::Provider;
 use crate::kms::KmsError;
 use crate::telemetry::metrics::Metrics;
@@ -30,21 +30,28 @@ pub struct KeyError {
     pub error: KmsError,
 }
 
-pub struct Guard {
+pub struct KmsCallPolicy {
     name: String,
     provider: Provider,
-    gate: Mutex<Gate>,
+    breaker: Mutex<CircuitBreaker>,
     /// A key file has none.
-    budget: Option<DefaultDirectRateLimiter>,
+    rate_limiter: Option<DefaultDirectRateLimiter>,
     hasher: RandomState,
     metrics: Metrics,
 }
 
-impl Guard {
+impl KmsCallPolicy {
     pub fn new(name: String, provider: Provider, metrics: Metrics) -> Self {
-        let budget = (provider != Provider::File)
+        let rate_limiter = (provider != Provider::File)
             .then(|| RateLimiter::direct(Quota::per_second(CALLS_PER_SECOND).allow_burst(BURST)));
-        Self { name, provider, gate: Mutex::default(), budget, hasher: RandomState::new(), metrics }
+        Self {
+            name,
+            provider,
+            breaker: Mutex::default(),
+            rate_limiter,
+            hasher: RandomState::new(),
+            metrics,
+        }
     }
 
     pub async fn call<T>(
@@ -57,19 +64,22 @@ impl Guard {
             scope: self.hasher.hash_one(scope),
             wrapped_key: self.hasher.hash_one(wrapped_key),
         };
-        self.gate.lock().admit(request, Instant::now()).map_err(|error| self.blame(error))?;
-        if let Some(budget) = &self.budget {
-            let spent = format!(
+        self.breaker
+            .lock()
+            .admit(request, Instant::now())
+            .map_err(|error| self.key_error(error))?;
+        if let Some(rate_limiter) = &self.rate_limiter {
+            let over_limit = format!(
                 "this process has reached its limit of {CALLS_PER_SECOND} calls a second; try again"
             );
-            timeout(MAX_WAIT, budget.until_ready())
+            timeout(MAX_WAIT, rate_limiter.until_ready())
                 .await
-                .map_err(|_| self.blame(KmsError::Unavailable(spent)))?;
+                .map_err(|_| self.key_error(KmsError::Unavailable(over_limit)))?;
         }
         let started = Instant::now();
         let result = self.with_deadline(call).await;
         let error = result.as_ref().err().map(|failed| &failed.error);
-        self.gate.lock().record(request, error, Instant::now());
+        self.breaker.lock().record(request, error, Instant::now());
         let outcome = match error {
             None => "ok",
             Some(KmsError::Unavailable(_)) => "unavailable",
@@ -91,10 +101,10 @@ impl Guard {
                 DEADLINE.as_secs()
             )))
         });
-        result.map_err(|error| self.blame(error))
+        result.map_err(|error| self.key_error(error))
     }
 
-    fn blame(&self, error: KmsError) -> KeyError {
+    fn key_error(&self, error: KmsError) -> KeyError {
         KeyError { name: self.name.clone(), error }
     }
 }

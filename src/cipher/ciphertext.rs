@@ -22,9 +22,9 @@ impl Ciphertext {
         }
     }
 
-    /// See [`legacy::Value::is_telling`].
-    pub fn is_telling(&self) -> bool {
-        !matches!(self, Self::Legacy(value) if !value.is_telling())
+    /// See [`legacy::Value::is_recognizable`].
+    pub fn is_recognizable(&self) -> bool {
+        !matches!(self, Self::Legacy(value) if !value.is_recognizable())
     }
 }
 

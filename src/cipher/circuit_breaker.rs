@@ -22,14 +22,14 @@ pub struct Request {
 }
 
 #[derive(Debug, Default)]
-pub struct Gate {
-    outage: Option<Trouble>,
+pub struct CircuitBreaker {
+    outage: Option<Open>,
     /// A policy can deny one scope alone, and that must not delay another's recovery.
     denials: HashMap<u64, Denial>,
 }
 
 #[derive(Debug)]
-struct Trouble {
+struct Open {
     error: KmsError,
     probes: u32,
     next_probe: Instant,
@@ -37,12 +37,12 @@ struct Trouble {
 
 #[derive(Debug)]
 struct Denial {
-    trouble: Trouble,
+    open: Open,
     /// A damaged wrapped key can be denied too, so each other one gets a first try.
     tried: HashSet<u64>,
 }
 
-impl Gate {
+impl CircuitBreaker {
     /// Lets a call go ahead, or answers for it.
     pub fn admit(&mut self, request: Request, now: Instant) -> Result<(), KmsError> {
         if let Some(outage) = &mut self.outage {
@@ -51,12 +51,12 @@ impl Gate {
         let Some(denial) = self.denials.get_mut(&(request.scope % MAX_SCOPES)) else {
             return Ok(());
         };
-        if denial.is_first_try(request) { Ok(()) } else { denial.trouble.admit(now) }
+        if denial.is_first_try(request) { Ok(()) } else { denial.open.admit(now) }
     }
 
     pub fn record(&mut self, request: Request, error: Option<&KmsError>, now: Instant) {
         let scope = request.scope % MAX_SCOPES;
-        let new = |error: &KmsError| Trouble {
+        let new = |error: &KmsError| Open {
             error: error.clone(),
             probes: 0,
             next_probe: now + BACKOFF.delay(0),
@@ -67,9 +67,9 @@ impl Gate {
                 return;
             }
             Some(error @ KmsError::Refused(_)) => {
-                let first = || Denial { trouble: new(error), tried: HashSet::new() };
+                let first = || Denial { open: new(error), tried: HashSet::new() };
                 let denial = self.denials.entry(scope).or_insert_with(first);
-                denial.trouble.error = error.clone();
+                denial.open.error = error.clone();
                 denial.is_first_try(request);
             }
             Some(KmsError::Rejected) | None => drop(self.denials.remove(&scope)),
@@ -85,7 +85,7 @@ impl Denial {
     }
 }
 
-impl Trouble {
+impl Open {
     fn admit(&mut self, now: Instant) -> Result<(), KmsError> {
         if now < self.next_probe {
             return Err(self.error.clone());
@@ -107,14 +107,14 @@ mod tests {
     /// The seconds of a day in which each scope got a call through, when every request is retried
     /// every second.
     fn calls_in_a_day(requests: &[Request], error: &KmsError) -> HashMap<u64, Vec<u64>> {
-        let (mut gate, start, mut calls) =
-            (Gate::default(), Instant::now(), HashMap::<_, Vec<_>>::new());
+        let (mut breaker, start, mut calls) =
+            (CircuitBreaker::default(), Instant::now(), HashMap::<_, Vec<_>>::new());
         for second in 0..86_400 {
             let now = start + Duration::from_secs(second);
             for &request in requests {
-                if gate.admit(request, now).is_ok() {
+                if breaker.admit(request, now).is_ok() {
                     calls.entry(request.scope).or_default().push(second);
-                    gate.record(request, Some(error), now);
+                    breaker.record(request, Some(error), now);
                 }
             }
         }
@@ -141,19 +141,19 @@ mod tests {
 
     #[test]
     fn one_denied_request_does_not_hold_up_another() {
-        let (mut gate, now) = (Gate::default(), Instant::now());
+        let (mut breaker, now) = (CircuitBreaker::default(), Instant::now());
         let denied = KmsError::Refused("denied".into());
-        gate.record(request(0, 1), Some(&denied), now);
-        assert_eq!(gate.admit(request(0, 1), now), Err(denied));
-        assert_eq!(gate.admit(request(0, 2), now), Ok(()));
+        breaker.record(request(0, 1), Some(&denied), now);
+        assert_eq!(breaker.admit(request(0, 1), now), Err(denied));
+        assert_eq!(breaker.admit(request(0, 2), now), Ok(()));
     }
 
     #[test]
     fn an_outage_holds_every_request_until_one_gets_an_answer() {
-        let (mut gate, now) = (Gate::default(), Instant::now());
-        gate.record(request(1, 1), Some(&KmsError::Unavailable("down".into())), now);
-        assert!(gate.admit(request(2, 2), now).is_err());
-        gate.record(request(3, 3), Some(&KmsError::Rejected), now);
-        assert_eq!(gate.admit(request(2, 2), now), Ok(()));
+        let (mut breaker, now) = (CircuitBreaker::default(), Instant::now());
+        breaker.record(request(1, 1), Some(&KmsError::Unavailable("down".into())), now);
+        assert!(breaker.admit(request(2, 2), now).is_err());
+        breaker.record(request(3, 3), Some(&KmsError::Rejected), now);
+        assert_eq!(breaker.admit(request(2, 2), now), Ok(()));
     }
 }

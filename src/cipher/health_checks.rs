@@ -15,35 +15,39 @@ use crate::telemetry::health::{Check, Health};
 
 const FILE_INTERVAL: Duration = Duration::from_secs(2);
 const SERVICE_INTERVAL: Duration = Duration::from_secs(60 * 60);
-const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
+const EVICTION_INTERVAL: Duration = Duration::from_secs(10);
 const RETRY: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(30));
 
 /// What a server uses its keys for. It is checked for no more, so it needs no other permission.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Duty {
+pub enum KeyUse {
     Encrypt,
     Decrypt,
 }
 
 impl Cipher {
     /// The returned future never ends. `health` waits for the first checks from this call on.
-    pub fn upkeep(&self, duty: Duty, health: &Health) -> impl Future<Output = ()> + use<'_> {
-        let keys_in_use = if duty == Duty::Encrypt { 1 } else { usize::MAX };
+    pub fn health_checks(
+        &self,
+        key_use: KeyUse,
+        health: &Health,
+    ) -> impl Future<Output = ()> + use<'_> {
+        let keys_in_use = if key_use == KeyUse::Encrypt { 1 } else { usize::MAX };
         let watchers = self.keyring.keys().enumerate().take(keys_in_use).map(|(position, key)| {
-            self.watch_key(position, key, duty, health.check(format!("key {}", key.name())))
+            self.watch_key(position, key, key_use, health.check(format!("key {}", key.name())))
         });
         let watchers = join_all(watchers);
         async {
-            tokio::join!(watchers, self.sweep());
+            tokio::join!(watchers, self.evict_expired());
         }
     }
 
-    async fn watch_key(&self, position: usize, key: &Key, duty: Duty, check: Check) {
+    async fn watch_key(&self, position: usize, key: &Key, key_use: KeyUse, check: Check) {
         let is_file = key.name().provider() == Provider::File;
         let mut failures = 0;
         loop {
-            let result = if duty == Duty::Encrypt && !is_file {
-                self.wrap_throwaway().await.map(drop).map_err(|error| error.to_string())
+            let result = if key_use == KeyUse::Encrypt && !is_file {
+                self.wrap_test_key().await.map(drop).map_err(|error| error.to_string())
             } else {
                 let refresh = self.keyring.refresh(position, FILE_INTERVAL / 2);
                 refresh
@@ -72,13 +76,13 @@ impl Cipher {
     }
 
     /// The caches evict only while they are used, and an idle server must forget its keys too.
-    async fn sweep(&self) {
+    async fn evict_expired(&self) {
         loop {
-            sleep(SWEEP_INTERVAL).await;
+            sleep(EVICTION_INTERVAL).await;
             self.data_keys.run_pending_tasks().await;
             self.unwrapped.run_pending_tasks().await;
             if let Some(legacy) = &self.legacy {
-                legacy.sweep().await;
+                legacy.evict_expired().await;
             }
         }
     }

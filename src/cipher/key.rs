@@ -1,6 +1,6 @@
-//! One configured key, behind its [`Guard`].
+//! One configured key, behind its [`KmsCallPolicy`].
 
-use super::call_policy::{Guard, KeyError};
+use super::call_policy::{KeyError, KmsCallPolicy};
 use crate::envelope::{KeyRef, WrappedKey};
 use crate::kms::{Context, Holds, KeyName, Kms, Refreshed};
 use crate::secret::SecretKey;
@@ -9,12 +9,12 @@ use crate::telemetry::metrics::Metrics;
 pub struct Key {
     name: KeyName,
     kms: Box<dyn Kms>,
-    guard: Guard,
+    policy: KmsCallPolicy,
 }
 
 impl Key {
     pub fn new(name: KeyName, kms: Box<dyn Kms>, metrics: Metrics) -> Self {
-        Self { guard: Guard::new(name.to_string(), name.provider(), metrics), name, kms }
+        Self { policy: KmsCallPolicy::new(name.to_string(), name.provider(), metrics), name, kms }
     }
 
     pub fn name(&self) -> &KeyName {
@@ -35,18 +35,18 @@ impl Key {
 
     /// Skips the back-off: callers pace it, and a refresh that needs no call proves nothing.
     pub async fn refresh(&self) -> Result<Refreshed, KeyError> {
-        self.guard.with_deadline(self.kms.refresh()).await
+        self.policy.with_deadline(self.kms.refresh()).await
     }
 
     pub async fn prove_unwrapping(&self) -> Result<(), KeyError> {
-        self.guard.with_deadline(self.kms.prove_unwrapping()).await
+        self.policy.with_deadline(self.kms.prove_unwrapping()).await
     }
 
     pub async fn wrap(&self, key: &SecretKey, context: &Context) -> Result<WrappedKey, KeyError> {
-        self.guard.call("wrap", (context, &[]), self.kms.wrap(key, context)).await
+        self.policy.call("wrap", (context, &[]), self.kms.wrap(key, context)).await
     }
 
     pub async fn unwrap(&self, key: &WrappedKey, context: &Context) -> Result<SecretKey, KeyError> {
-        self.guard.call("unwrap", (context, key.bytes()), self.kms.unwrap(key, context)).await
+        self.policy.call("unwrap", (context, key.bytes()), self.kms.unwrap(key, context)).await
     }
 }

@@ -17,7 +17,7 @@ const LOOKUP_INTERVAL: Duration = Duration::from_secs(5);
 pub struct Keyring {
     entries: Vec<Entry>,
     /// Rises whenever a name comes to stand for other keys.
-    epoch: watch::Sender<u64>,
+    generation: watch::Sender<u64>,
 }
 
 struct Entry {
@@ -28,19 +28,19 @@ struct Entry {
 impl Keyring {
     pub fn new(keys: Vec<Key>) -> Self {
         let entries = keys.into_iter().map(|key| Entry { key, last_refresh: Mutex::default() });
-        Self { entries: entries.collect(), epoch: watch::Sender::new(0) }
+        Self { entries: entries.collect(), generation: watch::Sender::new(0) }
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &Key> {
         self.entries.iter().map(|entry| &entry.key)
     }
 
-    pub fn epoch(&self) -> u64 {
-        *self.epoch.borrow()
+    pub fn generation(&self) -> u64 {
+        *self.generation.borrow()
     }
 
     pub fn changes(&self) -> watch::Receiver<u64> {
-        self.epoch.subscribe()
+        self.generation.subscribe()
     }
 
     /// The key that `reference` selects, and its position.
@@ -85,7 +85,7 @@ impl Keyring {
         let refreshed = Box::pin(entry.key.refresh()).await;
         if refreshed == Ok(Refreshed::Changed) {
             tracing::info!(key = %entry.key.name(), "loaded a new state of the key");
-            self.epoch.send_modify(|epoch| *epoch += 1);
+            self.generation.send_modify(|generation| *generation += 1);
         }
         let result = refreshed.map(drop);
         *last = Some((Instant::now(), result.clone()));

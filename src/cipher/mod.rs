@@ -20,7 +20,7 @@ use tokio::sync::watch;
 pub use call_policy::KeyError;
 pub use ciphertext::Ciphertext;
 pub use error::{DecryptError, EncryptError};
-pub use health_checks::Duty;
+pub use health_checks::KeyUse;
 pub use public::encrypt_to;
 
 use self::key::Key;
@@ -52,7 +52,7 @@ pub struct Cipher {
     legacy: Option<Legacy>,
     /// The prefix scopes that may open.
     prefixes: Vec<String>,
-    /// By the keyring's epoch too, so a rotated key stops encrypting at once.
+    /// By the keyring's generation too, so a rotated key stops encrypting at once.
     data_keys: Cache<(u64, Scope), Arc<DataKey>>,
     /// Rejections are kept too, so a damaged value doesn't cost a call each time.
     unwrapped: Cache<UnwrapRequest, Result<Arc<SecretKey>, NotAuthentic>>,
@@ -101,7 +101,7 @@ impl Cipher {
         if value.expose().len() > limits::PLAINTEXT_BYTES {
             return Err(EncryptError::TooLarge);
         }
-        let entry = (self.keyring.epoch(), scope.clone());
+        let entry = (self.keyring.generation(), scope.clone());
         let data_key = match self.data_keys.get(&entry).await {
             Some(data_key) => data_key,
             // On the heap, as in `unwrap`.

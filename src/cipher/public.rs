@@ -11,7 +11,7 @@ use crate::secret::{Plaintext, SecretKey};
 
 /// Why a public key should be replaced. The texts complete "the public key …".
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-pub enum Unfit {
+pub enum StalePublicKey {
     #[error("was not made with the first key")]
     OtherKey,
     #[error("was made with an earlier version of the key")]
@@ -29,26 +29,29 @@ impl Cipher {
 
     /// Whether what is encrypted to `public` needs only the first key, and opens. The outer error
     /// means that the KMS cannot tell now.
-    pub async fn judge(&self, public: &PublicKey) -> Result<Result<(), Unfit>, DecryptError> {
+    pub async fn check_public_key(
+        &self,
+        public: &PublicKey,
+    ) -> Result<Result<(), StalePublicKey>, DecryptError> {
         let wrapped = public.private_half();
         let proof = match self.is_first_key(wrapped).await {
             Ok(true) if self.has_newer_version(wrapped).await? => {
-                return Ok(Err(Unfit::OldVersion));
+                return Ok(Err(StalePublicKey::OldVersion));
             }
-            Ok(true) => self.prove(public).await,
-            Ok(false) => return Ok(Err(Unfit::OtherKey)),
+            Ok(true) => self.verify_public_key(public).await,
+            Ok(false) => return Ok(Err(StalePublicKey::OtherKey)),
             Err(error) => Err(error),
         };
         match proof {
             Ok(()) => Ok(Ok(())),
             Err(error @ DecryptError::Unavailable(_)) => Err(error),
-            Err(DecryptError::UnknownKey(_)) => Ok(Err(Unfit::OtherKey)),
-            _ => Ok(Err(Unfit::Broken)),
+            Err(DecryptError::UnknownKey(_)) => Ok(Err(StalePublicKey::OtherKey)),
+            _ => Ok(Err(StalePublicKey::Broken)),
         }
     }
 
     /// Checks that what is encrypted to `public` opens, with whichever key.
-    pub async fn prove(&self, public: &PublicKey) -> Result<(), DecryptError> {
+    pub async fn verify_public_key(&self, public: &PublicKey) -> Result<(), DecryptError> {
         let seed = self.unwrap(public.private_half(), Context::PublicKey).await?;
         // Anyone can put a wrapped half of ours beside a point of their own.
         let is_its_own = PublicKey::new(&seed, public.private_half().clone()) == *public;
@@ -60,13 +63,13 @@ impl Cipher {
         if version(wrapped).is_none() {
             return Ok(false);
         }
-        match self.wrap_throwaway().await {
+        match self.wrap_test_key().await {
             Err(EncryptError::Key(error)) => Err(DecryptError::Unavailable(error)),
             fresh => Ok(fresh.is_ok_and(|fresh| version(&fresh) != version(wrapped))),
         }
     }
 
-    pub(super) async fn wrap_throwaway(&self) -> Result<WrappedKey, EncryptError> {
+    pub(super) async fn wrap_test_key(&self) -> Result<WrappedKey, EncryptError> {
         let key = self.keyring.keys().next().ok_or(EncryptError::NoKey)?;
         Ok(key.wrap(&SecretKey::generate()?, &Context::Check).await?)
     }

@@ -6,11 +6,11 @@ use serde::Serialize;
 
 use super::error::CliError;
 use super::{Report, defaults, tell};
-use crate::document::manifests::Flaw;
+use crate::document::manifests::Diagnostic;
 use crate::envelope::public::PublicKey;
 use crate::envelope::{Provider, WrappedKey};
 use crate::files::public_key;
-use crate::files::walk::{Ignored, Source, walk};
+use crate::files::walk::{FoundFile, Ignored, walk};
 use crate::kms::KeyPattern;
 use crate::repo::check::rules::{Checked, Options, Rule};
 use crate::repo::config::Config;
@@ -100,13 +100,9 @@ impl Args {
             excluded.is_match(path)
                 || path.strip_prefix(".").is_ok_and(|path| excluded.is_match(path))
         };
-        let sources = walk(&self.paths, Ignored::Skip)?.into_iter();
-        for source in sources.filter(|source| !source.input.path().is_some_and(is_excluded)) {
-            summary.add(
-                source.input.to_string(),
-                self.check(&source, current.as_ref())?,
-                is_forbidden,
-            );
+        let files = walk(&self.paths, Ignored::Skip)?.into_iter();
+        for file in files.filter(|file| !file.input.path().is_some_and(is_excluded)) {
+            summary.add(file.input.to_string(), self.check(&file, current.as_ref())?, is_forbidden);
         }
 
         super::print(&match self.output {
@@ -138,17 +134,17 @@ impl Args {
         })
     }
 
-    fn check(&self, source: &Source, current: Option<&PublicKey>) -> Result<Checked, CliError> {
-        if let Some(reason) = source.reason_to_skip() {
+    fn check(&self, file: &FoundFile, current: Option<&PublicKey>) -> Result<Checked, CliError> {
+        if let Some(reason) = file.reason_to_skip() {
             return Ok(only(Rule::Unchecked, reason));
         }
-        let text = match source.input.any_text() {
+        let text = match file.input.any_text() {
             Ok((text, _)) => text,
             Err(error) => return Ok(only(Rule::Unreadable, error)),
         };
-        let mut checked = self.check_text(source, &text)?;
+        let mut checked = self.check_text(file, &text)?;
         checked.find_public_keys(&text);
-        match (current, source.input.path()) {
+        match (current, file.input.path()) {
             (Some(current), _) => checked.compare_with(current, Rule::StaleKey),
             // Only a warning: between a rotation and `reencrypt`, the two differ by right.
             (None, Some(path)) if !checked.values.is_empty() => {
@@ -164,13 +160,13 @@ impl Args {
         Ok(checked)
     }
 
-    fn check_text(&self, source: &Source, text: &str) -> Result<Checked, CliError> {
-        let path = source.input.path();
+    fn check_text(&self, file: &FoundFile, text: &str) -> Result<Checked, CliError> {
+        let path = file.input.path();
         let ending = path.and_then(Path::extension).unwrap_or_default().to_ascii_lowercase();
         let has_manifest_name = ["yaml", "yml", "json"].iter().any(|one| ending == *one);
         let may_hold_secrets = text.contains(KIND)
             || text.lines().any(|line| line.contains("kind") && line.contains("Secret"));
-        if !has_manifest_name && !source.is_named {
+        if !has_manifest_name && !file.is_named {
             return Ok(Checked::of_text(text));
         }
         if text.contains("{{") && path.is_some_and(is_helm_template) {
@@ -201,7 +197,7 @@ impl Args {
 
 fn only(rule: Rule, message: impl ToString) -> Checked {
     Checked {
-        findings: vec![(rule, Flaw { line: 1, message: message.to_string() })],
+        findings: vec![(rule, Diagnostic { line: 1, message: message.to_string() })],
         ..Checked::default()
     }
 }
@@ -227,7 +223,7 @@ impl Summary {
                     "a public key seals for the forbidden key {}. Replace it with the output of `kamus public-key`",
                     key.reference()
                 );
-                checked.findings.push((Rule::ForbiddenKey, Flaw { line, message }));
+                checked.findings.push((Rule::ForbiddenKey, Diagnostic { line, message }));
             }
         }
         for (line, key) in checked.values {
@@ -236,17 +232,19 @@ impl Summary {
                 let message = format!(
                     "a value needs the forbidden key {name}. Move it with `kamus reencrypt`"
                 );
-                checked.findings.push((Rule::ForbiddenKey, Flaw { line, message }));
+                checked.findings.push((Rule::ForbiddenKey, Diagnostic { line, message }));
             }
             let usage = self.keys.entry(name).or_default();
             usage.values += 1;
             usage.files.insert(file.clone());
         }
-        checked.findings.sort_by_key(|(_, flaw)| flaw.line);
-        self.findings.extend(checked.findings.into_iter().map(|(rule, Flaw { line, message })| {
-            let severity = if rule == Rule::Unchecked { "warning" } else { "error" };
-            Finding { file: file.clone(), line, severity, rule, message }
-        }));
+        checked.findings.sort_by_key(|(_, diagnostic)| diagnostic.line);
+        self.findings.extend(checked.findings.into_iter().map(
+            |(rule, Diagnostic { line, message })| {
+                let severity = if rule == Rule::Unchecked { "warning" } else { "error" };
+                Finding { file: file.clone(), line, severity, rule, message }
+            },
+        ));
     }
 
     fn text(&self, with_keys: bool) -> String {

@@ -9,7 +9,7 @@ use super::args::server::{Role, ServerArgs, until};
 use super::error::CliError;
 use crate::cluster::leader::Elector;
 use crate::cluster::rules::DEFAULT_LEASE;
-use crate::cluster::{Cluster, Reach};
+use crate::cluster::{Cluster, WatchedNamespaces};
 use crate::controller::publisher::Publisher;
 use crate::controller::{self, Controller};
 use crate::rollout::{self, Rollouts};
@@ -80,9 +80,9 @@ impl Args {
             .then(|| Elector::new(&mut cluster, self.lease_name, health, metrics.clone()));
         let publisher = (!self.no_public_key && cipher.can_encrypt())
             .then(|| Publisher::new(cluster.clone(), cipher.clone(), health));
-        let reach = Reach::new(&self.watch_namespace);
+        let watched = WatchedNamespaces::new(&self.watch_namespace);
         let settings = controller::Settings {
-            reach: reach.clone(),
+            watched: watched.clone(),
             trusted_copy_sources: self.trusted_copy_source,
             orphan_grace: self.orphan_grace,
         };
@@ -90,7 +90,7 @@ impl Args {
             Controller::new(cluster.clone(), cipher.clone(), settings, health, metrics.clone());
         let rollouts = self.rollouts.then(|| {
             let settings = rollout::Settings {
-                reach,
+                watched,
                 honours_wave: self.wave_annotations,
                 settle: self.rollout_delay,
             };
@@ -105,9 +105,9 @@ impl Args {
 
         let observe = async {
             tokio::join!(
-                controller.observe(|news| rollouts
+                controller.observe(|event| rollouts
                     .iter()
-                    .for_each(|rollouts| rollouts.on_namespace(news))),
+                    .for_each(|rollouts| rollouts.on_namespace(event))),
                 OptionFuture::from(rollouts.as_ref().map(Rollouts::observe)),
             )
         };

@@ -45,15 +45,15 @@ impl Args {
     pub async fn run(self) -> Result<(), CliError> {
         let cipher = self.opening.cipher().await?;
         let cluster = self.cluster.connect().await?;
-        let sources = self.sources(&cluster).await?;
+        let kamus_secrets = self.kamus_secrets(&cluster).await?;
         tell(format_args!(
             "Comparing {} KamusSecret(s) with {}",
-            sources.len(),
+            kamus_secrets.len(),
             cluster.description()
         ));
-        let previews = stream::iter(&sources).map(async |source| {
+        let previews = stream::iter(&kamus_secrets).map(async |kamus_secret| {
             // A name that is not valid must not become part of a URL.
-            let (id, mut live) = (source.target_id(), None);
+            let (id, mut live) = (kamus_secret.target_id(), None);
             if is_dns_subdomain(&id.name) {
                 let needed = [SECRETS.permission("get", &id.namespace)];
                 live = cluster
@@ -64,7 +64,7 @@ impl Args {
                     )
                     .await?;
             }
-            Ok::<_, Failure>(preview(source, live.as_ref(), &cipher).await)
+            Ok::<_, Failure>(preview(kamus_secret, live.as_ref(), &cipher).await)
         });
         let previews: Vec<_> = previews.buffered(PARALLEL_READS).try_collect().await?;
         super::print(&match self.output {
@@ -83,26 +83,28 @@ impl Args {
         }
     }
 
-    async fn sources(&self, cluster: &Cluster) -> Result<Vec<KamusSecret>, CliError> {
-        let mut sources = Vec::new();
+    async fn kamus_secrets(&self, cluster: &Cluster) -> Result<Vec<KamusSecret>, CliError> {
+        let mut kamus_secrets = Vec::new();
         for path in &self.file {
             let input = Input::new(Some(path));
             let namespace =
                 super::defaults::namespace_of_manifests(self.namespace.as_deref(), &input)?;
-            sources.extend(manifests::read(&input, namespace.as_deref())?.kamus_secrets);
+            kamus_secrets.extend(manifests::read(&input, namespace.as_deref())?.kamus_secrets);
         }
         if self.file.is_empty() {
             let namespace = self.namespace.as_deref().unwrap_or_default();
-            if let Err(error) = cluster.list(namespace, |source| sources.push(source)).await {
+            if let Err(error) =
+                cluster.list(namespace, |kamus_secret| kamus_secrets.push(kamus_secret)).await
+            {
                 let needed = [KAMUS_SECRETS.permission("list", namespace)];
                 return Err(cluster.diagnose("list kamussecrets", &error, &needed).await.into());
             }
-            sources.retain(|source| source.metadata.deletion_timestamp.is_none());
+            kamus_secrets.retain(|kamus_secret| kamus_secret.metadata.deletion_timestamp.is_none());
         }
-        if sources.is_empty() {
+        if kamus_secrets.is_empty() {
             return Err(CliError::failed("found no KamusSecret, so nothing was compared"));
         }
-        Ok(sources)
+        Ok(kamus_secrets)
     }
 }
 

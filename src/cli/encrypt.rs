@@ -2,7 +2,7 @@ use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use super::args::encrypter::MeansArgs;
+use super::args::encrypter::EncrypterArgs;
 use super::args::kamus_flags::KamusFlags;
 use super::error::CliError;
 use super::tell;
@@ -45,7 +45,7 @@ pub struct Args {
     #[command(flatten)]
     kamus: KamusFlags,
     #[command(flatten)]
-    means: MeansArgs,
+    encrypter: EncrypterArgs,
 }
 
 impl Args {
@@ -66,8 +66,8 @@ impl Args {
                 path.display()
             )));
         }
-        let means = self.means.connect(output).await?;
-        let line = format!("{}\n", means.encrypt(&scope, &self.value()?).await?);
+        let encrypter = self.encrypter.connect(output).await?;
+        let line = format!("{}\n", encrypter.encrypt(&scope, &self.value()?).await?);
         match output {
             Some(path) => Ok(atomic::write(path, line.as_bytes())?),
             None => super::print(&line),

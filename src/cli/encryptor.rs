@@ -4,7 +4,7 @@ use futures::future::OptionFuture;
 
 use super::args::server::{ApiArgs, Role, ServerArgs, until};
 use super::error::CliError;
-use crate::api::encryptor::{self, Sealer};
+use crate::api::encryptor::{self, EncryptionKey};
 use crate::files::public_key::PublicKeyFile;
 
 /// Serve POST /api/v1/encrypt, so that developers need no key
@@ -28,11 +28,12 @@ impl Args {
         let role = if settings.is_some() { Role::Keyless } else { Role::Encrypt };
         let server = self.server.start("encryptor", settings, role).await?;
         let file = self.public_key.map(PublicKeyFile::open).transpose()?;
-        let sealer =
-            file.clone().map_or_else(|| Sealer::Key(server.cipher.clone()), Sealer::Public);
+        let key = file
+            .clone()
+            .map_or_else(|| EncryptionKey::Key(server.cipher.clone()), EncryptionKey::Public);
         let following = file.as_ref().map(|file| file.follow(server.health.check("public key")));
         let work = until(server.stop.clone(), OptionFuture::from(following));
-        let routes = encryptor::routes(sealer, self.api.limits(), server.metrics.clone());
+        let routes = encryptor::routes(key, self.api.limits(), server.metrics.clone());
         server.run(routes, self.api.tls()?, work).await
     }
 }

@@ -9,7 +9,7 @@ use super::error::CliError;
 use super::{defaults, tell};
 use crate::cipher::Cipher;
 use crate::files::atomic;
-use crate::files::walk::{Ignored, Source, walk};
+use crate::files::walk::{FoundFile, Ignored, walk};
 use crate::repo::reencrypt::rewrite::{Reencryptor, Rewritten};
 use crate::scope::Scope;
 
@@ -60,15 +60,14 @@ struct Totals {
 
 impl Args {
     pub async fn run(self) -> Result<(), CliError> {
-        let (cipher, sources) = (self.cipher().await?, walk(&self.paths, Ignored::Include)?);
+        let (cipher, files) = (self.cipher().await?, walk(&self.paths, Ignored::Include)?);
         let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} files")?;
         let (bar, mut totals) =
-            (ProgressBar::new(sources.len() as u64).with_style(style), Totals::default());
-        let results =
-            sources.iter().map(async |source| (source, self.rewrite(&cipher, source).await));
+            (ProgressBar::new(files.len() as u64).with_style(style), Totals::default());
+        let results = files.iter().map(async |file| (file, self.rewrite(&cipher, file).await));
         let mut results = stream::iter(results).buffered(PARALLEL_FILES);
-        while let Some((source, result)) = results.next().await {
-            totals.add(source, result, &bar)?;
+        while let Some((file, result)) = results.next().await {
+            totals.add(file, result, &bar)?;
             bar.inc(1);
         }
         bar.finish_and_clear();
@@ -108,9 +107,9 @@ impl Args {
     }
 
     /// Fails with a line for each problem.
-    async fn rewrite(&self, cipher: &Cipher, source: &Source) -> Result<Rewritten, Vec<String>> {
-        let (input, one) = (&source.input, |error: CliError| vec![error.to_string()]);
-        if let Some(reason) = source.reason_to_skip() {
+    async fn rewrite(&self, cipher: &Cipher, file: &FoundFile) -> Result<Rewritten, Vec<String>> {
+        let (input, one) = (&file.input, |error: CliError| vec![error.to_string()]);
+        if let Some(reason) = file.reason_to_skip() {
             tell(format_args!("warning: {input}: {reason}"));
             return Ok(Rewritten::default());
         }
@@ -120,10 +119,10 @@ impl Args {
         let (namespace, account) = (namespace.as_deref(), self.service_account.as_deref());
         let rewritten =
             Reencryptor { cipher, all: self.all, namespace, account }.rewrite(&text).await;
-        let rewritten = rewritten.map_err(|flaws| {
-            flaws
+        let rewritten = rewritten.map_err(|diagnostics| {
+            diagnostics
                 .iter()
-                .map(|flaw| format!("{input}:{}: {}", flaw.line, flaw.message))
+                .map(|diagnostic| format!("{input}:{}: {}", diagnostic.line, diagnostic.message))
                 .collect::<Vec<_>>()
         })?;
         if let Some(path) = input.path().filter(|_| rewritten.moved > 0 && !self.dry_run) {
@@ -137,11 +136,11 @@ impl Args {
 impl Totals {
     fn add(
         &mut self,
-        source: &Source,
+        file: &FoundFile,
         result: Result<Rewritten, Vec<String>>,
         bar: &ProgressBar,
     ) -> Result<(), CliError> {
-        let (input, tell) = (&source.input, |line: String| bar.suspend(|| tell(line)));
+        let (input, tell) = (&file.input, |line: String| bar.suspend(|| tell(line)));
         let Ok(Rewritten { moved, kept, left, .. }) = result.map_err(|problems| {
             problems.iter().for_each(|problem| tell(format!("error: {problem}")));
         }) else {

@@ -24,7 +24,7 @@ pub enum ApiError {
     #[error("the API server answered 403")]
     Forbidden,
     #[error("{by}")]
-    Refused { code: u16, by: Refuser },
+    Refused { code: u16, by: DeniedBy },
     #[error("the API server found it invalid (HTTP 422) in: {0}")]
     Invalid(String),
     #[error("the API server rejects the credentials (HTTP 401). Check the token or kubeconfig")]
@@ -43,17 +43,17 @@ pub enum ApiError {
 
 /// Something other than RBAC that stops a request.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Refuser {
+pub enum DeniedBy {
     Quota(String),
     TerminatingNamespace,
     Policy(String),
     Webhook(String),
     BrokenWebhook(String),
     /// The owner-reference admission plugin learns of a new CRD within 30 s.
-    YoungCrd,
+    UnknownCrd,
 }
 
-impl fmt::Display for Refuser {
+impl fmt::Display for DeniedBy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const WITHHELD: &str = "Its message is withheld, because it could quote the data";
         match self {
@@ -79,7 +79,7 @@ impl fmt::Display for Refuser {
             Self::BrokenWebhook(name) => {
                 write!(f, "the admission webhook {name} could not be called. Repair or remove it")
             }
-            Self::YoungCrd => write!(
+            Self::UnknownCrd => write!(
                 f,
                 "the API server's admission doesn't know the KamusSecret CRD yet. This passes \
                  within 30 s of installing it"
@@ -119,31 +119,31 @@ impl From<&Status> for ApiError {
 }
 
 /// Matches only at the start of the server's own wording, which a policy's text cannot reach.
-fn refuser(status: &Status) -> Option<Refuser> {
+fn refuser(status: &Status) -> Option<DeniedBy> {
     let message = status.message.as_str();
     if let Some(name) = name_after(message, "admission webhook \"") {
-        return Some(Refuser::Webhook(name));
+        return Some(DeniedBy::Webhook(name));
     }
     if let Some(name) = name_after(message, "Internal error occurred: failed calling webhook \"") {
-        return Some(Refuser::BrokenWebhook(name));
+        return Some(DeniedBy::BrokenWebhook(name));
     }
     let (_, cause) = message.split_once(" is forbidden: ")?;
     if let Some(name) = name_after(cause, "ValidatingAdmissionPolicy '") {
-        return Some(Refuser::Policy(name));
+        return Some(DeniedBy::Policy(name));
     }
     let quota = ["exceeded quota: ", "status unknown for quota: "];
     if let Some(name) = quota.iter().find_map(|start| name_after(cause, start)) {
-        return Some(Refuser::Quota(name));
+        return Some(DeniedBy::Quota(name));
     }
     if cause
         .starts_with("cannot set blockOwnerDeletion in this case because cannot find RESTMapping")
     {
-        return Some(Refuser::YoungCrd);
+        return Some(DeniedBy::UnknownCrd);
     }
     let mut causes = status.details.iter().flat_map(|details| &details.causes);
     causes
         .any(|cause| cause.reason == "NamespaceTerminating")
-        .then_some(Refuser::TerminatingNamespace)
+        .then_some(DeniedBy::TerminatingNamespace)
 }
 
 fn name_after(text: &str, start: &str) -> Option<String> {
@@ -174,7 +174,7 @@ mod tests {
     fn a_webhook_is_named_whatever_its_message_imitates() {
         let message = "admission webhook \"opa.example\" denied the request: \
                        secrets \"a\" is forbidden: exceeded quota: hunter2, requested";
-        let by = Refuser::Webhook("opa.example".into());
+        let by = DeniedBy::Webhook("opa.example".into());
         assert_eq!(classify(400, message), ApiError::Refused { code: 400, by });
     }
 
@@ -182,7 +182,7 @@ mod tests {
     fn a_policy_is_named_whatever_its_message_imitates() {
         let message = "secrets \"a\" is forbidden: ValidatingAdmissionPolicy 'p' with binding 'b' \
                        denied request: x is forbidden: exceeded quota: hunter2,";
-        let by = Refuser::Policy("p".into());
+        let by = DeniedBy::Policy("p".into());
         assert_eq!(classify(403, message), ApiError::Refused { code: 403, by });
     }
 

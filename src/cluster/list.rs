@@ -10,7 +10,7 @@ use serde::Deserialize;
 use tokio::time::timeout;
 
 use super::access::Resource;
-use super::list_splitter::Splitter;
+use super::list_splitter::ListSplitter;
 use super::{ApiError, Cluster, DEADLINE, call};
 use crate::resource::ObjectId;
 
@@ -18,9 +18,9 @@ const PAGE_SIZE: u32 = 500;
 
 /// The namespaces that a server works in.
 #[derive(Debug, Clone)]
-pub struct Reach(BTreeSet<String>);
+pub struct WatchedNamespaces(BTreeSet<String>);
 
-impl Reach {
+impl WatchedNamespaces {
     /// None means all.
     pub fn new(namespaces: &[String]) -> Self {
         Self(namespaces.iter().cloned().collect())
@@ -31,7 +31,7 @@ impl Reach {
     }
 
     /// What to list and watch. The empty name stands for all.
-    pub fn places(&self) -> Vec<String> {
+    pub fn namespaces(&self) -> Vec<String> {
         if self.is_whole_cluster() { vec![String::new()] } else { self.0.iter().cloned().collect() }
     }
 }
@@ -151,7 +151,7 @@ async fn read_page(
     body: impl AsyncBufRead,
     each: &mut impl FnMut(&str),
 ) -> Result<Position, ApiError> {
-    let (mut body, mut splitter) = (pin!(body), Splitter::default());
+    let (mut body, mut splitter) = (pin!(body), ListSplitter::default());
     loop {
         let chunk = timeout(DEADLINE, body.fill_buf()).await.map_err(|_| ApiError::TimedOut)?;
         let chunk = chunk.map_err(|_| ApiError::Unreachable("the list broke off".into()))?;

@@ -1,7 +1,7 @@
 //! Cuts a list's JSON into its items as it arrives, so that memory holds one item and not a page.
 
 #[derive(Default)]
-pub struct Splitter {
+pub struct ListSplitter {
     /// The list without its items.
     outline: Vec<u8>,
     item: Vec<u8>,
@@ -11,7 +11,7 @@ pub struct Splitter {
     is_escaped: bool,
 }
 
-impl Splitter {
+impl ListSplitter {
     /// The items are the only array that a list has at its top level.
     pub fn feed(&mut self, chunk: &[u8], mut each: impl FnMut(&[u8])) {
         let (mut rest, mut item_start) = (chunk, 0);
@@ -78,7 +78,7 @@ mod tests {
             items.join(",")
         );
         for size in 1..=list.len() {
-            let (mut splitter, mut found) = (Splitter::default(), Vec::new());
+            let (mut splitter, mut found) = (ListSplitter::default(), Vec::new());
             for chunk in list.as_bytes().chunks(size) {
                 splitter.feed(chunk, |item| found.push(String::from_utf8(item.into()).unwrap()));
             }

@@ -25,8 +25,8 @@ use kube::api::PostParams;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 
-pub use error::{ApiError, Refuser};
-pub use list::{Reach, Selector, Watched};
+pub use error::{ApiError, DeniedBy};
+pub use list::{Selector, Watched, WatchedNamespaces};
 pub use secrets::SecretEntry;
 
 use self::access::Reviews;

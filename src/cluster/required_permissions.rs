@@ -12,23 +12,23 @@ use crate::telemetry::health::{Check, Health};
 
 const RECHECK_INTERVAL: Duration = Duration::from_secs(5);
 
-pub struct Entitlement {
+pub struct RequiredPermissions {
     /// What the permissions are for. It completes "Cannot …".
-    duty: &'static str,
+    action: &'static str,
     needed: Vec<Permission>,
     check: Check,
-    doubt: Notify,
+    recheck: Notify,
 }
 
-impl Entitlement {
-    pub fn new(duty: &'static str, needed: Vec<Permission>, health: &Health) -> Self {
-        Self { duty, needed, check: health.check(duty), doubt: Notify::new() }
+impl RequiredPermissions {
+    pub fn new(action: &'static str, needed: Vec<Permission>, health: &Health) -> Self {
+        Self { action, needed, check: health.check(action), recheck: Notify::new() }
     }
 
     /// Takes note of a failed call.
-    pub fn note(&self, error: &ApiError) {
+    pub fn observe_error(&self, error: &ApiError) {
         if *error == ApiError::Forbidden {
-            self.doubt.notify_one();
+            self.recheck.notify_one();
         }
     }
 
@@ -38,14 +38,14 @@ impl Entitlement {
             match cluster.missing(&self.needed).await {
                 Ok(missing) if missing.is_empty() => {
                     self.check.pass();
-                    self.doubt.notified().await;
+                    self.recheck.notified().await;
                     continue;
                 }
-                Ok(missing) => self.check.fail(cluster.lacking(self.duty, missing).await.message),
+                Ok(missing) => self.check.fail(cluster.lacking(self.action, missing).await.message),
                 Err(error @ ApiError::Forbidden) => self.check.warn(format!(
                     "Cannot check its own permissions by SelfSubjectAccessReview: {error}."
                 )),
-                Err(error) => self.check.fail(format!("Cannot {}: {error}.", self.duty)),
+                Err(error) => self.check.fail(format!("Cannot {}: {error}.", self.action)),
             }
             sleep(RECHECK_INTERVAL).await;
         }

@@ -19,7 +19,7 @@ pub struct SecretEntry {
     pub uid: String,
     pub resource_version: String,
     /// The KamusSecret that its mark names.
-    pub source: Option<ObjectId>,
+    pub kamus_secret: Option<ObjectId>,
     /// Its mark says that it stays when that goes.
     pub keep: bool,
     /// That of its controller.
@@ -51,7 +51,7 @@ impl SecretEntry {
                 && meta.owner_references.is_empty()
         });
         let mergers =
-            Merged::read(&meta.annotations, &id).sources.into_iter().map(|(name, merger)| {
+            Merged::read(&meta.annotations, &id).mergers.into_iter().map(|(name, merger)| {
                 MergerEntry {
                     has_consent: mark::allowed_mergers(&meta.annotations)
                         .any(|allowed| allowed == name),
@@ -62,7 +62,7 @@ impl SecretEntry {
         Self {
             mergers: mergers.collect(),
             keep: mark.as_ref().is_some_and(|mark| mark.keep),
-            source: mark.map(|mark| mark.source),
+            kamus_secret: mark.map(|mark| mark.kamus_secret),
             owner_uid: meta
                 .owner_references
                 .into_iter()
@@ -95,21 +95,22 @@ impl SecretEntry {
     }
 
     /// One that has been given a controller is no longer ours.
-    pub fn is_copy_of(&self, source: &ObjectId) -> bool {
-        self.source.as_ref() == Some(source)
-            && self.id.namespace != source.namespace
+    pub fn is_copy_of(&self, kamus_secret: &ObjectId) -> bool {
+        self.kamus_secret.as_ref() == Some(kamus_secret)
+            && self.id.namespace != kamus_secret.namespace
             && self.owner_uid.is_none()
     }
 
-    /// Whether it is a copy, or has merged keys, that the controller must remove when `source` goes.
-    pub fn goes_with(&self, source: &ObjectId) -> bool {
-        self.merger(source).map_or(self.is_copy_of(source) && !self.keep, |merger| !merger.keep)
+    /// Whether it is a copy, or has merged keys, that the controller must remove when `kamus_secret` goes.
+    pub fn goes_with(&self, kamus_secret: &ObjectId) -> bool {
+        self.merger(kamus_secret)
+            .map_or(self.is_copy_of(kamus_secret) && !self.keep, |merger| !merger.keep)
     }
 
-    pub fn merger(&self, source: &ObjectId) -> Option<&MergerEntry> {
-        self.mergers
-            .iter()
-            .find(|merger| merger.name == source.name && self.id.namespace == source.namespace)
+    pub fn merger(&self, kamus_secret: &ObjectId) -> Option<&MergerEntry> {
+        self.mergers.iter().find(|merger| {
+            merger.name == kamus_secret.name && self.id.namespace == kamus_secret.namespace
+        })
     }
 }
 
@@ -126,7 +127,7 @@ impl Watched for SecretEntry {
     fn refers_to(&self) -> Vec<ObjectId> {
         let mergers =
             self.mergers.iter().map(|merger| ObjectId::new(&self.id.namespace, &merger.name));
-        self.source.iter().cloned().chain(mergers).collect()
+        self.kamus_secret.iter().cloned().chain(mergers).collect()
     }
 
     fn id(&self) -> ObjectId {
@@ -148,7 +149,7 @@ impl Cluster {
     }
 
     /// Runs validation and admission for `secret`, and stores nothing.
-    pub async fn rehearse_secret(&self, secret: &Secret) -> Result<(), ApiError> {
+    pub async fn dry_run_create(&self, secret: &Secret) -> Result<(), ApiError> {
         match self.write_secret(secret, |to, body| to.create(&post(true), body)).await {
             // The name is checked last, so everything else has passed.
             Ok(_) | Err(ApiError::AlreadyExists) => Ok(()),

@@ -9,7 +9,7 @@ use super::{ApiError, Cluster, call};
 use crate::scope::Scope;
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Bearer {
+pub enum Caller {
     Account(Scope),
     /// A user, or a node.
     Other,
@@ -22,7 +22,7 @@ impl Cluster {
         &self,
         token: &str,
         audience: Option<&str>,
-    ) -> Result<Bearer, ApiError> {
+    ) -> Result<Caller, ApiError> {
         let review = json!({"spec": {"token": token, "audiences": audience.map(|one| [one])}});
         let review: TokenReview =
             serde_json::from_value(review).map_err(|_| ApiError::Unreadable)?;
@@ -32,17 +32,17 @@ impl Cluster {
     }
 }
 
-fn bearer(status: TokenReviewStatus, audience: Option<&str>) -> Bearer {
+fn bearer(status: TokenReviewStatus, audience: Option<&str>) -> Caller {
     // An authenticator that knows nothing of audiences accepts the token, and lists none.
     let is_for_us =
         audience.is_none_or(|ours| status.audiences.iter().flatten().any(|one| one == ours));
     if status.authenticated != Some(true) || !is_for_us {
-        return Bearer::Unknown;
+        return Caller::Unknown;
     }
     let name = status.user.and_then(|user| user.username).unwrap_or_default();
     let account = name.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
     let scope = account.and_then(|(namespace, account)| Scope::of_reader(namespace, account).ok());
-    scope.filter(|scope| scope.account().is_some()).map_or(Bearer::Other, Bearer::Account)
+    scope.filter(|scope| scope.account().is_some()).map_or(Caller::Other, Caller::Account)
 }
 
 #[cfg(test)]
@@ -54,7 +54,7 @@ mod tests {
         let status =
             json!({"authenticated": true, "user": {"username": "system:serviceaccount:a:b"}});
         let status: TokenReviewStatus = serde_json::from_value(status).unwrap();
-        assert_eq!(bearer(status.clone(), None), Bearer::Account(Scope::new("a", "b").unwrap()));
-        assert_eq!(bearer(status, Some("kamus")), Bearer::Unknown);
+        assert_eq!(bearer(status.clone(), None), Caller::Account(Scope::new("a", "b").unwrap()));
+        assert_eq!(bearer(status, Some("kamus")), Caller::Unknown);
     }
 }

@@ -24,7 +24,7 @@ pub const ROLLOUT_KEY: &str = "kamus-rollout-key";
 
 pub type Data = BTreeMap<String, Plaintext>;
 
-/// News that some Secret or ConfigMap has changed. Nothing else of it is kept.
+/// WatchEvent that some Secret or ConfigMap has changed. Nothing else of it is kept.
 pub struct Touched<const IS_SECRET: bool> {
     id: ObjectId,
     resource_version: String,

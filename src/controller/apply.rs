@@ -4,10 +4,10 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 
 use super::Controller;
-use super::decide::outcome::Stop;
+use super::decide::outcome::SyncError;
 use super::decide::ownership::is_controller;
 use super::decide::plan::Plan;
-use super::sync::ROUNDS;
+use super::sync::MAX_ATTEMPTS;
 use crate::cluster::access::{FINALIZERS, KAMUS_SECRETS, SECRETS};
 use crate::cluster::{ApiError, SecretEntry};
 use crate::resource::status::Permission;
@@ -15,7 +15,7 @@ use crate::resource::{Failure, KamusSecret, ObjectId};
 
 impl Controller {
     /// Gives the Secret as it is afterwards.
-    pub(super) async fn act(&self, id: &ObjectId, plan: &Plan) -> Result<SecretEntry, Stop> {
+    pub(super) async fn apply(&self, id: &ObjectId, plan: &Plan) -> Result<SecretEntry, SyncError> {
         let cluster = &self.cluster;
         let (verb, written) = match plan {
             Plan::Keep(secret) => return Ok(secret.clone()),
@@ -32,7 +32,7 @@ impl Controller {
                     _ => self.secrets.store.remember(entry.clone()),
                 }
                 // The echo of our write is no news, so the others with keys here would never hear of it.
-                self.dispatcher.wake(
+                self.dispatcher.enqueue(
                     entry.mergers.iter().map(|merger| ObjectId::new(&id.namespace, &merger.name)),
                 );
                 return Ok(entry);
@@ -43,28 +43,30 @@ impl Controller {
             .diagnose(&format!("{verb} Secret {id}"), &error, &permissions(plan, &id.namespace))
             .await;
         Err(match error {
-            ApiError::AlreadyExists | ApiError::Stale | ApiError::NotFound => Stop::Raced(failure),
-            _ => Stop::Failed(failure),
+            ApiError::AlreadyExists | ApiError::Stale | ApiError::NotFound => {
+                SyncError::Raced(failure)
+            }
+            _ => SyncError::Failed(failure),
         })
     }
 
     /// Reads a Secret and does what `decide` makes of it, again if another writer was faster.
-    pub(super) async fn amend(
+    pub(super) async fn read_modify_write(
         &self,
         id: &ObjectId,
-        source: Option<&KamusSecret>,
+        kamus_secret: Option<&KamusSecret>,
         decide: impl Fn(&Secret) -> Option<Plan>,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), SyncError> {
         let mut result = Ok(());
-        for _ in 0..ROUNDS {
+        for _ in 0..MAX_ATTEMPTS {
             let Some(plan) = self.read_secret(id).await?.as_ref().and_then(&decide) else {
                 return Ok(());
             };
-            if let Some(source) = source {
-                self.confirm_source(source).await?;
+            if let Some(kamus_secret) = kamus_secret {
+                self.confirm_kamus_secret(kamus_secret).await?;
             }
-            result = self.act(id, &plan).await.map(drop);
-            if !matches!(result, Err(Stop::Raced(_))) {
+            result = self.apply(id, &plan).await.map(drop);
+            if !matches!(result, Err(SyncError::Raced(_))) {
                 break;
             }
         }
@@ -73,16 +75,24 @@ impl Controller {
 
     /// The garbage collector's changes to a Secret can reach us before the deletion that caused
     /// them. Undoing them would lose an orphaned Secret, so the owner is read after the Secret.
-    pub(super) async fn confirm_source(&self, source: &KamusSecret) -> Result<(), Stop> {
-        match self.read_source(&source.id()).await? {
-            Some(live) if live.metadata.resource_version == source.metadata.resource_version => {
+    pub(super) async fn confirm_kamus_secret(
+        &self,
+        kamus_secret: &KamusSecret,
+    ) -> Result<(), SyncError> {
+        match self.read_kamus_secret(&kamus_secret.id()).await? {
+            Some(live)
+                if live.metadata.resource_version == kamus_secret.metadata.resource_version =>
+            {
                 Ok(())
             }
-            _ => Err(Stop::Superseded),
+            _ => Err(SyncError::Superseded),
         }
     }
 
-    pub(super) async fn read_source(&self, id: &ObjectId) -> Result<Option<KamusSecret>, Failure> {
+    pub(super) async fn read_kamus_secret(
+        &self,
+        id: &ObjectId,
+    ) -> Result<Option<KamusSecret>, Failure> {
         let needed = [KAMUS_SECRETS.permission("get", &id.namespace)];
         let read = self.cluster.get_kamus_secret(id).await;
         self.cluster.explained(read, || format!("read KamusSecret {id}"), &needed).await
@@ -97,7 +107,7 @@ impl Controller {
 
     /// The old Secret goes only once the API server has said that it would accept the new one.
     async fn replace(&self, old: &SecretEntry, new: &Secret) -> Result<SecretEntry, ApiError> {
-        self.cluster.rehearse_secret(new).await?;
+        self.cluster.dry_run_create(new).await?;
         self.cluster.delete_secret(old).await?;
         self.cluster.create_secret(new).await
     }

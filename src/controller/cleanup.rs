@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::copies::PARALLEL_COPIES;
-use super::decide::outcome::Stop;
+use super::decide::outcome::SyncError;
 use super::decide::plan::{self, Plan};
 use super::decide::{merge, ownership};
 use super::{Controller, report};
@@ -16,57 +16,59 @@ use crate::resource::{KamusSecret, Mode, ObjectId};
 
 /// What is to be done to a Secret that bears a KamusSecret's mark.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Chore {
+enum CleanupAction {
     SetOnDelete,
     Delete,
     Unmerge,
 }
 
 /// These must happen even while decryption fails, or the object is suspended.
-pub async fn before(controller: &Controller, source: &KamusSecret) -> Result<(), Stop> {
-    if source.unreadable || !is_dns_subdomain(&source.target_id().name) {
+pub async fn before(controller: &Controller, kamus_secret: &KamusSecret) -> Result<(), SyncError> {
+    if kamus_secret.unreadable || !is_dns_subdomain(&kamus_secret.target_id().name) {
         return Ok(());
     }
     let (id, target, marked) =
-        (source.id(), source.target_id(), controller.marked_for(&source.id()));
+        (kamus_secret.id(), kamus_secret.target_id(), controller.marked_for(&kamus_secret.id()));
     // Only consent counts here. An edit of copyTo waits for a sync that succeeds, as any edit does.
     let agreed = controller.agreed(&id, &marked, &["*".into()]).await;
     // While suspended, only the change that loses nothing.
-    let is_off =
-        |keep: bool| keep != source.keeps() && (source.keeps() || source.suspend != Some(true));
+    let is_off = |keep: bool| {
+        keep != kamus_secret.keeps() && (kamus_secret.keeps() || kamus_secret.suspend != Some(true))
+    };
 
-    let chore = |entry: &SecretEntry| match entry.merger(&id) {
-        Some(merger) if !merger.has_consent => Some(Chore::Unmerge),
-        Some(merger) => (is_off(merger.keep) && (entry.id == target || source.keeps()))
-            .then_some(Chore::SetOnDelete),
+    let action = |entry: &SecretEntry| match entry.merger(&id) {
+        Some(merger) if !merger.has_consent => Some(CleanupAction::Unmerge),
+        Some(merger) => (is_off(merger.keep) && (entry.id == target || kamus_secret.keeps()))
+            .then_some(CleanupAction::SetOnDelete),
         None if entry.is_copy_of(&id)
             && agreed.as_ref().is_some_and(|all| !all.contains(&entry.id.namespace)) =>
         {
-            Some(Chore::Delete)
+            Some(CleanupAction::Delete)
         }
         // One that was kept under another name has been let go.
-        None => (is_off(entry.keep) && (entry.id.name == target.name || source.keeps()))
-            .then_some(Chore::SetOnDelete),
+        None => (is_off(entry.keep) && (entry.id.name == target.name || kamus_secret.keeps()))
+            .then_some(CleanupAction::SetOnDelete),
     };
-    let mut chores: Vec<_> =
-        marked.iter().filter_map(|entry| Some((entry.id.clone(), chore(entry)?))).collect();
+    let mut actions: Vec<_> =
+        marked.iter().filter_map(|entry| Some((entry.id.clone(), action(entry)?))).collect();
     // A Secret that Kamus made has an owner, but no label by which we would have seen it.
-    let was_never_synced = source.status.as_ref().is_none_or(|status| status.secret.is_none());
-    if source.keeps()
-        && source.mode() == Mode::Own
+    let was_never_synced =
+        kamus_secret.status.as_ref().is_none_or(|status| status.secret.is_none());
+    if kamus_secret.keeps()
+        && kamus_secret.mode() == Mode::Own
         && was_never_synced
         && controller.secrets.store.get(&target).is_none()
     {
-        chores.push((target, Chore::SetOnDelete));
+        actions.push((target, CleanupAction::SetOnDelete));
     }
-    controller.do_chores(source, chores).await
+    controller.run_cleanup(kamus_secret, actions).await
 }
 
 /// Once the target is right, what stands under an earlier name follows `onDelete`.
-pub async fn after(controller: &Controller, source: &KamusSecret) -> Result<(), Stop> {
-    let (id, name) = (source.id(), source.target_id().name);
+pub async fn after(controller: &Controller, kamus_secret: &KamusSecret) -> Result<(), SyncError> {
+    let (id, name) = (kamus_secret.id(), kamus_secret.target_id().name);
     let marked = controller.marked_for(&id);
-    let wanted = controller.agreed(&id, &marked, source.copy_to()).await;
+    let wanted = controller.agreed(&id, &marked, kamus_secret.copy_to()).await;
     let has_successor = |entry: &SecretEntry| {
         controller
             .secrets
@@ -74,33 +76,32 @@ pub async fn after(controller: &Controller, source: &KamusSecret) -> Result<(), 
             .get(&ObjectId::new(&entry.id.namespace, &name))
             .is_some_and(|new| new.is_copy_of(&id))
     };
-    let chore = |entry: &Arc<SecretEntry>| {
-        let chore = match entry.merger(&id) {
+    let action = |entry: &Arc<SecretEntry>| {
+        let action = match entry.merger(&id) {
             None if entry.is_copy_of(&id)
                 && wanted.as_ref().is_some_and(|all| !all.contains(&entry.id.namespace)) =>
             {
-                Some(Chore::Delete)
+                Some(CleanupAction::Delete)
             }
-            _ if entry.id.name == name || source.keeps() => None,
-            Some(merger) => (!merger.keep).then_some(Chore::Unmerge),
+            _ if entry.id.name == name || kamus_secret.keeps() => None,
+            Some(merger) => (!merger.keep).then_some(CleanupAction::Unmerge),
             None if entry.is_copy_of(&id) => {
-                (!entry.keep && has_successor(entry)).then_some(Chore::Delete)
+                (!entry.keep && has_successor(entry)).then_some(CleanupAction::Delete)
             }
-            None => {
-                (entry.owner_uid.as_ref() == Some(&source.metadata.uid)).then_some(Chore::Delete)
-            }
+            None => (entry.owner_uid.as_ref() == Some(&kamus_secret.metadata.uid))
+                .then_some(CleanupAction::Delete),
         };
-        Some((entry.id.clone(), chore?))
+        Some((entry.id.clone(), action?))
     };
-    controller.do_chores(source, marked.iter().filter_map(chore).collect()).await
+    controller.run_cleanup(kamus_secret, marked.iter().filter_map(action).collect()).await
 }
 
 impl Controller {
-    /// The Secrets that bear the mark of `source`, of those that are this controller's to touch.
-    pub(super) fn marked_for(&self, source: &ObjectId) -> Vec<Arc<SecretEntry>> {
-        let mut marked = self.secrets.store.referring_to(source);
+    /// The Secrets that bear the mark of `kamus_secret`, of those that are this controller's to touch.
+    pub(super) fn marked_for(&self, kamus_secret: &ObjectId) -> Vec<Arc<SecretEntry>> {
+        let mut marked = self.secrets.store.referring_to(kamus_secret);
         marked.retain(|entry| {
-            self.settings.reach.is_whole_cluster() || entry.id.namespace == source.namespace
+            self.settings.watched.is_whole_cluster() || entry.id.namespace == kamus_secret.namespace
         });
         marked
     }
@@ -108,48 +109,58 @@ impl Controller {
     /// Where copies may be. `None` if there are none to judge, or that cannot be known.
     async fn agreed(
         &self,
-        source: &ObjectId,
+        kamus_secret: &ObjectId,
         marked: &[Arc<SecretEntry>],
         patterns: &[String],
     ) -> Option<BTreeSet<String>> {
-        marked.iter().find(|entry| entry.is_copy_of(source))?;
-        Some(self.destinations(&source.namespace, patterns).await.ok()?.agreed)
+        marked.iter().find(|entry| entry.is_copy_of(kamus_secret))?;
+        Some(self.destinations(&kamus_secret.namespace, patterns).await.ok()?.agreed)
     }
 
     /// Does all that can be done, and gives the first failure.
-    async fn do_chores(
+    async fn run_cleanup(
         &self,
-        source: &KamusSecret,
-        chores: Vec<(ObjectId, Chore)>,
-    ) -> Result<(), Stop> {
-        if chores.is_empty() {
+        kamus_secret: &KamusSecret,
+        actions: Vec<(ObjectId, CleanupAction)>,
+    ) -> Result<(), SyncError> {
+        if actions.is_empty() {
             return Ok(());
         }
-        self.confirm_source(source).await?;
-        let (id, name) = (&source.id(), &source.metadata.name);
-        let each = chores.iter().map(|(secret, chore)| {
-            let confirm = (secret.namespace == id.namespace).then_some(source);
-            self.amend(secret, confirm, move |live| match (chore, ownership::is_ours(id, live)) {
-                (Chore::Unmerge, _) => merge::undo(live, name),
-                (Chore::SetOnDelete, true) => plan::set_on_delete(source, live),
-                (Chore::SetOnDelete, false) => merge::set_keep(live, name, source.keeps()),
-                (Chore::Delete, is_ours) => is_ours.then(|| Plan::Delete(SecretEntry::of(live))),
+        self.confirm_kamus_secret(kamus_secret).await?;
+        let (id, name) = (&kamus_secret.id(), &kamus_secret.metadata.name);
+        let each = actions.iter().map(|(secret, action)| {
+            let confirm = (secret.namespace == id.namespace).then_some(kamus_secret);
+            self.read_modify_write(secret, confirm, move |live| {
+                match (action, ownership::is_ours(id, live)) {
+                    (CleanupAction::Unmerge, _) => merge::undo(live, name),
+                    (CleanupAction::SetOnDelete, true) => plan::set_on_delete(kamus_secret, live),
+                    (CleanupAction::SetOnDelete, false) => {
+                        merge::set_keep(live, name, kamus_secret.keeps())
+                    }
+                    (CleanupAction::Delete, is_ours) => {
+                        is_ours.then(|| Plan::Delete(SecretEntry::of(live)))
+                    }
+                }
             })
         });
         let results: Vec<_> = parallel(PARALLEL_COPIES, each).await;
-        let done = chores.iter().zip(&results).filter(|(_, result)| result.is_ok());
-        let removed = done.filter_map(|((secret, chore), _)| match chore {
-            Chore::Delete => Some(format!("Secret {secret}")),
-            Chore::Unmerge => Some(format!("its keys in Secret {secret}")),
-            Chore::SetOnDelete => None,
+        let operation = actions.iter().zip(&results).filter(|(_, result)| result.is_ok());
+        let removed = operation.filter_map(|((secret, action), _)| match action {
+            CleanupAction::Delete => Some(format!("Secret {secret}")),
+            CleanupAction::Unmerge => Some(format!("its keys in Secret {secret}")),
+            CleanupAction::SetOnDelete => None,
         });
         if let removed @ [_, ..] = &removed.collect::<Vec<_>>()[..] {
             let note = format!(
                 "Removed what is no longer wanted, or no longer agreed to: {}.",
                 removed.join(", ")
             );
-            report::aside(self, source, Notice { is_warning: false, reason: "Removed", note })
-                .await;
+            report::aside(
+                self,
+                kamus_secret,
+                Notice { is_warning: false, reason: "Removed", note },
+            )
+            .await;
         }
         results.into_iter().collect()
     }

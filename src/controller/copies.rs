@@ -7,11 +7,11 @@ use tokio::time::Instant;
 
 use super::Controller;
 use super::decide::consent::{Destinations, destinations};
-use super::decide::outcome::{Copied, Stop};
+use super::decide::outcome::{Copied, SyncError};
 use super::decide::plan::{self, Plan};
-use super::decide::repair_backoff::{self, Fight};
+use super::decide::repair_backoff::{self, RepairBackoff};
 use super::decide::{digest, ownership};
-use super::sync::{ROUNDS, Work};
+use super::sync::{MAX_ATTEMPTS, SyncContext};
 use crate::cluster::SecretEntry;
 use crate::cluster::access::NAMESPACES;
 use crate::parallel::parallel;
@@ -30,7 +30,7 @@ pub struct Verified {
     inputs: String,
     /// The resourceVersion in each namespace.
     versions: BTreeMap<String, String>,
-    fights: HashMap<String, Fight>,
+    repairs: HashMap<String, RepairBackoff>,
 }
 
 impl Controller {
@@ -43,7 +43,7 @@ impl Controller {
         if copy_to.is_empty() {
             return Ok(Destinations::default());
         }
-        if !self.settings.reach.is_whole_cluster() {
+        if !self.settings.watched.is_whole_cluster() {
             let message = "copyTo needs a controller that can read namespaces, and this one runs with \
                            --watch-namespace. Remove one or the other.";
             return Err(Failure::new(Reason::CopyRefused, message));
@@ -68,23 +68,26 @@ impl Controller {
     }
 }
 
-pub async fn sync(work: &Work<'_>, verified: &mut Verified) -> (Option<Copied>, Option<Failure>) {
-    if work.source.copy_to().is_empty() {
+pub async fn sync(
+    work: &SyncContext<'_>,
+    verified: &mut Verified,
+) -> (Option<Copied>, Option<Failure>) {
+    if work.kamus_secret.copy_to().is_empty() {
         *verified = Verified::default();
         return (None, None);
     }
     let Destinations { agreed, refused: mut failures } = match work
         .controller
-        .destinations(&work.source.metadata.namespace, work.source.copy_to())
+        .destinations(&work.kamus_secret.metadata.namespace, work.kamus_secret.copy_to())
         .await
     {
         Ok(destinations) => destinations,
         Err(failure) => return (None, Some(failure)),
     };
-    let id = |namespace: &str| ObjectId::new(namespace, &work.sealed.shape.id.name);
+    let id = |namespace: &str| ObjectId::new(namespace, &work.sealed.spec.id.name);
     let cached = |namespace: &str| {
         let entry = work.controller.secrets.store.get(&id(namespace));
-        entry.filter(|entry| entry.is_copy_of(&work.source.id()))
+        entry.filter(|entry| entry.is_copy_of(&work.kamus_secret.id()))
     };
     let present = agreed
         .iter()
@@ -99,7 +102,7 @@ pub async fn sync(work: &Work<'_>, verified: &mut Verified) -> (Option<Copied>, 
         verified.inputs.clone_from(&work.inputs);
     }
     verified.versions.retain(|namespace, _| agreed.contains(namespace));
-    verified.fights.retain(|namespace, _| agreed.contains(namespace));
+    verified.repairs.retain(|namespace, _| agreed.contains(namespace));
 
     let has_changed = work.status.secret.as_ref().is_none_or(|last| last.inputs != work.inputs);
     let is_due = |name: &&String| {
@@ -108,14 +111,15 @@ pub async fn sync(work: &Work<'_>, verified: &mut Verified) -> (Option<Copied>, 
     let due: Vec<_> = agreed.iter().filter(is_due).cloned().collect();
     let attempts = due.iter().map(|namespace| {
         let was_right = verified.versions.contains_key(namespace);
-        let fight = was_right.then(|| verified.fights.get(namespace).cloned().unwrap_or_default());
-        let attempt = Attempt { work, id: id(namespace), fight };
+        let backoff =
+            was_right.then(|| verified.repairs.get(namespace).cloned().unwrap_or_default());
+        let attempt = Attempt { work, id: id(namespace), backoff };
         attempt.run(
             cached(namespace).filter(|_| has_changed),
             present.contains_key(namespace) || failed_before(work),
         )
     });
-    let width = (BYTES_IN_FLIGHT / work.source.weight().max(1)).clamp(1, PARALLEL_COPIES);
+    let width = (BYTES_IN_FLIGHT / work.kamus_secret.weight().max(1)).clamp(1, PARALLEL_COPIES);
     let results: Vec<_> = parallel(width, attempts).await;
 
     let (mut versions, mut repaired) = (verified.versions.clone(), Vec::new());
@@ -129,7 +133,7 @@ pub async fn sync(work: &Work<'_>, verified: &mut Verified) -> (Option<Copied>, 
                 versions.insert(namespace.clone(), entry.resource_version);
                 if was_right && has_written {
                     verified
-                        .fights
+                        .repairs
                         .entry(namespace.clone())
                         .or_default()
                         .record_repair(Instant::now());
@@ -149,8 +153,8 @@ pub async fn sync(work: &Work<'_>, verified: &mut Verified) -> (Option<Copied>, 
 }
 
 /// For an object that isn't synced. Its copies stay, but for those that have lost consent.
-pub fn as_they_were(controller: &Controller, source: &KamusSecret) -> Option<Copied> {
-    let (mut status, id) = (source.status.as_ref()?.copies.clone()?, source.id());
+pub fn as_they_were(controller: &Controller, kamus_secret: &KamusSecret) -> Option<Copied> {
+    let (mut status, id) = (kamus_secret.status.as_ref()?.copies.clone()?, kamus_secret.id());
     let present = controller.marked_for(&id).iter().filter(|entry| entry.is_copy_of(&id)).count();
     if controller.secrets.store.is_complete("") {
         status.synced = status.synced.min(present as i64);
@@ -159,15 +163,15 @@ pub fn as_they_were(controller: &Controller, source: &KamusSecret) -> Option<Cop
 }
 
 /// Then a namespace without a copy may hold a stranger's Secret, which a create would only run into.
-fn failed_before(work: &Work<'_>) -> bool {
+fn failed_before(work: &SyncContext<'_>) -> bool {
     work.status.copies.as_ref().is_some_and(|copies| copies.failed > 0)
 }
 
 struct Attempt<'a> {
-    work: &'a Work<'a>,
+    work: &'a SyncContext<'a>,
     id: ObjectId,
     /// It is there if the copy was right before, so that a write would be a repair.
-    fight: Option<Fight>,
+    backoff: Option<RepairBackoff>,
 }
 
 /// A copy as it is afterwards, and whether that took a write.
@@ -180,16 +184,16 @@ impl Attempt<'_> {
         outdated: Option<Arc<SecretEntry>>,
         may_exist: bool,
     ) -> (String, Result<Written, Failure>) {
-        let Work { controller, source, .. } = self.work;
+        let SyncContext { controller, kamus_secret, .. } = self.work;
         let outdated = outdated.filter(|old| old.is_all_ours);
-        if (outdated.is_some() || !may_exist && self.fight.is_none())
+        if (outdated.is_some() || !may_exist && self.backoff.is_none())
             && let Ok(unsealed) = self.work.unsealed().await
         {
             let plan = match outdated {
-                Some(old) => plan::overwrite(source, unsealed, &old),
-                None => plan::whole(source, unsealed, &self.id, None),
+                Some(old) => plan::overwrite(kamus_secret, unsealed, &old),
+                None => plan::whole(kamus_secret, unsealed, &self.id, None),
             };
-            if let Ok(entry) = controller.act(&self.id, &plan).await {
+            if let Ok(entry) = controller.apply(&self.id, &plan).await {
                 return (self.id.namespace, Ok((entry, true)));
             }
         }
@@ -197,25 +201,27 @@ impl Attempt<'_> {
         let mut rounds = 1;
         loop {
             return match self.observe_and_converge().await {
-                Err(Stop::Raced(_)) if rounds < ROUNDS => {
+                Err(SyncError::Raced(_)) if rounds < MAX_ATTEMPTS => {
                     rounds += 1;
                     continue;
                 }
-                result => (self.id.namespace, result.map_err(Stop::expect_failure)),
+                result => (self.id.namespace, result.map_err(SyncError::expect_failure)),
             };
         }
     }
 
-    async fn observe_and_converge(&self) -> Result<Written, Stop> {
-        let Work { controller, source, .. } = self.work;
+    async fn observe_and_converge(&self) -> Result<Written, SyncError> {
+        let SyncContext { controller, kamus_secret, .. } = self.work;
         let live = controller.read_secret(&self.id).await?;
-        live.iter().try_for_each(|live| ownership::claim_copy(&source.id(), live))?;
-        let plan = plan::whole(source, self.work.unsealed().await?, &self.id, live.as_ref());
+        live.iter().try_for_each(|live| ownership::claim_copy(&kamus_secret.id(), live))?;
+        let plan = plan::whole(kamus_secret, self.work.unsealed().await?, &self.id, live.as_ref());
         let writes = !matches!(plan, Plan::Keep(_));
-        if writes && self.fight.as_ref().is_some_and(|fight| !fight.allows_repair(Instant::now())) {
+        if writes
+            && self.backoff.as_ref().is_some_and(|backoff| !backoff.allows_repair(Instant::now()))
+        {
             return Err(repair_backoff::failure(&self.id, live.as_ref()).into());
         }
-        Ok((controller.act(&self.id, &plan).await?, writes))
+        Ok((controller.apply(&self.id, &plan).await?, writes))
     }
 }
 

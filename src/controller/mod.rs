@@ -24,8 +24,8 @@ use self::orphans::Departures;
 use crate::cipher::Cipher;
 use crate::cluster::access::{EVENTS, STATUS};
 use crate::cluster::namespaces::NamespaceEntry;
-use crate::cluster::required_permissions::Entitlement;
-use crate::cluster::{Cluster, Reach, SecretEntry};
+use crate::cluster::required_permissions::RequiredPermissions;
+use crate::cluster::{Cluster, SecretEntry, WatchedNamespaces};
 use crate::resource::KamusSecret;
 use crate::runtime::Dispatcher;
 use crate::runtime::watch::Watches;
@@ -36,7 +36,7 @@ use crate::telemetry::metrics::Metrics;
 const LARGE_OBJECTS_AT_ONCE: usize = 2;
 
 pub struct Settings {
-    pub reach: Reach,
+    pub watched: WatchedNamespaces,
     /// Namespaces whose copies need no consent from the receiver. Each may be a prefix.
     pub trusted_copy_sources: Vec<String>,
     /// For how long copies and merged keys wait for a KamusSecret that wasn't seen to go.
@@ -47,7 +47,7 @@ pub struct Controller {
     cluster: Cluster,
     cipher: Arc<Cipher>,
     settings: Settings,
-    sources: Watches<KamusSecret>,
+    kamus_secrets: Watches<KamusSecret>,
     secrets: Watches<SecretEntry>,
     /// It has no watch unless the controller serves the whole cluster.
     pub namespaces: Watches<NamespaceEntry>,
@@ -55,7 +55,7 @@ pub struct Controller {
     dispatcher: Dispatcher,
     large_objects: Semaphore,
     /// To write status and Events, without which it would fail silently.
-    voice: Entitlement,
+    report_permissions: RequiredPermissions,
     metrics: Metrics,
 }
 
@@ -67,22 +67,26 @@ impl Controller {
         health: &Health,
         metrics: Metrics,
     ) -> Arc<Self> {
-        let places = settings.reach.places();
-        let to_report = places.iter().flat_map(|namespace| {
+        let namespaces = settings.watched.namespaces();
+        let to_report = namespaces.iter().flat_map(|namespace| {
             [STATUS.permission("patch", namespace), EVENTS.permission("create", namespace)]
         });
         Arc::new(Self {
-            sources: Watches::new(&cluster, &places, health),
-            secrets: Watches::new(&cluster, &places, health),
+            kamus_secrets: Watches::new(&cluster, &namespaces, health),
+            secrets: Watches::new(&cluster, &namespaces, health),
             namespaces: Watches::new(
                 &cluster,
-                if settings.reach.is_whole_cluster() { &places } else { &[] },
+                if settings.watched.is_whole_cluster() { &namespaces } else { &[] },
                 health,
             ),
             departures: Departures::default(),
             dispatcher: Dispatcher::default(),
             large_objects: Semaphore::new(LARGE_OBJECTS_AT_ONCE),
-            voice: Entitlement::new("report on KamusSecrets", to_report.collect(), health),
+            report_permissions: RequiredPermissions::new(
+                "report on KamusSecrets",
+                to_report.collect(),
+                health,
+            ),
             cluster,
             cipher,
             settings,

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::Controller;
 use super::copies::PARALLEL_COPIES;
-use super::decide::outcome::Stop;
+use super::decide::outcome::SyncError;
 use super::decide::plan::{self, Plan};
 use super::decide::{merge, ownership};
 use crate::cluster::SecretEntry;
@@ -64,10 +64,10 @@ impl Departures {
 }
 
 /// A write may be in flight, so what it asks for counts beside what is there.
-fn may_leave_something(source: &KamusSecret, secrets: &Store<SecretEntry>) -> bool {
-    let id = source.id();
-    source.mode() == Mode::Merge
-        || !source.copy_to().is_empty()
+fn may_leave_something(kamus_secret: &KamusSecret, secrets: &Store<SecretEntry>) -> bool {
+    let id = kamus_secret.id();
+    kamus_secret.mode() == Mode::Merge
+        || !kamus_secret.copy_to().is_empty()
         || secrets
             .referring_to(&id)
             .iter()
@@ -83,7 +83,7 @@ pub async fn clean_up(
     let marked = controller.marked_for(id);
     let left: Vec<_> =
         marked.iter().filter(|entry| entry.goes_with(id)).map(AsRef::as_ref).collect();
-    if left.is_empty() || !controller.sources.store.is_complete(&id.namespace) {
+    if left.is_empty() || !controller.kamus_secrets.store.is_complete(&id.namespace) {
         *orphans = Orphans::default();
         return None;
     }
@@ -101,7 +101,7 @@ pub async fn clean_up(
     // The Secret of a KamusSecret that went unseen is still there, without its owner, only if the
     // delete orphaned it.
     let is_orphaned = |entry: &SecretEntry| {
-        entry.source.as_ref() == Some(id)
+        entry.kamus_secret.as_ref() == Some(id)
             && !entry.is_copy_of(id)
             && !entry.keep
             && entry.owner_uid.is_none()
@@ -132,11 +132,11 @@ async fn let_go(
     left: &[&SecretEntry],
     keeps: bool,
 ) -> Result<(), Failure> {
-    if controller.read_source(id).await?.is_some() {
+    if controller.read_kamus_secret(id).await?.is_some() {
         return Ok(());
     }
     let each = left.iter().map(|entry| {
-        controller.amend(&entry.id, None, move |live| {
+        controller.read_modify_write(&entry.id, None, move |live| {
             match (SecretEntry::of(live).is_copy_of(id) && ownership::is_ours(id, live), keeps) {
                 (true, true) => Some(Plan::Update {
                     secret: plan::with_keep(id, live, true),
@@ -150,7 +150,7 @@ async fn let_go(
         })
     });
     let results: Vec<_> = parallel(PARALLEL_COPIES, each).await;
-    results.into_iter().collect::<Result<(), _>>().map_err(Stop::expect_failure)?;
+    results.into_iter().collect::<Result<(), _>>().map_err(SyncError::expect_failure)?;
     let verb = if keeps { "Kept" } else { "Removed" };
     tracing::info!(
         namespace = id.namespace,

@@ -44,25 +44,30 @@ pub struct Preview {
     pub adopt: Option<String>,
 }
 
-pub async fn preview(source: &KamusSecret, live: Option<&Secret>, cipher: &Cipher) -> Preview {
-    match Sealed::unseal(source, cipher).await {
-        Ok(unsealed) => compare(source, &unsealed, live),
+pub async fn preview(
+    kamus_secret: &KamusSecret,
+    live: Option<&Secret>,
+    cipher: &Cipher,
+) -> Preview {
+    match Sealed::unseal(kamus_secret, cipher).await {
+        Ok(unsealed) => compare(kamus_secret, &unsealed, live),
         Err(failure) => {
             let is_invalid = failure.reason == Reason::InvalidManifest;
             let action = if is_invalid { Action::Invalid } else { Action::CannotDecrypt };
             Preview {
                 problem: Some(failure.to_string()),
-                ..Preview::new(source.target_id(), action)
+                ..Preview::new(kamus_secret.target_id(), action)
             }
         }
     }
 }
 
-fn compare(source: &KamusSecret, unsealed: &Unsealed, live: Option<&Secret>) -> Preview {
-    let mut preview = Preview::new(unsealed.shape.id.clone(), Action::Conflict);
-    let merged = live.and_then(|live| Merged::on(live).sources.remove(&source.metadata.name));
+fn compare(kamus_secret: &KamusSecret, unsealed: &Unsealed, live: Option<&Secret>) -> Preview {
+    let mut preview = Preview::new(unsealed.spec.id.clone(), Action::Conflict);
+    let merged = live.and_then(|live| Merged::on(live).mergers.remove(&kamus_secret.metadata.name));
     let is_ours = |key: &&String| {
-        source.mode() == Mode::Own || merged.as_ref().is_some_and(|ours| ours.keys.contains(*key))
+        kamus_secret.mode() == Mode::Own
+            || merged.as_ref().is_some_and(|ours| ours.keys.contains(*key))
     };
     let old = live.and_then(|secret| secret.data.as_ref());
     let old_keys = old.into_iter().flat_map(|data| data.keys()).filter(is_ours);
@@ -77,32 +82,37 @@ fn compare(source: &KamusSecret, unsealed: &Unsealed, live: Option<&Secret>) -> 
 
     let owner =
         live.and_then(|live| live.owner_references().iter().find(|owner| is_controller(owner)));
-    let mut source = source.clone();
+    let mut kamus_secret = kamus_secret.clone();
     // A manifest in a file has no UID. Applying it keeps that of the object in the cluster.
-    if let Some(owner) = owner.filter(|_| source.metadata.uid.is_empty()) {
-        source.metadata.uid.clone_from(&owner.uid);
+    if let Some(owner) = owner.filter(|_| kamus_secret.metadata.uid.is_empty()) {
+        kamus_secret.metadata.uid.clone_from(&owner.uid);
     }
-    preview.action =
-        match plan::permit(&source, live).and_then(|()| plan::plan(&source, unsealed, live)) {
-            Ok(Plan::Keep(_)) => Action::Unchanged,
-            Ok(_) if source.suspend == Some(true) => Action::Suspended,
-            Ok(Plan::Create(_)) => Action::Create,
-            Ok(Plan::Replace { .. }) => Action::Replace,
-            Ok(_) if source.mode() == Mode::Merge => Action::Merge,
-            Ok(_) if live.and_then(Mark::on).is_none_or(|mark| mark.source != source.id()) => {
-                Action::TakeOver
-            }
-            Ok(_) => Action::Update,
-            Err(conflict) => {
-                let is_free = owner.is_none()
-                    && live.is_some_and(|live| live.metadata.deletion_timestamp.is_none());
-                let is_adoptable = is_free && source.mode() == Mode::Own;
-                preview.adopt =
-                    is_adoptable.then(|| ownership::adopt_command(&source.id(), &preview.secret));
-                preview.problem = Some(conflict.message);
-                Action::Conflict
-            }
-        };
+    preview.action = match plan::permit(&kamus_secret, live)
+        .and_then(|()| plan::plan(&kamus_secret, unsealed, live))
+    {
+        Ok(Plan::Keep(_)) => Action::Unchanged,
+        Ok(_) if kamus_secret.suspend == Some(true) => Action::Suspended,
+        Ok(Plan::Create(_)) => Action::Create,
+        Ok(Plan::Replace { .. }) => Action::Replace,
+        Ok(_) if kamus_secret.mode() == Mode::Merge => Action::Merge,
+        Ok(_)
+            if live
+                .and_then(Mark::on)
+                .is_none_or(|mark| mark.kamus_secret != kamus_secret.id()) =>
+        {
+            Action::TakeOver
+        }
+        Ok(_) => Action::Update,
+        Err(conflict) => {
+            let is_free = owner.is_none()
+                && live.is_some_and(|live| live.metadata.deletion_timestamp.is_none());
+            let is_adoptable = is_free && kamus_secret.mode() == Mode::Own;
+            preview.adopt =
+                is_adoptable.then(|| ownership::adopt_command(&kamus_secret.id(), &preview.secret));
+            preview.problem = Some(conflict.message);
+            Action::Conflict
+        }
+    };
     preview
 }
 

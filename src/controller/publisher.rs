@@ -12,12 +12,12 @@ use crate::cluster::public_key::{CONFIG_MAP, Published};
 use crate::cluster::{ApiError, Cluster};
 use crate::envelope::public::PublicKey;
 use crate::runtime::RETRY;
-use crate::runtime::watch::{News, Watch};
+use crate::runtime::watch::{Watch, WatchEvent};
 use crate::telemetry::health::{Check, Health};
 
 const RECHECK_INTERVAL: Duration = Duration::from_secs(60 * 60);
 /// Renewals closer than this count as one fight with another writer, and are spaced out.
-const PEACE: Duration = Duration::from_secs(60);
+const RESET_AFTER: Duration = Duration::from_secs(60);
 
 pub struct Publisher {
     cluster: Cluster,
@@ -43,8 +43,8 @@ impl Publisher {
             store: Arc::default(),
             check: self.watch_check.clone(),
         };
-        let watch = watch.run(|news| {
-            if !matches!(news, News::CannotList) {
+        let watch = watch.run(|event| {
+            if !matches!(event, WatchEvent::ListFailed) {
                 changed.notify_one();
             }
         });
@@ -67,7 +67,7 @@ impl Publisher {
                 Ok(true) => {}
                 Err(problem) => self.check.fail(problem),
             }
-            attempts = if last.elapsed() < PEACE { attempts + 1 } else { 1 };
+            attempts = if last.elapsed() < RESET_AFTER { attempts + 1 } else { 1 };
             last = Instant::now();
             if attempts > 1 {
                 sleep(RETRY.delay(attempts - 2)).await;
@@ -84,7 +84,7 @@ impl Publisher {
         let why = match found.as_ref().map(|found| found.text.parse::<PublicKey>()) {
             None => "there was none".into(),
             Some(Err(_)) => "the one there was damaged".into(),
-            Some(Ok(public)) => match self.cipher.judge(&public).await {
+            Some(Ok(public)) => match self.cipher.check_public_key(&public).await {
                 Ok(Ok(())) => return Ok(false),
                 Ok(Err(unfit)) => format!("the one there, {}, {unfit}", public.fingerprint()),
                 Err(error) => return Err(format!("The private half of the public key {error}.")),

@@ -3,10 +3,10 @@
 use k8s_openapi::jiff::Timestamp;
 
 use super::Controller;
-use super::decide::outcome::{Done, Outcome, warning};
+use super::decide::outcome::{Operation, Outcome, warning};
 use crate::cluster::access::{EVENTS, STATUS};
 use crate::cluster::events::{Notice, reference};
-use crate::cluster::{ApiError, Refuser};
+use crate::cluster::{ApiError, DeniedBy};
 use crate::resource::status::Status;
 use crate::resource::{API_VERSION, Failure, KIND, KamusSecret, Reason};
 
@@ -24,26 +24,26 @@ pub struct Unreported {
 /// Tells whether everything is now written.
 pub async fn report(
     controller: &Controller,
-    source: &KamusSecret,
+    kamus_secret: &KamusSecret,
     outcome: &Outcome,
     left: &mut Unreported,
 ) -> bool {
-    let in_status = || source.status.as_ref().and_then(Status::failure);
+    let in_status = || kamus_secret.status.as_ref().and_then(Status::failure);
     let told = left.announced.take().unwrap_or_else(in_status);
     let notice = outcome.notice(told.as_ref());
-    log(source, outcome, notice.as_ref());
+    log(kamus_secret, outcome, notice.as_ref());
     // Before the status: a crash between the two then repeats an Event instead of losing it.
     if let Some(notice) = notice.or(left.event.take()) {
-        left.event = publish(controller, source, notice, &mut left.event_failure).await.err();
+        left.event = publish(controller, kamus_secret, notice, &mut left.event_failure).await.err();
     }
 
-    let status = outcome.status(source, &format!("{:.0}", Timestamp::now()));
-    if source.status.as_ref() != Some(&status) {
-        match controller.cluster.write_status(source, &status).await {
-            Ok(written) => controller.sources.store.remember(written),
+    let status = outcome.status(kamus_secret, &format!("{:.0}", Timestamp::now()));
+    if kamus_secret.status.as_ref() != Some(&status) {
+        match controller.cluster.write_status(kamus_secret, &status).await {
+            Ok(written) => controller.kamus_secrets.store.remember(written),
             Err(error) => {
                 left.announced = Some(outcome.failure.clone());
-                status_failed(controller, source, &error, left).await;
+                status_failed(controller, kamus_secret, &error, left).await;
                 return false;
             }
         }
@@ -53,29 +53,29 @@ pub async fn report(
 }
 
 /// Tells of something that status doesn't show.
-pub async fn aside(controller: &Controller, source: &KamusSecret, notice: Notice) {
-    let (namespace, name) = (&source.metadata.namespace, &source.metadata.name);
+pub async fn aside(controller: &Controller, kamus_secret: &KamusSecret, notice: Notice) {
+    let (namespace, name) = (&kamus_secret.metadata.namespace, &kamus_secret.metadata.name);
     tracing::info!(namespace, name, reason = notice.reason, "{}", notice.note);
-    publish(controller, source, notice, &mut None).await.ok();
+    publish(controller, kamus_secret, notice, &mut None).await.ok();
 }
 
-fn log(source: &KamusSecret, outcome: &Outcome, notice: Option<&Notice>) {
-    let (namespace, name) = (&source.metadata.namespace, &source.metadata.name);
+fn log(kamus_secret: &KamusSecret, outcome: &Outcome, notice: Option<&Notice>) {
+    let (namespace, name) = (&kamus_secret.metadata.namespace, &kamus_secret.metadata.name);
     let reason = outcome.reason().name();
     match (notice, &outcome.failure, &outcome.secret) {
-        (Some(notice), Some(failure), _) if notice.is_warning => log_failure(source, failure),
+        (Some(notice), Some(failure), _) if notice.is_warning => log_failure(kamus_secret, failure),
         (Some(notice), ..) => {
             tracing::info!(namespace, name, reason = notice.reason, "{}", notice.note)
         }
-        (None, _, Some(synced)) if synced.done == Done::Created => {
+        (None, _, Some(synced)) if synced.operation == Operation::Created => {
             tracing::info!(namespace, name, reason, "Created Secret {}.", synced.secret.name);
         }
         (None, ..) => tracing::debug!(namespace, name, reason, "Nothing new."),
     }
 }
 
-fn log_failure(source: &KamusSecret, failure: &Failure) {
-    let (namespace, name) = (&source.metadata.namespace, &source.metadata.name);
+fn log_failure(kamus_secret: &KamusSecret, failure: &Failure) {
+    let (namespace, name) = (&kamus_secret.metadata.namespace, &kamus_secret.metadata.name);
     let missing: Vec<_> = failure.missing_permissions.iter().map(ToString::to_string).collect();
     let missing_permissions = (!missing.is_empty()).then(|| missing.join(", "));
     let reason = failure.reason.name();
@@ -85,39 +85,39 @@ fn log_failure(source: &KamusSecret, failure: &Failure) {
 /// Gives the notice back if it should be tried again.
 async fn publish(
     controller: &Controller,
-    source: &KamusSecret,
+    kamus_secret: &KamusSecret,
     notice: Notice,
     logged: &mut Option<Failure>,
 ) -> Result<(), Notice> {
-    let meta = &source.metadata;
-    let about = reference(API_VERSION, KIND, &source.id(), &meta.uid);
+    let meta = &kamus_secret.metadata;
+    let about = reference(API_VERSION, KIND, &kamus_secret.id(), &meta.uid);
     let Err(error) = controller.cluster.publish(about, &notice).await else {
         *logged = None;
         return Ok(());
     };
     controller.metrics.report_failure("event");
-    controller.voice.note(&error);
+    controller.report_permissions.observe_error(&error);
     let needed = [EVENTS.permission("create", &meta.namespace)];
     let failure = controller.cluster.diagnose("write an Event", &error, &needed).await;
     if logged.as_ref() != Some(&failure) {
-        log_failure(source, logged.insert(failure));
+        log_failure(kamus_secret, logged.insert(failure));
     }
     match error {
-        ApiError::Refused { by: Refuser::TerminatingNamespace, .. } | ApiError::NotFound => Ok(()),
+        ApiError::Refused { by: DeniedBy::TerminatingNamespace, .. } | ApiError::NotFound => Ok(()),
         _ => Err(notice),
     }
 }
 
 async fn status_failed(
     controller: &Controller,
-    source: &KamusSecret,
+    kamus_secret: &KamusSecret,
     error: &ApiError,
     left: &mut Unreported,
 ) {
     let failure = match error {
         // The object has changed, and the watch will bring its new version.
         ApiError::Stale | ApiError::NotLeader => return,
-        ApiError::NotFound => match controller.cluster.get_kamus_secret(&source.id()).await {
+        ApiError::NotFound => match controller.cluster.get_kamus_secret(&kamus_secret.id()).await {
             Ok(Some(_)) => Failure::new(
                 Reason::ApiError,
                 "Cannot write the status: the installed CRD has none, so it is probably Kamus's. \
@@ -126,16 +126,17 @@ async fn status_failed(
             _ => return,
         },
         _ => {
-            let needed = [STATUS.permission("patch", &source.metadata.namespace)];
+            let needed = [STATUS.permission("patch", &kamus_secret.metadata.namespace)];
             controller.cluster.diagnose("write the status", error, &needed).await
         }
     };
     controller.metrics.report_failure("status");
-    controller.voice.note(error);
+    controller.report_permissions.observe_error(error);
     if left.status_failure.as_ref() != Some(&failure) {
-        log_failure(source, &failure);
-        let unsent =
-            publish(controller, source, warning(&failure), &mut left.event_failure).await.err();
+        log_failure(kamus_secret, &failure);
+        let unsent = publish(controller, kamus_secret, warning(&failure), &mut left.event_failure)
+            .await
+            .err();
         left.event = left.event.take().or(unsent);
         left.status_failure = Some(failure);
     }

@@ -7,20 +7,20 @@ use tokio::time::Instant;
 
 use super::Controller;
 use super::decide::digest;
-use super::decide::outcome::{Done, Outcome, Stop, Synced};
+use super::decide::outcome::{Operation, Outcome, SyncError, Synced};
 use super::decide::plan::{self, Plan};
-use super::decide::repair_backoff::{self, Fight};
+use super::decide::repair_backoff::{self, RepairBackoff};
 use crate::cluster::SecretEntry;
 use crate::resource::status::{READY, Status, SyncedSecret};
 use crate::resource::{Failure, KamusSecret, Mode, Reason, Sealed, Unsealed};
 
 /// How many lost races in a row make a failure.
-pub const ROUNDS: usize = 4;
+pub const MAX_ATTEMPTS: usize = 4;
 
 /// What the Secret and its copies are made from, for the length of one reconcile.
-pub struct Work<'a> {
+pub struct SyncContext<'a> {
     pub controller: &'a Controller,
-    pub source: &'a KamusSecret,
+    pub kamus_secret: &'a KamusSecret,
     pub sealed: &'a Sealed,
     pub status: Status,
     /// See [`digest::of_inputs`].
@@ -28,15 +28,15 @@ pub struct Work<'a> {
     unsealed: OnceCell<Result<Unsealed, Failure>>,
 }
 
-impl<'a> Work<'a> {
+impl<'a> SyncContext<'a> {
     pub fn new(
         controller: &'a Controller,
-        source: &'a KamusSecret,
+        kamus_secret: &'a KamusSecret,
         sealed: &'a Sealed,
         inputs: String,
     ) -> Self {
-        let status = source.status.clone().unwrap_or_default();
-        Self { controller, source, sealed, status, inputs, unsealed: OnceCell::new() }
+        let status = kamus_secret.status.clone().unwrap_or_default();
+        Self { controller, kamus_secret, sealed, status, inputs, unsealed: OnceCell::new() }
     }
 
     /// Decrypts at the first call.
@@ -47,27 +47,27 @@ impl<'a> Work<'a> {
 }
 
 /// `None` if the KamusSecret turned out to have changed.
-pub async fn sync(work: &Work<'_>, fight: &mut Fight) -> Option<Outcome> {
-    let mut attempt = Attempt { work, digest: None, fight };
+pub async fn sync(work: &SyncContext<'_>, backoff: &mut RepairBackoff) -> Option<Outcome> {
+    let mut attempt = Attempt { work, digest: None, backoff };
     match attempt.run().await {
         Ok(synced) => Some(Outcome { secret: Some(synced), ..Outcome::default() }),
-        Err(Stop::Failed(failure) | Stop::Raced(failure)) => {
+        Err(SyncError::Failed(failure) | SyncError::Raced(failure)) => {
             Some(Outcome { attempt: attempt.digest, ..Outcome::failed(failure) })
         }
-        Err(Stop::Superseded) => None,
+        Err(SyncError::Superseded) => None,
     }
 }
 
 struct Attempt<'a> {
-    work: &'a Work<'a>,
+    work: &'a SyncContext<'a>,
     digest: Option<String>,
-    fight: &'a mut Fight,
+    backoff: &'a mut RepairBackoff,
 }
 
 impl Attempt<'_> {
-    async fn run(&mut self) -> Result<Synced, Stop> {
-        let Work { controller, source, sealed, status, .. } = self.work;
-        let cached = controller.secrets.store.get(&sealed.shape.id);
+    async fn run(&mut self) -> Result<Synced, SyncError> {
+        let SyncContext { controller, kamus_secret, sealed, status, .. } = self.work;
+        let cached = controller.secrets.store.get(&sealed.spec.id);
         let at_rest = self.at_rest(cached.as_deref());
         match sealed.examine(&controller.cipher).await {
             Ok(()) => {}
@@ -84,12 +84,13 @@ impl Attempt<'_> {
         }
 
         // A new object rarely has a Secret yet, so creating it unseen saves a read.
-        let is_new =
-            cached.is_none() && status.condition(READY).is_none() && source.mode() == Mode::Own;
+        let is_new = cached.is_none()
+            && status.condition(READY).is_none()
+            && kamus_secret.mode() == Mode::Own;
         let mut result =
             if is_new { self.create_unseen().await } else { self.observe_and_converge().await };
-        for _ in 1..ROUNDS {
-            if !matches!(result, Err(Stop::Raced(_))) {
+        for _ in 1..MAX_ATTEMPTS {
+            if !matches!(result, Err(SyncError::Raced(_))) {
                 break;
             }
             result = self.observe_and_converge().await;
@@ -101,57 +102,57 @@ impl Attempt<'_> {
     fn at_rest(&self, found: Option<&SecretEntry>) -> Option<Synced> {
         let secret = self.record(found?);
         (self.work.status.secret.as_ref() == Some(&secret))
-            .then_some(Synced { secret, done: Done::Nothing })
+            .then_some(Synced { secret, operation: Operation::Nothing })
     }
 
-    async fn create_unseen(&mut self) -> Result<Synced, Stop> {
+    async fn create_unseen(&mut self) -> Result<Synced, SyncError> {
         match self.converge(None).await {
             // RBAC and quota refuse a create before the API server notices that the name is taken.
-            Err(Stop::Failed(failure)) if failure.reason == Reason::Forbidden => {
-                Err(Stop::Raced(failure))
+            Err(SyncError::Failed(failure)) if failure.reason == Reason::Forbidden => {
+                Err(SyncError::Raced(failure))
             }
             result => result,
         }
     }
 
-    async fn observe_and_converge(&mut self) -> Result<Synced, Stop> {
+    async fn observe_and_converge(&mut self) -> Result<Synced, SyncError> {
         self.digest = None;
-        let live = self.work.controller.read_secret(&self.work.sealed.shape.id).await?;
+        let live = self.work.controller.read_secret(&self.work.sealed.spec.id).await?;
         if let Some(synced) = self.at_rest(live.as_ref().map(SecretEntry::of).as_ref()) {
             return Ok(synced);
         }
-        plan::permit(self.work.source, live.as_ref())?;
+        plan::permit(self.work.kamus_secret, live.as_ref())?;
         self.converge(live.as_ref()).await
     }
 
-    async fn converge(&mut self, live: Option<&Secret>) -> Result<Synced, Stop> {
-        let Work { controller, source, sealed, inputs, .. } = self.work;
-        let (target, found) = (&sealed.shape.id, live.map(SecretEntry::of));
+    async fn converge(&mut self, live: Option<&Secret>) -> Result<Synced, SyncError> {
+        let SyncContext { controller, kamus_secret, sealed, inputs, .. } = self.work;
+        let (target, found) = (&sealed.spec.id, live.map(SecretEntry::of));
         self.digest =
             Some(digest::of_attempt(inputs, &controller.cipher.settings(), found.as_ref()));
         if let Some(failure) = self.certain_to_repeat().await {
             return Err(failure.into());
         }
 
-        let plan = plan::plan(source, self.work.unsealed().await?, live)?;
-        let done = self.describe(&plan);
-        if !matches!(done, Done::Nothing | Done::Created) {
-            controller.confirm_source(source).await?;
+        let plan = plan::plan(kamus_secret, self.work.unsealed().await?, live)?;
+        let operation = self.describe(&plan);
+        if !matches!(operation, Operation::Nothing | Operation::Created) {
+            controller.confirm_kamus_secret(kamus_secret).await?;
         }
-        if done == Done::Repaired && !self.fight.allows_repair(Instant::now()) {
+        if operation == Operation::Repaired && !self.backoff.allows_repair(Instant::now()) {
             return Err(repair_backoff::failure(target, live).into());
         }
-        let secret = self.record(&controller.act(target, &plan).await?);
-        if done == Done::Repaired {
-            self.fight.record_repair(Instant::now());
+        let secret = self.record(&controller.apply(target, &plan).await?);
+        if operation == Operation::Repaired {
+            self.backoff.record_repair(Instant::now());
         }
-        Ok(Synced { secret, done })
+        Ok(Synced { secret, operation })
     }
 
     /// The last failure, if this is the same attempt and its cause still stands. That spares a
     /// damaged value its KMS call, and a missing permission its refused write.
     async fn certain_to_repeat(&self) -> Option<Failure> {
-        let Work { controller, status, .. } = self.work;
+        let SyncContext { controller, status, .. } = self.work;
         let failure = status.failure().filter(|_| status.failed_attempt == self.digest)?;
         let missing = &failure.missing_permissions;
         let still_missing = !missing.is_empty()
@@ -159,14 +160,14 @@ impl Attempt<'_> {
         (failure.reason.is_stalled() || still_missing).then_some(failure)
     }
 
-    fn describe(&self, plan: &Plan) -> Done {
+    fn describe(&self, plan: &Plan) -> Operation {
         match (plan, &self.work.status.secret) {
-            (Plan::Keep(_), _) => Done::Nothing,
-            (Plan::Create(_), None) => Done::Created,
-            (_, None) if self.work.source.mode() == Mode::Merge => Done::Merged,
-            (_, None) => Done::TookOver,
-            (_, Some(last)) if last.inputs == self.work.inputs => Done::Repaired,
-            (_, Some(_)) => Done::Updated,
+            (Plan::Keep(_), _) => Operation::Nothing,
+            (Plan::Create(_), None) => Operation::Created,
+            (_, None) if self.work.kamus_secret.mode() == Mode::Merge => Operation::Merged,
+            (_, None) => Operation::TookOver,
+            (_, Some(last)) if last.inputs == self.work.inputs => Operation::Repaired,
+            (_, Some(_)) => Operation::Updated,
         }
     }
 

@@ -8,77 +8,80 @@ use crate::cluster::namespaces::NamespaceEntry;
 use crate::names::matches_namespace;
 use crate::resource::KamusSecret;
 use crate::runtime::Reconciler;
-use crate::runtime::watch::News;
+use crate::runtime::watch::WatchEvent;
 
 impl Controller {
     /// Keeps its view of the cluster current, on a standby too. It never ends.
-    pub async fn observe(&self, also_tell: impl Fn(&News<NamespaceEntry>) + Sync) {
-        let (tried, mut has_tried) = watch::channel(());
-        let secrets = self.secrets.run(|news| match news {
-            News::Changed(change) => {
-                self.dispatcher.wake(change.sides().flat_map(Watched::refers_to))
+    pub async fn observe(&self, also_tell: impl Fn(&WatchEvent<NamespaceEntry>) + Sync) {
+        let (tried, mut has_attempted_list) = watch::channel(());
+        let secrets = self.secrets.run(|event| match event {
+            WatchEvent::Changed(change) => {
+                self.dispatcher.enqueue(change.sides().flat_map(Watched::refers_to))
             }
-            News::Listed => {
+            WatchEvent::Listed => {
                 tried.send_replace(());
                 // A Secret that came and went while we couldn't watch is in no change.
-                self.dispatcher.wake(self.all());
+                self.dispatcher.enqueue(self.all());
             }
-            News::CannotList => tried.send_replace(()),
+            WatchEvent::ListFailed => tried.send_replace(()),
         });
-        let namespaces = self.namespaces.run(|news| {
+        let namespaces = self.namespaces.run(|event| {
             tried.send_replace(());
-            self.on_namespace(&news);
-            also_tell(&news);
+            self.on_namespace(&event);
+            also_tell(&event);
         });
-        let sources = async {
+        let kamus_secrets = async {
             // The others first, or each object would need a read of its own to find itself in sync.
-            has_tried
-                .wait_for(|()| self.secrets.has_tried() && self.namespaces.has_tried())
+            has_attempted_list
+                .wait_for(|()| {
+                    self.secrets.has_attempted_list() && self.namespaces.has_attempted_list()
+                })
                 .await
                 .ok();
-            self.sources.run(|news| self.on_source(news)).await;
+            self.kamus_secrets.run(|event| self.on_kamus_secret(event)).await;
         };
         tokio::join!(
             secrets,
             namespaces,
-            sources,
+            kamus_secrets,
             self.follow_keys(),
-            self.voice.monitor(&self.cluster)
+            self.report_permissions.monitor(&self.cluster)
         );
     }
 
-    fn on_source(&self, news: News<KamusSecret>) {
-        match news {
-            News::Changed(change) => {
+    fn on_kamus_secret(&self, event: WatchEvent<KamusSecret>) {
+        match event {
+            WatchEvent::Changed(change) => {
                 self.departures.note(&change, &self.secrets.store);
-                self.dispatcher.wake(change.sides().map(KamusSecret::id).take(1));
+                self.dispatcher.enqueue(change.sides().map(KamusSecret::id).take(1));
             }
             // Only now does the lack of a KamusSecret mean anything.
-            News::Listed => {
+            WatchEvent::Listed => {
                 let marked = self.secrets.store.referents().into_iter();
-                self.dispatcher.wake(marked.filter(|id| self.sources.store.get(id).is_none()));
+                self.dispatcher
+                    .enqueue(marked.filter(|id| self.kamus_secrets.store.get(id).is_none()));
             }
-            News::CannotList => {}
+            WatchEvent::ListFailed => {}
         }
     }
 
-    fn on_namespace(&self, news: &News<NamespaceEntry>) {
-        let name = match news {
-            News::Changed(change)
+    fn on_namespace(&self, event: &WatchEvent<NamespaceEntry>) {
+        let name = match event {
+            WatchEvent::Changed(change)
                 if change.is_from_list || change.is_same_by(|entry| &entry.consent) =>
             {
                 return;
             }
-            News::Changed(change) => change.sides().next().map(|entry| entry.name.as_str()),
-            News::Listed | News::CannotList => None,
+            WatchEvent::Changed(change) => change.sides().next().map(|entry| entry.name.as_str()),
+            WatchEvent::Listed | WatchEvent::ListFailed => None,
         };
-        self.dispatcher.wake(self.sources.store.ids_where(|source| {
+        self.dispatcher.enqueue(self.kamus_secrets.store.ids_where(|kamus_secret| {
             let is_involved = |pattern: &String| {
                 name.is_none_or(|name| {
-                    name == source.metadata.namespace || matches_namespace(pattern, name)
+                    name == kamus_secret.metadata.namespace || matches_namespace(pattern, name)
                 })
             };
-            source.copy_to().iter().any(is_involved)
+            kamus_secret.copy_to().iter().any(is_involved)
         }));
     }
 
@@ -86,7 +89,7 @@ impl Controller {
     async fn follow_keys(&self) {
         let mut changes = self.cipher.key_changes();
         while changes.changed().await.is_ok() {
-            self.dispatcher.wake(self.sources.store.ids());
+            self.dispatcher.enqueue(self.kamus_secrets.store.ids());
         }
     }
 }

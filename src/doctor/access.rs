@@ -36,10 +36,10 @@ impl Doctor<'_> {
 }
 
 fn needs(server: &Server, home: &str) -> Vec<(Subject, &'static Rule, Permission)> {
-    let (is_controller, places) = (server.command == "controller", server.places());
+    let (is_controller, namespaces) = (server.command == "controller", server.namespaces());
     let uses = |rule: &&Rule| match rule.feature {
         Feature::Sync => is_controller,
-        Feature::Copies => is_controller && places == [""],
+        Feature::Copies => is_controller && namespaces == [""],
         Feature::LeaderElection => server.has("--leader-elect"),
         Feature::PublicKey | Feature::Sealing => is_controller && !server.has("--no-public-key"),
         Feature::Rollouts => server.has("--rollouts"),
@@ -57,7 +57,7 @@ fn needs(server: &Server, home: &str) -> Vec<(Subject, &'static Rule, Permission
             if rule.feature == Feature::LeaderElection { lease.clone() } else { name.into() }
         });
         let at_home = [home.to_owned()];
-        for namespace in if rule.place == Place::Home { &at_home[..] } else { &places } {
+        for namespace in if rule.place == Place::Home { &at_home[..] } else { &namespaces } {
             let permission = |verb: &&str| Permission {
                 name: name.clone(),
                 ..rule.resource.permission(verb, namespace)

@@ -6,7 +6,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::{Doctor, Severity, items, some_of, text};
-use crate::cluster::Reach;
+use crate::cluster::WatchedNamespaces;
 use crate::cluster::public_key::CONFIG_MAP;
 use crate::cluster::rules::DEFAULT_LEASE;
 use crate::envelope::public::PublicKey;
@@ -58,8 +58,8 @@ impl Server {
     }
 
     /// The namespaces that it serves. The empty name stands for all.
-    pub fn places(&self) -> Vec<String> {
-        Reach::new(&self.values_of("--watch-namespace")).places()
+    pub fn namespaces(&self) -> Vec<String> {
+        WatchedNamespaces::new(&self.values_of("--watch-namespace")).namespaces()
     }
 }
 
@@ -285,7 +285,7 @@ impl Doctor<'_> {
         };
         self.keys.configured.insert(public.private_half().reference().clone());
         let Some(cipher) = self.cipher else { return };
-        if let Err(error) = cipher.prove(&public).await {
+        if let Err(error) = cipher.verify_public_key(&public).await {
             let problem =
                 format!("What is sealed with the public key {} {error}.", public.fingerprint());
             self.report.fault("decrypt", problem, "Add the cluster's first key to the backup.");

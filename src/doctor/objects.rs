@@ -12,9 +12,12 @@ const UNSEEN: &str = "Unseen";
 
 impl Doctor<'_> {
     pub(super) async fn check_objects(&mut self, served: &[String]) {
-        let (mut sources, cluster) = (Vec::new(), self.cluster);
+        let (mut kamus_secrets, cluster) = (Vec::new(), self.cluster);
         let list = async |namespace: &str| {
-            match cluster.list(namespace, |source: KamusSecret| sources.push(source)).await {
+            match cluster
+                .list(namespace, |kamus_secret: KamusSecret| kamus_secrets.push(kamus_secret))
+                .await
+            {
                 // Without the CRD there are none.
                 Ok(_) | Err(ApiError::NotFound) => Ok(()),
                 Err(error) => Err(error),
@@ -22,20 +25,23 @@ impl Doctor<'_> {
         };
         let known = self.list_widely("kamussecrets", served, list).await;
 
-        self.check_readiness(&sources);
-        self.check_values(&sources).await;
-        let ids = sources.iter().map(KamusSecret::id).collect();
+        self.check_readiness(&kamus_secrets);
+        self.check_values(&kamus_secrets).await;
+        let ids = kamus_secrets.iter().map(KamusSecret::id).collect();
         for namespace in known {
             self.check_orphans(&namespace, &ids).await;
         }
     }
 
-    fn check_readiness(&mut self, sources: &[KamusSecret]) {
+    fn check_readiness(&mut self, kamus_secrets: &[KamusSecret]) {
         let mut by_reason = BTreeMap::<_, (Vec<_>, _)>::new();
-        for source in sources.iter().filter(|source| source.metadata.deletion_timestamp.is_none()) {
-            let ready = source.status.as_ref().and_then(|status| status.condition(READY));
+        for kamus_secret in kamus_secrets
+            .iter()
+            .filter(|kamus_secret| kamus_secret.metadata.deletion_timestamp.is_none())
+        {
+            let ready = kamus_secret.status.as_ref().and_then(|status| status.condition(READY));
             let ready =
-                ready.filter(|ready| ready.observed_generation == source.metadata.generation);
+                ready.filter(|ready| ready.observed_generation == kamus_secret.metadata.generation);
             let reason = ready
                 .and_then(|ready| Reason::from_name(&ready.reason))
                 .map_or(UNSEEN, Reason::name);
@@ -43,7 +49,7 @@ impl Doctor<'_> {
                 .entry(reason)
                 .or_insert((Vec::new(), ready.map(|ready| &ready.message)))
                 .0
-                .push(source.id().to_string());
+                .push(kamus_secret.id().to_string());
         }
         for (reason, (names, first_message)) in by_reason {
             self.report.objects.insert(reason.into(), names.len());
@@ -68,16 +74,17 @@ impl Doctor<'_> {
         }
     }
 
-    async fn check_orphans(&mut self, namespace: &str, sources: &HashSet<ObjectId>) {
+    async fn check_orphans(&mut self, namespace: &str, kamus_secrets: &HashSet<ObjectId>) {
         let (mut doomed, mut kept) = (Vec::new(), Vec::new());
         let each = |entry: SecretEntry| {
-            let is_known =
-                |source: &&ObjectId| namespace.is_empty() || source.namespace == namespace;
-            for source in
-                entry.refers_to().iter().filter(is_known).filter(|id| !sources.contains(id))
+            let is_known = |kamus_secret: &&ObjectId| {
+                namespace.is_empty() || kamus_secret.namespace == namespace
+            };
+            for kamus_secret in
+                entry.refers_to().iter().filter(is_known).filter(|id| !kamus_secrets.contains(id))
             {
-                if entry.goes_with(source) { &mut doomed } else { &mut kept }
-                    .push(format!("{} (of {source})", entry.id));
+                if entry.goes_with(kamus_secret) { &mut doomed } else { &mut kept }
+                    .push(format!("{} (of {kamus_secret})", entry.id));
             }
         };
         let listed = self.cluster.list(namespace, each).await;

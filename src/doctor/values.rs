@@ -22,23 +22,27 @@ pub const OLD_KEY: &str = "legacy";
 type Failures = BTreeMap<String, Vec<String>>;
 
 impl Doctor<'_> {
-    pub(super) async fn check_values(&mut self, sources: &[KamusSecret]) {
+    pub(super) async fn check_values(&mut self, kamus_secrets: &[KamusSecret]) {
         let mut failures = Failures::new();
-        for source in sources {
-            let mut keys = source.status.iter().flat_map(|status| status.keys.iter().flatten());
+        for kamus_secret in kamus_secrets {
+            let mut keys =
+                kamus_secret.status.iter().flat_map(|status| status.keys.iter().flatten());
             let old_key = keys.find(|key| key.starts_with(OLD_KEY)).map_or(OLD_KEY, String::as_str);
             let reader = Scope::of_reader(
-                &source.metadata.namespace,
-                source.service_account.as_deref().unwrap_or_default(),
+                &kamus_secret.metadata.namespace,
+                kamus_secret.service_account.as_deref().unwrap_or_default(),
             );
-            let ready = source.status.as_ref().and_then(|status| status.condition(READY));
+            let ready = kamus_secret.status.as_ref().and_then(|status| status.condition(READY));
             let ready =
-                ready.filter(|ready| ready.observed_generation == source.metadata.generation);
+                ready.filter(|ready| ready.observed_generation == kamus_secret.metadata.generation);
             let reason = ready.and_then(|ready| Reason::from_name(&ready.reason));
-            for (key, value) in
-                source.data.iter().chain(&source.string_data).flat_map(|values| &values.0)
+            for (key, value) in kamus_secret
+                .data
+                .iter()
+                .chain(&kamus_secret.string_data)
+                .flat_map(|values| &values.0)
             {
-                let place = format!("{} {}", source.id(), showable_key(key));
+                let place = format!("{} {}", kamus_secret.id(), showable_key(key));
                 let value = if let Value::Text(text) = value {
                     text.parse::<Ciphertext>().ok()
                 } else {
@@ -80,7 +84,7 @@ impl Doctor<'_> {
             for (key, text) in map.data.into_iter().flatten().chain(binary) {
                 let current =
                     scan(&text).into_iter().map(|found| found.value.ok().map(Ciphertext::Current));
-                let whole = legacy::Value::parse(&text).filter(legacy::Value::is_telling);
+                let whole = legacy::Value::parse(&text).filter(legacy::Value::is_recognizable);
                 let old = whole.map_or_else(|| legacy::Value::within(&text), |whole| vec![whole]);
                 let old = old.into_iter().map(|value| Some(Ciphertext::Legacy(value)));
                 found.extend(

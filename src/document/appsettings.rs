@@ -2,7 +2,7 @@
 
 use zeroize::Zeroizing;
 
-use super::manifests::{Flaw, ManifestError};
+use super::manifests::{Diagnostic, ManifestError};
 use super::node::{Content, Node};
 use super::yaml;
 use crate::files::input::Input;
@@ -18,7 +18,10 @@ pub fn read(input: &Input) -> Result<Vec<(String, Zeroizing<String>)>, ManifestE
         [root] if matches!(root.content, Content::Map(..)) => Ok(flatten(root, "")),
         _ => {
             let message = "it must hold one JSON object, as Kamus's appsettings.secrets.json does";
-            Err(ManifestError::Invalid(input.clone(), Flaw { line: 1, message: message.into() }))
+            Err(ManifestError::Invalid(
+                input.clone(),
+                Diagnostic { line: 1, message: message.into() },
+            ))
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use zeroize::Zeroizing;
 
-use super::manifests::Flaw;
+use super::manifests::Diagnostic;
 use crate::names::{is_data_key, showable_key};
 use crate::secret::Plaintext;
 use crate::text::decode_base64;
@@ -10,7 +10,7 @@ use crate::text::decode_base64;
 #[derive(Debug, Default)]
 pub struct Parsed {
     pub variables: Vec<Variable>,
-    pub warnings: Vec<Flaw>,
+    pub warnings: Vec<Diagnostic>,
 }
 
 #[derive(Debug)]
@@ -22,12 +22,15 @@ pub struct Variable {
 
 const BLANKS: [char; 2] = [' ', '\t'];
 
-pub fn parse(text: &str) -> Result<Parsed, Flaw> {
+pub fn parse(text: &str) -> Result<Parsed, Diagnostic> {
     let text = Zeroizing::new(text.replace("\r\n", "\n"));
     if let Some(at) = text.find(['\r', '\0']) {
         let message =
             "it has a lone carriage return or a NUL. Save the file with LF or CRLF line ends";
-        return Err(Flaw { line: 1 + text[..at].matches('\n').count(), message: message.into() });
+        return Err(Diagnostic {
+            line: 1 + text[..at].matches('\n').count(),
+            message: message.into(),
+        });
     }
 
     let (mut parsed, mut rest, mut line) = (Parsed::default(), text.as_str(), 1);
@@ -35,9 +38,8 @@ pub fn parse(text: &str) -> Result<Parsed, Flaw> {
         let first = first_line(rest).0.trim_start_matches(BLANKS);
         let after = match first.is_empty() || first.starts_with('#') {
             true => first_line(rest).1,
-            false => {
-                assignment(rest, line, &mut parsed).map_err(|message| Flaw { line, message })?
-            }
+            false => assignment(rest, line, &mut parsed)
+                .map_err(|message| Diagnostic { line, message })?,
         };
         line += rest[..rest.len() - after.len()].matches('\n').count();
         rest = after;
@@ -76,7 +78,7 @@ fn assignment<'a>(text: &'a str, line: usize, parsed: &mut Parsed) -> Result<&'a
         let message = format!(
             "in the value of {key}, a backslash was read as an escape. To keep it as typed, use single quotes"
         );
-        parsed.warnings.push(Flaw { line, message });
+        parsed.warnings.push(Diagnostic { line, message });
     }
     parsed.variables.push(Variable {
         key: key.into(),
@@ -219,10 +221,12 @@ mod tests {
             ("K: hunter2=x", "not a valid key"),
             ("K=a\rL=hunter2", "carriage return"),
         ] {
-            let flaw = parse(&format!("A='1\n2'\n{line}\n")).unwrap_err().to_string();
+            let diagnostic = parse(&format!("A='1\n2'\n{line}\n")).unwrap_err().to_string();
             assert!(
-                flaw.starts_with("line 3: ") && flaw.contains(cause) && !flaw.contains("hunter2"),
-                "{flaw}"
+                diagnostic.starts_with("line 3: ")
+                    && diagnostic.contains(cause)
+                    && !diagnostic.contains("hunter2"),
+                "{diagnostic}"
             );
         }
     }

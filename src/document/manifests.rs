@@ -33,24 +33,24 @@ pub enum ManifestError {
     #[error(transparent)]
     Input(#[from] InputError),
     #[error("{0}: {1}")]
-    Invalid(Input, Flaw),
+    Invalid(Input, Diagnostic),
 }
 
 /// Something wrong at one place in a file. It never quotes a value.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: {message}")]
-pub struct Flaw {
+pub struct Diagnostic {
     pub line: usize,
     pub message: String,
 }
 
-impl Flaw {
+impl Diagnostic {
     pub fn at(node: &Node, message: impl fmt::Display) -> Self {
         Self { line: node.line, message: message.to_string() }
     }
 }
 
-impl From<SyntaxError> for Flaw {
+impl From<SyntaxError> for Diagnostic {
     fn from(error: SyntaxError) -> Self {
         let (SyntaxError::Invalid(line) | SyntaxError::Limit(line)) = error;
         Self { line, message: error.to_string() }
@@ -70,7 +70,7 @@ pub fn read(input: &Input, namespace: Option<&str>) -> Result<Manifests, Manifes
     let (ours, others): (Vec<_>, Vec<_>) = objects.iter().partition(|object| is_kind(object, KIND));
     let read = |object| {
         kamus_secret(object, namespace)
-            .map_err(|mut flaws| ManifestError::Invalid(input.clone(), flaws.remove(0)))
+            .map_err(|mut diagnostics| ManifestError::Invalid(input.clone(), diagnostics.remove(0)))
     };
     Ok(Manifests {
         kamus_secrets: ours.into_iter().map(read).collect::<Result<_, _>>()?,
@@ -112,14 +112,20 @@ pub fn is_kind(object: &Node, kind: &str) -> bool {
     object.text_at(&["kind"]) == Some(kind)
 }
 
-/// Reads an object of our kind, or gives at least one flaw.
-pub fn kamus_secret(object: &Node, namespace: Option<&str>) -> Result<KamusSecret, Vec<Flaw>> {
-    let mut flaws = [duplicate_keys(object), misspelt_metadata(object)].concat();
+/// Reads an object of our kind, or gives at least one diagnostic.
+pub fn kamus_secret(
+    object: &Node,
+    namespace: Option<&str>,
+) -> Result<KamusSecret, Vec<Diagnostic>> {
+    let mut diagnostics = [duplicate_keys(object), misspelt_metadata(object)].concat();
     // v1alpha1's `data` meant today's `stringData`, so reading it as ours would give other bytes.
     if object.text_at(&["apiVersion"]) != Some(API_VERSION) {
         let advice = "Coming from v1alpha1, also rename data to stringData";
         let place = object.get("apiVersion").unwrap_or(object);
-        flaws.push(Flaw::at(place, format_args!("apiVersion must be {API_VERSION}. {advice}")));
+        diagnostics.push(Diagnostic::at(
+            place,
+            format_args!("apiVersion must be {API_VERSION}. {advice}"),
+        ));
     }
     let mut json = object.to_json();
     if let Some(fields) = json.as_object_mut() {
@@ -129,38 +135,41 @@ pub fn kamus_secret(object: &Node, namespace: Option<&str>) -> Result<KamusSecre
     for field in fields.filter(|field| {
         !["$patch", "apiVersion", "kind", "metadata", "status"].contains(&field.name())
     }) {
-        flaws.extend(check_field(field, "", &crd::SCHEMA));
+        diagnostics.extend(check_field(field, "", &crd::SCHEMA));
     }
 
     let namespace = name_and_namespace(object).and_then(|(name, own)| {
         let place = object.get("metadata").unwrap_or(object);
         own.or(namespace).ok_or_else(|| {
-            Flaw::at(place, format_args!("{name} names no namespace: pass one with -n"))
+            Diagnostic::at(place, format_args!("{name} names no namespace: pass one with -n"))
         })
     });
     match (namespace, serde_json::from_value::<KamusSecret>(json)) {
-        (Ok(namespace), Ok(mut manifest)) if flaws.is_empty() => {
+        (Ok(namespace), Ok(mut manifest)) if diagnostics.is_empty() => {
             manifest.metadata.namespace = namespace.into();
             return Ok(manifest);
         }
-        (Err(flaw), _) => flaws.push(flaw),
+        (Err(diagnostic), _) => diagnostics.push(diagnostic),
         // With the other fields checked, only the metadata can be at fault.
-        _ if flaws.is_empty() => flaws.push(Flaw::at(
+        _ if diagnostics.is_empty() => diagnostics.push(Diagnostic::at(
             object.get("metadata").unwrap_or(object),
             "metadata has a value of the wrong type. Put quotes around labels and annotations \
              that look like numbers or booleans",
         )),
         _ => {}
     }
-    Err(flaws)
+    Err(diagnostics)
 }
 
-pub fn name_and_namespace(object: &Node) -> Result<(&str, Option<&str>), Flaw> {
+pub fn name_and_namespace(object: &Node) -> Result<(&str, Option<&str>), Diagnostic> {
     let metadata = object.get("metadata").unwrap_or(object);
     let invalid = |field: &str| {
         let place = metadata.get(field).unwrap_or(metadata);
         let advice = "Use lower-case letters, digits and '-', in quotes if it looks like a number";
-        Flaw::at(place, format_args!("metadata.{field} is missing, or not a valid name. {advice}"))
+        Diagnostic::at(
+            place,
+            format_args!("metadata.{field} is missing, or not a valid name. {advice}"),
+        )
     };
     let name = object.text_at(&["metadata", "name"]).filter(|name| is_dns_subdomain(name));
     let name = name.ok_or_else(|| invalid("name"))?;
@@ -170,26 +179,29 @@ pub fn name_and_namespace(object: &Node) -> Result<(&str, Option<&str>), Flaw> {
     Ok((name, namespace.transpose()?))
 }
 
-pub fn misspelt_metadata(object: &Node) -> Vec<Flaw> {
+pub fn misspelt_metadata(object: &Node) -> Vec<Diagnostic> {
     let fields = object.get("metadata").map(Node::entries).unwrap_or_default().iter();
-    let flaw = |field: &Entry| {
+    let diagnostic = |field: &Entry| {
         let name = showable_key(field.name());
         let usual = "The usual ones are name, namespace, labels and annotations";
-        Flaw::at(&field.key, format_args!("unknown field metadata.{name}. {usual}"))
+        Diagnostic::at(&field.key, format_args!("unknown field metadata.{name}. {usual}"))
     };
-    fields.filter(|field| !METADATA_FIELDS.contains(&field.name())).map(flaw).collect()
+    fields.filter(|field| !METADATA_FIELDS.contains(&field.name())).map(diagnostic).collect()
 }
 
-pub fn duplicate_keys(object: &Node) -> Vec<Flaw> {
-    let flaw = |entry: &Entry| {
+pub fn duplicate_keys(object: &Node) -> Vec<Diagnostic> {
+    let diagnostic = |entry: &Entry| {
         let key = showable_key(entry.name());
-        Flaw::at(&entry.key, format_args!("the key {key} appears twice in one map; remove one"))
+        Diagnostic::at(
+            &entry.key,
+            format_args!("the key {key} appears twice in one map; remove one"),
+        )
     };
-    object.duplicates().into_iter().map(flaw).collect()
+    object.duplicates().into_iter().map(diagnostic).collect()
 }
 
 /// A misspelt field would otherwise give an empty Secret without a word.
-fn check_field(field: &Entry, path: &str, parent: &Value) -> Vec<Flaw> {
+fn check_field(field: &Entry, path: &str, parent: &Value) -> Vec<Diagnostic> {
     let name = format!("{path}{}", showable_key(field.name()));
     let schema = parent["properties"].get(field.name()).or(parent.get("additionalProperties"));
     match (schema, parent["properties"].as_object()) {
@@ -197,7 +209,7 @@ fn check_field(field: &Entry, path: &str, parent: &Value) -> Vec<Flaw> {
         (None, Some(known)) => {
             let known: Vec<_> =
                 known.keys().map(String::as_str).filter(|name| *name != "status").collect();
-            vec![Flaw::at(
+            vec![Diagnostic::at(
                 &field.key,
                 format_args!("unknown field {name}. The fields are {}", known.join(", ")),
             )]
@@ -206,7 +218,7 @@ fn check_field(field: &Entry, path: &str, parent: &Value) -> Vec<Flaw> {
     }
 }
 
-fn check_value(value: &Node, line: usize, name: &str, schema: &Value) -> Vec<Flaw> {
+fn check_value(value: &Node, line: usize, name: &str, schema: &Value) -> Vec<Diagnostic> {
     let is_allowed = || schema["enum"].as_array().is_none_or(|all| all.contains(&value.to_json()));
     let expected = match (schema["type"].as_str().unwrap_or_default(), &value.content) {
         _ if value.is_null() => return Vec::new(),
@@ -230,5 +242,5 @@ fn check_value(value: &Node, line: usize, name: &str, schema: &Value) -> Vec<Fla
         ("array", _) => "a list".into(),
         (other, _) => format!("a {other}"),
     };
-    vec![Flaw { line, message: format!("{name} must be {expected}") }]
+    vec![Diagnostic { line, message: format!("{name} must be {expected}") }]
 }

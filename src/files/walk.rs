@@ -15,13 +15,13 @@ pub enum Ignored {
     Include,
 }
 
-pub struct Source {
+pub struct FoundFile {
     pub input: Input,
     /// It was on the command line itself, and not just in a folder that was.
     pub is_named: bool,
 }
 
-impl Source {
+impl FoundFile {
     /// Why it isn't read, although it is in a folder that was named.
     pub fn reason_to_skip(&self) -> Option<String> {
         let found = self.input.path().filter(|_| !self.is_named)?.metadata().ok()?;
@@ -42,18 +42,18 @@ impl Source {
 #[error("cannot list the files: {0}")]
 pub struct WalkError(#[from] ignore::Error);
 
-/// Each file once, in order. A link to a folder is not followed, and is a source itself if it leads
+/// Each file once, in order. A link to a folder is not followed, and is a file itself if it leads
 /// outside `paths`, so that the user can be told.
-pub fn walk(paths: &[PathBuf], ignored: Ignored) -> Result<Vec<Source>, WalkError> {
+pub fn walk(paths: &[PathBuf], ignored: Ignored) -> Result<Vec<FoundFile>, WalkError> {
     let roots: Vec<_> = paths.iter().filter_map(|path| path.canonicalize().ok()).collect();
     let leads_outside = |link: &PathBuf| {
         link.is_dir()
             && link.canonicalize().is_ok_and(|to| !roots.iter().any(|root| to.starts_with(root)))
     };
-    let mut sources = Vec::new();
+    let mut files = Vec::new();
     for path in paths {
         if *path == *"-" || !path.is_dir() {
-            sources.push(Source { input: Input::new(Some(path)), is_named: true });
+            files.push(FoundFile { input: Input::new(Some(path)), is_named: true });
             continue;
         }
         let mut folder = WalkBuilder::new(path);
@@ -63,14 +63,14 @@ pub fn walk(paths: &[PathBuf], ignored: Ignored) -> Result<Vec<Source>, WalkErro
         for entry in folder.build() {
             let file =
                 Some(entry?.into_path()).filter(|path| path.is_file() || leads_outside(path));
-            sources.extend(file.map(|file| Source { input: Input::File(file), is_named: false }));
+            files.extend(file.map(|file| FoundFile { input: Input::File(file), is_named: false }));
         }
     }
 
     let mut seen = HashSet::new();
-    sources.retain(|source| match &source.input {
+    files.retain(|file| match &file.input {
         Input::File(path) => seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())),
         Input::Stdin => true,
     });
-    Ok(sources)
+    Ok(files)
 }

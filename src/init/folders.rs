@@ -39,7 +39,7 @@ pub fn read(folders: &[PathBuf]) -> Result<Mounted, FolderError> {
             let is_hidden = key.split('/').any(|name| name.starts_with('.'));
             if is_hidden
                 && !text.as_ref().is_ok_and(|text| {
-                    text.parse().is_ok_and(|value: Ciphertext| value.is_telling())
+                    text.parse().is_ok_and(|value: Ciphertext| value.is_recognizable())
                 })
             {
                 mounted.skipped.push(key);

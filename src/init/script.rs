@@ -63,8 +63,8 @@ fn evaluate(
 ) -> rquickjs::Result<Zeroizing<String>> {
     let mut options = EvalOptions::default();
     (options.strict, options.filename) = (false, Some(FILE_NAME.into()));
-    let source = format!("(function (locals, __raw, __escaped) {{ with (locals) {{ {code} }} }})");
-    let template: Function<'_> = js.eval_with_options(source, options)?;
+    let script = format!("(function (locals, __raw, __escaped) {{ with (locals) {{ {code} }} }})");
+    let template: Function<'_> = js.eval_with_options(script, options)?;
     let variables = std::env::vars_os();
     let variables =
         variables.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use crate::document::manifests::{Flaw, ManifestError, duplicate_keys};
+use crate::document::manifests::{Diagnostic, ManifestError, duplicate_keys};
 use crate::document::node::{Content, Node};
 use crate::document::yaml;
 use crate::envelope::public::{self, PublicKey};
@@ -45,11 +45,11 @@ impl Config {
         };
 
         let input = Input::File(file.clone());
-        let invalid = |flaw| ManifestError::Invalid(input.clone(), flaw);
+        let invalid = |diagnostic| ManifestError::Invalid(input.clone(), diagnostic);
         if root.is_none() && !has_same_owner(&file, &path) {
             let message =
                 "it is in no repository, and belongs to another user. Remove it, or run `git init`";
-            return Err(invalid(Flaw { line: 1, message: message.into() }));
+            return Err(invalid(Diagnostic { line: 1, message: message.into() }));
         }
         let documents = yaml::documents(&input.text()?);
         let documents =
@@ -78,15 +78,15 @@ impl Config {
             Err("publicKey is neither the output of `kamus public-key`, nor a file in this repository that exists"
                 .into())
         };
-        let flaw = |message| Flaw { line: rule.line, message };
+        let diagnostic = |message| Diagnostic { line: rule.line, message };
         key.map(Some).map_err(|message| {
-            ManifestError::Invalid(Input::File(self.file.clone()), flaw(message))
+            ManifestError::Invalid(Input::File(self.file.clone()), diagnostic(message))
         })
     }
 }
 
-fn rules(documents: &[Node]) -> Result<Vec<Rule>, Flaw> {
-    let shape = |line| Flaw { line, message: "it must hold one list, `rules`".into() };
+fn rules(documents: &[Node]) -> Result<Vec<Rule>, Diagnostic> {
+    let shape = |line| Diagnostic { line, message: "it must hold one list, `rules`".into() };
     let [root] = documents else { return Err(shape(1)) };
     only(root, &["rules"])?;
     match &root.get("rules").ok_or_else(|| shape(root.line))?.content {
@@ -95,30 +95,33 @@ fn rules(documents: &[Node]) -> Result<Vec<Rule>, Flaw> {
     }
 }
 
-fn rule(node: &Node) -> Result<Rule, Flaw> {
+fn rule(node: &Node) -> Result<Rule, Diagnostic> {
     only(node, &["path", "publicKey", "namespace"])?;
     let text = |field: &str| {
-        let not_text = |value| Flaw::at(value, format_args!("{field} must be text"));
+        let not_text = |value| Diagnostic::at(value, format_args!("{field} must be text"));
         node.get(field).map(|value| value.typed().ok_or_else(|| not_text(value))).transpose()
     };
     let pattern = text("path")?.map(|path| path.trim_start_matches("./").trim_matches('/'));
     let glob = pattern.and_then(|path| GlobBuilder::new(path).literal_separator(true).build().ok());
     let glob = glob.ok_or_else(|| {
-        Flaw::at(node, "each rule needs a path, such as prod or apps/*/prod/*.yaml")
+        Diagnostic::at(node, "each rule needs a path, such as prod or apps/*/prod/*.yaml")
     })?;
     let namespace = text("namespace")?.map(|name| Scope::new(name, "").map(|_| name.into()));
     Ok(Rule {
         path: glob.compile_matcher(),
         line: node.line,
         public_key: text("publicKey")?.map(|text| text.trim().into()),
-        namespace: namespace.transpose().map_err(|error| Flaw::at(node, error))?,
+        namespace: namespace.transpose().map_err(|error| Diagnostic::at(node, error))?,
     })
 }
 
-fn only(map: &Node, fields: &[&str]) -> Result<(), Flaw> {
+fn only(map: &Node, fields: &[&str]) -> Result<(), Diagnostic> {
     let unknown = map.entries().iter().find(|entry| !fields.contains(&entry.name())).map(|entry| {
         let (name, known) = (showable_key(entry.name()), fields.join(", "));
-        Flaw::at(&entry.key, format_args!("unknown field {name}. The fields here are {known}"))
+        Diagnostic::at(
+            &entry.key,
+            format_args!("unknown field {name}. The fields here are {known}"),
+        )
     });
     unknown.or(duplicate_keys(map).into_iter().next()).map_or(Ok(()), Err)
 }

@@ -78,7 +78,7 @@ fn schema() -> Value {
             settings.inline_subschemas = true;
             settings.meta_schema = None;
         })
-        .with_transform(RecursiveTransform(tidy))
+        .with_transform(RecursiveTransform(simplify))
         .into_generator()
         .into_root_schema_for::<KamusSecret>()
         .to_value();
@@ -87,7 +87,7 @@ fn schema() -> Value {
     schema
 }
 
-fn tidy(schema: &mut Schema) {
+fn simplify(schema: &mut Schema) {
     schema.remove("title");
     // The API server then drops a null field, so that absence has one form.
     schema.remove("nullable");

@@ -56,7 +56,7 @@ pub struct KamusSecret {
 
     /// Set by [`Self::lean`], on an object that must be read again to be synced.
     #[serde(skip)]
-    pub is_outline: bool,
+    pub is_partial: bool,
 }
 
 impl KamusSecret {
@@ -124,7 +124,7 @@ impl KamusSecret {
                 ..self.metadata
             },
             status: self.status,
-            is_outline: true,
+            is_partial: true,
             ..Self::default()
         }
     }

@@ -34,8 +34,8 @@ pub const ACCEPT_COPIES_FROM: &str = "kamus.soluto.com/accept-copies-from";
 /// Stored on Secrets as JSON, so fields are only ever added, and with a default.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mark {
-    /// The KamusSecret.
-    pub source: ObjectId,
+    #[serde(rename = "source")]
+    pub kamus_secret: ObjectId,
     /// The Secret itself. A copy that another tool makes has another name or namespace.
     pub secret: ObjectId,
     /// The labels that we set, which are ours to remove.
@@ -46,7 +46,7 @@ pub struct Mark {
     /// We made it immutable.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub immutable: bool,
-    /// It stays when its source goes.
+    /// It stays when its KamusSecret goes.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub keep: bool,
 }
@@ -56,7 +56,8 @@ pub struct Mark {
 pub struct Merged {
     pub secret: ObjectId,
     /// By the name of the KamusSecret, which is in the Secret's namespace.
-    pub sources: BTreeMap<String, Merger>,
+    #[serde(rename = "sources")]
+    pub mergers: BTreeMap<String, Merger>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -85,20 +86,20 @@ impl Mark {
 }
 
 impl Merged {
-    /// It has no sources unless it was written for the Secret that carries it.
+    /// It has no mergers unless it was written for the Secret that carries it.
     pub fn read(annotations: &Strings, carrier: &ObjectId) -> Self {
         let found = annotations.get(MERGED).and_then(|json| serde_json::from_str(json).ok());
         let found = found.filter(|merged: &Self| merged.secret == *carrier);
-        found.unwrap_or_else(|| Self { secret: carrier.clone(), sources: BTreeMap::new() })
+        found.unwrap_or_else(|| Self { secret: carrier.clone(), mergers: BTreeMap::new() })
     }
 
     pub fn on(secret: &Secret) -> Self {
         Self::read(secret.annotations(), &id_of(secret))
     }
 
-    /// With no sources, it takes every trace of ours off.
+    /// With no mergers, it takes every trace of ours off.
     pub fn put_on(&self, secret: &mut Secret) {
-        if self.sources.is_empty() {
+        if self.mergers.is_empty() {
             secret.labels_mut().remove(MANAGED);
             secret.annotations_mut().remove(MERGED);
         } else {

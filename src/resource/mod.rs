@@ -15,7 +15,7 @@ pub mod validate;
 pub use failure::{Failure, Reason};
 pub use manifest::{KamusSecret, ObjectId, Value};
 pub use metadata::{LAST_APPLIED, Metadata, Owner, Strings, inheritable};
-pub use secret_spec::Shape;
+pub use secret_spec::SecretSpec;
 pub use target::Mode;
 pub use unseal::{KeyUsage, Sealed, Unsealed};
 

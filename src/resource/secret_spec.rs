@@ -14,7 +14,7 @@ use crate::scope::Scope;
 
 /// Everything about the Secret but the values.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Shape {
+pub struct SecretSpec {
     pub id: ObjectId,
     pub secret_type: String,
     pub immutable: bool,
@@ -36,7 +36,7 @@ impl From<Invalid> for Failure {
     }
 }
 
-impl Shape {
+impl SecretSpec {
     pub fn read(manifest: &KamusSecret) -> Result<(Self, Scope), Invalid> {
         let at = |field| move |message: String| Invalid { field, message };
         if manifest.unreadable {

@@ -11,7 +11,7 @@ use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::validate::check_data;
-use super::{Failure, KamusSecret, Reason, Shape, Strings, Value};
+use super::{Failure, KamusSecret, Reason, SecretSpec, Strings, Value};
 use crate::cipher::{Cipher, Ciphertext, DecryptError};
 use crate::limits;
 use crate::names::{is_data_key, showable_key};
@@ -26,7 +26,7 @@ const CONCURRENT_UNWRAPS: usize = 8;
 /// A valid manifest whose values are still encrypted.
 #[derive(Debug)]
 pub struct Sealed {
-    pub shape: Shape,
+    pub spec: SecretSpec,
     reader: Scope,
     values: BTreeMap<String, SealedValue>,
 }
@@ -53,14 +53,14 @@ pub struct KeyUsage {
 
 #[derive(Debug)]
 pub struct Unsealed {
-    pub shape: Shape,
+    pub spec: SecretSpec,
     pub data: BTreeMap<String, Plaintext>,
 }
 
 impl Sealed {
     pub fn read(manifest: &KamusSecret) -> Result<Self, Failure> {
-        let (shape, reader) = Shape::read(manifest)?;
-        Ok(Self { shape, reader, values: read_values(manifest)? })
+        let (spec, reader) = SecretSpec::read(manifest)?;
+        Ok(Self { spec, reader, values: read_values(manifest)? })
     }
 
     /// All three steps.
@@ -103,7 +103,7 @@ impl Sealed {
 
     /// Gives all of the values, or none.
     pub async fn decrypt(&self, cipher: &Cipher) -> Result<Unsealed, Failure> {
-        let Self { shape, reader, values } = self;
+        let Self { spec, reader, values } = self;
         let attempts = values.values().map(|value| async {
             cipher.decrypt(value.ciphertext.as_ref().map_err(Clone::clone)?, reader).await
         });
@@ -125,7 +125,7 @@ impl Sealed {
 
         let invalid = |message| Failure::new(Reason::InvalidManifest, message);
         let (mut budget, mut rendered) = (limits::PLAINTEXT_BYTES, Vec::new());
-        for (name, template) in &shape.templates {
+        for (name, template) in &spec.templates {
             let text = template.render(&data, &mut budget);
             rendered.push((
                 name.clone(),
@@ -133,15 +133,15 @@ impl Sealed {
             ));
         }
         data.extend(rendered);
-        check_data(&shape.secret_type, &data).map_err(invalid)?;
-        Ok(Unsealed { shape: shape.clone(), data })
+        check_data(&spec.secret_type, &data).map_err(invalid)?;
+        Ok(Unsealed { spec: spec.clone(), data })
     }
 }
 
 impl Unsealed {
     /// The Secret, with no owner and none of the controller's marks.
     pub fn to_secret(&self) -> Secret {
-        let Shape { id, secret_type, immutable, labels, annotations, .. } = self.shape.clone();
+        let SecretSpec { id, secret_type, immutable, labels, annotations, .. } = self.spec.clone();
         let non_empty = |strings: Strings| (!strings.is_empty()).then_some(strings);
         let data =
             self.data.iter().map(|(key, value)| (key.clone(), ByteString(value.expose().into())));

@@ -16,10 +16,10 @@ use self::key::RolloutKey;
 use self::restarter::Restarter;
 use crate::cluster::namespaces::NamespaceEntry;
 use crate::cluster::workloads::{ROLLOUT_KEY, Touched};
-use crate::cluster::{Cluster, Reach, Watched};
+use crate::cluster::{Cluster, Watched, WatchedNamespaces};
 use crate::resource::ObjectId;
 use crate::runtime::store::Store;
-use crate::runtime::watch::{News, Watches};
+use crate::runtime::watch::{WatchEvent, Watches};
 use crate::telemetry::health::Health;
 use crate::telemetry::metrics::Metrics;
 
@@ -27,7 +27,7 @@ use crate::telemetry::metrics::Metrics;
 const READS_AT_ONCE: usize = 8;
 
 pub struct Settings {
-    pub reach: Reach,
+    pub watched: WatchedNamespaces,
     pub honours_wave: bool,
     /// For how long sources must stand still before a restart.
     pub settle: Duration,
@@ -58,7 +58,7 @@ impl Rollouts {
         health: &Health,
         metrics: Metrics,
     ) -> Self {
-        let (places, reads) = (settings.reach.places(), Semaphore::new(READS_AT_ONCE));
+        let (watched, reads) = (settings.watched.namespaces(), Semaphore::new(READS_AT_ONCE));
         let shared = Arc::new(Shared {
             cluster,
             settings,
@@ -68,8 +68,8 @@ impl Rollouts {
             metrics,
         });
         Self {
-            secrets: Watches::new(&shared.cluster, &places, health),
-            config_maps: Watches::new(&shared.cluster, &places, health),
+            secrets: Watches::new(&shared.cluster, &watched, health),
+            config_maps: Watches::new(&shared.cluster, &watched, health),
             kinds: (
                 Restarter::new(&shared, health),
                 Restarter::new(&shared, health),
@@ -82,8 +82,8 @@ impl Rollouts {
     /// Keeps its view of the cluster current, on a standby too. It never ends.
     pub async fn observe(&self) {
         tokio::join!(
-            self.secrets.run(|news| self.on_source(&news)),
-            self.config_maps.run(|news| self.on_source(&news)),
+            self.secrets.run(|event| self.on_source(&event)),
+            self.config_maps.run(|event| self.on_source(&event)),
             self.kinds.0.observe(),
             self.kinds.1.observe(),
             self.kinds.2.observe(),
@@ -101,38 +101,38 @@ impl Rollouts {
         );
     }
 
-    pub fn on_namespace(&self, news: &News<NamespaceEntry>) {
-        match news {
-            News::Changed(change)
+    pub fn on_namespace(&self, event: &WatchEvent<NamespaceEntry>) {
+        match event {
+            WatchEvent::Changed(change)
                 if change.is_from_list || change.is_same_by(|entry| &entry.consent) => {}
-            _ => self.wake(Concerned::AcrossNamespaces),
+            _ => self.enqueue(Affected::AcrossNamespaces),
         }
     }
 
-    fn on_source<T: Watched>(&self, news: &News<T>) {
+    fn on_source<T: Watched>(&self, event: &WatchEvent<T>) {
         let key = ObjectId::new(self.shared.cluster.namespace(), ROLLOUT_KEY);
-        match news {
-            News::Changed(change) if change.sides().all(|source| source.id() != key) => {
-                change.sides().for_each(|source| self.wake(Concerned::UsersOf(&source.id())));
+        match event {
+            WatchEvent::Changed(change) if change.sides().all(|source| source.id() != key) => {
+                change.sides().for_each(|source| self.enqueue(Affected::UsersOf(&source.id())));
             }
             // Nothing is kept to compare a list with, so anything may have changed.
-            News::Changed(_) | News::Listed => {
+            WatchEvent::Changed(_) | WatchEvent::Listed => {
                 self.shared.key.forget();
-                self.wake(Concerned::All);
+                self.enqueue(Affected::All);
             }
-            News::CannotList => {}
+            WatchEvent::ListFailed => {}
         }
     }
 
-    fn wake(&self, which: Concerned<'_>) {
-        self.kinds.0.wake(which);
-        self.kinds.1.wake(which);
-        self.kinds.2.wake(which);
+    fn enqueue(&self, which: Affected<'_>) {
+        self.kinds.0.enqueue(which);
+        self.kinds.1.enqueue(which);
+        self.kinds.2.enqueue(which);
     }
 }
 
 #[derive(Clone, Copy)]
-enum Concerned<'a> {
+enum Affected<'a> {
     All,
     UsersOf(&'a ObjectId),
     AcrossNamespaces,

@@ -8,23 +8,23 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::decide::record::{Reading, Record, compare, missing_key};
+use super::decide::record::{Observation, Record, compare, missing_key};
 use super::decide::uses::{Kind, Need, Source};
 use super::key::Digester;
-use super::workload::{Facts, OPT_IN, RECORD, RESTARTED_AT, Wishes, Workload};
-use super::{Concerned, Shared};
+use super::workload::{OPT_IN, RECORD, RESTARTED_AT, RestartConfig, Workload, WorkloadSpec};
+use super::{Affected, Shared};
 use crate::cluster::access::{CONFIG_MAPS, SECRETS};
 use crate::cluster::events::{Notice, reference};
 use crate::cluster::namespaces::NamespaceEntry;
 use crate::cluster::workloads::Data;
 use crate::cluster::{ApiError, Watched};
 use crate::resource::{Failure, ObjectId, Reason, mark};
-use crate::runtime::watch::{News, Watches};
+use crate::runtime::watch::{WatchEvent, Watches};
 use crate::runtime::{Dispatcher, RETRY, Reconciler};
 use crate::telemetry::health::Health;
 
 /// A source that never stands still gives a restart after this many settling times.
-const PATIENCE: u32 = 10;
+const MAX_DELAYS: u32 = 10;
 
 pub struct Restarter<const KIND: usize> {
     shared: Arc<Shared>,
@@ -33,17 +33,17 @@ pub struct Restarter<const KIND: usize> {
 }
 
 #[derive(Default, PartialEq)]
-pub struct Memory {
+pub struct State {
     /// `kubectl rollout undo` brings an older one back, and `kubectl replace` drops it.
     record: Option<Record>,
-    settling: Option<Settling>,
+    debounce: Option<Debounce>,
     /// The faults that were reported, although the record may not say so yet.
     reported: Vec<Notice>,
     retries: u32,
 }
 
 #[derive(PartialEq)]
-struct Settling {
+struct Debounce {
     record: Record,
     template: u64,
     since: Instant,
@@ -56,7 +56,7 @@ struct Faults {
     /// No watch would tell of their end.
     need_retry: bool,
     /// One of them may end by itself, and so is not worth a write to record.
-    is_passing: bool,
+    is_transient: bool,
 }
 
 impl Faults {
@@ -65,35 +65,35 @@ impl Faults {
     }
 
     fn add_failure(&mut self, failure: Failure) {
-        self.is_passing |= failure.reason == Reason::ApiError;
+        self.is_transient |= failure.reason == Reason::ApiError;
         self.add(failure.reason.name(), failure.message);
         self.need_retry = true;
     }
 }
 
 impl<const KIND: usize> Reconciler for Restarter<KIND> {
-    type Memory = Memory;
+    type State = State;
 
     fn all(&self) -> Vec<ObjectId> {
         self.workloads.store.ids()
     }
 
-    async fn reconcile(&self, id: &ObjectId, memory: &mut Memory) -> Option<Duration> {
+    async fn reconcile(&self, id: &ObjectId, state: &mut State) -> Option<Duration> {
         let Some(workload) = self.workloads.store.get(id) else {
-            *memory = Memory::default();
+            *state = State::default();
             return None;
         };
         let (mut faults, mut wait) = (Faults::default(), None);
-        match workload.facts.wishes(self.shared.settings.honours_wave) {
-            Some(wishes) => match self.shared.key.get(&self.shared.cluster).await {
+        match workload.spec.restart_config(self.shared.settings.honours_wave) {
+            Some(config) => match self.shared.key.get(&self.shared.cluster).await {
                 Ok(digester) => {
-                    wait = self.check(&workload, &wishes, &digester, memory, &mut faults).await
+                    wait = self.check(&workload, &config, &digester, state, &mut faults).await
                 }
                 Err(failure) => faults.add_failure(failure),
             },
             // Or opting in again would compare with what is long past.
-            None if workload.facts.record().is_some() => {
-                memory.record = None;
+            None if workload.spec.record().is_some() => {
+                state.record = None;
                 self.patch(
                     &workload,
                     json!({"metadata": {"annotations": {RECORD: null}}}),
@@ -101,32 +101,33 @@ impl<const KIND: usize> Reconciler for Restarter<KIND> {
                 )
                 .await;
             }
-            None => memory.record = None,
+            None => state.record = None,
         }
-        if workload.facts.is_undecided() {
+        if workload.spec.has_invalid_opt_in() {
             faults.add(
                 "InvalidAnnotation",
                 format!("The annotation {OPT_IN} takes \"true\" or \"false\"."),
             );
         }
-        self.report(&workload.facts, &faults, memory).await;
+        self.report(&workload.spec, &faults, state).await;
 
-        let retry = faults.need_retry.then(|| RETRY.delay(memory.retries));
-        memory.retries = if faults.need_retry { memory.retries.saturating_add(1) } else { 0 };
+        let retry = faults.need_retry.then(|| RETRY.delay(state.retries));
+        state.retries = if faults.need_retry { state.retries.saturating_add(1) } else { 0 };
         wait.into_iter().chain(retry).min()
     }
 }
 
 impl<const KIND: usize> Restarter<KIND> {
     pub(super) fn new(shared: &Arc<Shared>, health: &Health) -> Arc<Self> {
-        let workloads = Watches::new(&shared.cluster, &shared.settings.reach.places(), health);
+        let workloads =
+            Watches::new(&shared.cluster, &shared.settings.watched.namespaces(), health);
         Arc::new(Self { shared: shared.clone(), workloads, dispatcher: Dispatcher::default() })
     }
 
     pub async fn observe(&self) {
-        let tell = |news: News<Workload<KIND>>| match news {
-            News::Changed(change) if !change.is_same_by(|workload| &workload.facts) => {
-                self.dispatcher.wake(change.sides().map(Watched::id).take(1));
+        let tell = |event: WatchEvent<Workload<KIND>>| match event {
+            WatchEvent::Changed(change) if !change.is_same_by(|workload| &workload.spec) => {
+                self.dispatcher.enqueue(change.sides().map(Watched::id).take(1));
             }
             _ => {}
         };
@@ -137,15 +138,15 @@ impl<const KIND: usize> Restarter<KIND> {
         self.dispatcher.run(self, stop).await;
     }
 
-    pub(super) fn wake(&self, which: Concerned<'_>) {
+    pub(super) fn enqueue(&self, which: Affected<'_>) {
         let store = &self.workloads.store;
-        self.dispatcher.wake(match which {
-            Concerned::All => store.ids(),
-            Concerned::UsersOf(source) => {
+        self.dispatcher.enqueue(match which {
+            Affected::All => store.ids(),
+            Affected::UsersOf(source) => {
                 store.referring_to(source).iter().map(|user| user.id()).collect()
             }
-            Concerned::AcrossNamespaces => store.ids_where(|user| {
-                user.refers_to().iter().any(|source| source.namespace != user.facts.id.namespace)
+            Affected::AcrossNamespaces => store.ids_where(|user| {
+                user.refers_to().iter().any(|source| source.namespace != user.spec.id.namespace)
             }),
         });
     }
@@ -154,42 +155,40 @@ impl<const KIND: usize> Restarter<KIND> {
     async fn check(
         &self,
         workload: &Workload<KIND>,
-        wishes: &Wishes,
+        config: &RestartConfig,
         digester: &Digester,
-        memory: &mut Memory,
+        state: &mut State,
         faults: &mut Faults,
     ) -> Option<Duration> {
-        let facts = &workload.facts;
-        let key = digester.digest([facts.uid.as_bytes()]);
-        let stored: Option<Record> =
-            facts.record().and_then(|json| serde_json::from_str(json).ok());
-        let known = memory.record.iter().chain(&stored).filter(|record| record.key == key);
+        let spec = &workload.spec;
+        let key = digester.digest([spec.uid.as_bytes()]);
+        let stored: Option<Record> = spec.record().and_then(|json| serde_json::from_str(json).ok());
+        let known = state.record.iter().chain(&stored).filter(|record| record.key == key);
         let old = known.max_by_key(|record| record.revision).cloned().unwrap_or_default();
 
         let (mut next, mut changed) =
-            compare(&old, &key, &self.read_all(facts, wishes, digester, faults).await);
-        if !faults.is_passing {
+            compare(&old, &key, &self.read_all(spec, config, digester, faults).await);
+        if !faults.is_transient {
             let notes = faults.notices.iter().map(|notice| notice.note.as_bytes());
             next.reported =
                 if faults.notices.is_empty() { String::new() } else { digester.digest(notes) };
             if next.reported == old.reported {
-                memory.reported.extend(faults.notices.iter().cloned());
+                state.reported.extend(faults.notices.iter().cloned());
             }
         }
         // A rollout that began after we saw the change, as in a release, brings it to the pods.
-        if memory
-            .settling
+        if state
+            .debounce
             .as_ref()
-            .is_some_and(|seen| seen.record == next && seen.template != facts.template)
+            .is_some_and(|seen| seen.record == next && seen.template != spec.template)
         {
             changed.clear();
         } else if changed.is_empty() {
-            memory.settling = None;
-        } else if let Some(wait) = memory.settle(&next, facts.template, self.shared.settings.settle)
-        {
+            state.debounce = None;
+        } else if let Some(wait) = state.settle(&next, spec.template, self.shared.settings.settle) {
             tracing::debug!(
-                namespace = facts.id.namespace,
-                name = facts.id.name,
+                namespace = spec.id.namespace,
+                name = spec.id.name,
                 "A restart is waiting."
             );
             return Some(wait);
@@ -207,9 +206,9 @@ impl<const KIND: usize> Restarter<KIND> {
                 return None;
             }
         }
-        (memory.record, memory.settling) = (Some(next), None);
+        (state.record, state.debounce) = (Some(next), None);
         if !changed.is_empty() {
-            let (reason, what) = match facts.is_held {
+            let (reason, what) = match spec.is_paused {
                 true => {
                     ("RestartPending", "It restarts once it is resumed, or its pods are deleted")
                 }
@@ -219,19 +218,19 @@ impl<const KIND: usize> Restarter<KIND> {
                 }
             };
             let note = format!("{what}, because this changed: {}.", changed.join(", "));
-            self.announce(facts, &Notice { is_warning: false, reason, note }).await;
+            self.announce(spec, &Notice { is_warning: false, reason, note }).await;
         }
         None
     }
 
     async fn read_all(
         &self,
-        facts: &Facts,
-        wishes: &Wishes,
+        spec: &WorkloadSpec,
+        config: &RestartConfig,
         digester: &Digester,
         faults: &mut Faults,
-    ) -> BTreeMap<String, Reading> {
-        for annotation in &wishes.broken {
+    ) -> BTreeMap<String, Observation> {
+        for annotation in &config.invalid_annotations {
             faults.add(
                 "InvalidAnnotation",
                 format!(
@@ -239,35 +238,35 @@ impl<const KIND: usize> Restarter<KIND> {
                 ),
             );
         }
-        let mut readings = BTreeMap::new();
-        for (source, used) in &wishes.uses.0 {
-            let _place = self.shared.reads.acquire().await;
-            let Some(data) = self.read(&facts.id.namespace, source, faults).await else {
-                let is_awaited = used.need == Need::Named && !faults.is_passing;
+        let mut observations = BTreeMap::new();
+        for (source, used) in &config.uses.0 {
+            let _permit = self.shared.reads.acquire().await;
+            let Some(data) = self.read(&spec.id.namespace, source, faults).await else {
+                let is_awaited = used.need == Need::Named && !faults.is_transient;
                 let awaited =
-                    is_awaited.then(|| Reading::new(digester, &facts.uid, source, used, None));
-                readings.insert(source.to_string(), awaited.unwrap_or(Reading::Unknown));
+                    is_awaited.then(|| Observation::new(digester, &spec.uid, source, used, None));
+                observations.insert(source.to_string(), awaited.unwrap_or(Observation::Unknown));
                 continue;
             };
-            let reading = Reading::new(digester, &facts.uid, source, used, data.as_ref());
+            let observation = Observation::new(digester, &spec.uid, source, used, data.as_ref());
             let lack = match data.as_ref().and_then(|data| missing_key(used, data)) {
                 Some(key) => format!("has no key {key}"),
                 None => "doesn't exist".into(),
             };
-            match reading {
-                Reading::Blocking => faults.add(
+            match observation {
+                Observation::Blocking => faults.add(
                     "SourceMissing",
                     format!("{source} {lack}. No pod can start without it, so restarts wait."),
                 ),
-                Reading::Awaited(_) => faults.add(
+                Observation::Awaited(_) => faults.add(
                     "SourceMissing",
                     format!("{source} {lack}. Create it, or take it out of the annotation."),
                 ),
                 _ => {}
             }
-            readings.insert(source.to_string(), reading);
+            observations.insert(source.to_string(), observation);
         }
-        readings
+        observations
     }
 
     /// `None` if it cannot be read, and `Some(None)` if it doesn't exist.
@@ -277,12 +276,12 @@ impl<const KIND: usize> Restarter<KIND> {
         if id.namespace != home {
             let why = match namespaces.get(&NamespaceEntry::id_of(&id.namespace)) {
                 Some(theirs) if theirs.shares_with(home) => None,
-                _ if !settings.reach.is_whole_cluster() => {
+                _ if !settings.watched.is_whole_cluster() => {
                     Some("the controller runs with --watch-namespace".into())
                 }
                 // Its list is yet to come, or /readyz says why it doesn't.
                 _ if !namespaces.is_complete("") => {
-                    faults.is_passing = true;
+                    faults.is_transient = true;
                     return None;
                 }
                 None => Some(format!("namespace {} doesn't exist", id.namespace)),
@@ -311,7 +310,7 @@ impl<const KIND: usize> Restarter<KIND> {
 
     /// Tells whether it was written.
     async fn patch(&self, workload: &Workload<KIND>, patch: Value, faults: &mut Faults) -> bool {
-        let (cluster, id) = (&self.shared.cluster, &workload.facts.id);
+        let (cluster, id) = (&self.shared.cluster, &workload.spec.id);
         match cluster.patch(workload, patch).await {
             Ok(written) => {
                 self.workloads.store.remember(written);
@@ -336,19 +335,19 @@ impl<const KIND: usize> Restarter<KIND> {
         false
     }
 
-    async fn report(&self, facts: &Facts, faults: &Faults, memory: &mut Memory) {
+    async fn report(&self, spec: &WorkloadSpec, faults: &Faults, state: &mut State) {
         for notice in &faults.notices {
             self.shared.metrics.restart_fault(notice.reason);
-            if !memory.reported.contains(notice) {
-                self.announce(facts, notice).await;
+            if !state.reported.contains(notice) {
+                self.announce(spec, notice).await;
             }
         }
-        memory.reported.clone_from(&faults.notices);
+        state.reported.clone_from(&faults.notices);
     }
 
-    async fn announce(&self, facts: &Facts, notice: &Notice) {
+    async fn announce(&self, spec: &WorkloadSpec, notice: &Notice) {
         let (kind, ObjectId { namespace, name }, reason) =
-            (Workload::<KIND>::KIND, &facts.id, notice.reason);
+            (Workload::<KIND>::KIND, &spec.id, notice.reason);
         if notice.is_warning {
             tracing::warn!(kind, namespace, name, reason, "{}", notice.note);
         } else {
@@ -357,7 +356,7 @@ impl<const KIND: usize> Restarter<KIND> {
         if let Err(error) = self
             .shared
             .cluster
-            .publish(reference("apps/v1", kind, &facts.id, &facts.uid), notice)
+            .publish(reference("apps/v1", kind, &spec.id, &spec.uid), notice)
             .await
         {
             self.shared.metrics.report_failure("event");
@@ -366,21 +365,21 @@ impl<const KIND: usize> Restarter<KIND> {
     }
 }
 
-impl Memory {
+impl State {
     /// How much longer to wait, so that changes close together give one restart.
     fn settle(&mut self, next: &Record, template: u64, time: Duration) -> Option<Duration> {
         let now = Instant::now();
-        let first = || Settling {
+        let first = || Debounce {
             record: next.clone(),
             template,
             since: now,
-            at_most_until: now + time * PATIENCE,
+            at_most_until: now + time * MAX_DELAYS,
         };
-        let settling = self.settling.get_or_insert_with(first);
-        if settling.record != *next {
-            (settling.record, settling.template, settling.since) = (next.clone(), template, now);
+        let debounce = self.debounce.get_or_insert_with(first);
+        if debounce.record != *next {
+            (debounce.record, debounce.template, debounce.since) = (next.clone(), template, now);
         }
-        let due = settling.at_most_until.min(settling.since + time);
+        let due = debounce.at_most_until.min(debounce.since + time);
         (now < due).then(|| due - now)
     }
 }

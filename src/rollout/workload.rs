@@ -24,12 +24,12 @@ const WAVE_OPT_IN: &str = "wave.pusher.com/update-on-config-change";
 /// `KIND` is its place in [`WORKLOADS`].
 pub struct Workload<const KIND: usize> {
     resource_version: String,
-    pub facts: Facts,
+    pub spec: WorkloadSpec,
 }
 
 /// All that a reconcile depends on, so that a change of status alone causes none.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Facts {
+pub struct WorkloadSpec {
     pub id: ObjectId,
     pub uid: String,
     /// Ours and Wave's.
@@ -38,54 +38,58 @@ pub struct Facts {
     /// A hash of its pod template, which tells when a rollout starts for another cause.
     pub template: u64,
     /// It is paused, or updates its pods only as they are deleted.
-    pub is_held: bool,
+    pub is_paused: bool,
 }
 
 /// What a workload that has opted in restarts for.
-pub struct Wishes {
+pub struct RestartConfig {
     pub uses: Uses,
     /// The annotations that hold something other than names.
-    pub broken: Vec<String>,
+    pub invalid_annotations: Vec<String>,
 }
 
 impl<const KIND: usize> Workload<KIND> {
     pub const KIND: &str = ["Deployment", "StatefulSet", "DaemonSet"][KIND];
 }
 
-impl Facts {
+impl WorkloadSpec {
     pub fn record(&self) -> Option<&str> {
         self.annotations.get(RECORD).map(String::as_str)
     }
 
     /// It tries to opt in, with something other than "true".
-    pub fn is_undecided(&self) -> bool {
+    pub fn has_invalid_opt_in(&self) -> bool {
         self.annotations
             .get(OPT_IN)
             .is_some_and(|value| value.to_lowercase().parse::<bool>().is_err())
     }
 
-    pub fn wishes(&self, honours_wave: bool) -> Option<Wishes> {
+    pub fn restart_config(&self, honours_wave: bool) -> Option<RestartConfig> {
         let is_on = |name| {
             self.annotations.get(name).is_some_and(|value| value.eq_ignore_ascii_case("true"))
         };
         if !(is_on(OPT_IN) || honours_wave && is_on(WAVE_OPT_IN)) {
             return None;
         }
-        let mut wishes = Wishes { uses: self.pod.clone(), broken: Vec::new() };
+        let mut config = RestartConfig { uses: self.pod.clone(), invalid_annotations: Vec::new() };
         for (kind, plural) in [(Kind::Secret, "secrets"), (Kind::ConfigMap, "configmaps")] {
             for prefix in std::iter::once(mark::PREFIX).chain(honours_wave.then_some(WAVE_PREFIX)) {
-                for id in self.named(format!("{prefix}extra-{plural}"), &mut wishes.broken) {
-                    wishes.uses.add(Source { kind, id }, Need::Named, &BTreeSet::new());
+                for id in
+                    self.named(format!("{prefix}extra-{plural}"), &mut config.invalid_annotations)
+                {
+                    config.uses.add(Source { kind, id }, Need::Named, &BTreeSet::new());
                 }
             }
-            for id in self.named(format!("{}ignore-{plural}", mark::PREFIX), &mut wishes.broken) {
-                wishes.uses.0.remove(&Source { kind, id });
+            for id in self
+                .named(format!("{}ignore-{plural}", mark::PREFIX), &mut config.invalid_annotations)
+            {
+                config.uses.0.remove(&Source { kind, id });
             }
         }
-        Some(wishes)
+        Some(config)
     }
 
-    fn named(&self, annotation: String, broken: &mut Vec<String>) -> Vec<ObjectId> {
+    fn named(&self, annotation: String, invalid_annotations: &mut Vec<String>) -> Vec<ObjectId> {
         let names = self.annotations.get(&annotation).into_iter().flat_map(|list| list.split(','));
         let ids = names.map(str::trim).filter(|name| !name.is_empty()).map(|name| {
             let (namespace, name) = name.split_once('/').unwrap_or((&self.id.namespace, name));
@@ -93,7 +97,7 @@ impl Facts {
                 .then(|| ObjectId::new(namespace, name))
         });
         let ids: Vec<_> = ids.collect();
-        broken.extend(ids.contains(&None).then_some(annotation));
+        invalid_annotations.extend(ids.contains(&None).then_some(annotation));
         ids.into_iter().flatten().collect()
     }
 }
@@ -115,32 +119,32 @@ impl<const KIND: usize> Watched for Workload<KIND> {
             serde_json::from_str(json).ok()?
         };
         let spec = &object["spec"];
-        let facts = Facts {
+        let spec = WorkloadSpec {
             id: meta.id(),
             pod: Uses::of_pod(&spec["template"]["spec"], &meta.namespace),
             template: BuildHasherDefault::<DefaultHasher>::default().hash_one(&spec["template"]),
-            is_held: spec["paused"] == true || spec["updateStrategy"]["type"] == "OnDelete",
+            is_paused: spec["paused"] == true || spec["updateStrategy"]["type"] == "OnDelete",
             uid: meta.uid,
             annotations: meta.annotations,
         };
-        Some(Self { resource_version: meta.resource_version, facts })
+        Some(Self { resource_version: meta.resource_version, spec })
     }
 
     fn shrink(self) -> Option<Self> {
-        (!self.facts.annotations.is_empty()).then_some(self)
+        (!self.spec.annotations.is_empty()).then_some(self)
     }
 
     fn refers_to(&self) -> Vec<ObjectId> {
-        self.facts
-            .wishes(true)
+        self.spec
+            .restart_config(true)
             .into_iter()
-            .flat_map(|wishes| wishes.uses.0.into_keys())
+            .flat_map(|config| config.uses.0.into_keys())
             .map(|source| source.id)
             .collect()
     }
 
     fn id(&self) -> ObjectId {
-        self.facts.id.clone()
+        self.spec.id.clone()
     }
 
     fn resource_version(&self) -> &str {

@@ -19,7 +19,7 @@ const RETRY_AFTER_PANIC: Duration = Duration::from_secs(60);
 
 pub trait Reconciler: Send + Sync + 'static {
     /// What it keeps of one object between reconciles. The default takes no room.
-    type Memory: Default + PartialEq + Send;
+    type State: Default + PartialEq + Send;
 
     /// Every object that may need work.
     fn all(&self) -> Vec<ObjectId>;
@@ -28,7 +28,7 @@ pub trait Reconciler: Send + Sync + 'static {
     fn reconcile(
         &self,
         id: &ObjectId,
-        memory: &mut Self::Memory,
+        state: &mut Self::State,
     ) -> impl Future<Output = Option<Duration>> + Send;
 }
 
@@ -38,12 +38,12 @@ pub struct Dispatcher(Mutex<Option<UnboundedSender<ObjectId>>>);
 
 struct Finished<M> {
     id: ObjectId,
-    memory: M,
+    state: M,
     retry_in: Option<Duration>,
 }
 
 impl Dispatcher {
-    pub fn wake(&self, ids: impl IntoIterator<Item = ObjectId>) {
+    pub fn enqueue(&self, ids: impl IntoIterator<Item = ObjectId>) {
         if let Some(queue) = &*self.0.lock() {
             ids.into_iter().for_each(|id| drop(queue.send(id)));
         }
@@ -51,23 +51,23 @@ impl Dispatcher {
 
     /// After `stop` it lets the reconciles in flight finish. Dropping it ends them at once.
     pub async fn run<R: Reconciler>(&self, reconciler: &Arc<R>, stop: impl Future) {
-        let (sender, mut woken) = unbounded_channel();
+        let (sender, mut enqueued) = unbounded_channel();
         *self.0.lock() = Some(sender);
         let (mut stop, mut queue) = (pin!(stop), Queue::default());
         reconciler.all().into_iter().for_each(|id| queue.add(id));
-        let (mut memories, mut running) = (HashMap::new(), JoinSet::new());
+        let (mut states, mut running) = (HashMap::new(), JoinSet::new());
         loop {
             while let Some(id) = queue.start(Instant::now()) {
-                let memory = memories.remove(&id).unwrap_or_default();
-                running.spawn(run_one(reconciler.clone(), id, memory));
+                let state = states.remove(&id).unwrap_or_default();
+                running.spawn(run_one(reconciler.clone(), id, state));
             }
             let timer = queue.next_timer();
             tokio::select! {
                 _ = &mut stop => break,
-                Some(id) = woken.recv() => queue.add(id),
-                Some(Ok(Finished { id, memory, retry_in })) = running.join_next() => {
-                    if memory != R::Memory::default() {
-                        memories.insert(id.clone(), memory);
+                Some(id) = enqueued.recv() => queue.add(id),
+                Some(Ok(Finished { id, state, retry_in })) = running.join_next() => {
+                    if state != R::State::default() {
+                        states.insert(id.clone(), state);
                     }
                     queue.finish(id, retry_in.and_then(|delay| Instant::now().checked_add(delay)));
                 }
@@ -82,9 +82,9 @@ impl Dispatcher {
 async fn run_one<R: Reconciler>(
     reconciler: Arc<R>,
     id: ObjectId,
-    mut memory: R::Memory,
-) -> Finished<R::Memory> {
-    let attempt = AssertUnwindSafe(reconciler.reconcile(&id, &mut memory)).catch_unwind().await;
+    mut state: R::State,
+) -> Finished<R::State> {
+    let attempt = AssertUnwindSafe(reconciler.reconcile(&id, &mut state)).catch_unwind().await;
     let retry_in = attempt.unwrap_or_else(|_| {
         tracing::error!(
             namespace = id.namespace,
@@ -93,5 +93,5 @@ async fn run_one<R: Reconciler>(
         );
         Some(RETRY_AFTER_PANIC)
     });
-    Finished { id, memory, retry_in }
+    Finished { id, state, retry_in }
 }

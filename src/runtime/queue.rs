@@ -16,18 +16,18 @@ const SPARE_WORKERS: usize = 32;
 
 #[derive(Default)]
 pub struct Queue {
-    lines: HashMap<String, Line>,
+    namespaces: HashMap<String, NamespaceQueue>,
     /// The namespaces with objects waiting, next first.
     turns: VecDeque<String>,
     /// Waiting in a line, or running and due to run again.
-    wanted: HashSet<ObjectId>,
+    dirty: HashSet<ObjectId>,
     running: HashSet<ObjectId>,
     timers: BTreeSet<(Instant, ObjectId)>,
     due_at: HashMap<ObjectId, Instant>,
 }
 
 #[derive(Default)]
-struct Line {
+struct NamespaceQueue {
     waiting: VecDeque<ObjectId>,
     running: usize,
 }
@@ -38,8 +38,8 @@ impl Queue {
         if let Some(at) = self.due_at.remove(&id) {
             self.timers.remove(&(at, id.clone()));
         }
-        if self.wanted.insert(id.clone()) && !self.running.contains(&id) {
-            self.join_line(id);
+        if self.dirty.insert(id.clone()) && !self.running.contains(&id) {
+            self.push(id);
         }
     }
 
@@ -53,30 +53,31 @@ impl Queue {
             busy if busy < WORKERS + SPARE_WORKERS => 1,
             _ => return None,
         };
-        let has_room = |line: &Line| line.running < share;
-        let turn = self.turns.iter().position(|name| self.lines.get(name).is_some_and(has_room))?;
+        let has_room = |queue: &NamespaceQueue| queue.running < share;
+        let turn =
+            self.turns.iter().position(|name| self.namespaces.get(name).is_some_and(has_room))?;
         let namespace = self.turns.remove(turn)?;
-        let line = self.lines.get_mut(&namespace)?;
-        let id = line.waiting.pop_front()?;
-        line.running += 1;
-        if !line.waiting.is_empty() {
+        let queue = self.namespaces.get_mut(&namespace)?;
+        let id = queue.waiting.pop_front()?;
+        queue.running += 1;
+        if !queue.waiting.is_empty() {
             self.turns.push_back(namespace);
         }
-        self.wanted.remove(&id);
+        self.dirty.remove(&id);
         self.running.insert(id.clone());
         Some(id)
     }
 
     pub fn finish(&mut self, id: ObjectId, again_at: Option<Instant>) {
         self.running.remove(&id);
-        if let Some(line) = self.lines.get_mut(&id.namespace) {
-            line.running -= 1;
-            if line.running == 0 && line.waiting.is_empty() {
-                self.lines.remove(&id.namespace);
+        if let Some(queue) = self.namespaces.get_mut(&id.namespace) {
+            queue.running -= 1;
+            if queue.running == 0 && queue.waiting.is_empty() {
+                self.namespaces.remove(&id.namespace);
             }
         }
-        if self.wanted.contains(&id) {
-            self.join_line(id);
+        if self.dirty.contains(&id) {
+            self.push(id);
         } else if let Some(at) = again_at {
             self.timers.insert((at, id.clone()));
             self.due_at.insert(id, at);
@@ -87,12 +88,12 @@ impl Queue {
         self.timers.first().map(|(at, _)| *at)
     }
 
-    fn join_line(&mut self, id: ObjectId) {
-        let line = self.lines.entry(id.namespace.clone()).or_default();
-        if line.waiting.is_empty() {
+    fn push(&mut self, id: ObjectId) {
+        let queue = self.namespaces.entry(id.namespace.clone()).or_default();
+        if queue.waiting.is_empty() {
             self.turns.push_back(id.namespace.clone());
         }
-        line.waiting.push_back(id);
+        queue.waiting.push_back(id);
     }
 }
 
@@ -145,7 +146,7 @@ mod tests {
         assert_eq!(start_all(&mut queue, now).len(), 1);
         queue.finish(id("a", 0), None);
         assert_eq!(queue.start(now), None);
-        assert!(queue.lines.is_empty());
+        assert!(queue.namespaces.is_empty());
     }
 
     #[test]

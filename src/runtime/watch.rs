@@ -29,12 +29,12 @@ const WATCH_SECONDS: u32 = 25;
 const SILENCE_LIMIT: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
 const RETRY: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(10));
 
-pub enum News<T> {
+pub enum WatchEvent<T> {
     Changed(Change<T>),
     /// The store is complete.
     Listed,
     /// The store is as complete as it will get for now.
-    CannotList,
+    ListFailed,
 }
 
 /// One kind's watches, one for each namespace or one for all, and the store that they fill.
@@ -44,7 +44,7 @@ pub struct Watches<T> {
 }
 
 impl<T: Watched> Watches<T> {
-    pub fn new(cluster: &Cluster, places: &[String], health: &Health) -> Self {
+    pub fn new(cluster: &Cluster, namespaces: &[String], health: &Health) -> Self {
         let store = Arc::<Store<T>>::default();
         let watch = |namespace: &String| {
             let which = if T::IS_STORED { "" } else { " for changes" };
@@ -60,24 +60,24 @@ impl<T: Watched> Watches<T> {
                 false.into(),
             )
         };
-        Self { each: places.iter().map(watch).collect(), store }
+        Self { each: namespaces.iter().map(watch).collect(), store }
     }
 
     /// Never ends, unless there is nothing to watch.
-    pub async fn run(&self, tell: impl Fn(News<T>) + Sync) {
-        let tell = &tell;
-        join_all(self.each.iter().map(|(watch, has_tried)| {
-            watch.run(move |news| {
-                has_tried.fetch_or(!matches!(news, News::Changed(_)), Relaxed);
-                tell(news);
+    pub async fn run(&self, on_event: impl Fn(WatchEvent<T>) + Sync) {
+        let on_event = &on_event;
+        join_all(self.each.iter().map(|(watch, has_attempted_list)| {
+            watch.run(move |event| {
+                has_attempted_list.fetch_or(!matches!(event, WatchEvent::Changed(_)), Relaxed);
+                on_event(event);
             })
         }))
         .await;
     }
 
     /// Whether each has listed once, or failed to.
-    pub fn has_tried(&self) -> bool {
-        self.each.iter().all(|(_, has_tried)| has_tried.load(Relaxed))
+    pub fn has_attempted_list(&self) -> bool {
+        self.each.iter().all(|(_, has_attempted_list)| has_attempted_list.load(Relaxed))
     }
 }
 
@@ -90,7 +90,7 @@ pub struct Watch<T> {
 }
 
 #[derive(Deserialize)]
-struct WatchEvent<'a> {
+struct WireEvent<'a> {
     #[serde(rename = "type")]
     kind: &'a str,
     #[serde(borrow)]
@@ -98,13 +98,13 @@ struct WatchEvent<'a> {
 }
 
 impl<T: Watched> Watch<T> {
-    pub async fn run(&self, mut tell: impl FnMut(News<T>) + Send) {
+    pub async fn run(&self, mut on_event: impl FnMut(WatchEvent<T>) + Send) {
         let mut failures = 0;
         loop {
-            let listed = self.list(&mut tell).await;
-            tell(if listed.is_ok() { News::Listed } else { News::CannotList });
+            let listed = self.list(&mut on_event).await;
+            on_event(if listed.is_ok() { WatchEvent::Listed } else { WatchEvent::ListFailed });
             let (verb, error) = match listed {
-                Ok(version) => ("watch", self.follow(version, &mut failures, &mut tell).await),
+                Ok(version) => ("watch", self.follow(version, &mut failures, &mut on_event).await),
                 Err(error) => ("list", error),
             };
             if error != ApiError::Expired {
@@ -116,16 +116,20 @@ impl<T: Watched> Watch<T> {
     }
 
     /// Gives the version to watch from.
-    async fn list(&self, tell: &mut impl FnMut(News<T>)) -> Result<String, ApiError> {
+    async fn list(&self, on_event: &mut impl FnMut(WatchEvent<T>)) -> Result<String, ApiError> {
         let mut listed = HashSet::new();
         let each = |object: T| {
             let Some(object) = object.shrink().filter(|_| T::IS_STORED) else { return };
             listed.insert(object.id());
-            self.store.observe_listed(object).into_iter().map(News::Changed).for_each(&mut *tell);
+            self.store
+                .observe_listed(object)
+                .into_iter()
+                .map(WatchEvent::Changed)
+                .for_each(&mut *on_event);
         };
         let version = self.cluster.list(&self.namespace, each).await?;
         let gone = self.store.finish_list(&self.namespace, &listed, &version);
-        gone.into_iter().map(News::Changed).for_each(tell);
+        gone.into_iter().map(WatchEvent::Changed).for_each(on_event);
         Ok(version)
     }
 
@@ -135,7 +139,7 @@ impl<T: Watched> Watch<T> {
         &self,
         mut version: String,
         failures: &mut u32,
-        tell: &mut impl FnMut(News<T>),
+        on_event: &mut impl FnMut(WatchEvent<T>),
     ) -> ApiError {
         loop {
             let events = match self.open(&version).await {
@@ -145,7 +149,7 @@ impl<T: Watched> Watch<T> {
             self.check.pass();
             // Keeps a proxy that ends every watch at once from causing a busy loop.
             let pause = sleep(RETRY.ceiling(0));
-            if let Err(error) = self.consume(events, &mut version, tell).await {
+            if let Err(error) = self.consume(events, &mut version, on_event).await {
                 return error;
             }
             *failures = 0;
@@ -169,14 +173,14 @@ impl<T: Watched> Watch<T> {
         &self,
         events: impl AsyncBufRead,
         version: &mut String,
-        tell: &mut impl FnMut(News<T>),
+        on_event: &mut impl FnMut(WatchEvent<T>),
     ) -> Result<(), ApiError> {
         let mut lines = std::pin::pin!(events.lines());
         while let Some(line) =
             timeout(SILENCE_LIMIT, lines.next()).await.map_err(|_| ApiError::TimedOut)?
         {
             let line = line.map_err(|_| ApiError::Unreachable("the watch broke off".into()))?;
-            let WatchEvent { kind, object } = parse(&line)?;
+            let WireEvent { kind, object } = parse(&line)?;
             if kind == "ERROR" {
                 return Err(ApiError::from(&parse::<Status>(object.get())?));
             }
@@ -185,7 +189,7 @@ impl<T: Watched> Watch<T> {
             {
                 object.resource_version().clone_into(version);
                 let change = self.store.observe(&self.namespace, object, kind == "DELETED");
-                change.into_iter().map(News::Changed).for_each(&mut *tell);
+                change.into_iter().map(WatchEvent::Changed).for_each(&mut *on_event);
             } else {
                 *version = parse::<Versioned>(object.get())?.metadata.resource_version;
             }

@@ -26,7 +26,7 @@ enum State {
 #[derive(Clone)]
 pub struct Check {
     name: String,
-    is_vital: bool,
+    is_required: bool,
     health: Health,
 }
 
@@ -45,12 +45,12 @@ impl Health {
     pub fn check(&self, name: impl Into<String>) -> Check {
         let name = name.into();
         self.checks.lock().insert(name.clone(), State::Pending);
-        Check { name, is_vital: true, health: self.clone() }
+        Check { name, is_required: true, health: self.clone() }
     }
 
     /// Adds a check whose failures are only warnings.
     pub fn advisory(&self, name: impl Into<String>) -> Check {
-        Check { name: name.into(), is_vital: false, health: self.clone() }
+        Check { name: name.into(), is_required: false, health: self.clone() }
     }
 
     pub fn readiness(&self) -> Readiness {
@@ -77,7 +77,7 @@ impl Check {
     }
 
     pub fn fail(&self, problem: String) {
-        self.set(if self.is_vital { State::Failing(problem) } else { State::Warning(problem) });
+        self.set(if self.is_required { State::Failing(problem) } else { State::Warning(problem) });
     }
 
     fn set(&self, state: State) {

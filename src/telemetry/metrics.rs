@@ -10,7 +10,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
-use super::object_gauges::Census;
+use super::object_gauges::ObjectGauges;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
@@ -30,7 +30,7 @@ struct Inner {
     restarts: Family<Labels<1>, Counter>,
     restart_faults: Family<Labels<1>, Counter>,
     leader: Gauge,
-    census: Census,
+    object_gauges: ObjectGauges,
 }
 
 impl Metrics {
@@ -41,9 +41,9 @@ impl Metrics {
         let build: Family<Labels<1>, Gauge> =
             family(&mut registry, "build_info", "The running release");
         build.get_or_create(&[("version", crate::VERSION)]).set(1);
-        let census = Census::default();
-        registry.register("objects", "KamusSecrets by reason", census.objects.clone());
-        registry.register("values", "Their values by key and format", census.values.clone());
+        let object_gauges = ObjectGauges::default();
+        registry.register("objects", "KamusSecrets by reason", object_gauges.objects.clone());
+        registry.register("values", "Their values by key and format", object_gauges.values.clone());
         let r = &mut registry;
         Self(Arc::new(Inner {
             checks: family(r, "check_passing", "1 while a check of /readyz passes"),
@@ -61,7 +61,7 @@ impl Metrics {
             restarts: family(r, "restarts", "Workloads that were restarted"),
             restart_faults: family(r, "restart_faults", "Checks of a workload that met a fault"),
             leader: family(r, "leader", "1 while this controller is the one that writes"),
-            census,
+            object_gauges,
             registry,
         }))
     }
@@ -109,11 +109,11 @@ impl Metrics {
 
     pub fn leader(&self, leads: bool) {
         self.0.leader.set(leads.into());
-        self.0.census.clear();
+        self.0.object_gauges.clear();
     }
 
-    pub fn census(&self) -> &Census {
-        &self.0.census
+    pub fn object_gauges(&self) -> &ObjectGauges {
+        &self.0.object_gauges
     }
 
     /// The OpenMetrics text form.

@@ -14,7 +14,7 @@ type Share = Box<[(Gauge, i64)]>;
 pub type ValueCounts = BTreeMap<(String, &'static str), u16>;
 
 #[derive(Default)]
-pub struct Census {
+pub struct ObjectGauges {
     pub(super) objects: Family<[(&'static str, &'static str); 1], Gauge>,
     pub(super) values: Family<[(&'static str, String); 2], Gauge>,
     /// What each object has added, by a hash of its name.
@@ -22,7 +22,7 @@ pub struct Census {
     hasher: RandomState,
 }
 
-impl Census {
+impl ObjectGauges {
     pub fn set(&self, object: impl Hash, reason: &'static str, values: &ValueCounts) {
         let gauge = |(key, format): &(String, &str)| {
             self.values

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
 use super::{Value, aes};
-use crate::cipher::call_policy::{Guard, KeyError};
+use crate::cipher::call_policy::{KeyError, KmsCallPolicy};
 use crate::cipher::{CACHE_LIFETIME, key_cache};
 use crate::envelope::Provider;
 use crate::kms::KmsError;
@@ -34,20 +34,20 @@ pub trait AccountKeys: Send + Sync {
 pub struct Cloud {
     provider: Provider,
     keys: Box<dyn AccountKeys>,
-    guard: Guard,
+    policy: KmsCallPolicy,
     /// By wrapped key and identity. `None` is a rejection.
     unwrapped: Cache<(Vec<u8>, String), Option<Arc<SecretKey>>>,
 }
 
 impl Cloud {
     pub fn new(provider: Provider, keys: Box<dyn AccountKeys>, metrics: &Metrics) -> Self {
-        let guard = Guard::new(
+        let policy = KmsCallPolicy::new(
             format!("{}:{}", provider.name(), keys.pattern()),
             provider,
             metrics.clone(),
         );
         let unwrapped = key_cache(CACHE_LIFETIME, |(wrapped, _): &(Vec<u8>, _), _| wrapped.len());
-        Self { provider, keys, guard, unwrapped }
+        Self { provider, keys, policy, unwrapped }
     }
 
     pub fn name(&self) -> String {
@@ -61,7 +61,7 @@ impl Cloud {
             Value::Envelope { .. } => self.provider != Provider::Gcp,
             Value::Direct(_) => {
                 self.provider == Provider::Gcp
-                    || (self.provider == Provider::Azure && value.is_telling())
+                    || (self.provider == Provider::Azure && value.is_recognizable())
             }
         }
     }
@@ -84,7 +84,7 @@ impl Cloud {
         })
     }
 
-    pub async fn sweep(&self) {
+    pub async fn evict_expired(&self) {
         self.unwrapped.run_pending_tasks().await;
     }
 
@@ -121,7 +121,7 @@ impl Cloud {
                 if error == KmsError::no_such_key() { KmsError::Rejected } else { error }
             })
         };
-        match self.guard.call("unwrap", (identity, ciphertext), call).await {
+        match self.policy.call("unwrap", (identity, ciphertext), call).await {
             Err(failed) if failed.error.is_retryable() => Err(failed),
             answer => Ok(answer.ok()),
         }

@@ -19,7 +19,7 @@ pub use value::Value;
 
 use self::aes::MasterKey;
 use self::cloud::{AccountKeys, Cloud};
-use self::settings::Source;
+use self::settings::ProviderSettings;
 use super::DecryptError;
 use crate::envelope::{FormatError, Provider};
 use crate::kms::{KmsError, SetupError};
@@ -38,14 +38,20 @@ impl Legacy {
         settings: Settings,
         metrics: &Metrics,
     ) -> Result<Option<Self>, SetupError> {
-        let (provider, source) = match settings.source {
+        let (provider, provider_settings) = match settings.provider_settings {
             None => return Ok(None),
-            Some(Source::Aes(key)) => return Ok(Some(Self::Aes(key))),
-            Some(source @ Source::Aws(_)) => (Provider::Aws, source),
-            Some(source @ Source::Gcp { .. }) => (Provider::Gcp, source),
-            Some(source @ Source::Azure { .. }) => (Provider::Azure, source),
+            Some(ProviderSettings::Aes(key)) => return Ok(Some(Self::Aes(key))),
+            Some(provider_settings @ ProviderSettings::Aws(_)) => {
+                (Provider::Aws, provider_settings)
+            }
+            Some(provider_settings @ ProviderSettings::Gcp { .. }) => {
+                (Provider::Gcp, provider_settings)
+            }
+            Some(provider_settings @ ProviderSettings::Azure { .. }) => {
+                (Provider::Azure, provider_settings)
+            }
         };
-        let keys = account_keys(provider, source).await;
+        let keys = account_keys(provider, provider_settings).await;
         let keys = keys.map_err(|problem| SetupError { name: "of Kamus".into(), problem })?;
         Ok(Some(Self::Cloud(Cloud::new(provider, keys, metrics).into())))
     }
@@ -67,7 +73,7 @@ impl Legacy {
     }
 
     pub fn cannot_take(value: &Value) -> DecryptError {
-        if value.is_telling() {
+        if value.is_recognizable() {
             DecryptError::NoLegacyKey
         } else {
             FormatError::NotACiphertext.into()
@@ -87,26 +93,26 @@ impl Legacy {
         opened.ok_or(DecryptError::LegacyFailed)
     }
 
-    pub async fn sweep(&self) {
+    pub async fn evict_expired(&self) {
         if let Self::Cloud(cloud) = self {
-            cloud.sweep().await;
+            cloud.evict_expired().await;
         }
     }
 }
 
 async fn account_keys(
     provider: Provider,
-    source: Source,
+    provider_settings: ProviderSettings,
 ) -> Result<Box<dyn AccountKeys>, KmsError> {
-    match source {
+    match provider_settings {
         #[cfg(feature = "aws")]
-        Source::Aws(settings) => Ok(Box::new(aws::AliasedKeys::connect(settings).await?)),
+        ProviderSettings::Aws(settings) => Ok(Box::new(aws::AliasedKeys::connect(settings).await?)),
         #[cfg(feature = "gcp")]
-        Source::Gcp { key_ring } => {
+        ProviderSettings::Gcp { key_ring } => {
             Ok(Box::new(gcp::KeyRing { client: crate::kms::gcp::Client::new()?, name: key_ring }))
         }
         #[cfg(feature = "azure")]
-        Source::Azure { host, login } => Ok(Box::new(azure::KeyVault {
+        ProviderSettings::Azure { host, login } => Ok(Box::new(azure::KeyVault {
             client: crate::kms::azure::Client::new(&host, login)?,
             host,
         })),

@@ -22,7 +22,7 @@ const SECTIONS: [&str; 6] = [
 
 #[derive(Default)]
 pub struct Settings {
-    pub(super) source: Option<Source>,
+    pub(super) provider_settings: Option<ProviderSettings>,
     /// `Serilog__MinimumLevel`, as a level of `RUST_LOG`.
     pub log_level: Option<&'static str>,
     /// What an operator should hear at start.
@@ -30,7 +30,7 @@ pub struct Settings {
 }
 
 #[allow(dead_code, reason = "a build without a provider doesn't read its settings")]
-pub(super) enum Source {
+pub(super) enum ProviderSettings {
     Aes(MasterKey),
     Aws(AwsSettings),
     Gcp { key_ring: String },
@@ -109,17 +109,21 @@ impl Settings {
         given: impl Iterator<Item = (String, Zeroizing<String>)>,
     ) -> Result<Self, SettingsError> {
         let mut unread = Unread::new(given);
-        let source = match unread.take("KeyManagement__Provider").as_deref().map(String::as_str) {
-            None => None,
-            Some("AESKey") => Some(Source::Aes(aes(&mut unread)?)),
-            Some("AwsKms") => Some(Source::Aws(aws(&mut unread))),
-            Some("GoogleKms") => Some(gcp(&mut unread)?),
-            Some("AzureKeyVault") => Some(azure(&mut unread)?),
-            Some(_) => return Err(SettingsError::Provider),
+        let provider_settings =
+            match unread.take("KeyManagement__Provider").as_deref().map(String::as_str) {
+                None => None,
+                Some("AESKey") => Some(ProviderSettings::Aes(aes(&mut unread)?)),
+                Some("AwsKms") => Some(ProviderSettings::Aws(aws(&mut unread))),
+                Some("GoogleKms") => Some(gcp(&mut unread)?),
+                Some("AzureKeyVault") => Some(azure(&mut unread)?),
+                Some(_) => return Err(SettingsError::Provider),
+            };
+        let why = if provider_settings.is_none() {
+            ", because KeyManagement__Provider is not set"
+        } else {
+            ""
         };
-        let why =
-            if source.is_none() { ", because KeyManagement__Provider is not set" } else { "" };
-        Self::finish(source, unread, why)
+        Self::finish(provider_settings, unread, why)
     }
 
     /// For a server that decrypts nothing.
@@ -130,12 +134,12 @@ impl Settings {
     }
 
     fn finish(
-        source: Option<Source>,
+        provider_settings: Option<ProviderSettings>,
         mut unread: Unread,
         why_no_keys: &str,
     ) -> Result<Self, SettingsError> {
         let log_level = log_level(&mut unread)?;
-        let mut warnings = source.as_ref().map(dangers).unwrap_or_default();
+        let mut warnings = provider_settings.as_ref().map(security_warnings).unwrap_or_default();
         warnings.extend(unread.0.iter().map(|(lower, (name, _))| {
             let why = match lower.as_str() {
                 "controller__setownerreference" => ": every Secret gets an owner",
@@ -145,11 +149,11 @@ impl Settings {
             };
             format!("Kamus's setting {} is ignored{why}", showable_key(name))
         }));
-        Ok(Self { source, log_level, warnings })
+        Ok(Self { provider_settings, log_level, warnings })
     }
 
     pub fn has_provider(&self) -> bool {
-        self.source.is_some()
+        self.provider_settings.is_some()
     }
 }
 
@@ -177,19 +181,24 @@ fn aws(unread: &mut Unread) -> AwsSettings {
     }
 }
 
-fn gcp(unread: &mut Unread) -> Result<Source, SettingsError> {
+fn gcp(unread: &mut Unread) -> Result<ProviderSettings, SettingsError> {
     let project = unread.name("KeyManagement__GoogleKms__ProjectId")?;
     let location = unread.name("KeyManagement__GoogleKms__Location")?;
     let ring = unread.name("KeyManagement__GoogleKms__KeyRingName")?;
-    Ok(Source::Gcp { key_ring: format!("projects/{project}/locations/{location}/keyRings/{ring}") })
+    Ok(ProviderSettings::Gcp {
+        key_ring: format!("projects/{project}/locations/{location}/keyRings/{ring}"),
+    })
 }
 
-fn azure(unread: &mut Unread) -> Result<Source, SettingsError> {
+fn azure(unread: &mut Unread) -> Result<ProviderSettings, SettingsError> {
     // A vault's name has no dot, so one that does is a whole host.
     let name = unread.name("KeyManagement__KeyVault__Name")?;
     let host = if name.contains('.') { name } else { format!("{name}.vault.azure.net") };
     let id = unread.take("ActiveDirectory__ClientId").map(|id| id.to_string());
-    Ok(Source::Azure { host, login: id.zip(unread.take("ActiveDirectory__ClientSecret")) })
+    Ok(ProviderSettings::Azure {
+        host,
+        login: id.zip(unread.take("ActiveDirectory__ClientSecret")),
+    })
 }
 
 fn log_level(unread: &mut Unread) -> Result<Option<&'static str>, SettingsError> {
@@ -205,8 +214,8 @@ fn log_level(unread: &mut Unread) -> Result<Option<&'static str>, SettingsError>
     }))
 }
 
-fn dangers(source: &Source) -> Vec<String> {
-    let Source::Aes(key) = source else { return Vec::new() };
+fn security_warnings(provider_settings: &ProviderSettings) -> Vec<String> {
+    let ProviderSettings::Aes(key) = provider_settings else { return Vec::new() };
     let published = is_published(&key.bytes).then_some(
         "KeyManagement__AES__Key is Kamus's published default key, so anyone can read its old \
          values. Change those secrets, and encrypt the new ones with a key of your own",

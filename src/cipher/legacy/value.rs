@@ -36,7 +36,7 @@ impl Value {
 
     /// Whether its form sets it apart from a plain secret in base64. Azure's have the length of an
     /// RSA key, and Google's are known to start with a field of some 36 bytes.
-    pub fn is_telling(&self) -> bool {
+    pub fn is_recognizable(&self) -> bool {
         match self {
             Self::Direct(bytes) => {
                 [256, 384, 512].contains(&bytes.len())

@@ -19,7 +19,7 @@ use crate::secret::Plaintext;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "How to encrypt")]
-pub struct MeansArgs {
+pub struct EncrypterArgs {
     /// Encrypt with the public key in this file. With none of these flags, the key that .kamus.yaml
     /// names is used, or KAMUS_KEY, or the cluster's public key
     #[arg(long, value_name = "FILE")]
@@ -44,15 +44,15 @@ pub struct MeansArgs {
     ca_file: Option<PathBuf>,
 }
 
-pub enum Means {
+pub enum Encrypter {
     Public(PublicKey),
     Key(Box<Cipher>),
     Encryptor(Client),
 }
 
-impl MeansArgs {
+impl EncrypterArgs {
     /// `file` is where the result goes, if that is known.
-    pub async fn connect(&self, file: Option<&Path>) -> Result<Means, CliError> {
+    pub async fn connect(&self, file: Option<&Path>) -> Result<Encrypter, CliError> {
         let chosen = [
             self.public_key.is_some(),
             self.published.is_chosen(),
@@ -66,7 +66,7 @@ impl MeansArgs {
             ));
         }
         if let Some(url) = &self.kamus_url {
-            return Ok(Means::Encryptor(self.client(url)?));
+            return Ok(Encrypter::Encryptor(self.client(url)?));
         }
 
         let (key, origin) = if let Some(path) = &self.public_key {
@@ -76,14 +76,14 @@ impl MeansArgs {
         {
             named
         } else if !self.published.is_chosen() && !self.keys.names()?.is_empty() {
-            return Ok(Means::Key(self.keys.cipher().await?.into()));
+            return Ok(Encrypter::Key(self.keys.cipher().await?.into()));
         } else {
             self.published
                 .fetch("Or say how to encrypt: pass --public-key, --key or --kamus-url")
                 .await?
         };
         tell(format_args!("Encrypting with public key {} from {origin}", key.fingerprint()));
-        Ok(Means::Public(key))
+        Ok(Encrypter::Public(key))
     }
 
     fn client(&self, url: &str) -> Result<Client, CliError> {
@@ -108,7 +108,7 @@ impl MeansArgs {
     }
 }
 
-impl Means {
+impl Encrypter {
     pub async fn encrypt(&self, scope: &Scope, value: &Plaintext) -> Result<Envelope, CliError> {
         Ok(match self {
             Self::Key(cipher) => cipher.encrypt(scope, value).await?,

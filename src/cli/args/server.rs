@@ -18,7 +18,7 @@ use crate::api::routes;
 use crate::api::server::serve;
 use crate::api::tls::Tls;
 use crate::cipher::legacy::Settings;
-use crate::cipher::{Cipher, Duty};
+use crate::cipher::{Cipher, KeyUse};
 use crate::cli::error::CliError;
 use crate::telemetry::health::Health;
 use crate::telemetry::log::{self, STARTUP};
@@ -55,7 +55,7 @@ pub struct Server {
     /// Resolves on SIGTERM or Ctrl-C.
     pub stop: Shared<BoxFuture<'static, ()>>,
     listener: TcpListener,
-    duty: Duty,
+    key_use: KeyUse,
 }
 
 #[derive(clap::Args)]
@@ -90,14 +90,14 @@ impl ServerArgs {
         settings: Option<String>,
         role: Role<'_>,
     ) -> Result<Server, CliError> {
-        let (kamus, prefixes, duty) = match role {
+        let (kamus, prefixes, key_use) = match role {
             Role::Decrypt(legacy, prefixes) => {
-                (legacy.settings(), prefixes.allow_prefix.clone(), Duty::Decrypt)
+                (legacy.settings(), prefixes.allow_prefix.clone(), KeyUse::Decrypt)
             }
             _ => (
                 Settings::for_logging(legacy::environment()).map_err(CliError::from),
                 vec![],
-                Duty::Encrypt,
+                KeyUse::Encrypt,
             ),
         };
         let level = kamus.as_ref().ok().and_then(|kamus| kamus.log_level);
@@ -129,7 +129,14 @@ impl ServerArgs {
             .await?
             .with_prefixes(prefixes)
             .into();
-        Ok(Server { cipher, health: Health::new(metrics.clone()), metrics, stop, listener, duty })
+        Ok(Server {
+            cipher,
+            health: Health::new(metrics.clone()),
+            metrics,
+            stop,
+            listener,
+            key_use,
+        })
     }
 }
 
@@ -141,9 +148,10 @@ impl Server {
         tls: Option<Arc<Tls>>,
         work: impl Future,
     ) -> Result<(), CliError> {
-        let Self { cipher, health, metrics, stop, listener, duty } = self;
+        let Self { cipher, health, metrics, stop, listener, key_use } = self;
         let certificate = tls.as_ref().map(|tls| tls.follow(health.check("TLS certificate")));
-        let upkeep = join(cipher.upkeep(duty, &health), OptionFuture::from(certificate));
+        let health_checks =
+            join(cipher.health_checks(key_use, &health), OptionFuture::from(certificate));
         let routes = routes::complete(routes, health.clone(), metrics);
         let http =
             serve(listener, tls.as_ref().map(Tls::acceptor).transpose()?, routes, stop.clone());
@@ -155,7 +163,7 @@ impl Server {
         tokio::select! {
             _ = join(http, work) => {}
             () = drain_limit => tracing::warn!("stopped with work still in flight"),
-            _ = upkeep => {}
+            _ = health_checks => {}
         }
         Ok(())
     }

@@ -5,11 +5,11 @@ use std::path::Path;
 
 use super::values::Values;
 use super::{Args, encrypt_all, texts, warn_of_size};
-use crate::cli::args::encrypter::Means;
+use crate::cli::args::encrypter::Encrypter;
 use crate::cli::error::CliError;
 use crate::cli::{defaults, tell};
 use crate::document::edit;
-use crate::document::manifests::{self, Flaw, ManifestError, is_kind, name_and_namespace};
+use crate::document::manifests::{self, Diagnostic, ManifestError, is_kind, name_and_namespace};
 use crate::document::node::Node;
 use crate::envelope::{Envelope, Header};
 use crate::files::atomic;
@@ -18,7 +18,7 @@ use crate::kms::reference::is_same_key;
 use crate::names::{matches_namespace, showable_key};
 use crate::repo::seal::generate::{Kind, Recipe};
 use crate::resource::validate::check_size;
-use crate::resource::{KIND, KamusSecret, Shape, Strings};
+use crate::resource::{KIND, KamusSecret, SecretSpec, Strings};
 use crate::scope::Scope;
 
 impl Args {
@@ -27,7 +27,8 @@ impl Args {
         let failed =
             |problem: &dyn std::fmt::Display| CliError::failed(format!("{input}: {problem}"));
         let (text, encoding) = input.text_and_encoding()?;
-        let objects = manifests::objects(&text).map_err(|error| failed(&Flaw::from(error)))?;
+        let objects =
+            manifests::objects(&text).map_err(|error| failed(&Diagnostic::from(error)))?;
         let (position, object) = self.choose(&objects).map_err(|problem| failed(&problem))?;
         let keys: BTreeSet<_> = object.values().map(|(_, entry)| entry.name()).collect();
         if let Some(key) = self.remove.iter().find(|key| !keys.contains(key.as_str())) {
@@ -46,13 +47,13 @@ impl Args {
             let values = object.values().filter_map(|(_, entry)| entry.value.text()?.parse().ok());
             let headers: Vec<_> = values.map(|value: Envelope| value.header().clone()).collect();
             let scope = self.scope_of(object, &headers).map_err(|problem| failed(&problem))?;
-            let (recipes, means) =
-                (self.due_recipes(&keys)?, self.means.connect(Some(file)).await?);
+            let (recipes, encrypter) =
+                (self.due_recipes(&keys)?, self.encrypter.connect(Some(file)).await?);
             let values;
             (values, public) = self.new_values(&recipes, &scope)?;
-            let new = encrypt_all(&means, &scope, &values).await?;
+            let new = encrypt_all(&encrypter, &scope, &values).await?;
             if let Some((_, value)) = new.first().filter(|_| !self.allow_other_key) {
-                same_cluster(&means, value.header(), &headers)
+                same_cluster(&encrypter, value.header(), &headers)
                     .await
                     .map_err(|problem| failed(&problem))?;
             }
@@ -63,9 +64,9 @@ impl Args {
             edit::edit(&text, position, &sealed, &self.remove).map_err(|error| failed(&error))?;
         let after =
             manifests::objects(&edited).map_err(|error| failed(&error))?.swap_remove(position);
-        let (shape, _) =
-            Shape::read(&read(&after, &input)?).map_err(|invalid| failed(&invalid.message))?;
-        warn_of_size(&shape.id.name, after.to_json().to_string().len());
+        let (spec, _) =
+            SecretSpec::read(&read(&after, &input)?).map_err(|invalid| failed(&invalid.message))?;
+        warn_of_size(&spec.id.name, after.to_json().to_string().len());
         if edited != *text {
             atomic::replace(file, &encoding.encode(&text), &encoding.encode(&edited))?;
         }
@@ -220,14 +221,14 @@ impl Args {
 fn read(object: &Node, input: &Input) -> Result<KamusSecret, ManifestError> {
     // The namespace is judged with the scope.
     manifests::kamus_secret(object, Some("any"))
-        .map_err(|mut flaws| ManifestError::Invalid(input.clone(), flaws.remove(0)))
+        .map_err(|mut diagnostics| ManifestError::Invalid(input.clone(), diagnostics.remove(0)))
 }
 
 /// A file whose values need the keys of two clusters opens in neither.
-async fn same_cluster(means: &Means, new: &Header, old: &[Header]) -> Result<(), String> {
+async fn same_cluster(encrypter: &Encrypter, new: &Header, old: &[Header]) -> Result<(), String> {
     let new = new.key.reference();
     for header in old {
-        if is_same_key(header.key.reference(), new) || means.can_decrypt(&header.key).await {
+        if is_same_key(header.key.reference(), new) || encrypter.can_decrypt(&header.key).await {
             return Ok(());
         }
     }

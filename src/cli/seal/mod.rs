@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use self::values::ValueArgs;
-use super::args::encrypter::{Means, MeansArgs};
+use super::args::encrypter::{Encrypter, EncrypterArgs};
 use super::error::CliError;
 use super::{defaults, tell};
 use crate::document::render::{Format, render};
@@ -77,7 +77,7 @@ pub struct Args {
     values: ValueArgs,
 
     #[command(flatten)]
-    means: MeansArgs,
+    encrypter: EncrypterArgs,
 }
 
 impl Args {
@@ -93,7 +93,7 @@ impl Args {
 
         // All else is checked first, so that nobody types a secret in vain.
         let bare = self.values.any().then(|| self.bare_secret()).transpose()?;
-        let means = self.means.connect(file).await?;
+        let encrypter = self.encrypter.connect(file).await?;
         let (secrets, public) = match bare {
             Some(secret) => {
                 let (values, public) = self.values.gather(&self.values.recipes())?;
@@ -103,7 +103,7 @@ impl Args {
         };
         let mut manifests = Vec::new();
         for secret in secrets {
-            manifests.push(self.seal(secret, &means).await?);
+            manifests.push(self.seal(secret, &encrypter).await?);
         }
 
         let is_json = file.and_then(Path::extension).is_some_and(|ending| ending == "json");
@@ -172,7 +172,11 @@ impl Args {
             .map_err(CliError::misuse)
     }
 
-    async fn seal(&self, mut secret: PlainSecret, means: &Means) -> Result<Manifest, CliError> {
+    async fn seal(
+        &self,
+        mut secret: PlainSecret,
+        encrypter: &Encrypter,
+    ) -> Result<Manifest, CliError> {
         let (scope, name) = (self.scope(&secret)?, secret.name.clone());
         let secret_type = secret.secret_type.as_deref().unwrap_or_default();
         check_count(secret.values.len())
@@ -180,7 +184,7 @@ impl Args {
             .and_then(|()| check_data(secret_type, &secret.values))
             .map_err(|problem| CliError::failed(format!("Secret {name}: {problem}")))?;
 
-        let sealed = texts(&encrypt_all(means, &scope, &secret.values).await?);
+        let sealed = texts(&encrypt_all(encrypter, &scope, &secret.values).await?);
         if !scope.is_prefix() {
             secret.namespace = Some(scope.namespace().into());
         }
@@ -191,13 +195,13 @@ impl Args {
 }
 
 async fn encrypt_all<'a>(
-    means: &Means,
+    encrypter: &Encrypter,
     scope: &Scope,
     values: &'a values::Values,
 ) -> Result<Vec<(&'a str, Envelope)>, CliError> {
     let each = values
         .iter()
-        .map(async |(key, value)| Ok((key.as_str(), means.encrypt(scope, value).await?)));
+        .map(async |(key, value)| Ok((key.as_str(), encrypter.encrypt(scope, value).await?)));
     stream::iter(each).buffered(PARALLEL_VALUES).try_collect().await
 }
 

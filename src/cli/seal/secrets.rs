@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use crate::cli::error::CliError;
 use crate::cli::tell;
-use crate::document::manifests::{Flaw, ManifestError, is_kind, objects};
+use crate::document::manifests::{Diagnostic, ManifestError, is_kind, objects};
 use crate::files::input::Input;
 use crate::names::showable_key;
 use crate::repo::seal::plain::{PlainSecret, reason_to_skip};
@@ -17,7 +17,7 @@ pub fn read(files: &[PathBuf]) -> Result<Vec<PlainSecret>, CliError> {
     let (mut secrets, mut names) = (Vec::new(), HashSet::new());
     let (mut others, mut some_are_live) = (0, false);
     for input in inputs.chain(files.is_empty().then_some(Input::Stdin)) {
-        let invalid = |flaw| ManifestError::Invalid(input.clone(), flaw);
+        let invalid = |diagnostic| ManifestError::Invalid(input.clone(), diagnostic);
         for object in objects(&input.text()?).map_err(|error| invalid(error.into()))? {
             if !is_kind(&object, "Secret") {
                 others += 1;
@@ -31,13 +31,13 @@ pub fn read(files: &[PathBuf]) -> Result<Vec<PlainSecret>, CliError> {
             let mut secret = PlainSecret::read(&object).map_err(invalid)?;
             let name = secret.name.clone();
             if !names.insert((secret.namespace.clone(), name.clone())) {
-                return Err(invalid(Flaw::at(
+                return Err(invalid(Diagnostic::at(
                     &object,
                     format_args!("Secret {name} appears twice; remove one"),
                 ))
                 .into());
             }
-            for annotation in secret.drop_telling_annotations() {
+            for annotation in secret.drop_revealing_annotations() {
                 tell(format_args!(
                     "note: left out the annotation {annotation:?} of {name}, which may hold its data"
                 ));

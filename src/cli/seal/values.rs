@@ -107,7 +107,7 @@ impl ValueArgs {
             )?;
         }
         self.from_env_file.iter().try_for_each(|path| all.add_env_file(path))?;
-        self.from_file.iter().try_for_each(|source| all.add_path(source))?;
+        self.from_file.iter().try_for_each(|argument| all.add_path(argument))?;
         if let Some(user) = &self.docker_username {
             let config = self.docker_config(user, &mut all)?;
             all.add(".dockerconfigjson", config, "--docker-username")?;
@@ -168,7 +168,7 @@ impl Gathered {
     fn add_env_file(&mut self, path: &Path) -> Result<(), CliError> {
         let input = self.claim(Input::new(Some(path)))?;
         let parsed = dotenv::parse(&input.text()?)
-            .map_err(|flaw| ManifestError::Invalid(input.clone(), flaw))?;
+            .map_err(|diagnostic| ManifestError::Invalid(input.clone(), diagnostic))?;
         parsed
             .warnings
             .iter()
@@ -182,13 +182,13 @@ impl Gathered {
         parsed.variables.into_iter().try_for_each(add)
     }
 
-    fn add_path(&mut self, source: &str) -> Result<(), CliError> {
-        let Some((key, path)) = source.split_once('=').filter(|_| !Path::new(source).exists())
+    fn add_path(&mut self, argument: &str) -> Result<(), CliError> {
+        let Some((key, path)) = argument.split_once('=').filter(|_| !Path::new(argument).exists())
         else {
-            return if Path::new(source).is_dir() {
-                self.add_folder(source)
+            return if Path::new(argument).is_dir() {
+                self.add_folder(argument)
             } else {
-                self.add_file(source.as_ref())
+                self.add_file(argument.as_ref())
             };
         };
         // What follows `=` may be a value, typed under the wrong flag.

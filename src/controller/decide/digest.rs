@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::cluster::SecretEntry;
-use crate::resource::{KamusSecret, KeyUsage, Shape, mark};
+use crate::resource::{KamusSecret, KeyUsage, SecretSpec, mark};
 use crate::text::hex;
 
 /// Changes with anything that the Secret is made from.
@@ -14,10 +14,10 @@ use crate::text::hex;
 /// The generation stands in for the values. Hashing them would publish a hash of any plaintext
 /// that someone pasted where a ciphertext belongs. The keys are there for Kamus's old values,
 /// which only a decrypt can prove against other settings.
-pub fn of_inputs(source: &KamusSecret, shape: &Shape, usage: &KeyUsage) -> String {
-    let meta = &source.metadata;
+pub fn of_inputs(kamus_secret: &KamusSecret, spec: &SecretSpec, usage: &KeyUsage) -> String {
+    let meta = &kamus_secret.metadata;
     let forced = meta.annotations.get(mark::RECONCILE);
-    digest(&json!([meta.uid, meta.generation, shape.labels, shape.annotations, forced, usage.keys]))
+    digest(&json!([meta.uid, meta.generation, spec.labels, spec.annotations, forced, usage.keys]))
 }
 
 /// Changes with anything that could give another result.

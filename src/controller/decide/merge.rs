@@ -12,8 +12,11 @@ use crate::names::is_dns_subdomain;
 use crate::resource::mark::{self, Mark, Merged, Merger};
 use crate::resource::{Failure, KamusSecret, ObjectId, Reason, Unsealed};
 
-pub fn permit<'a>(source: &KamusSecret, live: Option<&'a Secret>) -> Result<&'a Secret, Failure> {
-    let (id, name) = (source.target_id(), &source.metadata.name);
+pub fn permit<'a>(
+    kamus_secret: &KamusSecret,
+    live: Option<&'a Secret>,
+) -> Result<&'a Secret, Failure> {
+    let (id, name) = (kamus_secret.target_id(), &kamus_secret.metadata.name);
     let problem = match live {
         None => {
             format!("doesn't exist. Create it, with the annotation {}={name}", mark::ALLOW_MERGE)
@@ -42,15 +45,15 @@ pub fn permit<'a>(source: &KamusSecret, live: Option<&'a Secret>) -> Result<&'a 
 }
 
 pub fn plan(
-    source: &KamusSecret,
+    kamus_secret: &KamusSecret,
     unsealed: &Unsealed,
     live: Option<&Secret>,
 ) -> Result<Plan, Failure> {
-    let (live, name) = (permit(source, live)?, &source.metadata.name);
+    let (live, name) = (permit(kamus_secret, live)?, &kamus_secret.metadata.name);
     let mut secret = without_keys(live, name);
     let data = secret.data.get_or_insert_default();
     // An owner that rewrites the annotations loses our record, but what we wrote is still ours.
-    let last = source.status.as_ref().and_then(|status| status.secret.as_ref());
+    let last = kamus_secret.status.as_ref().and_then(|status| status.secret.as_ref());
     if last.is_some_and(|last| live.uid().as_ref() == Some(&last.uid))
         && !live.annotations().contains_key(mark::MERGED)
     {
@@ -58,7 +61,7 @@ pub fn plan(
             unsealed.data.get(key).is_none_or(|ours| ours.expose() != value.0)
         });
     }
-    let others = Merged::on(live).sources.into_iter().filter(|(other, _)| other != name);
+    let others = Merged::on(live).mergers.into_iter().filter(|(other, _)| other != name);
     // Another KamusSecret's key stays its own while it is being put back.
     let reserved: Vec<_> = others.flat_map(|(_, merger)| merger.keys).collect();
     let taken =
@@ -67,7 +70,7 @@ pub fn plan(
         let message = format!(
             "Cannot merge: Secret {} has keys of someone else's that would be overwritten. Remove \
              them there or here: {}",
-            unsealed.shape.id,
+            unsealed.spec.id,
             taken.join(", "),
         );
         return Err(Failure::new(Reason::Conflict, message));
@@ -76,9 +79,10 @@ pub fn plan(
     data.extend(
         unsealed.data.iter().map(|(key, value)| (key.clone(), ByteString(value.expose().into()))),
     );
-    let merger = Merger { keys: unsealed.data.keys().cloned().collect(), keep: source.keeps() };
+    let merger =
+        Merger { keys: unsealed.data.keys().cloned().collect(), keep: kamus_secret.keeps() };
     let mut merged = Merged::on(live);
-    merged.sources.insert(name.clone(), merger);
+    merged.mergers.insert(name.clone(), merger);
     merged.put_on(&mut secret);
     Ok(update(live, secret).unwrap_or_else(|| Plan::Keep(SecretEntry::of(live))))
 }
@@ -86,14 +90,14 @@ pub fn plan(
 /// Takes out the keys of the KamusSecret `name`, and its record.
 pub fn undo(live: &Secret, name: &str) -> Option<Plan> {
     let (mut secret, mut merged) = (without_keys(live, name), Merged::on(live));
-    merged.sources.remove(name)?;
+    merged.mergers.remove(name)?;
     merged.put_on(&mut secret);
     update(live, secret)
 }
 
 pub fn set_keep(live: &Secret, name: &str, keep: bool) -> Option<Plan> {
     let (mut secret, mut merged) = (live.clone(), Merged::on(live));
-    merged.sources.get_mut(name)?.keep = keep;
+    merged.mergers.get_mut(name)?.keep = keep;
     merged.put_on(&mut secret);
     update(live, secret)
 }
@@ -111,7 +115,7 @@ fn is_owned_by_one_of_ours(live: &Secret) -> bool {
 
 fn without_keys(live: &Secret, name: &str) -> Secret {
     let (mut secret, ours) =
-        (live.clone(), Merged::on(live).sources.remove(name).unwrap_or_default());
+        (live.clone(), Merged::on(live).mergers.remove(name).unwrap_or_default());
     secret.data.get_or_insert_default().retain(|key, _| !ours.keys.contains(key));
     secret
 }

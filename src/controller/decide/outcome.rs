@@ -20,7 +20,7 @@ pub struct Outcome {
 
 pub struct Synced {
     pub secret: SyncedSecret,
-    pub done: Done,
+    pub operation: Operation,
 }
 
 pub struct Copied {
@@ -30,7 +30,7 @@ pub struct Copied {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Done {
+pub enum Operation {
     /// It was right already.
     Nothing,
     Created,
@@ -43,7 +43,7 @@ pub enum Done {
 }
 
 /// Why a sync ended without a Secret.
-pub enum Stop {
+pub enum SyncError {
     Failed(Failure),
     /// Another writer was faster. It is a failure only if it keeps happening.
     Raced(Failure),
@@ -51,13 +51,13 @@ pub enum Stop {
     Superseded,
 }
 
-impl From<Failure> for Stop {
+impl From<Failure> for SyncError {
     fn from(failure: Failure) -> Self {
         Self::Failed(failure)
     }
 }
 
-impl Stop {
+impl SyncError {
     /// `None` if it was superseded.
     pub fn into_failure(result: Result<(), Self>) -> Option<Option<Failure>> {
         match result {
@@ -120,9 +120,9 @@ impl Outcome {
     }
 
     /// Equal to the object's own status unless something has changed.
-    pub fn status(&self, source: &KamusSecret, now: &str) -> Status {
-        let old = source.status.clone().unwrap_or_default();
-        let (reason, generation) = (self.reason(), source.metadata.generation);
+    pub fn status(&self, kamus_secret: &KamusSecret, now: &str) -> Status {
+        let old = kamus_secret.status.clone().unwrap_or_default();
+        let (reason, generation) = (self.reason(), kamus_secret.metadata.generation);
         let (synced, failure) = (self.secret.as_ref(), self.failure.as_ref());
         let message = failure.map_or_else(|| self.success(), |failure| failure.message.clone());
         let condition = |kind: &str, status: &str| {
@@ -166,19 +166,19 @@ impl Outcome {
         let synced = self.secret.as_ref()?;
         let name = &synced.secret.name;
         let repaired = self.copies.as_ref().map_or(&[][..], |copied| &copied.repaired);
-        let note = match (told.filter(|_| self.failure.is_none()), synced.done, repaired) {
+        let note = match (told.filter(|_| self.failure.is_none()), synced.operation, repaired) {
             (Some(old), ..) if old.reason == Reason::Suspended => {
                 format!("Resumed: {}", self.success())
             }
             (Some(old), ..) => format!("Recovered from {}: {}", old.reason.name(), self.success()),
-            (None, Done::Nothing | Done::Created, []) => return None,
-            (None, Done::Nothing | Done::Created, _) => {
+            (None, Operation::Nothing | Operation::Created, []) => return None,
+            (None, Operation::Nothing | Operation::Created, _) => {
                 format!("Repaired the copy of Secret {name} in: {}.", repaired.join(", "))
             }
-            (None, Done::TookOver, _) => format!("Took over Secret {name}."),
-            (None, Done::Merged, _) => format!("Merged keys into Secret {name}."),
-            (None, Done::Updated, _) => format!("Updated Secret {name}."),
-            (None, Done::Repaired, _) => {
+            (None, Operation::TookOver, _) => format!("Took over Secret {name}."),
+            (None, Operation::Merged, _) => format!("Merged keys into Secret {name}."),
+            (None, Operation::Updated, _) => format!("Updated Secret {name}."),
+            (None, Operation::Repaired, _) => {
                 format!("Repaired Secret {name}, which was changed or deleted.")
             }
         };
@@ -216,20 +216,21 @@ mod tests {
 
     #[test]
     fn the_same_failure_again_is_no_new_status_and_no_event() {
-        let (mut source, outcome) = (KamusSecret::default(), failed(Reason::Conflict, "taken"));
-        let first = outcome.status(&source, "monday");
-        source.status = Some(first.clone());
-        assert_eq!(outcome.status(&source, "tuesday"), first);
+        let (mut kamus_secret, outcome) =
+            (KamusSecret::default(), failed(Reason::Conflict, "taken"));
+        let first = outcome.status(&kamus_secret, "monday");
+        kamus_secret.status = Some(first.clone());
+        assert_eq!(outcome.status(&kamus_secret, "tuesday"), first);
         assert_eq!(outcome.notice(first.failure().as_ref()), None);
     }
 
     #[test]
     fn another_failure_is_news_but_no_transition_of_ready() {
-        let mut source = KamusSecret::default();
-        let first = failed(Reason::Conflict, "taken").status(&source, "monday");
-        source.status = Some(first.clone());
+        let mut kamus_secret = KamusSecret::default();
+        let first = failed(Reason::Conflict, "taken").status(&kamus_secret, "monday");
+        kamus_secret.status = Some(first.clone());
         let outcome = failed(Reason::WrongScope, "moved");
-        let second = outcome.status(&source, "tuesday");
+        let second = outcome.status(&kamus_secret, "tuesday");
         assert_eq!(second.condition(READY).unwrap().last_transition_time, "monday");
         assert_eq!(second.condition(STALLED).unwrap().last_transition_time, "tuesday");
         assert!(outcome.notice(first.failure().as_ref()).unwrap().is_warning);

@@ -8,19 +8,20 @@ use crate::cluster::SecretEntry;
 use crate::resource::mark::{self, Mark};
 use crate::resource::{Failure, GROUP, KIND, ObjectId, Reason};
 
-pub fn is_ours(source: &ObjectId, secret: &Secret) -> bool {
+pub fn is_ours(kamus_secret: &ObjectId, secret: &Secret) -> bool {
     match secret.owner_references().iter().find(|owner| is_controller(owner)) {
         // Whatever the UID: Kamus made it, or a restore did.
         Some(owner) => {
-            names_source(owner, source) && secret.namespace().as_ref() == Some(&source.namespace)
+            names_kamus_secret(owner, kamus_secret)
+                && secret.namespace().as_ref() == Some(&kamus_secret.namespace)
         }
-        None => Mark::on(secret).is_some_and(|mark| mark.source == *source),
+        None => Mark::on(secret).is_some_and(|mark| mark.kamus_secret == *kamus_secret),
     }
 }
 
 /// A copy never takes a Secret over, whatever its annotations say.
-pub fn claim_copy(source: &ObjectId, secret: &Secret) -> Result<(), Failure> {
-    if !is_ours(source, secret) {
+pub fn claim_copy(kamus_secret: &ObjectId, secret: &Secret) -> Result<(), Failure> {
+    if !is_ours(kamus_secret, secret) {
         let id = SecretEntry::of(secret).id;
         let message = format!(
             "Secret {id} exists and is not our copy, so it was left alone. Delete it to get the copy."
@@ -30,8 +31,10 @@ pub fn claim_copy(source: &ObjectId, secret: &Secret) -> Result<(), Failure> {
     is_not_leaving(secret)
 }
 
-pub fn claim(source: &ObjectId, secret: &Secret) -> Result<(), Failure> {
-    if !is_ours(source, secret) && secret.annotations().get(mark::ADOPT) != Some(&source.name) {
+pub fn claim(kamus_secret: &ObjectId, secret: &Secret) -> Result<(), Failure> {
+    if !is_ours(kamus_secret, secret)
+        && secret.annotations().get(mark::ADOPT) != Some(&kamus_secret.name)
+    {
         let id = SecretEntry::of(secret).id;
         let controller = secret.owner_references().iter().find(|owner| is_controller(owner));
         let whose = match controller {
@@ -40,7 +43,7 @@ pub fn claim(source: &ObjectId, secret: &Secret) -> Result<(), Failure> {
         };
         let message = format!(
             "Secret {id} exists and {whose}, so it was left alone. To replace its data, run: {}",
-            adopt_command(source, &id),
+            adopt_command(kamus_secret, &id),
         );
         return Err(Failure::new(Reason::Conflict, message));
     }
@@ -61,12 +64,12 @@ fn is_not_leaving(secret: &Secret) -> Result<(), Failure> {
 }
 
 /// Names are DNS names, so they need no quoting in a shell.
-pub fn adopt_command(source: &ObjectId, secret: &ObjectId) -> String {
+pub fn adopt_command(kamus_secret: &ObjectId, secret: &ObjectId) -> String {
     let ObjectId { namespace, name } = secret;
     format!(
         "kubectl annotate secret {name} --namespace {namespace} --overwrite {}={}",
         mark::ADOPT,
-        source.name
+        kamus_secret.name
     )
 }
 
@@ -78,8 +81,8 @@ pub fn is_kamus_secret(owner: &OwnerReference) -> bool {
     owner.api_version.split_once('/').is_some_and(|(group, _)| group == GROUP) && owner.kind == KIND
 }
 
-pub fn names_source(owner: &OwnerReference, source: &ObjectId) -> bool {
-    is_kamus_secret(owner) && owner.name == source.name
+pub fn names_kamus_secret(owner: &OwnerReference, kamus_secret: &ObjectId) -> bool {
+    is_kamus_secret(owner) && owner.name == kamus_secret.name
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 
 use super::merge;
-use super::ownership::{self, is_controller, names_source};
+use super::ownership::{self, is_controller, names_kamus_secret};
 use crate::cluster::SecretEntry;
 use crate::resource::mark::{self, Mark};
 use crate::resource::{API_VERSION, Failure, KIND, KamusSecret, Mode, ObjectId, Strings, Unsealed};
@@ -29,33 +29,33 @@ pub enum Plan {
 }
 
 /// Whether the target may be written, as far as that is known before anything is decrypted.
-pub fn permit(source: &KamusSecret, live: Option<&Secret>) -> Result<(), Failure> {
-    match source.mode() {
-        Mode::Own => live.map_or(Ok(()), |live| ownership::claim(&source.id(), live)),
-        Mode::Merge => merge::permit(source, live).map(drop),
+pub fn permit(kamus_secret: &KamusSecret, live: Option<&Secret>) -> Result<(), Failure> {
+    match kamus_secret.mode() {
+        Mode::Own => live.map_or(Ok(()), |live| ownership::claim(&kamus_secret.id(), live)),
+        Mode::Merge => merge::permit(kamus_secret, live).map(drop),
     }
 }
 
 /// For the target. `live` must have passed [`permit`].
 pub fn plan(
-    source: &KamusSecret,
+    kamus_secret: &KamusSecret,
     unsealed: &Unsealed,
     live: Option<&Secret>,
 ) -> Result<Plan, Failure> {
-    match source.mode() {
-        Mode::Own => Ok(whole(source, unsealed, &unsealed.shape.id, live)),
-        Mode::Merge => merge::plan(source, unsealed, live),
+    match kamus_secret.mode() {
+        Mode::Own => Ok(whole(kamus_secret, unsealed, &unsealed.spec.id, live)),
+        Mode::Merge => merge::plan(kamus_secret, unsealed, live),
     }
 }
 
 /// For a Secret whose data is all ours: the target, or a copy.
 pub fn whole(
-    source: &KamusSecret,
+    kamus_secret: &KamusSecret,
     unsealed: &Unsealed,
     id: &ObjectId,
     live: Option<&Secret>,
 ) -> Plan {
-    let mut wanted = marked(source, unsealed, id);
+    let mut wanted = marked(kamus_secret, unsealed, id);
     let Some(live) = live else { return Plan::Create(wanted) };
 
     let (old, old_mark) = (SecretEntry::of(live), Mark::on(live).unwrap_or_default());
@@ -63,11 +63,11 @@ pub fn whole(
     keep_theirs(wanted.annotations_mut(), live.annotations(), &old_mark.annotations);
     // Merged keys go with the rest of the old data, so their record must go too.
     wanted.annotations_mut().remove(mark::MERGED);
-    *wanted.owner_references_mut() = owners(source, id, live.owner_references());
+    *wanted.owner_references_mut() = owners(kamus_secret, id, live.owner_references());
 
     // The API server leaves out an empty map.
     let same_data = wanted.data.iter().flatten().eq(live.data.iter().flatten());
-    let thaws = old_mark.immutable && !unsealed.shape.immutable;
+    let thaws = old_mark.immutable && !unsealed.spec.immutable;
     if wanted.type_ != live.type_ || (live.immutable == Some(true) && (!same_data || thaws)) {
         return Plan::Replace { old, new: wanted };
     }
@@ -87,27 +87,31 @@ pub fn whole(
 }
 
 /// For a Secret that holds nothing of anyone else's, and so needn't be read first.
-pub fn overwrite(source: &KamusSecret, unsealed: &Unsealed, old: &SecretEntry) -> Plan {
+pub fn overwrite(kamus_secret: &KamusSecret, unsealed: &Unsealed, old: &SecretEntry) -> Plan {
     Plan::Update {
-        secret: in_place_of(old, marked(source, unsealed, &old.id)),
+        secret: in_place_of(old, marked(kamus_secret, unsealed, &old.id)),
         changes_owners: false,
     }
 }
 
-/// Applies `onDelete`, and leaves the data as it is. `live` must be the source's.
-pub fn set_on_delete(source: &KamusSecret, live: &Secret) -> Option<Plan> {
+/// Applies `onDelete`, and leaves the data as it is. `live` must be the kamus_secret's.
+pub fn set_on_delete(kamus_secret: &KamusSecret, live: &Secret) -> Option<Plan> {
     let id = SecretEntry::of(live).id;
-    let mut secret = with_keep(&source.id(), live, source.keeps());
-    *secret.owner_references_mut() = owners(source, &id, live.owner_references());
+    let mut secret = with_keep(&kamus_secret.id(), live, kamus_secret.keeps());
+    *secret.owner_references_mut() = owners(kamus_secret, &id, live.owner_references());
     let changes_owners = secret.owner_references() != live.owner_references();
     (secret.metadata != live.metadata).then_some(Plan::Update { secret, changes_owners })
 }
 
-/// `live`, marked to stay or to go with `source`.
-pub fn with_keep(source: &ObjectId, live: &Secret, keep: bool) -> Secret {
+/// `live`, marked to stay or to go with `kamus_secret`.
+pub fn with_keep(kamus_secret: &ObjectId, live: &Secret, keep: bool) -> Secret {
     let (mut secret, id) = (live.clone(), SecretEntry::of(live).id);
-    let mark =
-        Mark { source: source.clone(), secret: id, keep, ..Mark::on(live).unwrap_or_default() };
+    let mark = Mark {
+        kamus_secret: kamus_secret.clone(),
+        secret: id,
+        keep,
+        ..Mark::on(live).unwrap_or_default()
+    };
     mark.put_on(&mut secret);
     secret
 }
@@ -118,19 +122,19 @@ fn in_place_of(old: &SecretEntry, mut new: Secret) -> Secret {
     new
 }
 
-fn marked(source: &KamusSecret, unsealed: &Unsealed, id: &ObjectId) -> Secret {
-    let (shape, mut secret) = (&unsealed.shape, unsealed.to_secret());
+fn marked(kamus_secret: &KamusSecret, unsealed: &Unsealed, id: &ObjectId) -> Secret {
+    let (spec, mut secret) = (&unsealed.spec, unsealed.to_secret());
     let mark = Mark {
-        source: source.id(),
+        kamus_secret: kamus_secret.id(),
         secret: id.clone(),
-        labels: shape.labels.keys().cloned().collect(),
-        annotations: shape.annotations.keys().cloned().collect(),
-        immutable: shape.immutable,
-        keep: source.keeps(),
+        labels: spec.labels.keys().cloned().collect(),
+        annotations: spec.annotations.keys().cloned().collect(),
+        immutable: spec.immutable,
+        keep: kamus_secret.keeps(),
     };
     mark.put_on(&mut secret);
     secret.metadata.namespace = Some(id.namespace.clone());
-    *secret.owner_references_mut() = owners(source, id, &[]);
+    *secret.owner_references_mut() = owners(kamus_secret, id, &[]);
     secret
 }
 
@@ -142,20 +146,25 @@ fn keep_theirs(wanted: &mut Strings, live: &Strings, set_by_us: &BTreeSet<String
 }
 
 /// Ours takes the controller's place. The order stays, since even a new order needs `delete`.
-fn owners(source: &KamusSecret, secret: &ObjectId, live: &[OwnerReference]) -> Vec<OwnerReference> {
+fn owners(
+    kamus_secret: &KamusSecret,
+    secret: &ObjectId,
+    live: &[OwnerReference],
+) -> Vec<OwnerReference> {
     // An owner cannot be in another namespace.
-    if secret.namespace != source.metadata.namespace {
+    if secret.namespace != kamus_secret.metadata.namespace {
         return live.to_vec();
     }
-    let gives_way =
-        |owner: &OwnerReference| is_controller(owner) || names_source(owner, &source.id());
+    let gives_way = |owner: &OwnerReference| {
+        is_controller(owner) || names_kamus_secret(owner, &kamus_secret.id())
+    };
     let mut owners: Vec<_> = live.iter().filter(|owner| !gives_way(owner)).cloned().collect();
-    if !source.keeps() {
+    if !kamus_secret.keeps() {
         let ours = OwnerReference {
             api_version: API_VERSION.into(),
             kind: KIND.into(),
-            name: source.metadata.name.clone(),
-            uid: source.metadata.uid.clone(),
+            name: kamus_secret.metadata.name.clone(),
+            uid: kamus_secret.metadata.uid.clone(),
             controller: Some(true),
             block_owner_deletion: Some(true),
         };

@@ -12,22 +12,22 @@ use crate::resource::{Failure, ObjectId, Reason};
 
 const FREE_REPAIRS: u32 = 5;
 const PAUSE: Backoff = Backoff::new(Duration::from_secs(15), Duration::from_secs(5 * 60));
-/// A repair that stands this long past its pause ends the fight.
-const PEACE: Duration = Duration::from_secs(60);
+/// A repair that stands this long past its pause ends the backoff.
+const RESET_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Default, Clone, PartialEq, Eq)]
-pub struct Fight {
+pub struct RepairBackoff {
     repairs: u32,
     paused_until: Option<Instant>,
 }
 
-impl Fight {
+impl RepairBackoff {
     pub fn allows_repair(&self, now: Instant) -> bool {
         self.paused_until.is_none_or(|until| now >= until)
     }
 
     pub fn record_repair(&mut self, now: Instant) {
-        if self.paused_until.is_some_and(|until| now >= until + PEACE) {
+        if self.paused_until.is_some_and(|until| now >= until + RESET_AFTER) {
             self.repairs = 0;
         }
         self.repairs = self.repairs.saturating_add(1);
@@ -61,12 +61,12 @@ mod tests {
 
     /// Counts repairs over an hour of changes that come every `interval` seconds.
     fn repairs_in_an_hour(interval: usize) -> usize {
-        let (mut fight, start) = (Fight::default(), Instant::now());
+        let (mut backoff, start) = (RepairBackoff::default(), Instant::now());
         let moments = (0..3600).step_by(interval).map(|s| start + Duration::from_secs(s));
         let repair = |&now: &Instant| {
-            let allowed = fight.allows_repair(now);
+            let allowed = backoff.allows_repair(now);
             if allowed {
-                fight.record_repair(now);
+                backoff.record_repair(now);
             }
             allowed
         };

@@ -5,14 +5,14 @@ use std::collections::HashSet;
 use serde::Serialize;
 
 use crate::cipher::{Ciphertext, legacy};
-use crate::document::manifests::{self, Flaw, is_kind, name_and_namespace};
+use crate::document::manifests::{self, Diagnostic, is_kind, name_and_namespace};
 use crate::document::node::{Content, Entry, Node, Style, SyntaxError, literal};
 use crate::envelope::public::{self, PublicKey};
 use crate::envelope::scan::scan;
 use crate::envelope::{FormatError, WrappedKey};
 use crate::kms::reference::{describe, is_same_version};
 use crate::names::{is_data_key, matches_namespace, showable_key};
-use crate::resource::{GROUP, KIND, LAST_APPLIED, Shape};
+use crate::resource::{GROUP, KIND, LAST_APPLIED, SecretSpec};
 use crate::scope::Scope;
 
 /// What kind of thing was found. The names are in the JSON report.
@@ -42,7 +42,7 @@ pub struct Options<'a> {
 
 #[derive(Default)]
 pub struct Checked {
-    pub findings: Vec<(Rule, Flaw)>,
+    pub findings: Vec<(Rule, Diagnostic)>,
     /// The line of each value, and its key. An old value from Kamus names none.
     pub values: Vec<(usize, Option<WrappedKey>)>,
     /// The line of each public key, and its private half.
@@ -82,7 +82,7 @@ impl Checked {
             }
             checked.other_object(&object, options.namespace);
         }
-        checked.findings.sort_by_key(|(_, flaw)| flaw.line);
+        checked.findings.sort_by_key(|(_, diagnostic)| diagnostic.line);
         Ok(checked)
     }
 
@@ -116,13 +116,13 @@ impl Checked {
                 let message = format!(
                     "{what} needs {needed}, and the current public key has {now}. {advice}"
                 );
-                self.findings.push((rule, Flaw { line, message }));
+                self.findings.push((rule, Diagnostic { line, message }));
             }
         }
     }
 
     fn add(&mut self, rule: Rule, place: &Node, message: String) {
-        self.findings.push((rule, Flaw::at(place, message)));
+        self.findings.push((rule, Diagnostic::at(place, message)));
     }
 
     fn kamus_secret(&mut self, object: &Node, fallback: Option<&str>) {
@@ -165,14 +165,14 @@ impl Checked {
         // The controller's own rules, for all but the values. Any namespace will do for those.
         match manifests::kamus_secret(object, Some("any")) {
             Ok(manifest) => {
-                if let Err(invalid) = Shape::read(&manifest) {
+                if let Err(invalid) = SecretSpec::read(&manifest) {
                     let place = object.entry(invalid.field).map_or(object, |entry| &entry.key);
                     self.add(Rule::InvalidManifest, place, invalid.message);
                 }
             }
-            Err(flaws) => {
-                self.findings.extend(flaws.into_iter().map(|flaw| (Rule::InvalidManifest, flaw)))
-            }
+            Err(diagnostics) => self.findings.extend(
+                diagnostics.into_iter().map(|diagnostic| (Rule::InvalidManifest, diagnostic)),
+            ),
         }
     }
 
@@ -180,7 +180,7 @@ impl Checked {
     fn value(&mut self, name: &str, entry: &Entry) -> Option<Scope> {
         let parsed = entry.value.text().ok_or(FormatError::NotACiphertext).and_then(str::parse);
         match parsed.and_then(|value: Ciphertext| {
-            value.is_telling().then_some(value).ok_or(FormatError::NotACiphertext)
+            value.is_recognizable().then_some(value).ok_or(FormatError::NotACiphertext)
         }) {
             Ok(Ciphertext::Current(value)) => {
                 self.values.push((entry.key.line, Some(value.header().key.clone())));
@@ -264,7 +264,7 @@ impl Checked {
         let namespace = namespace.filter(|_| is_kind(object, "ConfigMap"));
         for leaf in object.leaves() {
             let text = leaf.typed().unwrap_or_default();
-            match legacy::Value::parse(text).filter(legacy::Value::is_telling) {
+            match legacy::Value::parse(text).filter(legacy::Value::is_recognizable) {
                 Some(_) => self.values.push((leaf.line, None)),
                 None => self.loose_values(text, leaf.line, namespace),
             }
@@ -276,7 +276,7 @@ impl Checked {
             .extend(legacy::Value::lines_in(text).iter().map(|line| (first_line + line - 1, None)));
         for found in scan(text) {
             let line = first_line + found.line - 1;
-            let mut add = |rule, message| self.findings.push((rule, Flaw { line, message }));
+            let mut add = |rule, message| self.findings.push((rule, Diagnostic { line, message }));
             match found.value {
                 Ok(value) => {
                     let scope = &value.header().scope;

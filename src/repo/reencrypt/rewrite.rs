@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 
 use crate::cipher::{Cipher, Ciphertext, DecryptError, legacy};
-use crate::document::manifests::{self, Flaw, is_kind, name_and_namespace};
+use crate::document::manifests::{self, Diagnostic, is_kind, name_and_namespace};
 use crate::document::node::{Entry, Node};
 use crate::document::splice::{self, Splice};
 use crate::envelope::scan::{Found, refold, scan};
@@ -34,15 +34,15 @@ pub struct Rewritten {
 
 impl Reencryptor<'_> {
     /// Gives all of the new text, or what stops each value that cannot be moved.
-    pub async fn rewrite(&self, text: &str) -> Result<Rewritten, Vec<Flaw>> {
-        let (mut result, mut splices, mut flaws) = (Rewritten::default(), Vec::new(), Vec::new());
+    pub async fn rewrite(&self, text: &str) -> Result<Rewritten, Vec<Diagnostic>> {
+        let (mut result, mut splices, mut diagnostics) =
+            (Rewritten::default(), Vec::new(), Vec::new());
         for found in scan(text) {
             match self.current(text, &found).await {
                 Ok(Some(splice)) => splices.push(splice),
                 Ok(None) => result.kept += 1,
-                Err(problem) => {
-                    flaws.push(Flaw { line: found.line, message: format!("a value {problem}") })
-                }
+                Err(problem) => diagnostics
+                    .push(Diagnostic { line: found.line, message: format!("a value {problem}") }),
             }
         }
 
@@ -55,14 +55,14 @@ impl Reencryptor<'_> {
                     object
                         .leaves()
                         .into_iter()
-                        .filter(|leaf| old(leaf).is_some_and(|value| value.is_telling()))
+                        .filter(|leaf| old(leaf).is_some_and(|value| value.is_recognizable()))
                         .map(|leaf| leaf.line),
                 );
                 continue;
             };
             for (field, entry) in object.values() {
-                let Some(value) =
-                    old(&entry.value).filter(|value| value.is_telling() || is_kind(object, KIND))
+                let Some(value) = old(&entry.value)
+                    .filter(|value| value.is_recognizable() || is_kind(object, KIND))
                 else {
                     continue;
                 };
@@ -71,15 +71,15 @@ impl Reencryptor<'_> {
                         splices.push(splice);
                         expected.push((position, field, entry.name(), new));
                     }
-                    Err(problem) => flaws.push(Flaw::at(
+                    Err(problem) => diagnostics.push(Diagnostic::at(
                         &entry.key,
                         format_args!("{field}.{} {problem}", showable_key(entry.name())),
                     )),
                 }
             }
         }
-        if !flaws.is_empty() {
-            return Err(flaws);
+        if !diagnostics.is_empty() {
+            return Err(diagnostics);
         }
 
         result.moved = splices.len();
@@ -98,7 +98,7 @@ impl Reencryptor<'_> {
             })
         };
         let unsafe_edit =
-            || vec![Flaw { line: 1, message: crate::document::edit::Unsafe.to_string() }];
+            || vec![Diagnostic { line: 1, message: crate::document::edit::Unsafe.to_string() }];
         result.text =
             splice::apply(text, splices).filter(is_as_expected).ok_or_else(unsafe_edit)?;
         result.left.extend(legacy::Value::lines_in(&result.text));

@@ -8,7 +8,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use zeroize::Zeroizing;
 
-use crate::document::manifests::{Flaw, duplicate_keys, misspelt_metadata, name_and_namespace};
+use crate::document::manifests::{
+    Diagnostic, duplicate_keys, misspelt_metadata, name_and_namespace,
+};
 use crate::document::node::{Content, Node};
 use crate::names::{is_data_key, showable_key};
 use crate::resource::{API_VERSION, KIND, Strings, inheritable};
@@ -18,7 +20,7 @@ use crate::text::decode_base64;
 const FIELDS: [&str; 7] =
     ["apiVersion", "kind", "metadata", "type", "data", "stringData", "immutable"];
 /// Shorter values turn up in annotations by chance.
-const MIN_TELLING_BYTES: usize = 6;
+const MIN_TRACEABLE_BYTES: usize = 6;
 
 #[derive(Default)]
 pub struct PlainSecret {
@@ -44,21 +46,22 @@ pub fn reason_to_skip(secret: &Node) -> Option<&'static str> {
 }
 
 impl PlainSecret {
-    pub fn read(secret: &Node) -> Result<Self, Flaw> {
-        if let Some(flaw) =
+    pub fn read(secret: &Node) -> Result<Self, Diagnostic> {
+        if let Some(diagnostic) =
             [duplicate_keys(secret), misspelt_metadata(secret)].concat().into_iter().next()
         {
-            return Err(flaw);
+            return Err(diagnostic);
         }
         if let Some(field) = secret.entries().iter().find(|field| !FIELDS.contains(&field.name())) {
             let (name, known) = (showable_key(field.name()), FIELDS.join(", "));
-            return Err(Flaw::at(
+            return Err(Diagnostic::at(
                 &field.key,
                 format_args!("unknown field {name}. A Secret has {known}"),
             ));
         }
         let (name, namespace) = name_and_namespace(secret)?;
-        let wrong_type = |field, node| Flaw::at(node, format_args!("{field} has the wrong type"));
+        let wrong_type =
+            |field, node| Diagnostic::at(node, format_args!("{field} has the wrong type"));
         let secret_type =
             secret.get("type").map(|node| node.text().ok_or_else(|| wrong_type("type", node)));
         let immutable = secret.get("immutable");
@@ -70,7 +73,7 @@ impl PlainSecret {
         for field in ["data", "stringData"] {
             for (key, node, text) in scalars(secret, field)? {
                 let invalid = |problem| {
-                    Flaw::at(node, format_args!("{field}.{} {problem}", showable_key(key)))
+                    Diagnostic::at(node, format_args!("{field}.{} {problem}", showable_key(key)))
                 };
                 if !is_data_key(key) {
                     return Err(invalid(
@@ -89,7 +92,7 @@ impl PlainSecret {
             }
         }
 
-        let strings = |field| -> Result<Strings, Flaw> {
+        let strings = |field| -> Result<Strings, Diagnostic> {
             let all = scalars(secret.get("metadata").unwrap_or(secret), field)?.into_iter();
             Ok(inheritable(&all.map(|(key, _, text)| (key.into(), text.into())).collect()))
         };
@@ -105,10 +108,10 @@ impl PlainSecret {
     }
 
     /// Drops the annotations in which tools keep a copy or a hash of the data, and names them.
-    pub fn drop_telling_annotations(&mut self) -> Vec<String> {
+    pub fn drop_revealing_annotations(&mut self) -> Vec<String> {
         let values = self.values.values().map(Plaintext::expose);
         let traces: Vec<Zeroizing<String>> = values
-            .filter(|value| value.len() >= MIN_TELLING_BYTES)
+            .filter(|value| value.len() >= MIN_TRACEABLE_BYTES)
             .flat_map(|value| {
                 let encoded = STANDARD_NO_PAD.encode(value);
                 [String::from_utf8_lossy(value).into_owned().into(), encoded.into()]
@@ -168,10 +171,13 @@ struct Metadata {
 }
 
 /// The entries of a map of text, as typed: `007` and `on` stay what they look like.
-fn scalars<'a>(parent: &'a Node, field: &str) -> Result<Vec<(&'a str, &'a Node, &'a str)>, Flaw> {
+fn scalars<'a>(
+    parent: &'a Node,
+    field: &str,
+) -> Result<Vec<(&'a str, &'a Node, &'a str)>, Diagnostic> {
     let Some(map) = parent.get(field) else { return Ok(Vec::new()) };
     if !matches!(map.content, Content::Map(..)) {
-        return Err(Flaw::at(map, format_args!("{field} must be a map")));
+        return Err(Diagnostic::at(map, format_args!("{field} must be a map")));
     }
     let entries = map.entries().iter().map(|entry| {
         let problem = match entry.value.typed() {
@@ -181,7 +187,10 @@ fn scalars<'a>(parent: &'a Node, field: &str) -> Result<Vec<(&'a str, &'a Node, 
             Some(text) => return Ok((entry.name(), &entry.key, text)),
             None => "is not text. Put quotes around a value that starts with {, [ or !",
         };
-        Err(Flaw::at(&entry.key, format_args!("{field}.{} {problem}", showable_key(entry.name()))))
+        Err(Diagnostic::at(
+            &entry.key,
+            format_args!("{field}.{} {problem}", showable_key(entry.name())),
+        ))
     });
     entries.collect()
 }

@@ -31,7 +31,7 @@ pub struct Digests {
 
 /// What a look at one source found.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Reading {
+pub enum Observation {
     Found(Digests),
     /// A new pod could not start: the source, or a key of it, is missing.
     Blocking,
@@ -41,7 +41,7 @@ pub enum Reading {
     Unknown,
 }
 
-impl Reading {
+impl Observation {
     pub fn new(
         digester: &Digester,
         uid: &str,
@@ -83,22 +83,22 @@ pub fn missing_key<'a>(used: &'a Use, data: &Data) -> Option<&'a String> {
 pub fn compare(
     old: &Record,
     key: &str,
-    readings: &BTreeMap<String, Reading>,
+    observations: &BTreeMap<String, Observation>,
 ) -> (Record, Vec<String>) {
     // The change stays unrecorded, and so gives its restart once pods can start again.
-    let must_wait = readings.values().any(|reading| *reading == Reading::Blocking);
+    let must_wait = observations.values().any(|observation| *observation == Observation::Blocking);
     let mut next = Record { key: key.into(), sources: BTreeMap::new(), ..old.clone() };
     let mut changed = Vec::new();
-    for (name, reading) in readings {
+    for (name, observation) in observations {
         let before = old.sources.get(name).filter(|_| old.key == key);
-        let after = match (before, reading) {
-            (Some(before), Reading::Found(now))
+        let after = match (before, observation) {
+            (Some(before), Observation::Found(now))
                 if before.keys == now.keys && before.data != now.data =>
             {
                 changed.extend((!must_wait).then(|| name.clone()));
                 Some(if must_wait { before } else { now })
             }
-            (_, Reading::Found(now)) | (None, Reading::Awaited(now)) => Some(now),
+            (_, Observation::Found(now)) | (None, Observation::Awaited(now)) => Some(now),
             _ => before,
         };
         next.sources.extend(after.map(|digests| (name.clone(), digests.clone())));
@@ -121,10 +121,10 @@ mod tests {
         let mut record = Record::default();
         let step = |state: char| {
             let data: Data = [("a".into(), Plaintext::new(state.to_string()))].into();
-            let reading =
-                Reading::new(&digester, "uid", &source, &used, (state != '-').then_some(&data));
-            let reading = if state == '?' { Reading::Unknown } else { reading };
-            let (next, changed) = compare(&record, "key", &[("db".into(), reading)].into());
+            let observation =
+                Observation::new(&digester, "uid", &source, &used, (state != '-').then_some(&data));
+            let observation = if state == '?' { Observation::Unknown } else { observation };
+            let (next, changed) = compare(&record, "key", &[("db".into(), observation)].into());
             record = next;
             if changed.is_empty() { '.' } else { 'R' }
         };
