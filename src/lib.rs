@@ -19,6 +19,7 @@ pub mod init;
 pub mod kms;
 pub mod limits;
 pub mod names;
+mod object_id;
 pub mod parallel;
 pub mod repo;
 pub mod resource;

@@ -1,5 +1,6 @@
 //! Encrypts and decrypts values with the configured keys, calling a KMS as rarely as is safe.
 
+mod cache;
 mod call_policy;
 mod ciphertext;
 mod circuit_breaker;
@@ -10,7 +11,6 @@ mod keyring;
 pub mod legacy;
 mod public;
 
-use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,6 +23,7 @@ pub use error::{DecryptError, EncryptError};
 pub use health_checks::KeyUse;
 pub use public::encrypt_to;
 
+use self::cache::{CACHE_LIFETIME, key_cache};
 use self::key::Key;
 use self::keyring::Keyring;
 use self::legacy::Legacy;
@@ -33,12 +34,6 @@ use crate::limits;
 use crate::scope::Scope;
 use crate::secret::{Plaintext, SecretKey};
 use crate::telemetry::metrics::Metrics;
-
-/// How long a key stays in memory, and so how long a revoked KMS permission keeps working.
-const CACHE_LIFETIME: Duration = Duration::from_secs(5 * 60);
-const CACHE_BYTES: u64 = 4 * 1024 * 1024;
-/// Roughly what a cache entry takes beside its wrapped key.
-const ENTRY_BYTES: u32 = 512;
 
 #[derive(PartialEq, Eq, Hash)]
 struct UnwrapRequest {
@@ -259,16 +254,6 @@ impl Cipher {
         let wrapped = key.wrap(&secret, &Context::DataKey(scope.clone())).await?;
         Ok(Arc::new(DataKey { secret, wrapped }))
     }
-}
-
-/// `wrapped_bytes` gives the part of an entry's size that a caller chooses.
-fn key_cache<K, V>(lifetime: Duration, wrapped_bytes: fn(&K, &V) -> usize) -> Cache<K, V>
-where
-    K: Hash + Eq + Send + Sync + 'static,
-    V: Clone + Send + Sync + 'static,
-{
-    let weigh = move |key: &K, value: &V| ENTRY_BYTES + wrapped_bytes(key, value) as u32;
-    Cache::builder().time_to_live(lifetime).max_capacity(CACHE_BYTES).weigher(weigh).build()
 }
 
 #[cfg(test)]

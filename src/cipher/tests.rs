@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use async_trait::async_trait;
 use futures::future::join_all;
 
+use super::cache::{CACHE_BYTES, ENTRY_BYTES};
 use super::*;
 use crate::envelope::KeyRef;
 use crate::kms::{Holds, Kms, KmsError};

@@ -8,7 +8,7 @@ use super::args::legacy::LegacyArgs;
 use super::args::server::{Role, ServerArgs, until};
 use super::error::CliError;
 use crate::cluster::leader::Elector;
-use crate::cluster::rules::DEFAULT_LEASE;
+use crate::cluster::resources::DEFAULT_LEASE;
 use crate::cluster::{Cluster, WatchedNamespaces};
 use crate::controller::publisher::Publisher;
 use crate::controller::{self, Controller};

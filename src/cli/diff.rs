@@ -8,7 +8,7 @@ use super::args::keys::OpeningArgs;
 use super::error::CliError;
 use super::{Report, tell};
 use crate::cluster::Cluster;
-use crate::cluster::access::{KAMUS_SECRETS, SECRETS};
+use crate::cluster::resources::{KAMUS_SECRETS, SECRETS};
 use crate::controller::preview::{Preview, preview};
 use crate::document::manifests;
 use crate::files::input::Input;

@@ -2,8 +2,8 @@ use super::args::cluster::ClusterArgs;
 use super::args::keys::KeyArgs;
 use super::error::CliError;
 use super::tell;
-use crate::cluster::access::CONFIG_MAPS;
-use crate::cluster::public_key::CONFIG_MAP;
+use crate::cluster::resources::CONFIG_MAPS;
+use crate::cluster::resources::PUBLIC_KEY_CONFIG_MAP;
 use crate::envelope::public::PublicKey;
 
 /// Print the public key, with which anyone can encrypt and nobody can decrypt
@@ -59,7 +59,7 @@ impl PublishedArgs {
         })?;
         let (context, namespace) =
             (cluster.description(), self.controller_namespace.as_deref().unwrap_or("kamus"));
-        let place = format!("ConfigMap {namespace}/{CONFIG_MAP} in {context}");
+        let place = format!("ConfigMap {namespace}/{PUBLIC_KEY_CONFIG_MAP} in {context}");
         let elsewhere = "If the controller runs in another namespace, pass --controller-namespace";
         let problem = match cluster.get_public_key(namespace).await {
             Ok(Some(found)) => match found.text.parse() {
@@ -70,7 +70,7 @@ impl PublishedArgs {
             },
             Ok(None) => format!("there is no {place}. Check the controller's log. {elsewhere}"),
             Err(error) => {
-                let needed = [CONFIG_MAPS.permission("get", namespace).on(CONFIG_MAP)];
+                let needed = [CONFIG_MAPS.permission("get", namespace).on(PUBLIC_KEY_CONFIG_MAP)];
                 let failure = cluster.diagnose(&format!("read {place}"), &error, &needed).await;
                 format!("{}\n{elsewhere}. {otherwise}", failure.message)
             }

@@ -1,4 +1,4 @@
-//! Which permissions we need, and which of them a 403 is about.
+//! Access reviews: which permission a 403 is about.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,43 +15,11 @@ use moka::future::Cache;
 use tokio::sync::OnceCell;
 
 use super::{ApiError, Cluster, call};
-use crate::resource::status::Permission;
-use crate::resource::{Failure, GROUP, PLURAL, Reason};
+use crate::resource::Permission;
+use crate::resource::{Failure, Reason};
 
 /// A thousand objects that lack one permission share one review in this time.
 const DENIAL_LIFETIME: Duration = Duration::from_secs(3);
-
-/// A resource as RBAC names it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
-pub struct Resource {
-    pub group: &'static str,
-    pub name: &'static str,
-}
-
-pub const KAMUS_SECRETS: Resource = Resource { group: GROUP, name: PLURAL };
-pub const STATUS: Resource = Resource { group: GROUP, name: "kamussecrets/status" };
-pub const FINALIZERS: Resource = Resource { group: GROUP, name: "kamussecrets/finalizers" };
-pub const SECRETS: Resource = Resource { group: "", name: "secrets" };
-pub const CONFIG_MAPS: Resource = Resource { group: "", name: "configmaps" };
-pub const NAMESPACES: Resource = Resource { group: "", name: "namespaces" };
-pub const LEASES: Resource = Resource { group: "coordination.k8s.io", name: "leases" };
-pub const EVENTS: Resource = Resource { group: "events.k8s.io", name: "events" };
-pub const TOKEN_REVIEWS: Resource =
-    Resource { group: "authentication.k8s.io", name: "tokenreviews" };
-
-impl Resource {
-    /// An empty namespace means all of them.
-    pub fn permission(self, verb: &str, namespace: &str) -> Permission {
-        debug_assert!(super::rules::is_listed(self, verb), "the chart would not grant it");
-        Permission {
-            api_group: self.group.into(),
-            resource: self.name.into(),
-            verb: verb.into(),
-            namespace: namespace.into(),
-            name: None,
-        }
-    }
-}
 
 #[derive(Debug, Clone)]
 pub enum Subject {

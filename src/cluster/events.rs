@@ -8,7 +8,7 @@ use kube::Api;
 use kube::api::PostParams;
 
 use super::{ApiError, Cluster, call};
-use crate::resource::ObjectId;
+use crate::object_id::ObjectId;
 use crate::text::truncate;
 
 /// The API server refuses longer ones.

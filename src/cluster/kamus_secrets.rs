@@ -3,14 +3,15 @@
 use kube::api::{GetParams, Patch, PatchParams};
 use serde_json::json;
 
-use super::access::{self, Resource};
 use super::list::{Selector, Watched, requests};
+use super::resources::{self, Resource};
 use super::{ApiError, Cluster, FIELD_MANAGER, optional};
+use crate::object_id::ObjectId;
+use crate::resource::KamusSecret;
 use crate::resource::status::Status;
-use crate::resource::{KamusSecret, ObjectId};
 
 impl Watched for KamusSecret {
-    const RESOURCE: Resource = access::KAMUS_SECRETS;
+    const RESOURCE: Resource = resources::KAMUS_SECRETS;
     const API_PATH: &str = "/apis/soluto.com/v1alpha2";
     const SELECTOR: Selector = Selector::All;
     const METADATA_ONLY: bool = false;

@@ -13,7 +13,7 @@ use kube::{Api, ResourceExt};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::access::LEASES;
+use super::resources::LEASES;
 use super::{ApiError, Cluster, optional, post};
 use crate::telemetry::health::{Check, Health};
 use crate::telemetry::metrics::Metrics;

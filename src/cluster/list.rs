@@ -9,10 +9,10 @@ use kube::core::Request;
 use serde::Deserialize;
 use tokio::time::timeout;
 
-use super::access::Resource;
 use super::list_splitter::ListSplitter;
+use super::resources::Resource;
 use super::{ApiError, Cluster, DEADLINE, call};
-use crate::resource::ObjectId;
+use crate::object_id::ObjectId;
 
 const PAGE_SIZE: u32 = 500;
 

@@ -1,7 +1,7 @@
 //! The Kubernetes API server. Every call has a deadline, and every failure leaves this module as
 //! an [`ApiError`], which holds none of the server's free text.
 
-pub mod access;
+mod access;
 mod connect;
 mod error;
 pub mod events;
@@ -12,6 +12,7 @@ mod list_splitter;
 pub mod namespaces;
 pub mod public_key;
 pub mod required_permissions;
+pub mod resources;
 pub mod rules;
 mod secrets;
 pub mod tokens;
@@ -25,6 +26,7 @@ use kube::api::PostParams;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 
+pub use access::Subject;
 pub use error::{ApiError, DeniedBy};
 pub use list::{Selector, Watched, WatchedNamespaces};
 pub use secrets::SecretEntry;

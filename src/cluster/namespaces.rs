@@ -1,9 +1,10 @@
 //! Namespaces, and what they have agreed to.
 
-use super::access::{self, Resource};
 use super::list::{Selector, Watched};
+use super::resources::{self, Resource};
 use crate::names::list_matches;
-use crate::resource::{Metadata, ObjectId, mark};
+use crate::object_id::ObjectId;
+use crate::resource::{Metadata, mark};
 
 #[derive(Debug, Clone, Default)]
 pub struct NamespaceEntry {
@@ -34,7 +35,7 @@ impl NamespaceEntry {
 }
 
 impl Watched for NamespaceEntry {
-    const RESOURCE: Resource = access::NAMESPACES;
+    const RESOURCE: Resource = resources::NAMESPACES;
     const API_PATH: &str = "/api/v1";
     const SELECTOR: Selector = Selector::All;
     const METADATA_ONLY: bool = true;

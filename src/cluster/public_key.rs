@@ -5,13 +5,12 @@ use kube::Api;
 use kube::api::{ObjectMeta, Patch, PatchParams};
 use serde_json::json;
 
-use super::access::{self, Resource};
 use super::list::{Selector, Watched};
+use super::resources::{self, PUBLIC_KEY_CONFIG_MAP, Resource};
 use super::{ApiError, Cluster, FIELD_MANAGER, call, optional, post};
 use crate::envelope::public::PublicKey;
-use crate::resource::ObjectId;
+use crate::object_id::ObjectId;
 
-pub const CONFIG_MAP: &str = "kamus-public-key";
 const KEY: &str = "key";
 
 #[derive(Debug, Clone)]
@@ -33,9 +32,9 @@ impl From<ConfigMap> for Published {
 }
 
 impl Watched for Published {
-    const RESOURCE: Resource = access::CONFIG_MAPS;
+    const RESOURCE: Resource = resources::CONFIG_MAPS;
     const API_PATH: &str = "/api/v1";
-    const SELECTOR: Selector = Selector::Name(CONFIG_MAP);
+    const SELECTOR: Selector = Selector::Name(PUBLIC_KEY_CONFIG_MAP);
     const METADATA_ONLY: bool = false;
 
     fn from_json(json: &str) -> Option<Self> {
@@ -43,7 +42,7 @@ impl Watched for Published {
     }
 
     fn id(&self) -> ObjectId {
-        ObjectId::new(&self.namespace, CONFIG_MAP)
+        ObjectId::new(&self.namespace, PUBLIC_KEY_CONFIG_MAP)
     }
 
     fn resource_version(&self) -> &str {
@@ -54,7 +53,7 @@ impl Watched for Published {
 impl Cluster {
     pub async fn get_public_key(&self, namespace: &str) -> Result<Option<Published>, ApiError> {
         let api = Api::<ConfigMap>::namespaced(self.client.clone(), namespace);
-        Ok(optional(call(api.get(CONFIG_MAP)).await)?.map(Published::from))
+        Ok(optional(call(api.get(PUBLIC_KEY_CONFIG_MAP)).await)?.map(Published::from))
     }
 
     /// Fails unless `old` is still what is there.
@@ -67,13 +66,14 @@ impl Cluster {
         let api = Api::<ConfigMap>::namespaced(self.client.clone(), self.namespace());
         let data = [(KEY.to_owned(), key.to_string())].into();
         let Some(old) = old else {
-            let metadata = ObjectMeta { name: Some(CONFIG_MAP.into()), ..ObjectMeta::default() };
+            let metadata =
+                ObjectMeta { name: Some(PUBLIC_KEY_CONFIG_MAP.into()), ..ObjectMeta::default() };
             let map = ConfigMap { metadata, data: Some(data), ..ConfigMap::default() };
             return call(api.create(&post(false), &map)).await.map(drop);
         };
         let patch = json!({"metadata": {"resourceVersion": old.resource_version}, "data": data});
         let params =
             PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..Default::default() };
-        call(api.patch(CONFIG_MAP, &params, &Patch::Merge(patch))).await.map(drop)
+        call(api.patch(PUBLIC_KEY_CONFIG_MAP, &params, &Patch::Merge(patch))).await.map(drop)
     }
 }

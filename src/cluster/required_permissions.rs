@@ -7,7 +7,7 @@ use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use super::{ApiError, Cluster};
-use crate::resource::status::Permission;
+use crate::resource::Permission;
 use crate::telemetry::health::{Check, Health};
 
 const RECHECK_INTERVAL: Duration = Duration::from_secs(5);

@@ -3,14 +3,12 @@
 
 use serde::Serialize;
 
-use super::access::{
-    CONFIG_MAPS, EVENTS, FINALIZERS, KAMUS_SECRETS, LEASES, NAMESPACES, Resource, SECRETS, STATUS,
-    TOKEN_REVIEWS,
+use super::resources::{
+    CONFIG_MAPS, DAEMON_SETS, DEFAULT_LEASE, DEPLOYMENTS, EVENTS, FINALIZERS, KAMUS_SECRETS,
+    LEASES, NAMESPACES, PUBLIC_KEY_CONFIG_MAP, ROLLOUT_KEY_SECRET, Resource, SECRETS,
+    STATEFUL_SETS, STATUS, TOKEN_REVIEWS,
 };
-use super::public_key::CONFIG_MAP;
-use super::workloads::{ROLLOUT_KEY, WORKLOADS};
-
-pub const DEFAULT_LEASE: &str = "kamus-controller";
+use crate::resource::Permission;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -75,22 +73,35 @@ pub const RULES: &[Rule] = &[
     served(Feature::Sync, EVENTS, &["create"], "To explain failures, recoveries and repairs."),
     served(Feature::Copies, NAMESPACES, &["list", "watch"], "To see which namespaces have agreed to copies."),
     served(Feature::Rollouts, CONFIG_MAPS, &["get", "list", "watch"], "To notice changes to those that workloads use."),
-    served(Feature::Rollouts, WORKLOADS[0], &["list", "watch", "patch"], RESTARTS),
-    served(Feature::Rollouts, WORKLOADS[1], &["list", "watch", "patch"], RESTARTS),
-    served(Feature::Rollouts, WORKLOADS[2], &["list", "watch", "patch"], RESTARTS),
+    served(Feature::Rollouts, DEPLOYMENTS, &["list", "watch", "patch"], RESTARTS),
+    served(Feature::Rollouts, STATEFUL_SETS, &["list", "watch", "patch"], RESTARTS),
+    served(Feature::Rollouts, DAEMON_SETS, &["list", "watch", "patch"], RESTARTS),
     served(Feature::Rollouts, SECRETS, &["create"], "To make the key of the digests on workloads.").at_home(None),
-    served(Feature::Rollouts, SECRETS, &["get"], "To read that key.").at_home(Some(ROLLOUT_KEY)),
+    served(Feature::Rollouts, SECRETS, &["get"], "To read that key.").at_home(Some(ROLLOUT_KEY_SECRET)),
     served(Feature::LeaderElection, LEASES, &["create"], "To make the Lease. RBAC cannot limit create to one name.")
         .at_home(None),
     served(Feature::LeaderElection, LEASES, &["get", "update"], "To take, renew and hand over the Lease.")
         .at_home(Some(DEFAULT_LEASE)),
     served(Feature::PublicKey, CONFIG_MAPS, &["create"], "To publish the public key.").at_home(None),
     served(Feature::PublicKey, CONFIG_MAPS, &["get", "list", "watch", "patch"], "To check it, and renew it.")
-        .at_home(Some(CONFIG_MAP)),
-    served(Feature::Sealing, CONFIG_MAPS, &["get"], "For `kamus seal`. The key is no secret.").at_home(Some(CONFIG_MAP)),
+        .at_home(Some(PUBLIC_KEY_CONFIG_MAP)),
+    served(Feature::Sealing, CONFIG_MAPS, &["get"], "For `kamus seal`. The key is no secret.").at_home(Some(PUBLIC_KEY_CONFIG_MAP)),
     served(Feature::Decryptor, TOKEN_REVIEWS, &["create"], "To learn whose a caller's token is."),
 ];
 
-pub(super) fn is_listed(resource: Resource, verb: &str) -> bool {
-    RULES.iter().any(|rule| rule.resource == resource && rule.verbs.contains(&verb))
+impl Resource {
+    /// One that [`RULES`] grants. An empty namespace means all of them.
+    pub fn permission(self, verb: &str, namespace: &str) -> Permission {
+        debug_assert!(
+            RULES.iter().any(|rule| rule.resource == self && rule.verbs.contains(&verb)),
+            "the chart would not grant it"
+        );
+        Permission {
+            api_group: self.group.into(),
+            resource: self.name.into(),
+            verb: verb.into(),
+            namespace: namespace.into(),
+            name: None,
+        }
+    }
 }

@@ -6,11 +6,12 @@ use kube::core::{Request, request};
 use kube::{Api, ResourceExt};
 use zeroize::Zeroizing;
 
-use super::access::{self, Resource};
 use super::list::{Selector, Watched, requests};
+use super::resources::{self, Resource};
 use super::{ApiError, Cluster, call, optional, post};
+use crate::object_id::ObjectId;
 use crate::resource::mark::{self, Mark, Merged};
-use crate::resource::{Metadata, ObjectId, Owner};
+use crate::resource::{Metadata, Owner};
 
 /// All that is remembered of a Secret between reconciles.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -115,7 +116,7 @@ impl SecretEntry {
 }
 
 impl Watched for SecretEntry {
-    const RESOURCE: Resource = access::SECRETS;
+    const RESOURCE: Resource = resources::SECRETS;
     const API_PATH: &str = "/api/v1";
     const SELECTOR: Selector = Selector::Label(mark::MANAGED);
     const METADATA_ONLY: bool = true;

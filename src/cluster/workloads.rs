@@ -1,45 +1,42 @@
 //! Workloads, and the Secrets and ConfigMaps that they use.
 
 use std::collections::BTreeMap;
+use std::marker::PhantomData;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::Api;
 use kube::api::{Patch, PatchParams};
 use serde_json::Value;
 
-use super::access::{self, Resource};
 use super::list::{Selector, Watched, requests};
+use super::resources::Resource;
 use super::{ApiError, Cluster, FIELD_MANAGER, call, optional};
-use crate::resource::{Metadata, ObjectId};
+use crate::object_id::ObjectId;
+use crate::resource::Metadata;
 use crate::secret::Plaintext;
-
-pub const WORKLOADS: [Resource; 3] = [
-    Resource { group: "apps", name: "deployments" },
-    Resource { group: "apps", name: "statefulsets" },
-    Resource { group: "apps", name: "daemonsets" },
-];
-
-/// The Secret, in the controller's namespace, that holds the key of the digests on workloads.
-pub const ROLLOUT_KEY: &str = "kamus-rollout-key";
 
 pub type Data = BTreeMap<String, Plaintext>;
 
-/// WatchEvent that some Secret or ConfigMap has changed. Nothing else of it is kept.
-pub struct Touched<const IS_SECRET: bool> {
+/// A Secret or ConfigMap that has changed. Only its name is kept.
+pub struct ChangedSource<K> {
     id: ObjectId,
     resource_version: String,
+    kind: PhantomData<fn() -> K>,
 }
 
-impl<const IS_SECRET: bool> Watched for Touched<IS_SECRET> {
-    const RESOURCE: Resource = if IS_SECRET { access::SECRETS } else { access::CONFIG_MAPS };
+impl<K: k8s_openapi::Resource + 'static> Watched for ChangedSource<K> {
+    const RESOURCE: Resource = Resource::of::<K>();
     const API_PATH: &str = "/api/v1";
     const SELECTOR: Selector = Selector::All;
     const METADATA_ONLY: bool = true;
     const IS_STORED: bool = false;
 
     fn from_json(json: &str) -> Option<Self> {
-        Metadata::of_object(json)
-            .map(|meta| Self { id: meta.id(), resource_version: meta.resource_version })
+        Metadata::of_object(json).map(|meta| Self {
+            id: meta.id(),
+            resource_version: meta.resource_version,
+            kind: PhantomData,
+        })
     }
 
     fn id(&self) -> ObjectId {

@@ -8,10 +8,11 @@ use super::decide::outcome::SyncError;
 use super::decide::ownership::is_controller;
 use super::decide::plan::Plan;
 use super::sync::MAX_ATTEMPTS;
-use crate::cluster::access::{FINALIZERS, KAMUS_SECRETS, SECRETS};
+use crate::cluster::resources::{FINALIZERS, KAMUS_SECRETS, SECRETS};
 use crate::cluster::{ApiError, SecretEntry};
-use crate::resource::status::Permission;
-use crate::resource::{Failure, KamusSecret, ObjectId};
+use crate::object_id::ObjectId;
+use crate::resource::Permission;
+use crate::resource::{Failure, KamusSecret};
 
 impl Controller {
     /// Gives the Secret as it is afterwards.

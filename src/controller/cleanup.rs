@@ -11,8 +11,9 @@ use super::{Controller, report};
 use crate::cluster::SecretEntry;
 use crate::cluster::events::Notice;
 use crate::names::is_dns_subdomain;
+use crate::object_id::ObjectId;
 use crate::parallel::parallel;
-use crate::resource::{KamusSecret, Mode, ObjectId};
+use crate::resource::{KamusSecret, Mode};
 
 /// What is to be done to a Secret that bears a KamusSecret's mark.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

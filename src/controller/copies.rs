@@ -13,10 +13,11 @@ use super::decide::repair_backoff::{self, RepairBackoff};
 use super::decide::{digest, ownership};
 use super::sync::{MAX_ATTEMPTS, SyncContext};
 use crate::cluster::SecretEntry;
-use crate::cluster::access::NAMESPACES;
+use crate::cluster::resources::NAMESPACES;
+use crate::object_id::ObjectId;
 use crate::parallel::parallel;
 use crate::resource::status::Copies;
-use crate::resource::{Failure, KamusSecret, ObjectId, Reason};
+use crate::resource::{Failure, KamusSecret, Reason};
 
 /// For copies of a usual size. Larger ones go fewer at a time.
 pub const PARALLEL_COPIES: usize = 16;

@@ -22,9 +22,9 @@ use tokio::sync::Semaphore;
 
 use self::orphans::Departures;
 use crate::cipher::Cipher;
-use crate::cluster::access::{EVENTS, STATUS};
 use crate::cluster::namespaces::NamespaceEntry;
 use crate::cluster::required_permissions::RequiredPermissions;
+use crate::cluster::resources::{EVENTS, STATUS};
 use crate::cluster::{Cluster, SecretEntry, WatchedNamespaces};
 use crate::resource::KamusSecret;
 use crate::runtime::Dispatcher;

@@ -14,8 +14,9 @@ use super::decide::plan::{self, Plan};
 use super::decide::{merge, ownership};
 use crate::cluster::SecretEntry;
 use crate::cluster::events::{Notice, reference};
+use crate::object_id::ObjectId;
 use crate::parallel::parallel;
-use crate::resource::{Failure, KamusSecret, Mode, ObjectId};
+use crate::resource::{Failure, KamusSecret, Mode};
 use crate::runtime::RETRY;
 use crate::runtime::store::{Change, Store};
 

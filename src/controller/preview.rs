@@ -9,8 +9,9 @@ use serde::Serialize;
 use super::decide::ownership::{self, is_controller};
 use super::decide::plan::{self, Plan};
 use crate::cipher::Cipher;
+use crate::object_id::ObjectId;
 use crate::resource::mark::{Mark, Merged};
-use crate::resource::{KamusSecret, Mode, ObjectId, Reason, Sealed, Unsealed};
+use crate::resource::{KamusSecret, Mode, Reason, Sealed, Unsealed};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -7,8 +7,9 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
 use crate::cipher::Cipher;
-use crate::cluster::access::CONFIG_MAPS;
-use crate::cluster::public_key::{CONFIG_MAP, Published};
+use crate::cluster::public_key::Published;
+use crate::cluster::resources::CONFIG_MAPS;
+use crate::cluster::resources::PUBLIC_KEY_CONFIG_MAP;
 use crate::cluster::{ApiError, Cluster};
 use crate::envelope::public::PublicKey;
 use crate::runtime::RETRY;
@@ -108,8 +109,8 @@ impl Publisher {
 
     async fn explain(&self, verb: &str, error: &ApiError) -> String {
         let namespace = self.cluster.namespace();
-        let needed = [CONFIG_MAPS.permission(verb, namespace).on(CONFIG_MAP)];
-        let action = format!("{verb} ConfigMap {namespace}/{CONFIG_MAP}");
+        let needed = [CONFIG_MAPS.permission(verb, namespace).on(PUBLIC_KEY_CONFIG_MAP)];
+        let action = format!("{verb} ConfigMap {namespace}/{PUBLIC_KEY_CONFIG_MAP}");
         self.cluster.diagnose(&action, error, &needed).await.message
     }
 }

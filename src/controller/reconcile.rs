@@ -14,7 +14,8 @@ use super::orphans::{self, Orphans};
 use super::report::{Unreported, report};
 use super::sync::{SyncContext, sync};
 use super::{Controller, cleanup};
-use crate::resource::{Failure, KamusSecret, ObjectId, Reason, Sealed};
+use crate::object_id::ObjectId;
+use crate::resource::{Failure, KamusSecret, Reason, Sealed};
 use crate::runtime::{RETRY, Reconciler};
 
 /// What status cannot hold. For a healthy object without copies it is the default.

@@ -4,8 +4,8 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::Controller;
 use super::decide::outcome::{Operation, Outcome, warning};
-use crate::cluster::access::{EVENTS, STATUS};
 use crate::cluster::events::{Notice, reference};
+use crate::cluster::resources::{EVENTS, STATUS};
 use crate::cluster::{ApiError, DeniedBy};
 use crate::resource::status::Status;
 use crate::resource::{API_VERSION, Failure, KIND, KamusSecret, Reason};

@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use super::Doctor;
 use super::installation::Server;
-use crate::cluster::access::Subject;
+use crate::cluster::Subject;
 use crate::cluster::rules::{Feature, Place, RULES, Rule};
 use crate::document::render::{Format, render};
-use crate::resource::status::Permission;
+use crate::resource::Permission;
 
 impl Doctor<'_> {
     pub(super) async fn check_access(&mut self, servers: &[Server]) {

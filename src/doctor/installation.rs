@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::{Doctor, Severity, items, some_of, text};
 use crate::cluster::WatchedNamespaces;
-use crate::cluster::public_key::CONFIG_MAP;
-use crate::cluster::rules::DEFAULT_LEASE;
+use crate::cluster::resources::DEFAULT_LEASE;
+use crate::cluster::resources::PUBLIC_KEY_CONFIG_MAP;
 use crate::envelope::public::PublicKey;
 
 /// Far more than a Lease lasts, since this machine's clock may differ from the leader's.
@@ -267,14 +267,14 @@ impl Doctor<'_> {
         }
         let published = self.cluster.get_public_key(self.home).await;
         let Some(published) =
-            self.read("publicKey", &format!("read ConfigMap {CONFIG_MAP}"), published)
+            self.read("publicKey", &format!("read ConfigMap {PUBLIC_KEY_CONFIG_MAP}"), published)
         else {
             return;
         };
         let Some(public) = published.and_then(|published| published.text.parse::<PublicKey>().ok())
         else {
             let problem = format!(
-                "ConfigMap {}/{CONFIG_MAP} is missing or damaged, so nobody can seal.",
+                "ConfigMap {}/{PUBLIC_KEY_CONFIG_MAP} is missing or damaged, so nobody can seal.",
                 self.home
             );
             return self.report.fault(

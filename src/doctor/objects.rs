@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::{Doctor, Severity, some_of};
 use crate::cluster::{ApiError, SecretEntry, Watched};
+use crate::object_id::ObjectId;
 use crate::resource::status::READY;
-use crate::resource::{KamusSecret, ObjectId, Reason};
+use crate::resource::{KamusSecret, Reason};
 
 /// No controller has reported on its current generation.
 const UNSEEN: &str = "Unseen";

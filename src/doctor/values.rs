@@ -11,8 +11,9 @@ use crate::envelope::KeyRef;
 use crate::envelope::scan::scan;
 use crate::kms::reference::describe;
 use crate::names::showable_key;
+use crate::object_id::ObjectId;
 use crate::resource::status::READY;
-use crate::resource::{KamusSecret, ObjectId, Reason, Value};
+use crate::resource::{KamusSecret, Reason, Value};
 use crate::scope::Scope;
 
 /// An old value doesn't name its key. Only a controller that has opened it can.

@@ -1,6 +1,6 @@
 //! One description of a failure, from which condition, Event, log line and metric are all made.
 
-use super::status::Permission;
+use super::Permission;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reason {

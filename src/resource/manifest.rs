@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Serialize};
 
 use super::metadata::{LAST_APPLIED, Metadata, Strings};
 use super::status::Status;
 use super::target::{Mode, OnDelete, Target};
+use crate::object_id::ObjectId;
 
 const MAX_KEPT_BYTES: usize = 16 * 1024;
 
@@ -163,25 +164,6 @@ impl KamusSecret {
             }
         }
         Some(())
-    }
-}
-
-/// A namespace and a name.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct ObjectId {
-    pub namespace: String,
-    pub name: String,
-}
-
-impl ObjectId {
-    pub fn new(namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.to_owned(), name: name.to_owned() }
-    }
-}
-
-impl fmt::Display for ObjectId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.namespace, self.name)
     }
 }
 

@@ -7,7 +7,8 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
-use super::{ObjectId, Strings};
+use super::Strings;
+use crate::object_id::ObjectId;
 
 pub const PREFIX: &str = "kamus.soluto.com/";
 /// The label on every Secret that the controller watches, with the value `true`.

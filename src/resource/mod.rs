@@ -2,9 +2,11 @@
 
 pub mod crd;
 mod failure;
+mod inherit;
 mod manifest;
 pub mod mark;
 mod metadata;
+mod permission;
 mod secret_spec;
 pub mod status;
 mod target;
@@ -13,8 +15,10 @@ mod unseal;
 pub mod validate;
 
 pub use failure::{Failure, Reason};
-pub use manifest::{KamusSecret, ObjectId, Value};
-pub use metadata::{LAST_APPLIED, Metadata, Owner, Strings, inheritable};
+pub use inherit::inheritable;
+pub use manifest::{KamusSecret, Value};
+pub use metadata::{LAST_APPLIED, Metadata, Owner, Strings};
+pub use permission::Permission;
 pub use secret_spec::SecretSpec;
 pub use target::Mode;
 pub use unseal::{KeyUsage, Sealed, Unsealed};

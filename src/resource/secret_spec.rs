@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::metadata::inheritable;
+use super::inherit::inheritable;
 use super::template::Template;
 use super::validate::{check_count, check_type};
-use super::{Failure, KamusSecret, Mode, ObjectId, Reason, Strings, mark};
+use super::{Failure, KamusSecret, Mode, Reason, Strings, mark};
 use crate::names::{
     is_data_key, is_dns_subdomain, is_label_value, is_namespace_pattern, is_qualified_name,
     showable_key,
 };
+use crate::object_id::ObjectId;
 use crate::scope::Scope;
 
 /// Everything about the Secret but the values.

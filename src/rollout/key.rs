@@ -9,10 +9,11 @@ use parking_lot::Mutex;
 use sha2::Sha256;
 use tokio::sync::OnceCell;
 
-use crate::cluster::access::SECRETS;
-use crate::cluster::workloads::ROLLOUT_KEY;
+use crate::cluster::resources::ROLLOUT_KEY_SECRET;
+use crate::cluster::resources::SECRETS;
 use crate::cluster::{ApiError, Cluster};
-use crate::resource::{Failure, ObjectId, Reason};
+use crate::object_id::ObjectId;
+use crate::resource::{Failure, Reason};
 use crate::secret::SecretKey;
 use crate::text::hex;
 
@@ -50,8 +51,8 @@ impl RolloutKey {
 }
 
 async fn load(cluster: &Cluster) -> Result<Digester, Failure> {
-    let id = ObjectId::new(cluster.namespace(), ROLLOUT_KEY);
-    let needed = |verb| [SECRETS.permission(verb, &id.namespace).on(ROLLOUT_KEY)];
+    let id = ObjectId::new(cluster.namespace(), ROLLOUT_KEY_SECRET);
+    let needed = |verb| [SECRETS.permission(verb, &id.namespace).on(ROLLOUT_KEY_SECRET)];
     let read = async || {
         cluster
             .explained(

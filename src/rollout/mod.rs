@@ -10,14 +10,17 @@ mod workload;
 use std::sync::Arc;
 use std::time::Duration;
 
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use tokio::sync::Semaphore;
 
 use self::key::RolloutKey;
 use self::restarter::Restarter;
 use crate::cluster::namespaces::NamespaceEntry;
-use crate::cluster::workloads::{ROLLOUT_KEY, Touched};
+use crate::cluster::resources::ROLLOUT_KEY_SECRET;
+use crate::cluster::workloads::ChangedSource;
 use crate::cluster::{Cluster, Watched, WatchedNamespaces};
-use crate::resource::ObjectId;
+use crate::object_id::ObjectId;
 use crate::runtime::store::Store;
 use crate::runtime::watch::{WatchEvent, Watches};
 use crate::telemetry::health::Health;
@@ -45,9 +48,11 @@ struct Shared {
 
 pub struct Rollouts {
     shared: Arc<Shared>,
-    secrets: Watches<Touched<true>>,
-    config_maps: Watches<Touched<false>>,
-    kinds: (Arc<Restarter<0>>, Arc<Restarter<1>>, Arc<Restarter<2>>),
+    secrets: Watches<ChangedSource<Secret>>,
+    config_maps: Watches<ChangedSource<ConfigMap>>,
+    deployments: Arc<Restarter<Deployment>>,
+    stateful_sets: Arc<Restarter<StatefulSet>>,
+    daemon_sets: Arc<Restarter<DaemonSet>>,
 }
 
 impl Rollouts {
@@ -70,11 +75,9 @@ impl Rollouts {
         Self {
             secrets: Watches::new(&shared.cluster, &watched, health),
             config_maps: Watches::new(&shared.cluster, &watched, health),
-            kinds: (
-                Restarter::new(&shared, health),
-                Restarter::new(&shared, health),
-                Restarter::new(&shared, health),
-            ),
+            deployments: Restarter::new(&shared, health),
+            stateful_sets: Restarter::new(&shared, health),
+            daemon_sets: Restarter::new(&shared, health),
             shared,
         }
     }
@@ -84,9 +87,9 @@ impl Rollouts {
         tokio::join!(
             self.secrets.run(|event| self.on_source(&event)),
             self.config_maps.run(|event| self.on_source(&event)),
-            self.kinds.0.observe(),
-            self.kinds.1.observe(),
-            self.kinds.2.observe(),
+            self.deployments.observe(),
+            self.stateful_sets.observe(),
+            self.daemon_sets.observe(),
         );
     }
 
@@ -95,9 +98,9 @@ impl Rollouts {
         // Another leader may have made a new one meanwhile.
         self.shared.key.forget();
         tokio::join!(
-            self.kinds.0.work(stop.clone()),
-            self.kinds.1.work(stop.clone()),
-            self.kinds.2.work(stop)
+            self.deployments.work(stop.clone()),
+            self.stateful_sets.work(stop.clone()),
+            self.daemon_sets.work(stop)
         );
     }
 
@@ -110,7 +113,7 @@ impl Rollouts {
     }
 
     fn on_source<T: Watched>(&self, event: &WatchEvent<T>) {
-        let key = ObjectId::new(self.shared.cluster.namespace(), ROLLOUT_KEY);
+        let key = ObjectId::new(self.shared.cluster.namespace(), ROLLOUT_KEY_SECRET);
         match event {
             WatchEvent::Changed(change) if change.sides().all(|source| source.id() != key) => {
                 change.sides().for_each(|source| self.enqueue(Affected::UsersOf(&source.id())));
@@ -125,9 +128,9 @@ impl Rollouts {
     }
 
     fn enqueue(&self, which: Affected<'_>) {
-        self.kinds.0.enqueue(which);
-        self.kinds.1.enqueue(which);
-        self.kinds.2.enqueue(which);
+        self.deployments.enqueue(which);
+        self.stateful_sets.enqueue(which);
+        self.daemon_sets.enqueue(which);
     }
 }
 

@@ -11,14 +11,17 @@ use tokio::time::Instant;
 use super::decide::record::{Observation, Record, compare, missing_key};
 use super::decide::uses::{Kind, Need, Source};
 use super::key::Digester;
-use super::workload::{OPT_IN, RECORD, RESTARTED_AT, RestartConfig, Workload, WorkloadSpec};
+use super::workload::{
+    OPT_IN, RECORD, RESTARTED_AT, RestartConfig, Workload, WorkloadKind, WorkloadSpec,
+};
 use super::{Affected, Shared};
-use crate::cluster::access::{CONFIG_MAPS, SECRETS};
 use crate::cluster::events::{Notice, reference};
 use crate::cluster::namespaces::NamespaceEntry;
+use crate::cluster::resources::{CONFIG_MAPS, SECRETS};
 use crate::cluster::workloads::Data;
 use crate::cluster::{ApiError, Watched};
-use crate::resource::{Failure, ObjectId, Reason, mark};
+use crate::object_id::ObjectId;
+use crate::resource::{Failure, Reason, mark};
 use crate::runtime::watch::{WatchEvent, Watches};
 use crate::runtime::{Dispatcher, RETRY, Reconciler};
 use crate::telemetry::health::Health;
@@ -26,9 +29,9 @@ use crate::telemetry::health::Health;
 /// A source that never stands still gives a restart after this many settling times.
 const MAX_DELAYS: u32 = 10;
 
-pub struct Restarter<const KIND: usize> {
+pub struct Restarter<K: WorkloadKind> {
     shared: Arc<Shared>,
-    workloads: Watches<Workload<KIND>>,
+    workloads: Watches<Workload<K>>,
     dispatcher: Dispatcher,
 }
 
@@ -71,7 +74,7 @@ impl Faults {
     }
 }
 
-impl<const KIND: usize> Reconciler for Restarter<KIND> {
+impl<K: WorkloadKind> Reconciler for Restarter<K> {
     type State = State;
 
     fn all(&self) -> Vec<ObjectId> {
@@ -117,7 +120,7 @@ impl<const KIND: usize> Reconciler for Restarter<KIND> {
     }
 }
 
-impl<const KIND: usize> Restarter<KIND> {
+impl<K: WorkloadKind> Restarter<K> {
     pub(super) fn new(shared: &Arc<Shared>, health: &Health) -> Arc<Self> {
         let workloads =
             Watches::new(&shared.cluster, &shared.settings.watched.namespaces(), health);
@@ -125,7 +128,7 @@ impl<const KIND: usize> Restarter<KIND> {
     }
 
     pub async fn observe(&self) {
-        let tell = |event: WatchEvent<Workload<KIND>>| match event {
+        let tell = |event: WatchEvent<Workload<K>>| match event {
             WatchEvent::Changed(change) if !change.is_same_by(|workload| &workload.spec) => {
                 self.dispatcher.enqueue(change.sides().map(Watched::id).take(1));
             }
@@ -154,7 +157,7 @@ impl<const KIND: usize> Restarter<KIND> {
     /// Gives the time until a restart is due, if one is waiting.
     async fn check(
         &self,
-        workload: &Workload<KIND>,
+        workload: &Workload<K>,
         config: &RestartConfig,
         digester: &Digester,
         state: &mut State,
@@ -213,7 +216,7 @@ impl<const KIND: usize> Restarter<KIND> {
                     ("RestartPending", "It restarts once it is resumed, or its pods are deleted")
                 }
                 false => {
-                    self.shared.metrics.restart(Workload::<KIND>::KIND);
+                    self.shared.metrics.restart(K::KIND);
                     ("Restarted", "Restarted")
                 }
             };
@@ -309,7 +312,7 @@ impl<const KIND: usize> Restarter<KIND> {
     }
 
     /// Tells whether it was written.
-    async fn patch(&self, workload: &Workload<KIND>, patch: Value, faults: &mut Faults) -> bool {
+    async fn patch(&self, workload: &Workload<K>, patch: Value, faults: &mut Faults) -> bool {
         let (cluster, id) = (&self.shared.cluster, &workload.spec.id);
         match cluster.patch(workload, patch).await {
             Ok(written) => {
@@ -320,15 +323,9 @@ impl<const KIND: usize> Restarter<KIND> {
                 faults.need_retry = true
             }
             Err(error) => {
-                let needed = [Workload::<KIND>::RESOURCE.permission("patch", &id.namespace)];
+                let needed = [Workload::<K>::RESOURCE.permission("patch", &id.namespace)];
                 faults.add_failure(
-                    cluster
-                        .diagnose(
-                            &format!("patch {} {id}", Workload::<KIND>::KIND),
-                            &error,
-                            &needed,
-                        )
-                        .await,
+                    cluster.diagnose(&format!("patch {} {id}", K::KIND), &error, &needed).await,
                 );
             }
         }
@@ -346,8 +343,7 @@ impl<const KIND: usize> Restarter<KIND> {
     }
 
     async fn announce(&self, spec: &WorkloadSpec, notice: &Notice) {
-        let (kind, ObjectId { namespace, name }, reason) =
-            (Workload::<KIND>::KIND, &spec.id, notice.reason);
+        let (kind, ObjectId { namespace, name }, reason) = (K::KIND, &spec.id, notice.reason);
         if notice.is_warning {
             tracing::warn!(kind, namespace, name, reason, "{}", notice.note);
         } else {

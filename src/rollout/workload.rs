@@ -2,15 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::marker::PhantomData;
 
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
 use serde_json::Value;
 
 use super::decide::uses::{Kind, Need, Source, Uses};
-use crate::cluster::access::Resource;
-use crate::cluster::workloads::WORKLOADS;
+use crate::cluster::resources::Resource;
 use crate::cluster::{Selector, Watched};
 use crate::names::{is_dns_label, is_dns_subdomain};
-use crate::resource::{Metadata, ObjectId, Strings, mark};
+use crate::object_id::ObjectId;
+use crate::resource::{Metadata, Strings, mark};
 
 /// On a workload: a [`super::decide::record::Record`].
 pub const RECORD: &str = "kamus.soluto.com/sources";
@@ -21,8 +23,15 @@ pub const OPT_IN: &str = "kamus.soluto.com/restart-on-change";
 const WAVE_PREFIX: &str = "wave.pusher.com/";
 const WAVE_OPT_IN: &str = "wave.pusher.com/update-on-config-change";
 
-/// `KIND` is its place in [`WORKLOADS`].
-pub struct Workload<const KIND: usize> {
+/// One of the kinds in the API group `apps` that has a pod template.
+pub trait WorkloadKind: k8s_openapi::Resource + 'static {}
+
+impl WorkloadKind for Deployment {}
+impl WorkloadKind for StatefulSet {}
+impl WorkloadKind for DaemonSet {}
+
+pub struct Workload<K> {
+    kind: PhantomData<fn() -> K>,
     resource_version: String,
     pub spec: WorkloadSpec,
 }
@@ -46,10 +55,6 @@ pub struct RestartConfig {
     pub uses: Uses,
     /// The annotations that hold something other than names.
     pub invalid_annotations: Vec<String>,
-}
-
-impl<const KIND: usize> Workload<KIND> {
-    pub const KIND: &str = ["Deployment", "StatefulSet", "DaemonSet"][KIND];
 }
 
 impl WorkloadSpec {
@@ -102,8 +107,8 @@ impl WorkloadSpec {
     }
 }
 
-impl<const KIND: usize> Watched for Workload<KIND> {
-    const RESOURCE: Resource = WORKLOADS[KIND];
+impl<K: WorkloadKind> Watched for Workload<K> {
+    const RESOURCE: Resource = Resource::of::<K>();
     const API_PATH: &str = "/apis/apps/v1";
     const SELECTOR: Selector = Selector::All;
     const METADATA_ONLY: bool = false;
@@ -127,7 +132,7 @@ impl<const KIND: usize> Watched for Workload<KIND> {
             uid: meta.uid,
             annotations: meta.annotations,
         };
-        Some(Self { resource_version: meta.resource_version, spec })
+        Some(Self { kind: PhantomData, resource_version: meta.resource_version, spec })
     }
 
     fn shrink(self) -> Option<Self> {

@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use super::queue::Queue;
-use crate::resource::ObjectId;
+use crate::object_id::ObjectId;
 
 const RETRY_AFTER_PANIC: Duration = Duration::from_secs(60);
 

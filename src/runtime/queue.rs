@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 
 use tokio::time::Instant;
 
-use crate::resource::ObjectId;
+use crate::object_id::ObjectId;
 
 const WORKERS: usize = 32;
 const WORKERS_PER_NAMESPACE: usize = 16;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::cluster::list::Watched;
-use crate::resource::ObjectId;
+use crate::object_id::ObjectId;
 
 pub struct Store<T>(Mutex<Inner<T>>);
 

@@ -10,6 +10,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
+use super::label;
 use super::object_gauges::ObjectGauges;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
@@ -67,7 +68,7 @@ impl Metrics {
     }
 
     pub fn check(&self, name: &str, passing: bool) {
-        self.0.checks.get_or_create(&[("check", label(name))]).set(passing.into());
+        self.0.checks.get_or_create(&[("check", label::sanitize(name))]).set(passing.into());
     }
 
     pub fn kms_call(
@@ -122,11 +123,6 @@ impl Metrics {
         encode(&mut text, &self.0.registry)?;
         Ok(text)
     }
-}
-
-/// A name can hold a path, and the encoder doesn't escape label values.
-pub(super) fn label(name: &str) -> String {
-    name.replace(['"', '\\', '\n'], "_")
 }
 
 fn family<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {

@@ -2,6 +2,7 @@
 
 pub mod health;
 mod json;
+mod label;
 pub mod log;
 pub mod metrics;
 pub mod object_gauges;

@@ -7,6 +7,8 @@ use parking_lot::Mutex;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 
+use super::label;
+
 /// What one object has added to each gauge.
 type Share = Box<[(Gauge, i64)]>;
 
@@ -26,7 +28,7 @@ impl ObjectGauges {
     pub fn set(&self, object: impl Hash, reason: &'static str, values: &ValueCounts) {
         let gauge = |(key, format): &(String, &str)| {
             self.values
-                .get_or_create(&[("key", super::metrics::label(key)), ("format", (*format).into())])
+                .get_or_create(&[("key", label::sanitize(key)), ("format", (*format).into())])
                 .clone()
         };
         let own = (self.objects.get_or_create(&[("reason", reason)]).clone(), 1);

@@ -10,8 +10,8 @@ use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
 use super::{Value, aes};
+use crate::cipher::cache::{CACHE_LIFETIME, key_cache};
 use crate::cipher::call_policy::{KeyError, KmsCallPolicy};
-use crate::cipher::{CACHE_LIFETIME, key_cache};
 use crate::envelope::Provider;
 use crate::kms::KmsError;
 use crate::secret::{Plaintext, SecretKey};

@@ -9,8 +9,9 @@ use super::ownership::{is_controller, is_kamus_secret};
 use super::plan::Plan;
 use crate::cluster::SecretEntry;
 use crate::names::is_dns_subdomain;
+use crate::object_id::ObjectId;
 use crate::resource::mark::{self, Mark, Merged, Merger};
-use crate::resource::{Failure, KamusSecret, ObjectId, Reason, Unsealed};
+use crate::resource::{Failure, KamusSecret, Reason, Unsealed};
 
 pub fn permit<'a>(
     kamus_secret: &KamusSecret,

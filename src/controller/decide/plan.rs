@@ -9,8 +9,9 @@ use kube::ResourceExt;
 use super::merge;
 use super::ownership::{self, is_controller, names_kamus_secret};
 use crate::cluster::SecretEntry;
+use crate::object_id::ObjectId;
 use crate::resource::mark::{self, Mark};
-use crate::resource::{API_VERSION, Failure, KIND, KamusSecret, Mode, ObjectId, Strings, Unsealed};
+use crate::resource::{API_VERSION, Failure, KIND, KamusSecret, Mode, Strings, Unsealed};
 
 /// It has no `Debug`, because a `Secret`'s prints its data.
 pub enum Plan {

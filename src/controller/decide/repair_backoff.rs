@@ -8,7 +8,8 @@ use tokio::time::Instant;
 
 use crate::backoff::Backoff;
 use crate::cluster::FIELD_MANAGER;
-use crate::resource::{Failure, ObjectId, Reason};
+use crate::object_id::ObjectId;
+use crate::resource::{Failure, Reason};
 
 const FREE_REPAIRS: u32 = 5;
 const PAUSE: Backoff = Backoff::new(Duration::from_secs(15), Duration::from_secs(5 * 60));

@@ -109,7 +109,7 @@ pub fn compare(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::resource::ObjectId;
+    use crate::object_id::ObjectId;
     use crate::rollout::decide::uses::Kind;
     use crate::secret::Plaintext;
 

@@ -6,7 +6,7 @@ use std::fmt;
 use serde_json::Value;
 
 use crate::names::is_dns_subdomain;
-use crate::resource::ObjectId;
+use crate::object_id::ObjectId;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {

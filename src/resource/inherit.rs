@@ -1,0 +1,41 @@
+//! Which labels and annotations pass from a manifest to its Secret.
+
+use super::{LAST_APPLIED, Strings, mark};
+
+/// Marks by which a deployment tool finds its own objects. On a Secret, which is in no
+/// repository, they get it pruned. Other keys of those tools, such as Argo CD's `secret-type`,
+/// are meant for the Secret and must pass.
+const TRACKING_KEYS: &[&str] = &[
+    "app.kubernetes.io/instance",
+    "argocd.argoproj.io/hook",
+    "argocd.argoproj.io/hook-delete-policy",
+    "argocd.argoproj.io/installation-id",
+    "argocd.argoproj.io/instance",
+    "argocd.argoproj.io/tracking-id",
+    "config.k8s.io/owning-inventory",
+    "fluxcd.io/sync-checksum",
+    "fluxcd.io/sync-gc-mark",
+    "helm.toolkit.fluxcd.io/name",
+    "helm.toolkit.fluxcd.io/namespace",
+    "kustomize.toolkit.fluxcd.io/checksum",
+    "kustomize.toolkit.fluxcd.io/name",
+    "kustomize.toolkit.fluxcd.io/namespace",
+    LAST_APPLIED,
+];
+const TRACKING_PREFIXES: &[&str] =
+    &["applyset.kubernetes.io/", "helm.sh/hook", "kapp.k14s.io/", "meta.helm.sh/", SEALED_SECRETS];
+/// These let that controller write a Secret that it doesn't own.
+const SEALED_SECRETS: &str = "sealedsecrets.bitnami.com/";
+
+/// The labels or annotations that a Secret may inherit.
+pub fn inheritable(strings: &Strings) -> Strings {
+    let stays_behind = |key: &str, value: &str| {
+        key.starts_with(mark::PREFIX)
+            || TRACKING_KEYS.contains(&key)
+            || TRACKING_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
+            || (key, value) == ("app.kubernetes.io/managed-by", "Helm")
+    };
+    let mut inherited = strings.clone();
+    inherited.retain(|key, value| !stays_behind(key, value));
+    inherited
+}

@@ -1,0 +1,50 @@
+//! A permission, as status and messages name it.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// One thing that RBAC can allow.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Permission {
+    /// Empty for the core group.
+    pub api_group: String,
+    /// With its subresource, as an RBAC rule names it.
+    pub resource: String,
+    /// As an RBAC rule names it.
+    pub verb: String,
+    /// Where it is needed. Empty for all namespaces.
+    pub namespace: String,
+    // The one object that it is needed for. No such permission is ever in a status.
+    #[serde(skip)]
+    pub name: Option<String>,
+}
+
+impl Permission {
+    /// The same, for one object. RBAC cannot limit a create in that way.
+    pub fn on(self, name: &str) -> Self {
+        Self { name: (self.verb != "create").then(|| name.into()), ..self }
+    }
+
+    /// The rule that grants it, as YAML on one line.
+    pub fn rule(&self) -> String {
+        let Self { api_group, resource, verb, name, .. } = self;
+        let names = name.as_ref().map(|name| format!(" resourceNames: [{name:?}],"));
+        let names = names.unwrap_or_default();
+        format!(
+            "{{apiGroups: [{api_group:?}], resources: [{resource:?}],{names} verbs: [{verb:?}]}}"
+        )
+    }
+}
+
+impl fmt::Display for Permission {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.verb, self.resource)?;
+        match self.namespace.as_str() {
+            "" => write!(f, " cluster-wide"),
+            namespace => write!(f, " in namespace {namespace}"),
+        }
+    }
+}
