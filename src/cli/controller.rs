@@ -5,14 +5,16 @@ use futures::future::OptionFuture;
 
 use super::args::keys::PrefixArgs;
 use super::args::legacy::LegacyArgs;
-use super::args::server::{Role, ServerArgs, until};
+use super::args::server::{Role, ServerArgs};
 use super::error::CliError;
+use crate::cluster::Cluster;
 use crate::cluster::leader::Elector;
 use crate::cluster::resources::DEFAULT_LEASE;
-use crate::cluster::{Cluster, WatchedNamespaces};
 use crate::controller::publisher::Publisher;
 use crate::controller::{self, Controller};
 use crate::rollout::{self, Rollouts};
+use crate::runtime::WatchedNamespaces;
+use crate::runtime::until;
 
 /// Keep a Secret in step with each KamusSecret
 ///

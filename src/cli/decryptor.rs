@@ -1,9 +1,10 @@
 use super::args::keys::PrefixArgs;
 use super::args::legacy::LegacyArgs;
-use super::args::server::{ApiArgs, Role, ServerArgs, until};
+use super::args::server::{ApiArgs, Role, ServerArgs};
 use super::error::CliError;
 use crate::api::decryptor::Decryptor;
 use crate::cluster::Cluster;
+use crate::runtime::until;
 
 /// Serve POST /api/v1/decrypt, for pods that prove their service account
 #[derive(clap::Args)]

@@ -2,10 +2,11 @@ use std::path::PathBuf;
 
 use futures::future::OptionFuture;
 
-use super::args::server::{ApiArgs, Role, ServerArgs, until};
+use super::args::server::{ApiArgs, Role, ServerArgs};
 use super::error::CliError;
 use crate::api::encryptor::{self, EncryptionKey};
 use crate::files::public_key::PublicKeyFile;
+use crate::runtime::until;
 
 /// Serve POST /api/v1/encrypt, so that developers need no key
 #[derive(clap::Args)]

@@ -1,7 +1,7 @@
-//! Kubernetes Events. Callers publish only news, so each is a new object and `create` is enough.
+//! Kubernetes Events. Callers never repeat one, so each is a new object and `create` is enough.
 
 use k8s_openapi::api::core::v1::ObjectReference;
-use k8s_openapi::api::events::v1::Event;
+use k8s_openapi::api::events::v1 as api;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use k8s_openapi::jiff::Timestamp;
 use kube::Api;
@@ -17,27 +17,47 @@ const MAX_INSTANCE_BYTES: usize = 128;
 const REPORTER: &str = "kamus-controller";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Notice {
-    pub is_warning: bool,
+pub struct Event {
+    pub kind: EventType,
     pub reason: &'static str,
     pub note: String,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum EventType {
+    Normal,
+    Warning,
+}
+
+impl Event {
+    pub fn normal(reason: &'static str, note: String) -> Self {
+        Self { kind: EventType::Normal, reason, note }
+    }
+
+    pub fn warning(reason: &'static str, note: String) -> Self {
+        Self { kind: EventType::Warning, reason, note }
+    }
+
+    pub fn is_warning(&self) -> bool {
+        self.kind == EventType::Warning
+    }
+}
+
 impl Cluster {
-    pub async fn publish(&self, about: ObjectReference, notice: &Notice) -> Result<(), ApiError> {
+    pub async fn publish(&self, about: ObjectReference, event: &Event) -> Result<(), ApiError> {
         self.may_write()?;
         let api =
             Api::namespaced(self.client.clone(), about.namespace.as_deref().unwrap_or_default());
         let pod = std::env::var("HOSTNAME").ok().filter(|name| !name.is_empty());
-        let event = Event {
+        let object = api::Event {
             metadata: ObjectMeta {
                 generate_name: Some(name_prefix(about.name.as_deref().unwrap_or_default())),
                 ..ObjectMeta::default()
             },
             event_time: Some(MicroTime(Timestamp::now())),
-            type_: Some(if notice.is_warning { "Warning" } else { "Normal" }.into()),
-            reason: Some(notice.reason.into()),
-            note: Some(truncate(&notice.note, MAX_NOTE_BYTES)),
+            type_: Some(if event.is_warning() { "Warning" } else { "Normal" }.into()),
+            reason: Some(event.reason.into()),
+            note: Some(truncate(&event.note, MAX_NOTE_BYTES)),
             action: Some("Sync".into()),
             regarding: Some(about),
             reporting_controller: Some(REPORTER.into()),
@@ -45,9 +65,9 @@ impl Cluster {
                 pod.as_deref().unwrap_or(REPORTER),
                 MAX_INSTANCE_BYTES,
             )),
-            ..Event::default()
+            ..api::Event::default()
         };
-        call(api.create(&PostParams::default(), &event)).await.map(drop)
+        call(api.create(&PostParams::default(), &object)).await.map(drop)
     }
 }
 

@@ -3,8 +3,8 @@
 use kube::api::{GetParams, Patch, PatchParams};
 use serde_json::json;
 
-use super::list::{Selector, Watched, requests};
 use super::resources::{self, Resource};
+use super::watched::{Selector, Watched, requests};
 use super::{ApiError, Cluster, FIELD_MANAGER, optional};
 use crate::object_id::ObjectId;
 use crate::resource::KamusSecret;

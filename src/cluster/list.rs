@@ -1,6 +1,5 @@
 //! Lists, a page at a time, and read so leniently that one bad object fails no other.
 
-use std::collections::BTreeSet;
 use std::pin::pin;
 
 use futures::{AsyncBufRead, AsyncBufReadExt};
@@ -10,91 +9,19 @@ use serde::Deserialize;
 use tokio::time::timeout;
 
 use super::list_splitter::ListSplitter;
-use super::resources::Resource;
+use super::watched::{Watched, requests};
 use super::{ApiError, Cluster, DEADLINE, call};
-use crate::object_id::ObjectId;
 
 const PAGE_SIZE: u32 = 500;
 
-/// The namespaces that a server works in.
-#[derive(Debug, Clone)]
-pub struct WatchedNamespaces(BTreeSet<String>);
-
-impl WatchedNamespaces {
-    /// None means all.
-    pub fn new(namespaces: &[String]) -> Self {
-        Self(namespaces.iter().cloned().collect())
-    }
-
-    pub fn is_whole_cluster(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// What to list and watch. The empty name stands for all.
-    pub fn namespaces(&self) -> Vec<String> {
-        if self.is_whole_cluster() { vec![String::new()] } else { self.0.iter().cloned().collect() }
-    }
-}
-
-/// Which objects of a kind are watched.
-#[derive(Clone, Copy)]
-pub enum Selector {
-    All,
-    Label(&'static str),
-    Name(&'static str),
-}
-
-impl Selector {
-    /// The label selector and the field selector.
-    pub fn parameters(self) -> (Option<String>, Option<String>) {
-        match self {
-            Self::All => (None, None),
-            Self::Label(label) => (Some(label.into()), None),
-            Self::Name(name) => (None, Some(format!("metadata.name={name}"))),
-        }
-    }
-}
-
-/// A kind of object, as far as we keep it.
-pub trait Watched: Sized + Send + Sync + 'static {
-    const RESOURCE: Resource;
-    const API_PATH: &str;
-    const SELECTOR: Selector;
-    const METADATA_ONLY: bool;
-    /// Otherwise only its changes matter, so it is neither listed nor stored.
-    const IS_STORED: bool = true;
-
-    fn from_json(json: &str) -> Option<Self>;
-    fn id(&self) -> ObjectId;
-    fn resource_version(&self) -> &str;
-
-    /// What a store keeps of it, if anything.
-    fn shrink(self) -> Option<Self> {
-        Some(self)
-    }
-
-    /// The objects by which a store can find it.
-    fn refers_to(&self) -> Vec<ObjectId> {
-        Vec::new()
-    }
-}
-
-pub fn requests<T: Watched>(namespace: &str) -> Request {
-    let (api, resource) = (T::API_PATH, T::RESOURCE.name);
-    match namespace {
-        "" => Request::new(format!("{api}/{resource}")),
-        _ => Request::new(format!("{api}/namespaces/{namespace}/{resource}")),
-    }
-}
-
 #[derive(Deserialize)]
-pub struct Versioned {
-    pub metadata: Position,
+pub(super) struct Versioned {
+    pub metadata: ListMeta,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Position {
+pub(super) struct ListMeta {
     pub resource_version: String,
     #[serde(rename = "continue")]
     next_page: Option<String>,
@@ -150,7 +77,7 @@ impl Cluster {
 async fn read_page(
     body: impl AsyncBufRead,
     each: &mut impl FnMut(&str),
-) -> Result<Position, ApiError> {
+) -> Result<ListMeta, ApiError> {
     let (mut body, mut splitter) = (pin!(body), ListSplitter::default());
     loop {
         let chunk = timeout(DEADLINE, body.fill_buf()).await.map_err(|_| ApiError::TimedOut)?;
@@ -164,11 +91,11 @@ async fn read_page(
     }
 }
 
-pub fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, ApiError> {
+pub(super) fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, ApiError> {
     serde_json::from_str(json).map_err(|_| ApiError::Unreadable)
 }
 
-pub fn read<T: Watched>(json: &str) -> Option<T> {
+pub(super) fn read<T: Watched>(json: &str) -> Option<T> {
     let object = T::from_json(json);
     if object.is_none() {
         tracing::error!(resource = T::RESOURCE.name, "skipped an object with unreadable metadata");

@@ -7,7 +7,7 @@ mod error;
 pub mod events;
 mod kamus_secrets;
 pub mod leader;
-pub mod list;
+mod list;
 mod list_splitter;
 pub mod namespaces;
 pub mod public_key;
@@ -16,6 +16,8 @@ pub mod resources;
 pub mod rules;
 mod secrets;
 pub mod tokens;
+mod watch;
+mod watched;
 pub mod workloads;
 
 use std::path::Path;
@@ -28,8 +30,9 @@ use kube::{Client, Config};
 
 pub use access::Subject;
 pub use error::{ApiError, DeniedBy};
-pub use list::{Selector, Watched, WatchedNamespaces};
 pub use secrets::SecretEntry;
+pub use watch::{StreamEvent, WatchStream};
+pub use watched::{Selector, Watched};
 
 use self::access::Reviews;
 use self::leader::Fence;
@@ -41,7 +44,7 @@ pub const FIELD_MANAGER: &str = "kamus";
 
 #[derive(Clone)]
 pub struct Cluster {
-    pub client: Client,
+    client: Client,
     description: Arc<str>,
     reviews: Arc<Reviews>,
     fence: Option<Fence>,
@@ -138,7 +141,7 @@ async fn from_kubeconfig(
     Ok((Config::from_custom_kubeconfig(file, &options).await?, description))
 }
 
-pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
     Ok(tokio::time::timeout(DEADLINE, request).await.map_err(|_| ApiError::TimedOut)??)
 }
 

@@ -1,7 +1,7 @@
 //! Namespaces, and what they have agreed to.
 
-use super::list::{Selector, Watched};
 use super::resources::{self, Resource};
+use super::watched::{Selector, Watched};
 use crate::names::list_matches;
 use crate::object_id::ObjectId;
 use crate::resource::{Metadata, mark};

@@ -5,8 +5,8 @@ use kube::Api;
 use kube::api::{ObjectMeta, Patch, PatchParams};
 use serde_json::json;
 
-use super::list::{Selector, Watched};
 use super::resources::{self, PUBLIC_KEY_CONFIG_MAP, Resource};
+use super::watched::{Selector, Watched};
 use super::{ApiError, Cluster, FIELD_MANAGER, call, optional, post};
 use crate::envelope::public::PublicKey;
 use crate::object_id::ObjectId;

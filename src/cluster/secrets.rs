@@ -6,8 +6,8 @@ use kube::core::{Request, request};
 use kube::{Api, ResourceExt};
 use zeroize::Zeroizing;
 
-use super::list::{Selector, Watched, requests};
 use super::resources::{self, Resource};
+use super::watched::{Selector, Watched, requests};
 use super::{ApiError, Cluster, call, optional, post};
 use crate::object_id::ObjectId;
 use crate::resource::mark::{self, Mark, Merged};

@@ -8,8 +8,8 @@ use kube::Api;
 use kube::api::{Patch, PatchParams};
 use serde_json::Value;
 
-use super::list::{Selector, Watched, requests};
 use super::resources::Resource;
+use super::watched::{Selector, Watched, requests};
 use super::{ApiError, Cluster, FIELD_MANAGER, call, optional};
 use crate::object_id::ObjectId;
 use crate::resource::Metadata;

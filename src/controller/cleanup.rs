@@ -9,7 +9,7 @@ use super::decide::plan::{self, Plan};
 use super::decide::{merge, ownership};
 use super::{Controller, report};
 use crate::cluster::SecretEntry;
-use crate::cluster::events::Notice;
+use crate::cluster::events::Event;
 use crate::names::is_dns_subdomain;
 use crate::object_id::ObjectId;
 use crate::parallel::parallel;
@@ -156,12 +156,7 @@ impl Controller {
                 "Removed what is no longer wanted, or no longer agreed to: {}.",
                 removed.join(", ")
             );
-            report::aside(
-                self,
-                kamus_secret,
-                Notice { is_warning: false, reason: "Removed", note },
-            )
-            .await;
+            report::aside(self, kamus_secret, Event::normal("Removed", note)).await;
         }
         results.into_iter().collect()
     }

@@ -25,10 +25,11 @@ use crate::cipher::Cipher;
 use crate::cluster::namespaces::NamespaceEntry;
 use crate::cluster::required_permissions::RequiredPermissions;
 use crate::cluster::resources::{EVENTS, STATUS};
-use crate::cluster::{Cluster, SecretEntry, WatchedNamespaces};
+use crate::cluster::{Cluster, SecretEntry};
 use crate::resource::KamusSecret;
 use crate::runtime::Dispatcher;
-use crate::runtime::watch::Watches;
+use crate::runtime::WatchedNamespaces;
+use crate::runtime::Watches;
 use crate::telemetry::health::Health;
 use crate::telemetry::metrics::Metrics;
 

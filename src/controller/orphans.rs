@@ -13,12 +13,12 @@ use super::decide::outcome::SyncError;
 use super::decide::plan::{self, Plan};
 use super::decide::{merge, ownership};
 use crate::cluster::SecretEntry;
-use crate::cluster::events::{Notice, reference};
+use crate::cluster::events::{Event, reference};
 use crate::object_id::ObjectId;
 use crate::parallel::parallel;
 use crate::resource::{Failure, KamusSecret, Mode};
 use crate::runtime::RETRY;
-use crate::runtime::store::{Change, Store};
+use crate::runtime::{Change, Store};
 
 /// A standby never acts on a departure, so it must forget them by itself.
 const REMEMBERED_FOR: Duration = Duration::from_secs(60 * 60);
@@ -181,10 +181,10 @@ async fn warn(
     note: String,
 ) {
     tracing::warn!(namespace = id.namespace, name = id.name, reason, "{note}");
-    let notice = Notice { is_warning: true, reason, note };
+    let event = Event::warning(reason, note);
     for entry in left.iter().take(EVENTS_PER_SOURCE) {
         let about = reference("v1", "Secret", &entry.id, &entry.uid);
-        if controller.cluster.publish(about, &notice).await.is_err() {
+        if controller.cluster.publish(about, &event).await.is_err() {
             controller.metrics.report_failure("event");
         }
     }

@@ -13,7 +13,7 @@ use crate::cluster::resources::PUBLIC_KEY_CONFIG_MAP;
 use crate::cluster::{ApiError, Cluster};
 use crate::envelope::public::PublicKey;
 use crate::runtime::RETRY;
-use crate::runtime::watch::{Watch, WatchEvent};
+use crate::runtime::{Watch, WatchEvent};
 use crate::telemetry::health::{Check, Health};
 
 const RECHECK_INTERVAL: Duration = Duration::from_secs(60 * 60);
@@ -38,12 +38,12 @@ impl Publisher {
     /// Never ends.
     pub async fn run(&self) {
         let changed = Notify::new();
-        let watch = Watch::<Published> {
-            cluster: self.cluster.clone(),
-            namespace: self.cluster.namespace().into(),
-            store: Arc::default(),
-            check: self.watch_check.clone(),
-        };
+        let watch = Watch::<Published>::new(
+            &self.cluster,
+            self.cluster.namespace(),
+            Arc::default(),
+            self.watch_check.clone(),
+        );
         let watch = watch.run(|event| {
             if !matches!(event, WatchEvent::ListFailed) {
                 changed.notify_one();

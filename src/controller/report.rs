@@ -3,8 +3,8 @@
 use k8s_openapi::jiff::Timestamp;
 
 use super::Controller;
-use super::decide::outcome::{Operation, Outcome, warning};
-use crate::cluster::events::{Notice, reference};
+use super::decide::outcome::{Operation, Outcome, failure_event};
+use crate::cluster::events::{Event, reference};
 use crate::cluster::resources::{EVENTS, STATUS};
 use crate::cluster::{ApiError, DeniedBy};
 use crate::resource::status::Status;
@@ -17,7 +17,7 @@ pub struct Unreported {
     /// again. `Some(None)` is a success.
     announced: Option<Option<Failure>>,
     status_failure: Option<Failure>,
-    event: Option<Notice>,
+    event: Option<Event>,
     event_failure: Option<Failure>,
 }
 
@@ -30,11 +30,11 @@ pub async fn report(
 ) -> bool {
     let in_status = || kamus_secret.status.as_ref().and_then(Status::failure);
     let told = left.announced.take().unwrap_or_else(in_status);
-    let notice = outcome.notice(told.as_ref());
-    log(kamus_secret, outcome, notice.as_ref());
+    let event = outcome.event(told.as_ref());
+    log(kamus_secret, outcome, event.as_ref());
     // Before the status: a crash between the two then repeats an Event instead of losing it.
-    if let Some(notice) = notice.or(left.event.take()) {
-        left.event = publish(controller, kamus_secret, notice, &mut left.event_failure).await.err();
+    if let Some(event) = event.or(left.event.take()) {
+        left.event = publish(controller, kamus_secret, event, &mut left.event_failure).await.err();
     }
 
     let status = outcome.status(kamus_secret, &format!("{:.0}", Timestamp::now()));
@@ -53,19 +53,19 @@ pub async fn report(
 }
 
 /// Tells of something that status doesn't show.
-pub async fn aside(controller: &Controller, kamus_secret: &KamusSecret, notice: Notice) {
+pub async fn aside(controller: &Controller, kamus_secret: &KamusSecret, event: Event) {
     let (namespace, name) = (&kamus_secret.metadata.namespace, &kamus_secret.metadata.name);
-    tracing::info!(namespace, name, reason = notice.reason, "{}", notice.note);
-    publish(controller, kamus_secret, notice, &mut None).await.ok();
+    tracing::info!(namespace, name, reason = event.reason, "{}", event.note);
+    publish(controller, kamus_secret, event, &mut None).await.ok();
 }
 
-fn log(kamus_secret: &KamusSecret, outcome: &Outcome, notice: Option<&Notice>) {
+fn log(kamus_secret: &KamusSecret, outcome: &Outcome, event: Option<&Event>) {
     let (namespace, name) = (&kamus_secret.metadata.namespace, &kamus_secret.metadata.name);
     let reason = outcome.reason().name();
-    match (notice, &outcome.failure, &outcome.secret) {
-        (Some(notice), Some(failure), _) if notice.is_warning => log_failure(kamus_secret, failure),
-        (Some(notice), ..) => {
-            tracing::info!(namespace, name, reason = notice.reason, "{}", notice.note)
+    match (event, &outcome.failure, &outcome.secret) {
+        (Some(event), Some(failure), _) if event.is_warning() => log_failure(kamus_secret, failure),
+        (Some(event), ..) => {
+            tracing::info!(namespace, name, reason = event.reason, "{}", event.note)
         }
         (None, _, Some(synced)) if synced.operation == Operation::Created => {
             tracing::info!(namespace, name, reason, "Created Secret {}.", synced.secret.name);
@@ -86,12 +86,12 @@ fn log_failure(kamus_secret: &KamusSecret, failure: &Failure) {
 async fn publish(
     controller: &Controller,
     kamus_secret: &KamusSecret,
-    notice: Notice,
+    event: Event,
     logged: &mut Option<Failure>,
-) -> Result<(), Notice> {
+) -> Result<(), Event> {
     let meta = &kamus_secret.metadata;
     let about = reference(API_VERSION, KIND, &kamus_secret.id(), &meta.uid);
-    let Err(error) = controller.cluster.publish(about, &notice).await else {
+    let Err(error) = controller.cluster.publish(about, &event).await else {
         *logged = None;
         return Ok(());
     };
@@ -104,7 +104,7 @@ async fn publish(
     }
     match error {
         ApiError::Refused { by: DeniedBy::TerminatingNamespace, .. } | ApiError::NotFound => Ok(()),
-        _ => Err(notice),
+        _ => Err(event),
     }
 }
 
@@ -134,9 +134,10 @@ async fn status_failed(
     controller.report_permissions.observe_error(error);
     if left.status_failure.as_ref() != Some(&failure) {
         log_failure(kamus_secret, &failure);
-        let unsent = publish(controller, kamus_secret, warning(&failure), &mut left.event_failure)
-            .await
-            .err();
+        let unsent =
+            publish(controller, kamus_secret, failure_event(&failure), &mut left.event_failure)
+                .await
+                .err();
         left.event = left.event.take().or(unsent);
         left.status_failure = Some(failure);
     }

@@ -8,7 +8,7 @@ use crate::cluster::namespaces::NamespaceEntry;
 use crate::names::matches_namespace;
 use crate::resource::KamusSecret;
 use crate::runtime::Reconciler;
-use crate::runtime::watch::WatchEvent;
+use crate::runtime::WatchEvent;
 
 impl Controller {
     /// Keeps its view of the cluster current, on a standby too. It never ends.

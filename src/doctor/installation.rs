@@ -6,10 +6,10 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::{Doctor, Severity, items, some_of, text};
-use crate::cluster::WatchedNamespaces;
 use crate::cluster::resources::DEFAULT_LEASE;
 use crate::cluster::resources::PUBLIC_KEY_CONFIG_MAP;
 use crate::envelope::public::PublicKey;
+use crate::runtime::WatchedNamespaces;
 
 /// Far more than a Lease lasts, since this machine's clock may differ from the leader's.
 const LEADERLESS_AFTER: SignedDuration = SignedDuration::from_mins(5);

@@ -19,10 +19,11 @@ use self::restarter::Restarter;
 use crate::cluster::namespaces::NamespaceEntry;
 use crate::cluster::resources::ROLLOUT_KEY_SECRET;
 use crate::cluster::workloads::ChangedSource;
-use crate::cluster::{Cluster, Watched, WatchedNamespaces};
+use crate::cluster::{Cluster, Watched};
 use crate::object_id::ObjectId;
-use crate::runtime::store::Store;
-use crate::runtime::watch::{WatchEvent, Watches};
+use crate::runtime::Store;
+use crate::runtime::WatchedNamespaces;
+use crate::runtime::{WatchEvent, Watches};
 use crate::telemetry::health::Health;
 use crate::telemetry::metrics::Metrics;
 

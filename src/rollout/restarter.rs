@@ -15,15 +15,15 @@ use super::workload::{
     OPT_IN, RECORD, RESTARTED_AT, RestartConfig, Workload, WorkloadKind, WorkloadSpec,
 };
 use super::{Affected, Shared};
-use crate::cluster::events::{Notice, reference};
+use crate::cluster::events::{Event, reference};
 use crate::cluster::namespaces::NamespaceEntry;
 use crate::cluster::resources::{CONFIG_MAPS, SECRETS};
 use crate::cluster::workloads::Data;
 use crate::cluster::{ApiError, Watched};
 use crate::object_id::ObjectId;
 use crate::resource::{Failure, Reason, mark};
-use crate::runtime::watch::{WatchEvent, Watches};
 use crate::runtime::{Dispatcher, RETRY, Reconciler};
+use crate::runtime::{WatchEvent, Watches};
 use crate::telemetry::health::Health;
 
 /// A source that never stands still gives a restart after this many settling times.
@@ -41,7 +41,7 @@ pub struct State {
     record: Option<Record>,
     debounce: Option<Debounce>,
     /// The faults that were reported, although the record may not say so yet.
-    reported: Vec<Notice>,
+    reported: Vec<Event>,
     retries: u32,
 }
 
@@ -55,7 +55,7 @@ struct Debounce {
 
 #[derive(Default)]
 struct Faults {
-    notices: Vec<Notice>,
+    events: Vec<Event>,
     /// No watch would tell of their end.
     need_retry: bool,
     /// One of them may end by itself, and so is not worth a write to record.
@@ -64,7 +64,7 @@ struct Faults {
 
 impl Faults {
     fn add(&mut self, reason: &'static str, note: String) {
-        self.notices.push(Notice { is_warning: true, reason, note });
+        self.events.push(Event::warning(reason, note));
     }
 
     fn add_failure(&mut self, failure: Failure) {
@@ -172,11 +172,11 @@ impl<K: WorkloadKind> Restarter<K> {
         let (mut next, mut changed) =
             compare(&old, &key, &self.read_all(spec, config, digester, faults).await);
         if !faults.is_transient {
-            let notes = faults.notices.iter().map(|notice| notice.note.as_bytes());
+            let notes = faults.events.iter().map(|event| event.note.as_bytes());
             next.reported =
-                if faults.notices.is_empty() { String::new() } else { digester.digest(notes) };
+                if faults.events.is_empty() { String::new() } else { digester.digest(notes) };
             if next.reported == old.reported {
-                state.reported.extend(faults.notices.iter().cloned());
+                state.reported.extend(faults.events.iter().cloned());
             }
         }
         // A rollout that began after we saw the change, as in a release, brings it to the pods.
@@ -221,7 +221,7 @@ impl<K: WorkloadKind> Restarter<K> {
                 }
             };
             let note = format!("{what}, because this changed: {}.", changed.join(", "));
-            self.announce(spec, &Notice { is_warning: false, reason, note }).await;
+            self.announce(spec, &Event::normal(reason, note)).await;
         }
         None
     }
@@ -333,26 +333,26 @@ impl<K: WorkloadKind> Restarter<K> {
     }
 
     async fn report(&self, spec: &WorkloadSpec, faults: &Faults, state: &mut State) {
-        for notice in &faults.notices {
-            self.shared.metrics.restart_fault(notice.reason);
-            if !state.reported.contains(notice) {
-                self.announce(spec, notice).await;
+        for event in &faults.events {
+            self.shared.metrics.restart_fault(event.reason);
+            if !state.reported.contains(event) {
+                self.announce(spec, event).await;
             }
         }
-        state.reported.clone_from(&faults.notices);
+        state.reported.clone_from(&faults.events);
     }
 
-    async fn announce(&self, spec: &WorkloadSpec, notice: &Notice) {
-        let (kind, ObjectId { namespace, name }, reason) = (K::KIND, &spec.id, notice.reason);
-        if notice.is_warning {
-            tracing::warn!(kind, namespace, name, reason, "{}", notice.note);
+    async fn announce(&self, spec: &WorkloadSpec, event: &Event) {
+        let (kind, ObjectId { namespace, name }, reason) = (K::KIND, &spec.id, event.reason);
+        if event.is_warning() {
+            tracing::warn!(kind, namespace, name, reason, "{}", event.note);
         } else {
-            tracing::info!(kind, namespace, name, reason, "{}", notice.note);
+            tracing::info!(kind, namespace, name, reason, "{}", event.note);
         }
         if let Err(error) = self
             .shared
             .cluster
-            .publish(reference("apps/v1", kind, &spec.id, &spec.uid), notice)
+            .publish(reference("apps/v1", kind, &spec.id, &spec.uid), event)
             .await
         {
             self.shared.metrics.report_failure("event");

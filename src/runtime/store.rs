@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::cluster::list::Watched;
+use crate::cluster::Watched;
 use crate::object_id::ObjectId;
 
 pub struct Store<T>(Mutex<Inner<T>>);

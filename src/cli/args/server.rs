@@ -169,14 +169,6 @@ impl Server {
     }
 }
 
-/// Runs background work that has nothing to finish.
-pub async fn until(stop: impl Future, work: impl Future) {
-    tokio::select! {
-        _ = stop => {}
-        _ = work => {}
-    }
-}
-
 #[cfg(unix)]
 fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};

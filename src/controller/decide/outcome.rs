@@ -1,6 +1,6 @@
 //! What a sync came to, and the status and Event that follow from it. All of this is pure.
 
-use crate::cluster::events::Notice;
+use crate::cluster::events::Event;
 use crate::resource::status::{Condition, Copies, READY, STALLED, Status, SyncedSecret};
 use crate::resource::{Failure, KamusSecret, KeyUsage, Reason};
 
@@ -159,9 +159,9 @@ impl Outcome {
     }
 
     /// The Event that this outcome deserves, when `told` is the failure that users last heard of.
-    pub fn notice(&self, told: Option<&Failure>) -> Option<Notice> {
+    pub fn event(&self, told: Option<&Failure>) -> Option<Event> {
         if let Some(failure) = self.failure.as_ref().filter(|failure| told != Some(failure)) {
-            return Some(warning(failure));
+            return Some(failure_event(failure));
         }
         let synced = self.secret.as_ref()?;
         let name = &synced.secret.name;
@@ -182,7 +182,7 @@ impl Outcome {
                 format!("Repaired Secret {name}, which was changed or deleted.")
             }
         };
-        Some(Notice { is_warning: false, reason: Reason::Synced.name(), note })
+        Some(Event::normal(Reason::Synced.name(), note))
     }
 
     fn success(&self) -> String {
@@ -197,9 +197,12 @@ impl Outcome {
     }
 }
 
-pub fn warning(failure: &Failure) -> Notice {
-    let is_warning = failure.reason != Reason::Suspended;
-    Notice { is_warning, reason: failure.reason.name(), note: failure.message.clone() }
+pub fn failure_event(failure: &Failure) -> Event {
+    let (reason, note) = (failure.reason.name(), failure.message.clone());
+    match failure.reason {
+        Reason::Suspended => Event::normal(reason, note),
+        _ => Event::warning(reason, note),
+    }
 }
 
 fn non_empty<T: Clone>(items: &[T]) -> Option<Vec<T>> {
@@ -221,7 +224,7 @@ mod tests {
         let first = outcome.status(&kamus_secret, "monday");
         kamus_secret.status = Some(first.clone());
         assert_eq!(outcome.status(&kamus_secret, "tuesday"), first);
-        assert_eq!(outcome.notice(first.failure().as_ref()), None);
+        assert_eq!(outcome.event(first.failure().as_ref()), None);
     }
 
     #[test]
@@ -233,6 +236,6 @@ mod tests {
         let second = outcome.status(&kamus_secret, "tuesday");
         assert_eq!(second.condition(READY).unwrap().last_transition_time, "monday");
         assert_eq!(second.condition(STALLED).unwrap().last_transition_time, "tuesday");
-        assert!(outcome.notice(first.failure().as_ref()).unwrap().is_warning);
+        assert!(outcome.event(first.failure().as_ref()).unwrap().is_warning());
     }
 }

@@ -1,0 +1,57 @@
+//! The kinds of object that can be listed and watched.
+
+use kube::core::Request;
+
+use super::resources::Resource;
+use crate::object_id::ObjectId;
+
+/// Which objects of a kind are watched.
+#[derive(Clone, Copy)]
+pub enum Selector {
+    All,
+    Label(&'static str),
+    Name(&'static str),
+}
+
+impl Selector {
+    /// The label selector and the field selector.
+    pub(super) fn parameters(self) -> (Option<String>, Option<String>) {
+        match self {
+            Self::All => (None, None),
+            Self::Label(label) => (Some(label.into()), None),
+            Self::Name(name) => (None, Some(format!("metadata.name={name}"))),
+        }
+    }
+}
+
+/// A kind of object, reduced to the fields that we use.
+pub trait Watched: Sized + Send + Sync + 'static {
+    const RESOURCE: Resource;
+    const API_PATH: &str;
+    const SELECTOR: Selector;
+    const METADATA_ONLY: bool;
+    /// False if only its changes matter. It is then neither listed nor stored.
+    const IS_STORED: bool = true;
+
+    fn from_json(json: &str) -> Option<Self>;
+    fn id(&self) -> ObjectId;
+    fn resource_version(&self) -> &str;
+
+    /// What a store keeps of it, if anything.
+    fn shrink(self) -> Option<Self> {
+        Some(self)
+    }
+
+    /// The keys under which a store indexes it.
+    fn refers_to(&self) -> Vec<ObjectId> {
+        Vec::new()
+    }
+}
+
+pub(super) fn requests<T: Watched>(namespace: &str) -> Request {
+    let (api, resource) = (T::API_PATH, T::RESOURCE.name);
+    match namespace {
+        "" => Request::new(format!("{api}/{resource}")),
+        _ => Request::new(format!("{api}/namespaces/{namespace}/{resource}")),
+    }
+}
