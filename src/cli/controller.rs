@@ -8,7 +8,7 @@ use super::args::legacy::LegacyArgs;
 use super::args::server::{Role, ServerArgs};
 use super::error::CliError;
 use crate::cluster::Cluster;
-use crate::cluster::leader::Elector;
+use crate::cluster::Elector;
 use crate::cluster::resources::DEFAULT_LEASE;
 use crate::controller::publisher::Publisher;
 use crate::controller::{self, Controller};

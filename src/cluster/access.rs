@@ -1,7 +1,6 @@
 //! Access reviews: which permission a 403 is about.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::future::try_join_all;
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
@@ -11,15 +10,11 @@ use k8s_openapi::api::authorization::v1::{
 };
 use kube::Api;
 use kube::api::PostParams;
-use moka::future::Cache;
-use tokio::sync::OnceCell;
 
-use super::{ApiError, Cluster, call};
+use super::client::call;
+use super::{ApiError, Cluster};
 use crate::resource::Permission;
 use crate::resource::{Failure, Reason};
-
-/// A thousand objects that lack one permission share one review in this time.
-const DENIAL_LIFETIME: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Clone)]
 pub enum Subject {
@@ -35,18 +30,6 @@ impl std::fmt::Display for Subject {
             }
             Self::Everyone => f.write_str("An authenticated user"),
         }
-    }
-}
-
-pub(super) struct Reviews {
-    allowed: Cache<Permission, bool>,
-    user: OnceCell<String>,
-}
-
-impl Default for Reviews {
-    fn default() -> Self {
-        let allowed = Cache::builder().time_to_live(DENIAL_LIFETIME).max_capacity(4096).build();
-        Self { allowed, user: OnceCell::new() }
     }
 }
 
@@ -132,7 +115,7 @@ impl Cluster {
             ]);
             spec.user = Some(subject.to_string());
         }
-        let (client, params) = (|| self.client.clone(), PostParams::default());
+        let (client, params) = (|| self.unfenced.clone(), PostParams::default());
         let review = SubjectAccessReview { spec: spec.clone(), ..Default::default() };
         let status = match call(Api::all(client()).create(&params, &review)).await {
             // The administrator of a namespace may still ask about that one.
@@ -148,7 +131,7 @@ impl Cluster {
     }
 
     async fn allows(&self, permission: &Permission) -> Result<bool, ApiError> {
-        let cache = &self.reviews.allowed;
+        let cache = &self.access_cache;
         let allowed = cache.try_get_with_by_ref(permission, self.review(permission)).await;
         let allowed = allowed.map_err(Arc::unwrap_or_clone)?;
         if allowed {
@@ -166,7 +149,7 @@ impl Cluster {
             },
             ..SelfSubjectAccessReview::default()
         };
-        let api = Api::all(self.client.clone());
+        let api = Api::all(self.unfenced.clone());
         let reply = call(api.create(&PostParams::default(), &review)).await?;
         Ok(reply.status.is_some_and(|status| status.allowed))
     }
@@ -174,11 +157,11 @@ impl Cluster {
     /// Whom the API server takes us for, so that a message can say whose role to change.
     async fn user(&self) -> &str {
         let ask = || async {
-            let (api, review) = (Api::all(self.client.clone()), SelfSubjectReview::default());
+            let (api, review) = (Api::all(self.unfenced.clone()), SelfSubjectReview::default());
             let reply = call(api.create(&PostParams::default(), &review)).await.ok();
             reply.and_then(|reply| reply.status?.user_info?.username).ok_or(())
         };
-        self.reviews.user.get_or_try_init(ask).await.map_or("its service account", String::as_str)
+        self.user_name.get_or_try_init(ask).await.map_or("its service account", String::as_str)
     }
 }
 

@@ -7,6 +7,7 @@ use std::fmt;
 
 use kube::core::Status;
 
+use super::fence::FenceClosed;
 use crate::names::{is_data_key_char, is_dns_subdomain};
 use crate::text::{root_cause, truncate};
 
@@ -91,6 +92,7 @@ impl fmt::Display for DeniedBy {
 impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
         match error {
+            kube::Error::Service(cause) if cause.is::<FenceClosed>() => Self::NotLeader,
             kube::Error::Api(status) => Self::from(&*status),
             kube::Error::HyperError(_) | kube::Error::Service(_) | kube::Error::Auth(_) => {
                 Self::Unreachable(truncate(&root_cause(&error), 200))

@@ -7,7 +7,8 @@ use k8s_openapi::jiff::Timestamp;
 use kube::Api;
 use kube::api::PostParams;
 
-use super::{ApiError, Cluster, call};
+use super::client::call;
+use super::{ApiError, Cluster};
 use crate::object_id::ObjectId;
 use crate::text::truncate;
 
@@ -45,7 +46,6 @@ impl Event {
 
 impl Cluster {
     pub async fn publish(&self, about: ObjectReference, event: &Event) -> Result<(), ApiError> {
-        self.may_write()?;
         let api =
             Api::namespaced(self.client.clone(), about.namespace.as_deref().unwrap_or_default());
         let pod = std::env::var("HOSTNAME").ok().filter(|name| !name.is_empty());

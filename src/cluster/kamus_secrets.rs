@@ -3,9 +3,11 @@
 use kube::api::{GetParams, Patch, PatchParams};
 use serde_json::json;
 
+use super::client::FIELD_MANAGER;
+use super::client::optional;
 use super::resources::{self, Resource};
 use super::watched::{Selector, Watched, requests};
-use super::{ApiError, Cluster, FIELD_MANAGER, optional};
+use super::{ApiError, Cluster};
 use crate::object_id::ObjectId;
 use crate::resource::KamusSecret;
 use crate::resource::status::Status;
@@ -46,7 +48,6 @@ impl Cluster {
         object: &KamusSecret,
         status: &Status,
     ) -> Result<KamusSecret, ApiError> {
-        self.may_write()?;
         let meta = &object.metadata;
         let patch =
             json!({"metadata": {"resourceVersion": meta.resource_version}, "status": status});

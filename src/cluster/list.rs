@@ -8,9 +8,12 @@ use kube::core::Request;
 use serde::Deserialize;
 use tokio::time::timeout;
 
+use super::client::DEADLINE;
+use super::client::call;
+use super::client::parse;
 use super::list_splitter::ListSplitter;
 use super::watched::{Watched, requests};
-use super::{ApiError, Cluster, DEADLINE, call};
+use super::{ApiError, Cluster};
 
 const PAGE_SIZE: u32 = 500;
 
@@ -89,10 +92,6 @@ async fn read_page(
         let length = chunk.len();
         body.consume_unpin(length);
     }
-}
-
-pub(super) fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, ApiError> {
-    serde_json::from_str(json).map_err(|_| ApiError::Unreadable)
 }
 
 pub(super) fn read<T: Watched>(json: &str) -> Option<T> {

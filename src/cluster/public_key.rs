@@ -5,9 +5,13 @@ use kube::Api;
 use kube::api::{ObjectMeta, Patch, PatchParams};
 use serde_json::json;
 
+use super::client::FIELD_MANAGER;
+use super::client::call;
+use super::client::optional;
+use super::client::post;
 use super::resources::{self, PUBLIC_KEY_CONFIG_MAP, Resource};
 use super::watched::{Selector, Watched};
-use super::{ApiError, Cluster, FIELD_MANAGER, call, optional, post};
+use super::{ApiError, Cluster};
 use crate::envelope::public::PublicKey;
 use crate::object_id::ObjectId;
 
@@ -62,7 +66,6 @@ impl Cluster {
         key: &PublicKey,
         old: Option<&Published>,
     ) -> Result<(), ApiError> {
-        self.may_write()?;
         let api = Api::<ConfigMap>::namespaced(self.client.clone(), self.namespace());
         let data = [(KEY.to_owned(), key.to_string())].into();
         let Some(old) = old else {

@@ -6,9 +6,12 @@ use kube::core::{Request, request};
 use kube::{Api, ResourceExt};
 use zeroize::Zeroizing;
 
+use super::client::call;
+use super::client::optional;
+use super::client::post;
 use super::resources::{self, Resource};
 use super::watched::{Selector, Watched, requests};
-use super::{ApiError, Cluster, call, optional, post};
+use super::{ApiError, Cluster};
 use crate::object_id::ObjectId;
 use crate::resource::mark::{self, Mark, Merged};
 use crate::resource::{Metadata, Owner};
@@ -166,7 +169,6 @@ impl Cluster {
 
     /// Deletes this very version, so nothing goes that wasn't looked at.
     pub async fn delete_secret(&self, secret: &SecretEntry) -> Result<(), ApiError> {
-        self.may_write()?;
         let params = DeleteParams::default().preconditions(Preconditions {
             uid: Some(secret.uid.clone()),
             resource_version: Some(secret.resource_version.clone()),
@@ -180,7 +182,6 @@ impl Cluster {
         secret: &Secret,
         request: impl FnOnce(Request, Vec<u8>) -> Result<http::Request<Vec<u8>>, request::Error>,
     ) -> Result<SecretEntry, ApiError> {
-        self.may_write()?;
         let body = serde_json::to_vec(secret).map_err(|_| ApiError::Unreadable)?;
         let reply = self
             .send(request(requests::<SecretEntry>(&secret.namespace().unwrap_or_default()), body))

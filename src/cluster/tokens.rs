@@ -5,7 +5,8 @@ use kube::Api;
 use kube::api::PostParams;
 use serde_json::json;
 
-use super::{ApiError, Cluster, call};
+use super::client::call;
+use super::{ApiError, Cluster};
 use crate::scope::Scope;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -27,7 +28,7 @@ impl Cluster {
         let review: TokenReview =
             serde_json::from_value(review).map_err(|_| ApiError::Unreadable)?;
         let reply =
-            call(Api::all(self.client.clone()).create(&PostParams::default(), &review)).await?;
+            call(Api::all(self.unfenced.clone()).create(&PostParams::default(), &review)).await?;
         Ok(bearer(reply.status.unwrap_or_default(), audience))
     }
 }

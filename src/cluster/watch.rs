@@ -10,9 +10,11 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::timeout;
 
-use super::list::{Versioned, parse, read};
+use super::client::call;
+use super::client::parse;
+use super::list::{Versioned, read};
 use super::watched::{Selector, Watched, requests};
-use super::{ApiError, Cluster, call};
+use super::{ApiError, Cluster};
 
 /// The server ends each watch after this long. That bounds how long a dead connection, or a
 /// revoked permission, goes unnoticed.

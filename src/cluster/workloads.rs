@@ -8,9 +8,12 @@ use kube::Api;
 use kube::api::{Patch, PatchParams};
 use serde_json::Value;
 
+use super::client::FIELD_MANAGER;
+use super::client::call;
+use super::client::optional;
 use super::resources::Resource;
 use super::watched::{Selector, Watched, requests};
-use super::{ApiError, Cluster, FIELD_MANAGER, call, optional};
+use super::{ApiError, Cluster};
 use crate::object_id::ObjectId;
 use crate::resource::Metadata;
 use crate::secret::Plaintext;
@@ -72,7 +75,6 @@ impl Cluster {
 
     /// `patch` is a merge patch. It fails as stale if the object has changed since it was read.
     pub async fn patch<T: Watched>(&self, object: &T, mut patch: Value) -> Result<T, ApiError> {
-        self.may_write()?;
         patch["metadata"]["resourceVersion"] = object.resource_version().into();
         let params =
             PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..Default::default() };

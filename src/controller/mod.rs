@@ -22,8 +22,8 @@ use tokio::sync::Semaphore;
 
 use self::orphans::Departures;
 use crate::cipher::Cipher;
-use crate::cluster::namespaces::NamespaceEntry;
-use crate::cluster::required_permissions::RequiredPermissions;
+use crate::cluster::NamespaceEntry;
+use crate::cluster::RequiredPermissions;
 use crate::cluster::resources::{EVENTS, STATUS};
 use crate::cluster::{Cluster, SecretEntry};
 use crate::resource::KamusSecret;

@@ -7,7 +7,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
 use crate::cipher::Cipher;
-use crate::cluster::public_key::Published;
+use crate::cluster::Published;
 use crate::cluster::resources::CONFIG_MAPS;
 use crate::cluster::resources::PUBLIC_KEY_CONFIG_MAP;
 use crate::cluster::{ApiError, Cluster};

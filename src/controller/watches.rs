@@ -3,8 +3,8 @@
 use tokio::sync::watch;
 
 use super::Controller;
+use crate::cluster::NamespaceEntry;
 use crate::cluster::Watched;
-use crate::cluster::namespaces::NamespaceEntry;
 use crate::names::matches_namespace;
 use crate::resource::KamusSecret;
 use crate::runtime::Reconciler;

@@ -16,9 +16,9 @@ use tokio::sync::Semaphore;
 
 use self::key::RolloutKey;
 use self::restarter::Restarter;
-use crate::cluster::namespaces::NamespaceEntry;
+use crate::cluster::ChangedSource;
+use crate::cluster::NamespaceEntry;
 use crate::cluster::resources::ROLLOUT_KEY_SECRET;
-use crate::cluster::workloads::ChangedSource;
 use crate::cluster::{Cluster, Watched};
 use crate::object_id::ObjectId;
 use crate::runtime::Store;

@@ -15,10 +15,10 @@ use super::workload::{
     OPT_IN, RECORD, RESTARTED_AT, RestartConfig, Workload, WorkloadKind, WorkloadSpec,
 };
 use super::{Affected, Shared};
+use crate::cluster::Data;
+use crate::cluster::NamespaceEntry;
 use crate::cluster::events::{Event, reference};
-use crate::cluster::namespaces::NamespaceEntry;
 use crate::cluster::resources::{CONFIG_MAPS, SECRETS};
-use crate::cluster::workloads::Data;
 use crate::cluster::{ApiError, Watched};
 use crate::object_id::ObjectId;
 use crate::resource::{Failure, Reason, mark};

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::cluster::namespaces::NamespaceEntry;
+use crate::cluster::NamespaceEntry;
 use crate::names::{is_dns_label, matches_namespace};
 use crate::resource::{Failure, Reason, mark};
 
@@ -60,16 +60,13 @@ pub fn destinations(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cluster::namespaces::Consent;
 
     fn judge(share_with: &str, accept: &str, copy_to: &str, trusted: &[String]) -> (usize, usize) {
         let entry = |name: &str| {
-            let consent = Consent {
-                share_with: share_with.into(),
-                accept_copies_from: accept.into(),
-                is_terminating: false,
-            };
-            Arc::new(NamespaceEntry { name: name.into(), consent, ..NamespaceEntry::default() })
+            let mut entry = NamespaceEntry { name: name.into(), ..NamespaceEntry::default() };
+            entry.consent.share_with = share_with.into();
+            entry.consent.accept_copies_from = accept.into();
+            Arc::new(entry)
         };
         let found =
             destinations("home", &[copy_to.into()], &[entry("home"), entry("jobs")], trusted);

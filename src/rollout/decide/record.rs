@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::uses::{Need, Source, Use};
-use crate::cluster::workloads::Data;
+use crate::cluster::Data;
 use crate::rollout::key::Digester;
 
 /// Stored on workloads as JSON, so fields are only ever added, and with a default.

@@ -3,18 +3,19 @@
 //! No two clocks are compared. A standby waits until the Lease has stood unchanged for its whole
 //! duration, and the leader stops writing well before that.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use k8s_openapi::jiff::Timestamp;
 use kube::{Api, ResourceExt};
-use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
+use super::client::optional;
+use super::client::post;
+use super::fence::Fence;
 use super::resources::LEASES;
-use super::{ApiError, Cluster, optional, post};
+use super::{ApiError, Cluster};
 use crate::telemetry::health::{Check, Health};
 use crate::telemetry::metrics::Metrics;
 
@@ -25,20 +26,6 @@ const RENEW_INTERVAL: Duration = Duration::from_secs(2);
 const POLL_INTERVAL: Duration = Duration::from_millis(750);
 /// Short, so that a dead connection leaves time to try another.
 const CALL_DEADLINE: Duration = Duration::from_secs(3);
-
-/// Until when this process may write. Checking it at each write also stops one that was frozen.
-#[derive(Clone)]
-pub(super) struct Fence(Arc<Mutex<Instant>>);
-
-impl Fence {
-    fn deadline(&self) -> Instant {
-        *self.0.lock()
-    }
-
-    pub fn is_open(&self) -> bool {
-        Instant::now() < self.deadline()
-    }
-}
 
 pub struct Elector {
     cluster: Cluster,
@@ -52,7 +39,8 @@ pub struct Elector {
 impl Elector {
     /// From now on, `cluster` and its later clones write only while this leads.
     pub fn new(cluster: &mut Cluster, name: String, health: &Health, metrics: Metrics) -> Self {
-        let fence = cluster.fence.insert(Fence(Arc::new(Mutex::new(Instant::now())))).clone();
+        let fence = Fence::closed();
+        cluster.set_fence(fence.clone());
         let pod = std::env::var("HOSTNAME").unwrap_or_else(|_| "kamus".into());
         let identity = format!("{pod}_{:016x}", fastrand::u64(..));
         Self {
@@ -77,10 +65,10 @@ impl Elector {
             self.metrics.leader(true);
             let is_done = tokio::select! {
                 biased;
-                () = self.keep() => false,
+                () = self.renew_until_lost() => false,
                 () = work() => true,
             };
-            *self.fence.0.lock() = Instant::now();
+            self.fence.close();
             self.metrics.leader(false);
             if is_done {
                 break;
@@ -95,40 +83,40 @@ impl Elector {
     }
 
     async fn acquire(&self) {
-        let mut last_change = (None::<LeaseSpec>, Instant::now());
+        let mut observed = None::<LeaseSpec>;
+        let mut observed_at = Instant::now();
         loop {
             match self.read().await {
                 Ok(lease) => {
                     let spec = lease.as_ref().and_then(|lease| lease.spec.clone());
                     // A deleted Lease is waited out too, because its holder may not have noticed.
-                    if lease.is_some() && spec != last_change.0 {
-                        last_change = (spec, Instant::now());
+                    if lease.is_some() && spec != observed {
+                        observed = spec;
+                        observed_at = Instant::now();
                     }
-                    let holder =
-                        last_change.0.as_ref().and_then(|spec| spec.holder_identity.as_ref());
+                    let holder = observed.as_ref().and_then(|spec| spec.holder_identity.as_ref());
                     let is_held =
                         holder.is_some_and(|holder| !holder.is_empty() && *holder != self.identity);
-                    if is_held && last_change.1.elapsed().as_secs() < LEASE_SECONDS.into() {
+                    if is_held && observed_at.elapsed().as_secs() < LEASE_SECONDS.into() {
                         self.check.pass();
-                    } else if self.hold(lease).await {
+                    } else if self.try_acquire_or_renew(lease).await {
                         return;
                     }
                 }
-                Err(error) => self.explain("get", &error).await,
+                Err(error) => self.report_failure("get", &error).await,
             }
             sleep(POLL_INTERVAL).await;
         }
     }
 
-    /// Ends when the term does.
-    async fn keep(&self) {
+    async fn renew_until_lost(&self) {
         let renew = async {
             loop {
                 sleep(RENEW_INTERVAL).await;
                 match self.read().await {
                     Ok(Some(lease)) if !self.is_ours(&lease) => return,
-                    Ok(lease) => drop(self.hold(lease).await),
-                    Err(error) => self.explain("get", &error).await,
+                    Ok(lease) => drop(self.try_acquire_or_renew(lease).await),
+                    Err(error) => self.report_failure("get", &error).await,
                 }
             }
         };
@@ -144,9 +132,11 @@ impl Elector {
         }
     }
 
-    /// Takes or renews the Lease, unless it has changed since it was read.
-    async fn hold(&self, read: Option<Lease>) -> bool {
-        let (started, now) = (Instant::now(), MicroTime(Timestamp::now()));
+    /// Fails if the Lease has changed since it was `read`.
+    async fn try_acquire_or_renew(&self, read: Option<Lease>) -> bool {
+        // Before the request: a slow reply must shorten the term, not extend it.
+        let started = Instant::now();
+        let now = MicroTime(Timestamp::now());
         let metadata = ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
         let mut lease = read.unwrap_or(Lease { metadata, spec: None });
         let is_renewal = self.is_ours(&lease);
@@ -162,18 +152,19 @@ impl Elector {
             ..LeaseSpec::default()
         });
         let (verb, written) = match lease.resource_version() {
-            Some(_) => {
-                ("update", quickly(self.api().replace(&self.name, &post(false), &lease)).await)
-            }
-            None => ("create", quickly(self.api().create(&post(false), &lease)).await),
+            Some(_) => (
+                "update",
+                with_deadline(self.api().replace(&self.name, &post(false), &lease)).await,
+            ),
+            None => ("create", with_deadline(self.api().create(&post(false), &lease)).await),
         };
         match &written {
             Ok(_) => {
-                *self.fence.0.lock() = started + TERM;
+                self.fence.open_until(started + TERM);
                 self.check.pass();
             }
             Err(ApiError::Stale | ApiError::AlreadyExists) => {}
-            Err(error) => self.explain(verb, error).await,
+            Err(error) => self.report_failure(verb, error).await,
         }
         written.is_ok()
     }
@@ -185,7 +176,7 @@ impl Elector {
                 break;
             };
             lease.spec.get_or_insert_default().holder_identity = None;
-            match quickly(self.api().replace(&self.name, &post(false), &lease)).await {
+            match with_deadline(self.api().replace(&self.name, &post(false), &lease)).await {
                 Err(ApiError::Stale) => {}
                 written => return written.map(drop),
             }
@@ -194,7 +185,7 @@ impl Elector {
     }
 
     async fn read(&self) -> Result<Option<Lease>, ApiError> {
-        optional(quickly(self.api().get(&self.name)).await)
+        optional(with_deadline(self.api().get(&self.name)).await)
     }
 
     fn is_ours(&self, lease: &Lease) -> bool {
@@ -202,10 +193,10 @@ impl Elector {
     }
 
     fn api(&self) -> Api<Lease> {
-        Api::namespaced(self.cluster.client.clone(), self.cluster.namespace())
+        Api::namespaced(self.cluster.unfenced.clone(), self.cluster.namespace())
     }
 
-    async fn explain(&self, verb: &str, error: &ApiError) {
+    async fn report_failure(&self, verb: &str, error: &ApiError) {
         let namespace = self.cluster.namespace();
         let needed = [LEASES.permission(verb, namespace).on(&self.name)];
         let action = format!("{verb} Lease {namespace}/{}", self.name);
@@ -213,6 +204,9 @@ impl Elector {
     }
 }
 
-async fn quickly<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+async fn with_deadline<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
     Ok(timeout(CALL_DEADLINE, request).await.map_err(|_| ApiError::TimedOut)??)
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,157 @@
+//! The handle on a cluster, and what all calls share.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::api::PostParams;
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::{Client, Config};
+use moka::future::Cache;
+use serde::Deserialize;
+use tokio::sync::OnceCell;
+
+use super::fence::Fence;
+use super::{ApiError, transport};
+use crate::resource::Permission;
+
+/// Long enough for a slow admission webhook, which may take 10 s by default.
+pub(super) const DEADLINE: Duration = Duration::from_secs(15);
+/// A thousand objects that lack one permission share one review in this time.
+const DENIAL_LIFETIME: Duration = Duration::from_secs(3);
+/// Our name in `managedFields`.
+pub const FIELD_MANAGER: &str = "kamus";
+
+#[derive(Clone)]
+pub struct Cluster {
+    /// With leader election, it writes only during the leader's term.
+    pub(super) client: Client,
+    /// For the Lease and for reviews, which a standby needs too.
+    pub(super) unfenced: Client,
+    transport: Client,
+    description: Arc<str>,
+    /// The answers to recent SelfSubjectAccessReviews.
+    pub(super) access_cache: Cache<Permission, bool>,
+    /// Whom the API server takes us for.
+    pub(super) user_name: Arc<OnceCell<String>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot set up a Kubernetes client: {0}. Run in a pod, or set KUBECONFIG")]
+pub struct ConnectError(String);
+
+impl Cluster {
+    /// Reads the kubeconfig, or else the pod's credentials. It makes no call.
+    pub async fn connect() -> Result<Self, ConnectError> {
+        Self::connect_to(None, None).await
+    }
+
+    pub async fn connect_to(
+        path: Option<&Path>,
+        context: Option<&str>,
+    ) -> Result<Self, ConnectError> {
+        let is_chosen =
+            path.is_some() || context.is_some() || std::env::var_os("KUBECONFIG").is_some();
+        let (config, description) = match from_kubeconfig(path, context).await {
+            Ok(found) => found,
+            // The parser's message quotes the file, tokens included.
+            Err(KubeconfigError::Parse(_)) => {
+                return Err(ConnectError("the kubeconfig is not valid YAML".into()));
+            }
+            Err(error) if is_chosen => return Err(ConnectError(error.to_string())),
+            Err(error) => (
+                Config::incluster().map_err(|_| ConnectError(error.to_string()))?,
+                "this pod's cluster".into(),
+            ),
+        };
+        let transport =
+            transport::connect(config).map_err(|error| ConnectError(error.to_string()))?;
+        Ok(Self::new(transport, &description))
+    }
+
+    pub(super) fn new(transport: Client, description: &str) -> Self {
+        let client = transport::with_retries(transport.clone(), None);
+        Self {
+            unfenced: client.clone(),
+            client,
+            transport,
+            description: description.into(),
+            access_cache: Cache::builder().time_to_live(DENIAL_LIFETIME).max_capacity(4096).build(),
+            user_name: Arc::default(),
+        }
+    }
+
+    /// From now on, this and its later clones write only while `fence` is open.
+    pub(super) fn set_fence(&mut self, fence: Fence) {
+        self.client = transport::with_retries(self.transport.clone(), Some(fence));
+    }
+
+    /// Which cluster it is, as in `context "prod"`.
+    pub fn description(&self) -> &str {
+        &self.description
+    }
+
+    /// Our own: the pod's, or that of the kubeconfig's context.
+    pub fn namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
+    pub async fn get_json(&self, path: &str) -> Result<Option<serde_json::Value>, ApiError> {
+        let request = http::Request::get(path)
+            .body(Vec::new())
+            .map_err(kube::core::request::Error::BuildRequest);
+        optional(self.send(request).await)?.as_deref().map(parse).transpose()
+    }
+
+    /// It asks only for metadata, so that a Secret's data stays in the cluster.
+    pub async fn exists(&self, path: &str) -> Result<bool, ApiError> {
+        let request = http::Request::get(path)
+            .header(
+                http::header::ACCEPT,
+                "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1",
+            )
+            .body(Vec::new())
+            .map_err(kube::core::request::Error::BuildRequest);
+        Ok(optional(self.send(request).await)?.is_some())
+    }
+
+    /// Sends a request and gives the reply's JSON, for types that we read more leanly than kube.
+    pub(super) async fn send(
+        &self,
+        request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
+    ) -> Result<String, ApiError> {
+        call(async { self.client.request_text(request.map_err(kube::Error::BuildRequest)?).await })
+            .await
+    }
+}
+
+async fn from_kubeconfig(
+    path: Option<&Path>,
+    context: Option<&str>,
+) -> Result<(Config, String), KubeconfigError> {
+    let file = path.map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
+    let context = context.map(str::to_owned).or_else(|| file.current_context.clone());
+    let description = format!("context {:?}", context.as_deref().unwrap_or_default());
+    let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
+    Ok((Config::from_custom_kubeconfig(file, &options).await?, description))
+}
+
+pub(super) async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+    Ok(tokio::time::timeout(DEADLINE, request).await.map_err(|_| ApiError::TimedOut)??)
+}
+
+pub(super) fn post(dry_run: bool) -> PostParams {
+    PostParams { dry_run, field_manager: Some(FIELD_MANAGER.into()) }
+}
+
+/// Turns "not found" into `None`.
+pub(super) fn optional<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+    match result {
+        Err(ApiError::NotFound) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+pub(super) fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, ApiError> {
+    serde_json::from_str(json).map_err(|_| ApiError::Unreadable)
+}

@@ -1,0 +1,59 @@
+//! The HTTP stack under a cluster's client: retries, then the leader's fence, then the connection.
+
+use std::time::Duration;
+
+use http::{Method, Request};
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use kube::client::retry::RetryPolicy;
+use kube::client::{Body, ConfigExt};
+use kube::{Client, Config};
+use tower::retry::RetryLayer;
+use tower::{BoxError, ServiceBuilder};
+
+use super::fence::{Fence, FenceClosed};
+
+/// Few, so that a lasting 429, 503 or 504 is reported as such, and not as a missed deadline.
+const RETRIES: u32 = 5;
+const FIRST_RETRY: Duration = Duration::from_millis(20);
+const LONGEST_RETRY: Duration = Duration::from_secs(1);
+
+/// kube's retry layer, which honours `Retry-After`. The fence is below it, so that each try of a
+/// write checks the leader's term again.
+pub fn with_retries(transport: Client, fence: Option<Fence>) -> Client {
+    let namespace = transport.default_namespace().to_owned();
+    let send = move |request: Request<Body>| {
+        let (transport, fence) = (transport.clone(), fence.clone());
+        async move {
+            if request.method() != Method::GET && fence.is_some_and(|fence| !fence.is_open()) {
+                return Err(BoxError::from(FenceClosed));
+            }
+            Ok(transport.send(request).await?)
+        }
+    };
+    let policy = RetryPolicy::new(FIRST_RETRY, LONGEST_RETRY, RETRIES, true).unwrap_or_default();
+    Client::new(ServiceBuilder::new().layer(RetryLayer::new(policy)).service_fn(send), namespace)
+}
+
+/// kube's layers without its retries, on a connector with `TCP_NODELAY`. Nagle's algorithm can hold
+/// the end of a large request for 40 ms.
+pub fn connect(mut config: Config) -> kube::Result<Client> {
+    // Only kube's own connector knows the kinds of tunnel.
+    if config.proxy_url.is_some() {
+        config.default_retry = false;
+        return Client::try_from(config);
+    }
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
+        .pool_timer(TokioTimer::new())
+        .build(config.rustls_https_connector_with_connector(tcp)?);
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(http);
+    Ok(Client::new(service, config.default_namespace))
+}
