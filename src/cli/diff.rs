@@ -9,7 +9,7 @@ use super::error::CliError;
 use super::{Report, tell};
 use crate::cluster::Cluster;
 use crate::cluster::resources::{KAMUS_SECRETS, SECRETS};
-use crate::controller::preview::{Preview, preview};
+use crate::controller::Preview;
 use crate::document::manifests;
 use crate::files::input::Input;
 use crate::names::is_dns_subdomain;
@@ -64,7 +64,11 @@ impl Args {
                     )
                     .await?;
             }
-            Ok::<_, Failure>(preview(kamus_secret, live.as_ref(), &cipher).await)
+            Ok::<_, Failure>(Preview::of(
+                kamus_secret,
+                crate::resource::Sealed::unseal(kamus_secret, &cipher).await,
+                live.as_ref(),
+            ))
         });
         let previews: Vec<_> = previews.buffered(PARALLEL_READS).try_collect().await?;
         super::print(&match self.output {
@@ -75,7 +79,7 @@ impl Args {
         let mut counts = BTreeMap::new();
         previews.iter().for_each(|preview| *counts.entry(preview.action).or_insert(0) += 1);
         let summary: Vec<_> =
-            counts.iter().map(|(action, n)| format!("{n} {}", action.words())).collect();
+            counts.iter().map(|(action, n)| format!("{n} {}", action.name())).collect();
         tell(summary.join(", "));
         match previews.iter().filter(|preview| preview.action.is_failure()).count() {
             0 => Ok(()),
@@ -111,7 +115,7 @@ impl Args {
 fn text(previews: &[Preview]) -> String {
     let mut lines = Vec::new();
     for Preview { secret, action, added, changed, removed, problem, adopt } in previews {
-        lines.push(format!("{secret}: {}", action.words()));
+        lines.push(format!("{secret}: {}", action.name()));
         match (adopt, problem) {
             (Some(_), _) => {
                 lines.push("  The Secret has no owner. Adopting it would replace its data.".into())

@@ -1,29 +1,29 @@
 //! The calls that a reconcile makes, each with its failure explained.
 
 use k8s_openapi::api::core::v1::Secret;
-use kube::ResourceExt;
 
 use super::Controller;
-use super::decide::outcome::SyncError;
-use super::decide::ownership::is_controller;
 use super::decide::plan::Plan;
-use super::sync::MAX_ATTEMPTS;
-use crate::cluster::resources::{FINALIZERS, KAMUS_SECRETS, SECRETS};
+use super::error::{MAX_ATTEMPTS, SyncError};
+use crate::cluster::resources::{KAMUS_SECRETS, SECRETS};
 use crate::cluster::{ApiError, SecretEntry};
 use crate::object_id::ObjectId;
-use crate::resource::Permission;
 use crate::resource::{Failure, KamusSecret};
+
+/// How many Secrets one reconcile writes at once.
+pub const PARALLEL_WRITES: usize = 16;
 
 impl Controller {
     /// Gives the Secret as it is afterwards.
     pub(super) async fn apply(&self, id: &ObjectId, plan: &Plan) -> Result<SecretEntry, SyncError> {
         let cluster = &self.cluster;
-        let (verb, written) = match plan {
+        let verb = plan.verb();
+        let written = match plan {
             Plan::Keep(secret) => return Ok(secret.clone()),
-            Plan::Create(secret) => ("create", cluster.create_secret(secret).await),
-            Plan::Update { secret, .. } => ("update", cluster.update_secret(secret).await),
-            Plan::Replace { old, new } => ("replace", self.replace(old, new).await),
-            Plan::Delete(old) => ("delete", cluster.delete_secret(old).await.map(|()| old.clone())),
+            Plan::Create(secret) => cluster.create_secret(secret).await,
+            Plan::Update { secret, .. } => cluster.update_secret(secret).await,
+            Plan::Replace { old, new } => self.replace(old, new).await,
+            Plan::Delete(old) => cluster.delete_secret(old).await.map(|()| old.clone()),
         };
         let error = match written {
             Ok(entry) => {
@@ -32,7 +32,7 @@ impl Controller {
                     Plan::Delete(_) => self.secrets.store.forget(&entry),
                     _ => self.secrets.store.remember(entry.clone()),
                 }
-                // The echo of our write is no news, so the others with keys here would never hear of it.
+                // The store drops the watch's echo of our write, so enqueue the other mergers here.
                 self.dispatcher.enqueue(
                     entry.mergers.iter().map(|merger| ObjectId::new(&id.namespace, &merger.name)),
                 );
@@ -41,7 +41,7 @@ impl Controller {
             Err(error) => error,
         };
         let failure = cluster
-            .diagnose(&format!("{verb} Secret {id}"), &error, &permissions(plan, &id.namespace))
+            .diagnose(&format!("{verb} Secret {id}"), &error, &plan.permissions(&id.namespace))
             .await;
         Err(match error {
             ApiError::AlreadyExists | ApiError::Stale | ApiError::NotFound => {
@@ -51,7 +51,8 @@ impl Controller {
         })
     }
 
-    /// Reads a Secret and does what `decide` makes of it, again if another writer was faster.
+    /// Reads a Secret and applies the plan that `decide` returns, again after a lost race. With
+    /// `kamus_secret`, it confirms that one before each write.
     pub(super) async fn read_modify_write(
         &self,
         id: &ObjectId,
@@ -112,21 +113,4 @@ impl Controller {
         self.cluster.delete_secret(old).await?;
         self.cluster.create_secret(new).await
     }
-}
-
-/// With OwnerReferencesPermissionEnforcement, as on OpenShift, `blockOwnerDeletion` takes `update`
-/// on the owner's finalizers, and a change of owners takes `delete` on the Secret.
-fn permissions(plan: &Plan, namespace: &str) -> Vec<Permission> {
-    let (verbs, sets_owners_of): (&[_], _) = match plan {
-        Plan::Keep(_) => (&[], None),
-        Plan::Create(secret) => (&["create"], Some(secret)),
-        Plan::Update { changes_owners: false, .. } => (&["update"], None),
-        Plan::Update { secret, .. } => (&["update", "delete"], Some(secret)),
-        Plan::Replace { new, .. } => (&["create", "delete"], Some(new)),
-        Plan::Delete(_) => (&["delete"], None),
-    };
-    let is_owned =
-        sets_owners_of.is_some_and(|secret| secret.owner_references().iter().any(is_controller));
-    let on_secrets = verbs.iter().map(|verb| SECRETS.permission(verb, namespace));
-    on_secrets.chain(is_owned.then(|| FINALIZERS.permission("update", namespace))).collect()
 }

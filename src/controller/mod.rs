@@ -1,14 +1,12 @@
-//! Keeps a Secret in step with each KamusSecret.
-//!
-//! Watches put names on a queue (`news`). Each reconcile then observes (`sync`), plans (`ownership`,
-//! `plan`, `merge` and `consent`, which are pure), acts (`act`) and reports (`report`).
+//! Keeps a Secret in step with each KamusSecret. These files do a reconcile's I/O, in the order of
+//! `reconcile`; `decide` holds its rules.
 
 mod apply;
 mod cleanup;
 mod copies;
 mod decide;
+mod error;
 mod orphans;
-pub mod preview;
 pub mod publisher;
 mod reconcile;
 mod report;
@@ -20,7 +18,9 @@ use std::time::Duration;
 
 use tokio::sync::Semaphore;
 
-use self::orphans::Departures;
+pub use decide::preview::Preview;
+
+use self::orphans::Deletions;
 use crate::cipher::Cipher;
 use crate::cluster::NamespaceEntry;
 use crate::cluster::RequiredPermissions;
@@ -52,10 +52,10 @@ pub struct Controller {
     secrets: Watches<SecretEntry>,
     /// It has no watch unless the controller serves the whole cluster.
     pub namespaces: Watches<NamespaceEntry>,
-    departures: Departures,
+    deletions: Deletions,
     dispatcher: Dispatcher,
     large_objects: Semaphore,
-    /// To write status and Events, without which it would fail silently.
+    /// To write status and Events. Without them, failures would be silent.
     report_permissions: RequiredPermissions,
     metrics: Metrics,
 }
@@ -80,7 +80,7 @@ impl Controller {
                 if settings.watched.is_whole_cluster() { &namespaces } else { &[] },
                 health,
             ),
-            departures: Departures::default(),
+            deletions: Deletions::default(),
             dispatcher: Dispatcher::default(),
             large_objects: Semaphore::new(LARGE_OBJECTS_AT_ONCE),
             report_permissions: RequiredPermissions::new(

@@ -8,151 +8,116 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::Controller;
-use super::copies::PARALLEL_COPIES;
-use super::decide::outcome::SyncError;
-use super::decide::plan::{self, Plan};
-use super::decide::{merge, ownership};
+use super::apply::PARALLEL_WRITES;
+use super::decide::orphans::{self, Next, Propagation};
+use super::error::SyncError;
 use crate::cluster::SecretEntry;
 use crate::cluster::events::{Event, reference};
 use crate::object_id::ObjectId;
 use crate::parallel::parallel;
-use crate::resource::{Failure, KamusSecret, Mode};
-use crate::runtime::RETRY;
-use crate::runtime::{Change, Store};
+use crate::resource::{Failure, KamusSecret};
+use crate::runtime::{Change, RETRY, Store};
 
-/// A standby never acts on a departure, so it must forget them by itself.
+/// A standby records deletions and never acts on them, so they must expire.
 const REMEMBERED_FOR: Duration = Duration::from_secs(60 * 60);
-const EVENTS_PER_SOURCE: usize = 5;
+/// How many of a KamusSecret's orphans get an Event.
+const MAX_EVENTS: usize = 5;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Departure {
-    Deleted,
-    /// With `--cascade=orphan`.
-    Orphaning,
-}
-
-/// How KamusSecrets were seen to go.
+/// The deletions of KamusSecrets that the watch has delivered.
 #[derive(Default)]
-pub struct Departures(Mutex<HashMap<ObjectId, (Departure, Instant)>>);
+pub struct Deletions(Mutex<HashMap<ObjectId, (Propagation, Instant)>>);
 
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Orphans {
+pub struct OrphanState {
     found_at: Option<Instant>,
     retries: u32,
-    told: Option<Failure>,
+    announced: Option<Failure>,
 }
 
-impl Departures {
-    pub fn note(&self, change: &Change<KamusSecret>, secrets: &Store<SecretEntry>) {
-        let mut all = self.0.lock();
+impl Deletions {
+    pub fn observe(&self, change: &Change<KamusSecret>, secrets: &Store<SecretEntry>) {
+        let mut deletions = self.0.lock();
         match (&change.old, &change.new) {
-            (_, Some(new)) if !all.is_empty() => drop(all.remove(&new.id())),
-            // A list doesn't tell how one went, and after a restore of etcd it may not have gone at all.
-            (Some(old), None) if !change.is_from_list && may_leave_something(old, secrets) => {
-                let orphans = old.metadata.finalizers.iter().any(|name| name == "orphan");
-                all.retain(|_, (_, at)| at.elapsed() < REMEMBERED_FOR);
-                all.insert(
-                    old.id(),
-                    (
-                        if orphans { Departure::Orphaning } else { Departure::Deleted },
-                        Instant::now(),
-                    ),
-                );
+            (_, Some(new)) if !deletions.is_empty() => drop(deletions.remove(&new.id())),
+            // Absence from a list doesn't count: etcd may have been restored from an older backup.
+            (Some(old), None) if !change.is_from_list => {
+                if let Some(propagation) =
+                    orphans::propagation(old, &secrets.referring_to(&old.id()))
+                {
+                    deletions.retain(|_, (_, at)| at.elapsed() < REMEMBERED_FOR);
+                    deletions.insert(old.id(), (propagation, Instant::now()));
+                }
             }
             _ => {}
         }
     }
+
+    fn get(&self, id: &ObjectId) -> Option<Propagation> {
+        self.0.lock().get(id).map(|(propagation, _)| *propagation)
+    }
 }
 
-/// A write may be in flight, so what it asks for counts beside what is there.
-fn may_leave_something(kamus_secret: &KamusSecret, secrets: &Store<SecretEntry>) -> bool {
-    let id = kamus_secret.id();
-    kamus_secret.mode() == Mode::Merge
-        || !kamus_secret.copy_to().is_empty()
-        || secrets
-            .referring_to(&id)
-            .iter()
-            .any(|entry| entry.is_copy_of(&id) || entry.merger(&id).is_some())
-}
-
-/// Gives the time until the next look, if one is needed.
-pub async fn clean_up(
+/// Returns the time until the next try, if one is needed.
+pub async fn reconcile(
     controller: &Controller,
     id: &ObjectId,
-    orphans: &mut Orphans,
+    state: &mut OrphanState,
 ) -> Option<Duration> {
     let marked = controller.marked_for(id);
     let left: Vec<_> =
         marked.iter().filter(|entry| entry.goes_with(id)).map(AsRef::as_ref).collect();
     if left.is_empty() || !controller.kamus_secrets.store.is_complete(&id.namespace) {
-        *orphans = Orphans::default();
+        *state = OrphanState::default();
         return None;
     }
 
-    let seen = controller.departures.0.lock().get(id).map(|(how, _)| *how);
-    if seen.is_none() {
-        if orphans.found_at.is_none() {
-            report_orphans(controller, id, &left).await;
-        }
-        let waited = orphans.found_at.get_or_insert_with(Instant::now).elapsed();
-        if let Some(rest) = controller.settings.orphan_grace.checked_sub(waited) {
-            return Some(rest);
-        }
+    let seen = controller.deletions.get(id);
+    if seen.is_none() && state.found_at.is_none() {
+        report_orphans(controller, id, &left).await;
+        state.found_at = Some(Instant::now());
     }
-    // The Secret of a KamusSecret that went unseen is still there, without its owner, only if the
-    // delete orphaned it.
-    let is_orphaned = |entry: &SecretEntry| {
-        entry.kamus_secret.as_ref() == Some(id)
-            && !entry.is_copy_of(id)
-            && !entry.keep
-            && entry.owner_uid.is_none()
+    let grace_left = state
+        .found_at
+        .and_then(|found| controller.settings.orphan_grace.checked_sub(found.elapsed()));
+    let propagation = match orphans::next(id, &marked, seen, grace_left) {
+        Next::Wait(rest) => return Some(rest),
+        Next::Propagate(propagation) => propagation,
     };
-    let keeps = seen
-        .map_or(marked.iter().any(|entry| is_orphaned(entry)), |how| how == Departure::Orphaning);
 
-    let Err(failure) = let_go(controller, id, &left, keeps).await else {
-        *orphans = Orphans::default();
+    let Err(failure) = propagate(controller, id, &left, propagation).await else {
+        *state = OrphanState::default();
         return None;
     };
     controller.metrics.reconcile(failure.reason.name(), Duration::ZERO);
-    if orphans.told.as_ref() != Some(&failure) {
+    if state.announced.as_ref() != Some(&failure) {
         let note = format!(
             "KamusSecret {id} is gone, but not all of its copies and merged keys. {}",
             failure.message
         );
         warn(controller, id, &left, failure.reason.name(), note).await;
-        orphans.told = Some(failure);
+        state.announced = Some(failure);
     }
-    orphans.retries = orphans.retries.saturating_add(1);
-    Some(RETRY.delay(orphans.retries - 1))
+    state.retries = state.retries.saturating_add(1);
+    Some(RETRY.delay(state.retries - 1))
 }
 
-async fn let_go(
+async fn propagate(
     controller: &Controller,
     id: &ObjectId,
     left: &[&SecretEntry],
-    keeps: bool,
+    propagation: Propagation,
 ) -> Result<(), Failure> {
+    // It may have been applied again, ahead of the watch.
     if controller.read_kamus_secret(id).await?.is_some() {
         return Ok(());
     }
-    let each = left.iter().map(|entry| {
-        controller.read_modify_write(&entry.id, None, move |live| {
-            match (SecretEntry::of(live).is_copy_of(id) && ownership::is_ours(id, live), keeps) {
-                (true, true) => Some(Plan::Update {
-                    secret: plan::with_keep(id, live, true),
-                    changes_owners: false,
-                }),
-                (true, false) => Some(Plan::Delete(SecretEntry::of(live))),
-                (false, _) if entry.id.namespace != id.namespace => None,
-                (false, true) => merge::set_keep(live, &id.name, true),
-                (false, false) => merge::undo(live, &id.name),
-            }
-        })
+    let writes = left.iter().map(|entry| {
+        controller
+            .read_modify_write(&entry.id, None, move |live| orphans::plan(id, live, propagation))
     });
-    let results: Vec<_> = parallel(PARALLEL_COPIES, each).await;
+    let results = parallel(PARALLEL_WRITES, writes).await;
     results.into_iter().collect::<Result<(), _>>().map_err(SyncError::expect_failure)?;
-    let verb = if keeps { "Kept" } else { "Removed" };
+    let verb = if propagation == Propagation::Orphan { "Kept" } else { "Removed" };
     tracing::info!(
         namespace = id.namespace,
         name = id.name,
@@ -182,7 +147,7 @@ async fn warn(
 ) {
     tracing::warn!(namespace = id.namespace, name = id.name, reason, "{note}");
     let event = Event::warning(reason, note);
-    for entry in left.iter().take(EVENTS_PER_SOURCE) {
+    for entry in left.iter().take(MAX_EVENTS) {
         let about = reference("v1", "Secret", &entry.id, &entry.uid);
         if controller.cluster.publish(about, &event).await.is_err() {
             controller.metrics.report_failure("event");

@@ -17,7 +17,7 @@ use crate::runtime::{Watch, WatchEvent};
 use crate::telemetry::health::{Check, Health};
 
 const RECHECK_INTERVAL: Duration = Duration::from_secs(60 * 60);
-/// Renewals closer than this count as one fight with another writer, and are spaced out.
+/// Renewals closer together than this back off, in case another writer keeps undoing them.
 const RESET_AFTER: Duration = Duration::from_secs(60);
 
 pub struct Publisher {
@@ -49,13 +49,15 @@ impl Publisher {
                 changed.notify_one();
             }
         });
-        tokio::join!(watch, self.keep(&changed));
+        tokio::join!(watch, self.keep_current(&changed));
     }
 
-    async fn keep(&self, changed: &Notify) {
-        let (mut keys, mut attempts, mut last) = (self.cipher.key_changes(), 0, Instant::now());
+    async fn keep_current(&self, changed: &Notify) {
+        let mut keys = self.cipher.key_changes();
+        let mut attempts = 0;
+        let mut last = Instant::now();
         loop {
-            match self.renew_if_unfit().await {
+            match self.renew_if_stale().await {
                 Ok(false) => {
                     self.check.pass();
                     tokio::select! {
@@ -76,8 +78,8 @@ impl Publisher {
         }
     }
 
-    /// Tells whether it had to.
-    async fn renew_if_unfit(&self) -> Result<bool, String> {
+    /// Returns whether it renewed the key.
+    async fn renew_if_stale(&self) -> Result<bool, String> {
         let found = match self.cluster.get_public_key(self.cluster.namespace()).await {
             Ok(found) => found,
             Err(error) => return Err(self.explain("get", &error).await),
@@ -87,7 +89,7 @@ impl Publisher {
             Some(Err(_)) => "the one there was damaged".into(),
             Some(Ok(public)) => match self.cipher.check_public_key(&public).await {
                 Ok(Ok(())) => return Ok(false),
-                Ok(Err(unfit)) => format!("the one there, {}, {unfit}", public.fingerprint()),
+                Ok(Err(stale)) => format!("the one there, {}, {stale}", public.fingerprint()),
                 Err(error) => return Err(format!("The private half of the public key {error}.")),
             },
         };

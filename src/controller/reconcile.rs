@@ -1,4 +1,4 @@
-//! One reconcile: tidy, sync, copy, report, and decide when to look again.
+//! One reconcile: clean up, sync, copy, report, and decide when to try again.
 
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
@@ -6,14 +6,15 @@ use std::time::Duration;
 use futures::FutureExt;
 use tokio::time::Instant;
 
-use super::copies::{self, Verified};
+use super::decide::copies::VerifiedCopies;
 use super::decide::digest;
-use super::decide::outcome::{Outcome, SyncError};
+use super::decide::outcome::Outcome;
 use super::decide::repair_backoff::RepairBackoff;
-use super::orphans::{self, Orphans};
+use super::error::{Superseded, failure_of};
+use super::orphans::{self, OrphanState};
 use super::report::{Unreported, report};
 use super::sync::{SyncContext, sync};
-use super::{Controller, cleanup};
+use super::{Controller, cleanup, copies};
 use crate::object_id::ObjectId;
 use crate::resource::{Failure, KamusSecret, Reason, Sealed};
 use crate::runtime::{RETRY, Reconciler};
@@ -21,13 +22,19 @@ use crate::runtime::{RETRY, Reconciler};
 /// What status cannot hold. For a healthy object without copies it is the default.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct State {
-    /// Which object of this name it is about.
+    /// The object that it is about. Another of the same name starts afresh.
     uid: String,
     retries: u32,
     backoff: RepairBackoff,
-    copies: Verified,
+    copies: VerifiedCopies,
     unreported: Unreported,
-    orphans: Orphans,
+    orphans: OrphanState,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Requeue {
+    No,
+    WithBackoff,
 }
 
 impl Reconciler for Controller {
@@ -39,24 +46,23 @@ impl Reconciler for Controller {
 
     async fn reconcile(&self, id: &ObjectId, state: &mut State) -> Option<Duration> {
         let kamus_secret = self.kamus_secrets.store.get(id);
-        let uid = kamus_secret.as_ref().map_or("", |kamus_secret| &kamus_secret.metadata.uid);
+        let uid = kamus_secret.as_ref().map_or("", |found| &found.metadata.uid);
         if uid != state.uid {
             *state = State::default();
         }
-        let settled = match &kamus_secret {
+        let requeue = match &kamus_secret {
             None => {
                 self.metrics.object_gauges().remove(id);
-                return orphans::clean_up(self, id, &mut state.orphans).await;
+                return orphans::reconcile(self, id, &mut state.orphans).await;
             }
-            Some(kamus_secret) if kamus_secret.metadata.deletion_timestamp.is_some() => true,
-            Some(kamus_secret) if kamus_secret.is_partial => {
-                self.reconcile_large(kamus_secret, state).await
-            }
-            Some(kamus_secret) => self.reconcile_whole(kamus_secret, state).await,
+            Some(found) if found.metadata.deletion_timestamp.is_some() => Requeue::No,
+            Some(found) if found.is_partial => self.reconcile_partial(found, state).await,
+            Some(found) => self.reconcile_whole(found, state).await,
         };
 
-        let retry_in = (!settled).then(|| RETRY.delay(state.retries));
-        state.retries = if settled { 0 } else { state.retries.saturating_add(1) };
+        let retry_in = (requeue == Requeue::WithBackoff).then(|| RETRY.delay(state.retries));
+        state.retries = retry_in.map_or(0, |_| state.retries.saturating_add(1));
+        // The dispatcher drops a default state, so the UID is kept only beside something else.
         state.uid.clear();
         if *state != State::default() {
             uid.clone_into(&mut state.uid);
@@ -66,29 +72,29 @@ impl Reconciler for Controller {
 }
 
 impl Controller {
-    async fn reconcile_large(&self, outline: &KamusSecret, state: &mut State) -> bool {
+    /// The store holds only a part of a large object, so the rest is read now.
+    async fn reconcile_partial(&self, partial: &KamusSecret, state: &mut State) -> Requeue {
         let _permit = self.large_objects.acquire().await;
-        match self.read_kamus_secret(&outline.id()).await {
-            Ok(Some(kamus_secret))
-                if kamus_secret.metadata.resource_version == outline.metadata.resource_version =>
+        match self.read_kamus_secret(&partial.id()).await {
+            Ok(Some(whole))
+                if whole.metadata.resource_version == partial.metadata.resource_version =>
             {
-                self.reconcile_whole(&kamus_secret, state).await
+                self.reconcile_whole(&whole, state).await
             }
-            // The watch will bring the news.
-            Ok(_) => false,
+            // It has changed or gone, and the watch will enqueue it.
+            Ok(_) => Requeue::WithBackoff,
             Err(failure) => {
-                self.conclude(outline, &Outcome::failed(failure), Instant::now(), state).await
+                self.conclude(partial, &Outcome::failed(failure), Instant::now(), state).await
             }
         }
     }
 
-    /// Tells whether nothing is left to retry.
-    async fn reconcile_whole(&self, kamus_secret: &KamusSecret, state: &mut State) -> bool {
+    async fn reconcile_whole(&self, kamus_secret: &KamusSecret, state: &mut State) -> Requeue {
         let started = Instant::now();
         let outcome = AssertUnwindSafe(self.attempt(kamus_secret, state)).catch_unwind().await;
-        match outcome.unwrap_or_else(|_| Some(Outcome::internal_error())) {
-            Some(outcome) => self.conclude(kamus_secret, &outcome, started, state).await,
-            None => false,
+        match outcome.unwrap_or_else(|_| Ok(Outcome::internal_error())) {
+            Ok(outcome) => self.conclude(kamus_secret, &outcome, started, state).await,
+            Err(Superseded) => Requeue::WithBackoff,
         }
     }
 
@@ -98,20 +104,20 @@ impl Controller {
         outcome: &Outcome,
         started: Instant,
         state: &mut State,
-    ) -> bool {
-        self.metrics.reconcile(outcome.reason().name(), started.elapsed());
+    ) -> Requeue {
+        let reason = outcome.reason().name();
+        self.metrics.reconcile(reason, started.elapsed());
         let is_reported = report(self, kamus_secret, outcome, &mut state.unreported).await;
-        self.metrics.object_gauges().set(
-            kamus_secret.id(),
-            outcome.reason().name(),
-            &outcome.usage.counts,
-        );
-        is_reported && !outcome.needs_retry()
+        self.metrics.object_gauges().set(kamus_secret.id(), reason, &outcome.usage.counts);
+        if is_reported && !outcome.needs_retry() { Requeue::No } else { Requeue::WithBackoff }
     }
 
-    /// `None` if the KamusSecret turned out to have changed.
-    async fn attempt(&self, kamus_secret: &KamusSecret, state: &mut State) -> Option<Outcome> {
-        let cleanup_failure = SyncError::into_failure(cleanup::before(self, kamus_secret).await)?;
+    async fn attempt(
+        &self,
+        kamus_secret: &KamusSecret,
+        state: &mut State,
+    ) -> Result<Outcome, Superseded> {
+        let cleanup_failure = failure_of(cleanup::before_sync(self, kamus_secret).await)?;
         let sealed = Sealed::read(kamus_secret);
         let usage =
             sealed.as_ref().map(|sealed| sealed.key_usage(&self.cipher)).unwrap_or_default();
@@ -122,27 +128,21 @@ impl Controller {
             }
             Err(failure) => Outcome::failed(failure),
             Ok(sealed) => {
-                let work = SyncContext::new(
-                    self,
-                    kamus_secret,
-                    &sealed,
-                    digest::of_inputs(kamus_secret, &sealed.spec, &usage),
-                );
-                let mut outcome = sync(&work, &mut state.backoff).await?;
+                let inputs = digest::of_inputs(kamus_secret, &sealed.spec, &usage);
+                let context = SyncContext::new(self, kamus_secret, &sealed, inputs);
+                let mut outcome = sync(&context, &mut state.backoff).await?;
                 if outcome.secret.is_some() {
                     (outcome.copies, outcome.failure) =
-                        copies::sync(&work, &mut state.copies).await;
-                    outcome.add_failure(SyncError::into_failure(
-                        cleanup::after(self, kamus_secret).await,
-                    )?);
+                        copies::sync(&context, &mut state.copies).await;
+                    outcome.add_failure(failure_of(cleanup::after_sync(self, kamus_secret).await)?);
                 }
                 outcome
             }
         };
         if outcome.secret.is_none() {
-            outcome.copies = copies::as_they_were(self, kamus_secret);
+            outcome.copies = copies::unchanged(self, kamus_secret);
         }
         outcome.add_failure(cleanup_failure);
-        Some(Outcome { usage, ..outcome })
+        Ok(Outcome { usage, ..outcome })
     }
 }

@@ -13,12 +13,22 @@ use crate::resource::{API_VERSION, Failure, KIND, KamusSecret, Reason};
 /// What is left over when a status or an Event could not be written.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Unreported {
-    /// The outcome that was announced although status doesn't show it, so it isn't announced
-    /// again. `Some(None)` is a success.
-    announced: Option<Option<Failure>>,
+    announced: Announced,
+    /// Why the status was not written. It is reported only when it changes.
     status_failure: Option<Failure>,
+    /// To be published again.
     event: Option<Event>,
+    /// Why it was not published. It is logged only when it changes.
     event_failure: Option<Failure>,
+}
+
+/// The last outcome that users were told of, so that no Event repeats while status lags behind.
+#[derive(Debug, Default, PartialEq, Eq)]
+enum Announced {
+    #[default]
+    AsInStatus,
+    Success,
+    Failure(Failure),
 }
 
 /// Tells whether everything is now written.
@@ -26,15 +36,19 @@ pub async fn report(
     controller: &Controller,
     kamus_secret: &KamusSecret,
     outcome: &Outcome,
-    left: &mut Unreported,
+    unreported: &mut Unreported,
 ) -> bool {
-    let in_status = || kamus_secret.status.as_ref().and_then(Status::failure);
-    let told = left.announced.take().unwrap_or_else(in_status);
-    let event = outcome.event(told.as_ref());
+    let announced = match std::mem::take(&mut unreported.announced) {
+        Announced::AsInStatus => kamus_secret.status.as_ref().and_then(Status::failure),
+        Announced::Success => None,
+        Announced::Failure(failure) => Some(failure),
+    };
+    let event = outcome.event(announced.as_ref());
     log(kamus_secret, outcome, event.as_ref());
     // Before the status: a crash between the two then repeats an Event instead of losing it.
-    if let Some(event) = event.or(left.event.take()) {
-        left.event = publish(controller, kamus_secret, event, &mut left.event_failure).await.err();
+    if let Some(event) = event.or(unreported.event.take()) {
+        unreported.event =
+            publish(controller, kamus_secret, event, &mut unreported.event_failure).await.err();
     }
 
     let status = outcome.status(kamus_secret, &format!("{:.0}", Timestamp::now()));
@@ -42,18 +56,19 @@ pub async fn report(
         match controller.cluster.write_status(kamus_secret, &status).await {
             Ok(written) => controller.kamus_secrets.store.remember(written),
             Err(error) => {
-                left.announced = Some(outcome.failure.clone());
-                status_failed(controller, kamus_secret, &error, left).await;
+                unreported.announced =
+                    outcome.failure.clone().map_or(Announced::Success, Announced::Failure);
+                status_failed(controller, kamus_secret, &error, unreported).await;
                 return false;
             }
         }
     }
-    left.status_failure = None;
-    left.event.is_none()
+    unreported.status_failure = None;
+    unreported.event.is_none()
 }
 
-/// Tells of something that status doesn't show.
-pub async fn aside(controller: &Controller, kamus_secret: &KamusSecret, event: Event) {
+/// Logs and publishes something that status doesn't show.
+pub async fn announce(controller: &Controller, kamus_secret: &KamusSecret, event: Event) {
     let (namespace, name) = (&kamus_secret.metadata.namespace, &kamus_secret.metadata.name);
     tracing::info!(namespace, name, reason = event.reason, "{}", event.note);
     publish(controller, kamus_secret, event, &mut None).await.ok();
@@ -82,7 +97,7 @@ fn log_failure(kamus_secret: &KamusSecret, failure: &Failure) {
     tracing::warn!(namespace, name, reason, missing_permissions, "{}", failure.message);
 }
 
-/// Gives the notice back if it should be tried again.
+/// Returns the Event if it should be tried again.
 async fn publish(
     controller: &Controller,
     kamus_secret: &KamusSecret,
@@ -112,7 +127,7 @@ async fn status_failed(
     controller: &Controller,
     kamus_secret: &KamusSecret,
     error: &ApiError,
-    left: &mut Unreported,
+    unreported: &mut Unreported,
 ) {
     let failure = match error {
         // The object has changed, and the watch will bring its new version.
@@ -132,13 +147,17 @@ async fn status_failed(
     };
     controller.metrics.report_failure("status");
     controller.report_permissions.observe_error(error);
-    if left.status_failure.as_ref() != Some(&failure) {
+    if unreported.status_failure.as_ref() != Some(&failure) {
         log_failure(kamus_secret, &failure);
-        let unsent =
-            publish(controller, kamus_secret, failure_event(&failure), &mut left.event_failure)
-                .await
-                .err();
-        left.event = left.event.take().or(unsent);
-        left.status_failure = Some(failure);
+        let unsent = publish(
+            controller,
+            kamus_secret,
+            failure_event(&failure),
+            &mut unreported.event_failure,
+        )
+        .await
+        .err();
+        unreported.event = unreported.event.take().or(unsent);
+        unreported.status_failure = Some(failure);
     }
 }

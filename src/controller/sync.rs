@@ -1,21 +1,18 @@
-//! One attempt to make a Secret right. Each step is cheaper than the next, and most attempts end
-//! before the first API call.
+//! Makes the target Secret right. Each step is cheaper than the next, and most attempts end before
+//! the first API call.
 
 use k8s_openapi::api::core::v1::Secret;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use super::Controller;
-use super::decide::digest;
-use super::decide::outcome::{Operation, Outcome, SyncError, Synced};
-use super::decide::plan::{self, Plan};
+use super::decide::outcome::{Operation, Outcome, Synced};
 use super::decide::repair_backoff::{self, RepairBackoff};
+use super::decide::{digest, target};
+use super::error::{MAX_ATTEMPTS, Superseded, SyncError};
 use crate::cluster::SecretEntry;
-use crate::resource::status::{READY, Status, SyncedSecret};
-use crate::resource::{Failure, KamusSecret, Mode, Reason, Sealed, Unsealed};
-
-/// How many lost races in a row make a failure.
-pub const MAX_ATTEMPTS: usize = 4;
+use crate::resource::status::Status;
+use crate::resource::{Failure, KamusSecret, Reason, Sealed, Unsealed};
 
 /// What the Secret and its copies are made from, for the length of one reconcile.
 pub struct SyncContext<'a> {
@@ -46,66 +43,53 @@ impl<'a> SyncContext<'a> {
     }
 }
 
-/// `None` if the KamusSecret turned out to have changed.
-pub async fn sync(work: &SyncContext<'_>, backoff: &mut RepairBackoff) -> Option<Outcome> {
-    let mut attempt = Attempt { work, digest: None, backoff };
-    match attempt.run().await {
-        Ok(synced) => Some(Outcome { secret: Some(synced), ..Outcome::default() }),
-        Err(SyncError::Failed(failure) | SyncError::Raced(failure)) => {
-            Some(Outcome { attempt: attempt.digest, ..Outcome::failed(failure) })
-        }
-        Err(SyncError::Superseded) => None,
-    }
+pub async fn sync(
+    context: &SyncContext<'_>,
+    backoff: &mut RepairBackoff,
+) -> Result<Outcome, Superseded> {
+    let mut attempt = Attempt { context, digest: None, backoff };
+    Ok(match attempt.run().await {
+        Ok(synced) => Outcome { secret: Some(synced), ..Outcome::default() },
+        Err(error) => Outcome { attempt: attempt.digest, ..Outcome::failed(error.into_failure()?) },
+    })
 }
 
 struct Attempt<'a> {
-    work: &'a SyncContext<'a>,
+    context: &'a SyncContext<'a>,
+    /// See [`digest::of_attempt`].
     digest: Option<String>,
     backoff: &'a mut RepairBackoff,
 }
 
 impl Attempt<'_> {
     async fn run(&mut self) -> Result<Synced, SyncError> {
-        let SyncContext { controller, kamus_secret, sealed, status, .. } = self.work;
+        let SyncContext { controller, kamus_secret, sealed, status, inputs, .. } = self.context;
         let cached = controller.secrets.store.get(&sealed.spec.id);
-        let at_rest = self.at_rest(cached.as_deref());
-        match sealed.examine(&controller.cipher).await {
-            Ok(()) => {}
-            // A KMS that is down at start must not turn every healthy object red.
-            Err(failure)
-                if failure.reason == Reason::KeyUnavailable && status.secret_was_synced() =>
-            {
-                return at_rest.ok_or(failure.into());
+        let up_to_date = target::up_to_date(status, inputs, cached.as_deref());
+        match (sealed.examine(&controller.cipher).await, up_to_date) {
+            (Ok(()), Some(synced)) => return Ok(synced),
+            (Err(failure), Some(synced)) if target::tolerates(status, &failure) => {
+                return Ok(synced);
             }
-            Err(failure) => return Err(failure.into()),
-        }
-        if let Some(synced) = at_rest {
-            return Ok(synced);
+            (examined, _) => examined?,
         }
 
-        // A new object rarely has a Secret yet, so creating it unseen saves a read.
-        let is_new = cached.is_none()
-            && status.condition(READY).is_none()
-            && kamus_secret.mode() == Mode::Own;
         let mut result =
-            if is_new { self.create_unseen().await } else { self.observe_and_converge().await };
+            if target::may_create_unread(kamus_secret.mode(), status, cached.as_deref()) {
+                self.create_unread().await
+            } else {
+                self.read_and_converge().await
+            };
         for _ in 1..MAX_ATTEMPTS {
             if !matches!(result, Err(SyncError::Raced(_))) {
                 break;
             }
-            result = self.observe_and_converge().await;
+            result = self.read_and_converge().await;
         }
         result
     }
 
-    /// Neither the KamusSecret nor the Secret has changed since they last matched.
-    fn at_rest(&self, found: Option<&SecretEntry>) -> Option<Synced> {
-        let secret = self.record(found?);
-        (self.work.status.secret.as_ref() == Some(&secret))
-            .then_some(Synced { secret, operation: Operation::Nothing })
-    }
-
-    async fn create_unseen(&mut self) -> Result<Synced, SyncError> {
+    async fn create_unread(&mut self) -> Result<Synced, SyncError> {
         match self.converge(None).await {
             // RBAC and quota refuse a create before the API server notices that the name is taken.
             Err(SyncError::Failed(failure)) if failure.reason == Reason::Forbidden => {
@@ -115,68 +99,55 @@ impl Attempt<'_> {
         }
     }
 
-    async fn observe_and_converge(&mut self) -> Result<Synced, SyncError> {
+    async fn read_and_converge(&mut self) -> Result<Synced, SyncError> {
+        let SyncContext { controller, kamus_secret, sealed, status, inputs, .. } = self.context;
         self.digest = None;
-        let live = self.work.controller.read_secret(&self.work.sealed.spec.id).await?;
-        if let Some(synced) = self.at_rest(live.as_ref().map(SecretEntry::of).as_ref()) {
+        let live = controller.read_secret(&sealed.spec.id).await?;
+        if let Some(synced) =
+            target::up_to_date(status, inputs, live.as_ref().map(SecretEntry::of).as_ref())
+        {
             return Ok(synced);
         }
-        plan::permit(self.work.kamus_secret, live.as_ref())?;
+        target::permit(kamus_secret, live.as_ref())?;
         self.converge(live.as_ref()).await
     }
 
     async fn converge(&mut self, live: Option<&Secret>) -> Result<Synced, SyncError> {
-        let SyncContext { controller, kamus_secret, sealed, inputs, .. } = self.work;
-        let (target, found) = (&sealed.spec.id, live.map(SecretEntry::of));
-        self.digest =
-            Some(digest::of_attempt(inputs, &controller.cipher.settings(), found.as_ref()));
-        if let Some(failure) = self.certain_to_repeat().await {
+        let SyncContext { controller, kamus_secret, sealed, status, inputs, .. } = self.context;
+        let id = &sealed.spec.id;
+        let found = live.map(SecretEntry::of);
+        let attempt = self.digest.insert(digest::of_attempt(
+            inputs,
+            &controller.cipher.settings(),
+            found.as_ref(),
+        ));
+        if let Some(failure) = target::failure_of_attempt(status, attempt)
+            && would_repeat(controller, &failure).await
+        {
             return Err(failure.into());
         }
 
-        let plan = plan::plan(kamus_secret, self.work.unsealed().await?, live)?;
-        let operation = self.describe(&plan);
+        let plan = target::plan(kamus_secret, self.context.unsealed().await?, live)?;
+        let operation = target::operation(&plan, kamus_secret.mode(), status, inputs);
         if !matches!(operation, Operation::Nothing | Operation::Created) {
             controller.confirm_kamus_secret(kamus_secret).await?;
         }
         if operation == Operation::Repaired && !self.backoff.allows_repair(Instant::now()) {
-            return Err(repair_backoff::failure(target, live).into());
+            return Err(repair_backoff::failure(id, live).into());
         }
-        let secret = self.record(&controller.apply(target, &plan).await?);
+        let secret = target::record(&controller.apply(id, &plan).await?, inputs);
         if operation == Operation::Repaired {
             self.backoff.record_repair(Instant::now());
         }
         Ok(Synced { secret, operation })
     }
+}
 
-    /// The last failure, if this is the same attempt and its cause still stands. That spares a
-    /// damaged value its KMS call, and a missing permission its refused write.
-    async fn certain_to_repeat(&self) -> Option<Failure> {
-        let SyncContext { controller, status, .. } = self.work;
-        let failure = status.failure().filter(|_| status.failed_attempt == self.digest)?;
-        let missing = &failure.missing_permissions;
-        let still_missing = !missing.is_empty()
-            && controller.cluster.missing(missing).await.as_ref() == Ok(missing);
-        (failure.reason.is_stalled() || still_missing).then_some(failure)
-    }
-
-    fn describe(&self, plan: &Plan) -> Operation {
-        match (plan, &self.work.status.secret) {
-            (Plan::Keep(_), _) => Operation::Nothing,
-            (Plan::Create(_), None) => Operation::Created,
-            (_, None) if self.work.kamus_secret.mode() == Mode::Merge => Operation::Merged,
-            (_, None) => Operation::TookOver,
-            (_, Some(last)) if last.inputs == self.work.inputs => Operation::Repaired,
-            (_, Some(_)) => Operation::Updated,
-        }
-    }
-
-    fn record(&self, secret: &SecretEntry) -> SyncedSecret {
-        SyncedSecret {
-            name: secret.id.name.clone(),
-            uid: secret.uid.clone(),
-            resource_version: secret.resource_version.clone(),
-            inputs: self.work.inputs.clone(),
-        }
-    }
+/// Whether the cause of the last failure still stands. Knowing it saves a KMS call for a damaged
+/// value, and a refused write for a missing permission.
+async fn would_repeat(controller: &Controller, failure: &Failure) -> bool {
+    let missing = &failure.missing_permissions;
+    failure.reason.is_stalled()
+        || (!missing.is_empty()
+            && controller.cluster.missing(missing).await.as_ref() == Ok(missing))
 }

@@ -1,4 +1,4 @@
-//! Which objects each piece of news concerns.
+//! Which KamusSecrets each watch event enqueues.
 
 use tokio::sync::watch;
 
@@ -11,28 +11,28 @@ use crate::runtime::Reconciler;
 use crate::runtime::WatchEvent;
 
 impl Controller {
-    /// Keeps its view of the cluster current, on a standby too. It never ends.
-    pub async fn observe(&self, also_tell: impl Fn(&WatchEvent<NamespaceEntry>) + Sync) {
-        let (tried, mut has_attempted_list) = watch::channel(());
+    /// Keeps the stores current, on a standby too. Never ends.
+    pub async fn observe(&self, on_namespace_event: impl Fn(&WatchEvent<NamespaceEntry>) + Sync) {
+        let (attempted, mut attempts) = watch::channel(());
         let secrets = self.secrets.run(|event| match event {
             WatchEvent::Changed(change) => {
                 self.dispatcher.enqueue(change.sides().flat_map(Watched::refers_to))
             }
             WatchEvent::Listed => {
-                tried.send_replace(());
-                // A Secret that came and went while we couldn't watch is in no change.
+                attempted.send_replace(());
+                // A list shows no trace of a Secret that came and went while the watch was down.
                 self.dispatcher.enqueue(self.all());
             }
-            WatchEvent::ListFailed => tried.send_replace(()),
+            WatchEvent::ListFailed => attempted.send_replace(()),
         });
         let namespaces = self.namespaces.run(|event| {
-            tried.send_replace(());
+            attempted.send_replace(());
             self.on_namespace(&event);
-            also_tell(&event);
+            on_namespace_event(&event);
         });
         let kamus_secrets = async {
-            // The others first, or each object would need a read of its own to find itself in sync.
-            has_attempted_list
+            // Secrets and namespaces first. Otherwise each object would have to read its Secret.
+            attempts
                 .wait_for(|()| {
                     self.secrets.has_attempted_list() && self.namespaces.has_attempted_list()
                 })
@@ -52,10 +52,10 @@ impl Controller {
     fn on_kamus_secret(&self, event: WatchEvent<KamusSecret>) {
         match event {
             WatchEvent::Changed(change) => {
-                self.departures.note(&change, &self.secrets.store);
+                self.deletions.observe(&change, &self.secrets.store);
                 self.dispatcher.enqueue(change.sides().map(KamusSecret::id).take(1));
             }
-            // Only now does the lack of a KamusSecret mean anything.
+            // From now on, a mark that names no known KamusSecret is an orphan.
             WatchEvent::Listed => {
                 let marked = self.secrets.store.referents().into_iter();
                 self.dispatcher

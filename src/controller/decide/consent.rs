@@ -14,24 +14,27 @@ pub struct Destinations {
     pub refused: BTreeMap<String, Failure>,
 }
 
+/// `origin` is the KamusSecret's namespace. Copies from a `trusted` one need no receiver's consent.
 pub fn destinations(
-    home: &str,
+    origin: &str,
     copy_to: &[String],
     namespaces: &[Arc<NamespaceEntry>],
     trusted: &[String],
 ) -> Destinations {
     let by_name: BTreeMap<_, _> =
         namespaces.iter().map(|entry| (entry.name.as_str(), entry)).collect();
-    let is_trusted = trusted.iter().any(|pattern| matches_namespace(pattern, home));
+    let is_trusted = trusted.iter().any(|pattern| matches_namespace(pattern, origin));
     let refusal = |name: &str| match by_name.get(name) {
         None => Some("doesn't exist. Create it, or take it out of copyTo".into()),
         Some(entry) if entry.consent.is_terminating => Some("is being deleted".into()),
-        Some(_) if !by_name.get(home).is_some_and(|home| home.shares_with(name)) => Some(format!(
-            "may have no copy. Add it to the annotation {} of namespace {home}",
-            mark::SHARE_WITH
-        )),
-        Some(entry) if !is_trusted && !entry.accepts_copies_from(home) => Some(format!(
-            "has not agreed to a copy. Add {home} to its annotation {}",
+        Some(_) if !by_name.get(origin).is_some_and(|origin| origin.shares_with(name)) => {
+            Some(format!(
+                "may have no copy. Add it to the annotation {} of namespace {origin}",
+                mark::SHARE_WITH
+            ))
+        }
+        Some(entry) if !is_trusted && !entry.accepts_copies_from(origin) => Some(format!(
+            "has not agreed to a copy. Add {origin} to its annotation {}",
             mark::ACCEPT_COPIES_FROM
         )),
         Some(_) => None,
@@ -42,7 +45,7 @@ pub fn destinations(
     let matched =
         by_name.keys().filter(|name| prefixes.iter().any(|prefix| matches_namespace(prefix, name)));
     let mut found = Destinations::default();
-    for &name in named.iter().chain(matched).filter(|name| **name != home) {
+    for &name in named.iter().chain(matched).filter(|name| **name != origin) {
         match refusal(name) {
             None => drop(found.agreed.insert(name.into())),
             Some(why) if named.contains(name) => {

@@ -11,9 +11,9 @@ use crate::text::hex;
 
 /// Changes with anything that the Secret is made from.
 ///
-/// The generation stands in for the values. Hashing them would publish a hash of any plaintext
-/// that someone pasted where a ciphertext belongs. The keys are there for Kamus's old values,
-/// which only a decrypt can prove against other settings.
+/// The generation stands in for the values: hashing them would publish a hash of any plaintext
+/// that was pasted in by mistake. The keys' names make a change of Kamus's settings decrypt its old
+/// values again, since those name no key.
 pub fn of_inputs(kamus_secret: &KamusSecret, spec: &SecretSpec, usage: &KeyUsage) -> String {
     let meta = &kamus_secret.metadata;
     let forced = meta.annotations.get(mark::RECONCILE);

@@ -1,5 +1,4 @@
-//! Our keys in someone else's Secret. None that we didn't add is ever changed, so taking ours out
-//! is an exact undo.
+//! Our keys in someone else's Secret. Their keys are never changed, so removing ours is an exact undo.
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
@@ -13,6 +12,7 @@ use crate::object_id::ObjectId;
 use crate::resource::mark::{self, Mark, Merged, Merger};
 use crate::resource::{Failure, KamusSecret, Reason, Unsealed};
 
+/// Returns the Secret, if its owner lets the KamusSecret merge into it.
 pub fn permit<'a>(
     kamus_secret: &KamusSecret,
     live: Option<&'a Secret>,
@@ -53,7 +53,7 @@ pub fn plan(
     let (live, name) = (permit(kamus_secret, live)?, &kamus_secret.metadata.name);
     let mut secret = without_keys(live, name);
     let data = secret.data.get_or_insert_default();
-    // An owner that rewrites the annotations loses our record, but what we wrote is still ours.
+    // The owner may have dropped our annotation. A key that still has our value is then ours.
     let last = kamus_secret.status.as_ref().and_then(|status| status.secret.as_ref());
     if last.is_some_and(|last| live.uid().as_ref() == Some(&last.uid))
         && !live.annotations().contains_key(mark::MERGED)
@@ -63,7 +63,7 @@ pub fn plan(
         });
     }
     let others = Merged::on(live).mergers.into_iter().filter(|(other, _)| other != name);
-    // Another KamusSecret's key stays its own while it is being put back.
+    // Another KamusSecret's key is taken even while it is missing, since that one will repair it.
     let reserved: Vec<_> = others.flat_map(|(_, merger)| merger.keys).collect();
     let taken =
         unsealed.data.keys().filter(|key| data.contains_key(*key) || reserved.contains(key));
@@ -126,4 +126,92 @@ fn update(live: &Secret, secret: Secret) -> Option<Plan> {
         && secret.labels() == live.labels()
         && secret.annotations() == live.annotations();
     (!is_same).then_some(Plan::Update { secret, changes_owners: false })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::super::fixtures::{
+        annotated, edited, foreign, kamus_secret, merged, result, unsealed, values, written,
+    };
+    use super::*;
+
+    /// The data after the merge, "unchanged", or the conflict's message.
+    fn merge(kamus_secret: &KamusSecret, data: &str, live: Option<&Secret>) -> String {
+        match plan(kamus_secret, &unsealed(kamus_secret, data), live) {
+            Ok(Plan::Keep(_)) => "unchanged".into(),
+            Ok(plan) => values(&result(plan)),
+            Err(failure) => failure.to_string(),
+        }
+    }
+
+    fn allowing(secret: &Secret, names: &str) -> Secret {
+        annotated(secret, mark::ALLOW_MERGE, names)
+    }
+
+    #[test]
+    fn a_merge_needs_a_secret_whose_owner_agrees() {
+        let db = kamus_secret(json!({"target": {"mode": "Merge"}}));
+        let agreed = allowing(&foreign(""), "db");
+        #[rustfmt::skip]
+        let rules = [
+            (None, "doesn't exist"),
+            (Some(foreign("")), "allow-merge=db"),
+            (Some(allowing(&foreign(""), "other,$(id)")), "allow-merge=other,db"),
+            (Some(allowing(&written(json!({}), "shop/db", ""), "db")), "belongs to a KamusSecret"),
+            (Some(edited(&agreed, json!({"immutable": true}))), "is immutable"),
+        ];
+        for (live, cause) in rules {
+            let conflict = merge(&db, "a=1", live.as_ref());
+            assert!(conflict.starts_with("Conflict") && conflict.contains(cause), "{conflict}");
+        }
+        assert_eq!(merge(&db, "a=1", Some(&allowing(&foreign(""), "other, db"))), "a=1");
+    }
+
+    #[test]
+    fn a_merge_changes_only_its_own_keys() {
+        let db = kamus_secret(json!({"target": {"mode": "Merge"}}));
+        let live = merged("Delete");
+        assert_eq!(merge(&db, "ours=1", Some(&live)), "unchanged");
+        assert_eq!(merge(&db, "ours=2", Some(&live)), "ours=2 theirs=1");
+        assert_eq!(merge(&db, "renamed=1", Some(&live)), "renamed=1 theirs=1");
+        assert!(merge(&db, "theirs=1", Some(&live)).ends_with("there or here: theirs"));
+    }
+
+    #[test]
+    fn another_kamus_secrets_key_is_taken_even_while_it_is_missing() {
+        let other = kamus_secret(
+            json!({"metadata": {"name": "other"}, "target": {"name": "db", "mode": "Merge"}}),
+        );
+        let live =
+            edited(&allowing(&merged("Delete"), "db,other"), json!({"data": {"ours": null}}));
+        assert!(merge(&other, "ours=2", Some(&live)).ends_with("there or here: ours"));
+    }
+
+    #[test]
+    fn without_our_annotation_a_key_is_ours_only_by_status_and_value() {
+        let live = annotated(&merged("Delete"), mark::MERGED, json!(null));
+        for (uid_in_status, data, is_ours) in
+            [("u", "ours=1", true), ("u", "ours=2", false), ("earlier", "ours=1", false)]
+        {
+            let last =
+                json!({"name": "db", "uid": uid_in_status, "resourceVersion": "1", "inputs": ""});
+            let db = kamus_secret(json!({"target": {"mode": "Merge"}, "status": {"secret": last}}));
+            assert_eq!(
+                merge(&db, data, Some(&live)) == "ours=1 theirs=1",
+                is_ours,
+                "{uid_in_status} {data}"
+            );
+        }
+    }
+
+    #[test]
+    fn an_undo_leaves_no_trace() {
+        let undone = result(undo(&merged("Delete"), "db").unwrap());
+        assert_eq!(values(&undone), "theirs=1");
+        assert!(undone.labels().is_empty());
+        assert_eq!(undone.annotations().keys().collect::<Vec<_>>(), [mark::ALLOW_MERGE]);
+        assert!(undo(&undone, "db").is_none() && undo(&merged("Delete"), "other").is_none());
+    }
 }

@@ -1,9 +1,17 @@
-//! Pure functions from what was observed to what to do.
+//! The controller's rules: pure functions from what was observed to what to do. They make no call
+//! and read no clock, so their tests need no control plane.
 
+pub mod cleanup;
 pub mod consent;
+pub mod copies;
 pub mod digest;
-pub mod merge;
+#[cfg(test)]
+mod fixtures;
+mod merge;
+pub mod orphans;
 pub mod outcome;
 pub mod ownership;
 pub mod plan;
+pub mod preview;
 pub mod repair_backoff;
+pub mod target;

@@ -1,4 +1,4 @@
-//! What a sync came to, and the status and Event that follow from it. All of this is pure.
+//! The result of a reconcile, and the status and Event that follow from it.
 
 use crate::cluster::events::Event;
 use crate::resource::status::{Condition, Copies, READY, STALLED, Status, SyncedSecret};
@@ -9,12 +9,12 @@ const MAX_LISTED_KEYS: usize = 64;
 
 #[derive(Default)]
 pub struct Outcome {
-    /// It is there if the Secret is right. Its copies may still have failed.
+    /// Present if the Secret is right, even when its copies failed.
     pub secret: Option<Synced>,
     pub copies: Option<Copied>,
     pub failure: Option<Failure>,
     pub usage: KeyUsage,
-    /// See [`super::digest::of_attempt`]. Absent unless it failed once the Secret had been looked at.
+    /// For a failure after the Secret was read: its [`super::digest::of_attempt`].
     pub attempt: Option<String>,
 }
 
@@ -25,7 +25,7 @@ pub struct Synced {
 
 pub struct Copied {
     pub status: Copies,
-    /// Their namespaces.
+    /// The namespaces whose copy someone had changed or deleted.
     pub repaired: Vec<String>,
 }
 
@@ -42,57 +42,21 @@ pub enum Operation {
     Repaired,
 }
 
-/// Why a sync ended without a Secret.
-pub enum SyncError {
-    Failed(Failure),
-    /// Another writer was faster. It is a failure only if it keeps happening.
-    Raced(Failure),
-    /// The KamusSecret has changed or gone, and the watch will say so.
-    Superseded,
-}
-
-impl From<Failure> for SyncError {
-    fn from(failure: Failure) -> Self {
-        Self::Failed(failure)
-    }
-}
-
-impl SyncError {
-    /// `None` if it was superseded.
-    pub fn into_failure(result: Result<(), Self>) -> Option<Option<Failure>> {
-        match result {
-            Err(Self::Superseded) => None,
-            other => Some(other.err().map(Self::expect_failure)),
-        }
-    }
-
-    /// For a step that doesn't read the KamusSecret again, and so is never superseded.
-    pub fn expect_failure(self) -> Failure {
-        match self {
-            Self::Failed(failure) | Self::Raced(failure) => failure,
-            Self::Superseded => {
-                Failure::new(Reason::ApiError, "The KamusSecret changed meanwhile.")
-            }
-        }
-    }
-}
-
 impl Outcome {
     pub fn failed(failure: Failure) -> Self {
         Self { failure: Some(failure), ..Self::default() }
     }
 
-    /// Of two failures, the reason is that of one which a retry can end, so that there is a retry.
+    /// Prefers the reason of the retryable failure, so that the object is retried.
     pub fn add_failure(&mut self, more: Option<Failure>) {
         let Some(more) = more else { return };
-        let (is_final, first) = (!self.needs_retry(), self.failure.take());
+        let is_retryable = self.needs_retry();
+        let first = self.failure.take();
         self.failure = Some(match first {
             Some(first) if first != more => {
                 self.attempt = None;
-                let (message, reason) = (
-                    format!("{} {}", first.message, more.message),
-                    if is_final { more.reason } else { first.reason },
-                );
+                let message = format!("{} {}", first.message, more.message);
+                let reason = if is_retryable { first.reason } else { more.reason };
                 let mut missing_permissions =
                     [first.missing_permissions, more.missing_permissions].concat();
                 missing_permissions.dedup();
@@ -102,7 +66,7 @@ impl Outcome {
         });
     }
 
-    /// A bug of ours is no excuse for silence.
+    /// For a panic, which must reach status like any other failure.
     pub fn internal_error() -> Self {
         let message = "The controller hit an internal error. Please report it, with its log.";
         Self::failed(Failure::new(Reason::ApiError, message))
@@ -112,7 +76,7 @@ impl Outcome {
         self.failure.as_ref().map_or(Reason::Synced, |failure| failure.reason)
     }
 
-    /// Whether time alone can change it. Edits and changes of keys wake an object by themselves.
+    /// Edits and changes of keys enqueue an object anyway, so what only they can cure needs none.
     pub fn needs_retry(&self) -> bool {
         let reason = self.reason();
         !reason.is_stalled()
@@ -158,15 +122,16 @@ impl Outcome {
         }
     }
 
-    /// The Event that this outcome deserves, when `told` is the failure that users last heard of.
-    pub fn event(&self, told: Option<&Failure>) -> Option<Event> {
-        if let Some(failure) = self.failure.as_ref().filter(|failure| told != Some(failure)) {
+    /// The Event to publish, if any. `announced` is the last failure that users were told of.
+    pub fn event(&self, announced: Option<&Failure>) -> Option<Event> {
+        if let Some(failure) = self.failure.as_ref().filter(|failure| announced != Some(failure)) {
             return Some(failure_event(failure));
         }
         let synced = self.secret.as_ref()?;
         let name = &synced.secret.name;
         let repaired = self.copies.as_ref().map_or(&[][..], |copied| &copied.repaired);
-        let note = match (told.filter(|_| self.failure.is_none()), synced.operation, repaired) {
+        let note = match (announced.filter(|_| self.failure.is_none()), synced.operation, repaired)
+        {
             (Some(old), ..) if old.reason == Reason::Suspended => {
                 format!("Resumed: {}", self.success())
             }
@@ -237,5 +202,17 @@ mod tests {
         assert_eq!(second.condition(READY).unwrap().last_transition_time, "monday");
         assert_eq!(second.condition(STALLED).unwrap().last_transition_time, "tuesday");
         assert!(outcome.event(first.failure().as_ref()).unwrap().is_warning());
+    }
+
+    #[test]
+    fn of_two_failures_the_retryable_one_gives_the_reason() {
+        for (first, second) in
+            [(Reason::WrongScope, Reason::Forbidden), (Reason::Forbidden, Reason::WrongScope)]
+        {
+            let mut outcome = failed(first, "One.");
+            outcome.add_failure(Some(Failure::new(second, "Two.")));
+            assert!(outcome.needs_retry());
+            assert_eq!(outcome.failure, Some(Failure::new(Reason::Forbidden, "One. Two.")));
+        }
     }
 }

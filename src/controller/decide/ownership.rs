@@ -11,7 +11,7 @@ use crate::resource::{Failure, GROUP, KIND, Reason};
 
 pub fn is_ours(kamus_secret: &ObjectId, secret: &Secret) -> bool {
     match secret.owner_references().iter().find(|owner| is_controller(owner)) {
-        // Whatever the UID: Kamus made it, or a restore did.
+        // The UID is ignored: after a restore it is that of an earlier KamusSecret.
         Some(owner) => {
             names_kamus_secret(owner, kamus_secret)
                 && secret.namespace().as_ref() == Some(&kamus_secret.namespace)
@@ -29,7 +29,7 @@ pub fn claim_copy(kamus_secret: &ObjectId, secret: &Secret) -> Result<(), Failur
         );
         return Err(Failure::new(Reason::Conflict, message));
     }
-    is_not_leaving(secret)
+    check_not_terminating(secret)
 }
 
 pub fn claim(kamus_secret: &ObjectId, secret: &Secret) -> Result<(), Failure> {
@@ -48,10 +48,10 @@ pub fn claim(kamus_secret: &ObjectId, secret: &Secret) -> Result<(), Failure> {
         );
         return Err(Failure::new(Reason::Conflict, message));
     }
-    is_not_leaving(secret)
+    check_not_terminating(secret)
 }
 
-fn is_not_leaving(secret: &Secret) -> Result<(), Failure> {
+fn check_not_terminating(secret: &Secret) -> Result<(), Failure> {
     if secret.metadata.deletion_timestamp.is_some() {
         let id = SecretEntry::of(secret).id;
         let message = format!(
@@ -88,46 +88,50 @@ pub fn names_kamus_secret(owner: &OwnerReference, kamus_secret: &ObjectId) -> bo
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use serde_json::json;
 
+    use super::super::fixtures::{annotated, controlled_by, edited, foreign, id, written};
     use super::*;
 
-    fn claims(mut metadata: Value) -> bool {
-        metadata["namespace"] = json!("shop");
-        metadata["name"] = json!("db");
-        let secret = serde_json::from_value(json!({"metadata": metadata})).unwrap();
-        claim(&ObjectId::new("shop", "db"), &secret).is_ok()
-    }
-
-    fn owner(api_version: &str, kind: &str, name: &str) -> Value {
-        json!([{"apiVersion": api_version, "kind": kind, "name": name, "uid": "old", "controller": true}])
-    }
-
-    fn marked(namespace: &str) -> Value {
-        let id = json!({"namespace": namespace, "name": "db"});
-        json!({mark::MARK: json!({"source": id, "secret": id}).to_string()})
+    #[test]
+    fn which_secrets_a_kamus_secret_may_write() {
+        let owned_by =
+            |api_version, kind, name| controlled_by(&foreign(""), api_version, kind, name);
+        let sealed = |secret| controlled_by(secret, "bitnami.com/v1alpha1", "SealedSecret", "db");
+        let marked = written(json!({"target": {"onDelete": "Keep"}}), "shop/db", "");
+        let from_elsewhere =
+            edited(&written(json!({}), "jobs/db", ""), json!({"metadata": {"namespace": "shop"}}));
+        let terminating =
+            edited(&marked, json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}));
+        #[rustfmt::skip]
+        let rules = [
+            ("no owner and no mark", foreign(""), false),
+            ("our name as owner, at any UID or version", owned_by("soluto.com/v1alpha1", KIND, "db"), true),
+            ("another KamusSecret as owner", owned_by("soluto.com/v1alpha2", KIND, "other"), false),
+            ("our kind in another group", owned_by("example.com/v1", KIND, "db"), false),
+            ("our mark", marked.clone(), true),
+            ("our mark, copied from another Secret", from_elsewhere, false),
+            ("our mark, and another controller", sealed(&marked), false),
+            ("adopt, with our name", annotated(&sealed(&marked), mark::ADOPT, "db"), true),
+            ("adopt, with anything else", annotated(&foreign(""), mark::ADOPT, "true"), false),
+            ("ours, but being deleted", terminating, false),
+        ];
+        for (case, secret, may_write) in rules {
+            assert_eq!(claim(&id(), &secret).is_ok(), may_write, "{case}");
+        }
     }
 
     #[test]
-    fn an_owner_of_our_name_counts_whatever_its_uid_or_version() {
-        assert!(claims(json!({"ownerReferences": owner("soluto.com/v1alpha1", KIND, "db")})));
-        assert!(!claims(json!({"ownerReferences": owner("soluto.com/v1alpha2", KIND, "other")})));
-        assert!(!claims(json!({"ownerReferences": owner("example.com/v1", KIND, "db")})));
-    }
-
-    #[test]
-    fn a_mark_counts_only_on_its_own_secret_and_without_another_owner() {
-        assert!(!claims(json!({})));
-        assert!(claims(json!({"annotations": marked("shop")})));
-        assert!(!claims(json!({"annotations": marked("copied-from")})));
-        let sealed = owner("bitnami.com/v1alpha1", "SealedSecret", "db");
-        assert!(!claims(json!({"annotations": marked("shop"), "ownerReferences": sealed})));
-    }
-
-    #[test]
-    fn adopt_must_name_this_kamus_secret() {
-        let sealed = owner("bitnami.com/v1alpha1", "SealedSecret", "db");
-        assert!(claims(json!({"annotations": {mark::ADOPT: "db"}, "ownerReferences": sealed})));
-        assert!(!claims(json!({"annotations": {mark::ADOPT: "true"}})));
+    fn which_secrets_a_copy_may_overwrite() {
+        let in_jobs = edited(&foreign(""), json!({"metadata": {"namespace": "jobs"}}));
+        #[rustfmt::skip]
+        let rules = [
+            ("our copy", written(json!({}), "jobs/db", ""), true),
+            ("a stranger's, even with adopt", annotated(&in_jobs, mark::ADOPT, "db"), false),
+            ("that of a local KamusSecret of our name", controlled_by(&in_jobs, "soluto.com/v1alpha2", KIND, "db"), false),
+        ];
+        for (case, secret, may_write) in rules {
+            assert_eq!(claim_copy(&id(), &secret).is_ok(), may_write, "{case}");
+        }
     }
 }

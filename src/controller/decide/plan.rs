@@ -6,12 +6,12 @@ use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 
-use super::merge;
-use super::ownership::{self, is_controller, names_kamus_secret};
+use super::ownership::{is_controller, names_kamus_secret};
 use crate::cluster::SecretEntry;
+use crate::cluster::resources::{FINALIZERS, SECRETS};
 use crate::object_id::ObjectId;
 use crate::resource::mark::{self, Mark};
-use crate::resource::{API_VERSION, Failure, KIND, KamusSecret, Mode, Strings, Unsealed};
+use crate::resource::{API_VERSION, KIND, KamusSecret, Permission, Strings, Unsealed};
 
 /// It has no `Debug`, because a `Secret`'s prints its data.
 pub enum Plan {
@@ -29,28 +29,38 @@ pub enum Plan {
     Delete(SecretEntry),
 }
 
-/// Whether the target may be written, as far as that is known before anything is decrypted.
-pub fn permit(kamus_secret: &KamusSecret, live: Option<&Secret>) -> Result<(), Failure> {
-    match kamus_secret.mode() {
-        Mode::Own => live.map_or(Ok(()), |live| ownership::claim(&kamus_secret.id(), live)),
-        Mode::Merge => merge::permit(kamus_secret, live).map(drop),
+impl Plan {
+    /// As messages and metrics name it.
+    pub fn verb(&self) -> &'static str {
+        match self {
+            Self::Keep(_) => "keep",
+            Self::Create(_) => "create",
+            Self::Update { .. } => "update",
+            Self::Replace { .. } => "replace",
+            Self::Delete(_) => "delete",
+        }
     }
-}
 
-/// For the target. `live` must have passed [`permit`].
-pub fn plan(
-    kamus_secret: &KamusSecret,
-    unsealed: &Unsealed,
-    live: Option<&Secret>,
-) -> Result<Plan, Failure> {
-    match kamus_secret.mode() {
-        Mode::Own => Ok(whole(kamus_secret, unsealed, &unsealed.spec.id, live)),
-        Mode::Merge => merge::plan(kamus_secret, unsealed, live),
+    /// With OwnerReferencesPermissionEnforcement, as on OpenShift, `blockOwnerDeletion` takes `update`
+    /// on the owner's finalizers, and a change of owners takes `delete` on the Secret.
+    pub fn permissions(&self, namespace: &str) -> Vec<Permission> {
+        let (verbs, sets_owners_of): (&[_], _) = match self {
+            Self::Keep(_) => (&[], None),
+            Self::Create(secret) => (&["create"], Some(secret)),
+            Self::Update { changes_owners: false, .. } => (&["update"], None),
+            Self::Update { secret, .. } => (&["update", "delete"], Some(secret)),
+            Self::Replace { new, .. } => (&["create", "delete"], Some(new)),
+            Self::Delete(_) => (&["delete"], None),
+        };
+        let is_owned = sets_owners_of
+            .is_some_and(|secret| secret.owner_references().iter().any(is_controller));
+        let on_secrets = verbs.iter().map(|verb| SECRETS.permission(verb, namespace));
+        on_secrets.chain(is_owned.then(|| FINALIZERS.permission("update", namespace))).collect()
     }
 }
 
 /// For a Secret whose data is all ours: the target, or a copy.
-pub fn whole(
+pub fn converge(
     kamus_secret: &KamusSecret,
     unsealed: &Unsealed,
     id: &ObjectId,
@@ -59,17 +69,20 @@ pub fn whole(
     let mut wanted = marked(kamus_secret, unsealed, id);
     let Some(live) = live else { return Plan::Create(wanted) };
 
-    let (old, old_mark) = (SecretEntry::of(live), Mark::on(live).unwrap_or_default());
-    keep_theirs(wanted.labels_mut(), live.labels(), &old_mark.labels);
-    keep_theirs(wanted.annotations_mut(), live.annotations(), &old_mark.annotations);
+    let old = SecretEntry::of(live);
+    let old_mark = Mark::on(live).unwrap_or_default();
+    keep_foreign(wanted.labels_mut(), live.labels(), &old_mark.labels);
+    keep_foreign(wanted.annotations_mut(), live.annotations(), &old_mark.annotations);
     // Merged keys go with the rest of the old data, so their record must go too.
     wanted.annotations_mut().remove(mark::MERGED);
     *wanted.owner_references_mut() = owners(kamus_secret, id, live.owner_references());
 
     // The API server leaves out an empty map.
     let same_data = wanted.data.iter().flatten().eq(live.data.iter().flatten());
-    let thaws = old_mark.immutable && !unsealed.spec.immutable;
-    if wanted.type_ != live.type_ || (live.immutable == Some(true) && (!same_data || thaws)) {
+    let becomes_mutable = old_mark.immutable && !unsealed.spec.immutable;
+    if wanted.type_ != live.type_
+        || (live.immutable == Some(true) && (!same_data || becomes_mutable))
+    {
         return Plan::Replace { old, new: wanted };
     }
 
@@ -95,7 +108,7 @@ pub fn overwrite(kamus_secret: &KamusSecret, unsealed: &Unsealed, old: &SecretEn
     }
 }
 
-/// Applies `onDelete`, and leaves the data as it is. `live` must be the kamus_secret's.
+/// Applies `onDelete`, and leaves the data as it is. `live` must be ours.
 pub fn set_on_delete(kamus_secret: &KamusSecret, live: &Secret) -> Option<Plan> {
     let id = SecretEntry::of(live).id;
     let mut secret = with_keep(&kamus_secret.id(), live, kamus_secret.keeps());
@@ -139,14 +152,15 @@ fn marked(kamus_secret: &KamusSecret, unsealed: &Unsealed, id: &ObjectId) -> Sec
     secret
 }
 
-/// Adds what other writers have set, which is all that our last mark doesn't list.
-fn keep_theirs(wanted: &mut Strings, live: &Strings, set_by_us: &BTreeSet<String>) {
+/// Keeps the labels or annotations of other writers: those that our last mark doesn't list.
+fn keep_foreign(wanted: &mut Strings, live: &Strings, set_by_us: &BTreeSet<String>) {
     for (key, value) in live.iter().filter(|(key, _)| !set_by_us.contains(*key)) {
         wanted.entry(key.clone()).or_insert_with(|| value.clone());
     }
 }
 
-/// Ours takes the controller's place. The order stays, since even a new order needs `delete`.
+/// Puts our reference where the old controller's was. Admission counts even a new order as a change
+/// of owners, which takes `delete`.
 fn owners(
     kamus_secret: &KamusSecret,
     secret: &ObjectId,
@@ -156,10 +170,10 @@ fn owners(
     if secret.namespace != kamus_secret.metadata.namespace {
         return live.to_vec();
     }
-    let gives_way = |owner: &OwnerReference| {
+    let is_replaced = |owner: &OwnerReference| {
         is_controller(owner) || names_kamus_secret(owner, &kamus_secret.id())
     };
-    let mut owners: Vec<_> = live.iter().filter(|owner| !gives_way(owner)).cloned().collect();
+    let mut owners: Vec<_> = live.iter().filter(|owner| !is_replaced(owner)).cloned().collect();
     if !kamus_secret.keeps() {
         let ours = OwnerReference {
             api_version: API_VERSION.into(),
@@ -169,7 +183,100 @@ fn owners(
             controller: Some(true),
             block_owner_deletion: Some(true),
         };
-        owners.insert(live.iter().position(gives_way).unwrap_or(owners.len()), ours);
+        owners.insert(live.iter().position(is_replaced).unwrap_or(owners.len()), ours);
     }
     owners
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::super::fixtures::{
+        UID, controlled_by, edited, foreign, id, kamus_secret, result, unsealed, values, written,
+    };
+    use super::*;
+
+    fn plan(fields: Value, data: &str, live: Option<&Secret>) -> Plan {
+        let kamus_secret = kamus_secret(fields);
+        converge(&kamus_secret, &unsealed(&kamus_secret, data), &id(), live)
+    }
+
+    #[test]
+    fn which_write_makes_a_secret_right() {
+        let (plain, immutable) = (json!({}), json!({"target": {"immutable": true}}));
+        let ours = written(plain.clone(), "shop/db", "a=1");
+        let frozen_by_us = written(immutable.clone(), "shop/db", "a=1");
+        let frozen_by_others = edited(&ours, json!({"immutable": true}));
+        let labelled = edited(&ours, json!({"metadata": {"labels": {"theirs": "1"}}}));
+        let emptied = edited(&ours, json!({"data": null}));
+        #[rustfmt::skip]
+        let rules = [
+            ("no Secret", &plain, "a=1", None, "create"),
+            ("the same", &plain, "a=1", Some(&ours), "keep"),
+            ("no data, which the API server leaves out", &plain, "", Some(&emptied), "keep"),
+            ("another writer's label", &plain, "a=1", Some(&labelled), "keep"),
+            ("another value", &plain, "a=2", Some(&ours), "update"),
+            ("another type", &json!({"type": "example.com/t"}), "a=1", Some(&ours), "replace"),
+            ("made immutable", &immutable, "a=1", Some(&ours), "update"),
+            ("immutable, with another value", &immutable, "a=2", Some(&frozen_by_us), "replace"),
+            ("no longer immutable", &plain, "a=1", Some(&frozen_by_us), "replace"),
+            ("made immutable by another writer", &plain, "a=1", Some(&frozen_by_others), "keep"),
+        ];
+        for (case, fields, data, live, verb) in rules {
+            assert_eq!(plan(fields.clone(), data, live).verb(), verb, "{case}");
+        }
+    }
+
+    #[test]
+    fn an_update_drops_our_old_labels_and_keeps_those_of_others() {
+        let live = written(json!({"metadata": {"labels": {"old": "1"}}}), "shop/db", "a=1 b=1");
+        let live = edited(
+            &live,
+            json!({"metadata": {"labels": {"theirs": "1"}, "finalizers": ["theirs"]}}),
+        );
+        let secret =
+            result(plan(json!({"metadata": {"labels": {"new": "1"}}}), "a=2", Some(&live)));
+        assert_eq!(secret.labels().keys().collect::<Vec<_>>(), [mark::MANAGED, "new", "theirs"]);
+        assert_eq!(secret.finalizers(), ["theirs"]);
+        assert_eq!(values(&secret), "a=2");
+        assert_eq!(secret.resource_version(), live.resource_version(), "a lost race must fail");
+    }
+
+    #[test]
+    fn only_a_secret_that_goes_with_its_kamus_secret_has_it_as_owner() {
+        let keep = json!({"target": {"onDelete": "Keep"}});
+        let adopted = controlled_by(&foreign(""), "bitnami.com/v1alpha1", "SealedSecret", "db");
+        #[rustfmt::skip]
+        let rules: [(_, _, &[&str]); 4] = [
+            ("the target", written(json!({}), "shop/db", ""), &[UID]),
+            ("an adopted target", result(plan(json!({}), "", Some(&adopted))), &[UID]),
+            ("a target that is kept", written(keep, "shop/db", ""), &[]),
+            ("a copy", written(json!({}), "jobs/db", ""), &[]),
+        ];
+        for (case, secret, expected) in rules {
+            let uids: Vec<_> = secret.owner_references().iter().map(|owner| &owner.uid).collect();
+            assert_eq!(uids, expected, "{case}");
+        }
+    }
+
+    #[test]
+    fn which_permissions_a_write_takes() {
+        let ours = written(json!({}), "shop/db", "a=1");
+        let keep = json!({"target": {"onDelete": "Keep"}});
+        #[rustfmt::skip]
+        let rules = [
+            (plan(json!({}), "a=1", None), "create secrets, update kamussecrets/finalizers"),
+            (plan(keep.clone(), "a=1", None), "create secrets"),
+            (plan(json!({}), "a=2", Some(&ours)), "update secrets"),
+            (plan(keep, "a=1", Some(&ours)), "update secrets, delete secrets"),
+            (plan(json!({}), "a=1", Some(&foreign(""))), "update secrets, delete secrets, update kamussecrets/finalizers"),
+        ];
+        for (plan, expected) in rules {
+            let needed = plan.permissions("shop").into_iter();
+            let needed: Vec<_> =
+                needed.map(|one| format!("{} {}", one.verb, one.resource)).collect();
+            assert_eq!(needed.join(", "), expected);
+        }
+    }
 }

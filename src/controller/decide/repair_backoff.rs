@@ -13,7 +13,7 @@ use crate::resource::{Failure, Reason};
 
 const FREE_REPAIRS: u32 = 5;
 const PAUSE: Backoff = Backoff::new(Duration::from_secs(15), Duration::from_secs(5 * 60));
-/// A repair that stands this long past its pause ends the backoff.
+/// The count starts again once a repair has lasted this long past its pause.
 const RESET_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Default, Clone, PartialEq, Eq)]

@@ -6,12 +6,12 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use serde::Serialize;
 
-use super::decide::ownership::{self, is_controller};
-use super::decide::plan::{self, Plan};
-use crate::cipher::Cipher;
+use super::ownership::{self, is_controller};
+use super::plan::Plan;
+use super::target;
 use crate::object_id::ObjectId;
 use crate::resource::mark::{Mark, Merged};
-use crate::resource::{KamusSecret, Mode, Reason, Sealed, Unsealed};
+use crate::resource::{Failure, KamusSecret, Mode, Reason, Unsealed};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -45,24 +45,6 @@ pub struct Preview {
     pub adopt: Option<String>,
 }
 
-pub async fn preview(
-    kamus_secret: &KamusSecret,
-    live: Option<&Secret>,
-    cipher: &Cipher,
-) -> Preview {
-    match Sealed::unseal(kamus_secret, cipher).await {
-        Ok(unsealed) => compare(kamus_secret, &unsealed, live),
-        Err(failure) => {
-            let is_invalid = failure.reason == Reason::InvalidManifest;
-            let action = if is_invalid { Action::Invalid } else { Action::CannotDecrypt };
-            Preview {
-                problem: Some(failure.to_string()),
-                ..Preview::new(kamus_secret.target_id(), action)
-            }
-        }
-    }
-}
-
 fn compare(kamus_secret: &KamusSecret, unsealed: &Unsealed, live: Option<&Secret>) -> Preview {
     let mut preview = Preview::new(unsealed.spec.id.clone(), Action::Conflict);
     let merged = live.and_then(|live| Merged::on(live).mergers.remove(&kamus_secret.metadata.name));
@@ -88,8 +70,8 @@ fn compare(kamus_secret: &KamusSecret, unsealed: &Unsealed, live: Option<&Secret
     if let Some(owner) = owner.filter(|_| kamus_secret.metadata.uid.is_empty()) {
         kamus_secret.metadata.uid.clone_from(&owner.uid);
     }
-    preview.action = match plan::permit(&kamus_secret, live)
-        .and_then(|()| plan::plan(&kamus_secret, unsealed, live))
+    preview.action = match target::permit(&kamus_secret, live)
+        .and_then(|()| target::plan(&kamus_secret, unsealed, live))
     {
         Ok(Plan::Keep(_)) => Action::Unchanged,
         Ok(_) if kamus_secret.suspend == Some(true) => Action::Suspended,
@@ -118,6 +100,25 @@ fn compare(kamus_secret: &KamusSecret, unsealed: &Unsealed, live: Option<&Secret
 }
 
 impl Preview {
+    /// `unsealed` is the result of decrypting `kamus_secret`, and `live` is its target.
+    pub fn of(
+        kamus_secret: &KamusSecret,
+        unsealed: Result<Unsealed, Failure>,
+        live: Option<&Secret>,
+    ) -> Self {
+        match unsealed {
+            Ok(unsealed) => compare(kamus_secret, &unsealed, live),
+            Err(failure) => {
+                let is_invalid = failure.reason == Reason::InvalidManifest;
+                let action = if is_invalid { Action::Invalid } else { Action::CannotDecrypt };
+                Self {
+                    problem: Some(failure.to_string()),
+                    ..Self::new(kamus_secret.target_id(), action)
+                }
+            }
+        }
+    }
+
     fn new(secret: ObjectId, action: Action) -> Self {
         let (added, changed, removed) = Default::default();
         Self { secret, action, added, changed, removed, problem: None, adopt: None }
@@ -129,7 +130,7 @@ impl Action {
         matches!(self, Self::Conflict | Self::CannotDecrypt | Self::Invalid)
     }
 
-    pub fn words(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Unchanged => "unchanged",
             Self::Create => "create",
