@@ -94,7 +94,7 @@ impl Args {
             let settings = rollout::Settings {
                 watched,
                 honours_wave: self.wave_annotations,
-                settle: self.rollout_delay,
+                delay: self.rollout_delay,
             };
             Rollouts::new(
                 cluster,

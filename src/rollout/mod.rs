@@ -1,54 +1,33 @@
 //! Restarts a workload when the data of a Secret or ConfigMap that it uses changes.
-//!
-//! `workload` and `uses` say what it uses, `record` decides, and `restarter` reads and writes.
+//! `restarter` does the I/O, and `decide` holds the rules.
 
+mod context;
 mod decide;
 mod key;
 mod restarter;
 mod workload;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use tokio::sync::Semaphore;
 
-use self::key::RolloutKey;
-use self::restarter::Restarter;
+pub use context::Settings;
+
+use self::context::Context;
+use self::restarter::{Affected, Restarter};
 use crate::cluster::ChangedSource;
 use crate::cluster::NamespaceEntry;
 use crate::cluster::resources::ROLLOUT_KEY_SECRET;
 use crate::cluster::{Cluster, Watched};
 use crate::object_id::ObjectId;
 use crate::runtime::Store;
-use crate::runtime::WatchedNamespaces;
 use crate::runtime::{WatchEvent, Watches};
 use crate::telemetry::health::Health;
 use crate::telemetry::metrics::Metrics;
 
-/// Each may be 1 MiB.
-const READS_AT_ONCE: usize = 8;
-
-pub struct Settings {
-    pub watched: WatchedNamespaces,
-    pub honours_wave: bool,
-    /// For how long sources must stand still before a restart.
-    pub settle: Duration,
-}
-
-/// What the restarters of all three kinds work with.
-struct Shared {
-    cluster: Cluster,
-    settings: Settings,
-    namespaces: Arc<Store<NamespaceEntry>>,
-    key: RolloutKey,
-    reads: Semaphore,
-    metrics: Metrics,
-}
-
 pub struct Rollouts {
-    shared: Arc<Shared>,
+    context: Arc<Context>,
     secrets: Watches<ChangedSource<Secret>>,
     config_maps: Watches<ChangedSource<ConfigMap>>,
     deployments: Arc<Restarter<Deployment>>,
@@ -64,26 +43,19 @@ impl Rollouts {
         health: &Health,
         metrics: Metrics,
     ) -> Self {
-        let (watched, reads) = (settings.watched.namespaces(), Semaphore::new(READS_AT_ONCE));
-        let shared = Arc::new(Shared {
-            cluster,
-            settings,
-            namespaces,
-            key: RolloutKey::default(),
-            reads,
-            metrics,
-        });
+        let watched = settings.watched.namespaces();
+        let context = Arc::new(Context::new(cluster, settings, namespaces, metrics));
         Self {
-            secrets: Watches::new(&shared.cluster, &watched, health),
-            config_maps: Watches::new(&shared.cluster, &watched, health),
-            deployments: Restarter::new(&shared, health),
-            stateful_sets: Restarter::new(&shared, health),
-            daemon_sets: Restarter::new(&shared, health),
-            shared,
+            secrets: Watches::new(&context.cluster, &watched, health),
+            config_maps: Watches::new(&context.cluster, &watched, health),
+            deployments: Restarter::new(&context, health),
+            stateful_sets: Restarter::new(&context, health),
+            daemon_sets: Restarter::new(&context, health),
+            context,
         }
     }
 
-    /// Keeps its view of the cluster current, on a standby too. It never ends.
+    /// Keeps the stores current, on a standby too. Never ends.
     pub async fn observe(&self) {
         tokio::join!(
             self.secrets.run(|event| self.on_source(&event)),
@@ -96,8 +68,8 @@ impl Rollouts {
 
     /// The leader's part. It ends after `stop`.
     pub async fn work(&self, stop: impl Future + Clone) {
-        // Another leader may have made a new one meanwhile.
-        self.shared.key.forget();
+        // Another leader may have made a new key meanwhile.
+        self.context.key.forget();
         tokio::join!(
             self.deployments.work(stop.clone()),
             self.stateful_sets.work(stop.clone()),
@@ -114,30 +86,23 @@ impl Rollouts {
     }
 
     fn on_source<T: Watched>(&self, event: &WatchEvent<T>) {
-        let key = ObjectId::new(self.shared.cluster.namespace(), ROLLOUT_KEY_SECRET);
+        let key = ObjectId::new(self.context.cluster.namespace(), ROLLOUT_KEY_SECRET);
         match event {
             WatchEvent::Changed(change) if change.sides().all(|source| source.id() != key) => {
                 change.sides().for_each(|source| self.enqueue(Affected::UsersOf(&source.id())));
             }
-            // Nothing is kept to compare a list with, so anything may have changed.
+            // A new key concerns all. So does a new list, since sources are not stored to compare with.
             WatchEvent::Changed(_) | WatchEvent::Listed => {
-                self.shared.key.forget();
+                self.context.key.forget();
                 self.enqueue(Affected::All);
             }
             WatchEvent::ListFailed => {}
         }
     }
 
-    fn enqueue(&self, which: Affected<'_>) {
-        self.deployments.enqueue(which);
-        self.stateful_sets.enqueue(which);
-        self.daemon_sets.enqueue(which);
+    fn enqueue(&self, affected: Affected<'_>) {
+        self.deployments.enqueue(affected);
+        self.stateful_sets.enqueue(affected);
+        self.daemon_sets.enqueue(affected);
     }
-}
-
-#[derive(Clone, Copy)]
-enum Affected<'a> {
-    All,
-    UsersOf(&'a ObjectId),
-    AcrossNamespaces,
 }

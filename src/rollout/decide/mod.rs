@@ -1,4 +1,12 @@
-//! Pure functions from what was observed to what to do.
+//! The rules of restarts: pure functions from what was observed to what to do. They make no call and
+//! read no clock, so their tests need no control plane.
 
+pub mod digester;
+pub mod faults;
+#[cfg(test)]
+mod fixtures;
 pub mod record;
+pub mod restart;
+pub mod sharing;
+pub mod spec;
 pub mod uses;

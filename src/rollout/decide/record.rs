@@ -1,82 +1,107 @@
-//! What a workload's pods were started with, and whether they are out of date. All of this is pure.
+//! What a workload's pods were started with, and whether they are out of date.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::digester::Digester;
+use super::faults::Faults;
 use super::uses::{Need, Source, Use};
 use crate::cluster::Data;
-use crate::rollout::key::Digester;
 
 /// Stored on workloads as JSON, so fields are only ever added, and with a default.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
     /// Rises with each write.
     pub revision: u64,
-    /// Differs under another key, and on a workload that was made from a copy of this one.
+    /// A digest of the workload's UID. It exposes a record that was copied, or made with another key.
     pub key: String,
     pub sources: BTreeMap<String, Digests>,
-    /// A digest of the faults that were last reported, so that a restart doesn't repeat them.
+    /// A digest of the faults that were last reported, so that a new leader doesn't repeat them.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub reported: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Digests {
-    /// Of which keys are used. To change that is to change the pod, which rolls by itself.
+    /// Of the names of the keys in use. Those change only with the pod template, which rolls anyway.
     keys: String,
     /// Of their values. It is empty for a source that doesn't exist.
     data: String,
 }
 
-/// What a look at one source found.
+/// The result of reading a source.
+pub enum Lookup {
+    Found(Data),
+    Missing,
+    /// The read failed, or its namespace has not agreed.
+    Unreadable,
+}
+
+/// What a source says about the pods.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Observation {
     Found(Digests),
     /// A new pod could not start: the source, or a key of it, is missing.
     Blocking,
-    /// An annotation names it, and it doesn't exist or is kept from us.
+    /// An annotation names it, and it doesn't exist or may not be read.
     Awaited(Digests),
-    /// It says nothing about whether the pods are out of date.
     Unknown,
 }
 
-impl Observation {
-    pub fn new(
-        digester: &Digester,
-        uid: &str,
-        source: &Source,
-        used: &Use,
-        data: Option<&Data>,
-    ) -> Self {
-        let name = source.to_string();
-        let start = [uid.as_bytes(), name.as_bytes()];
-        let chosen = used.keys.keys().filter(|_| !used.all_keys).map(|key| key.as_bytes());
-        let keys =
-            digester.digest(start.into_iter().chain([&b"keys"[..]]).chain(chosen))[..8].to_owned();
-        let Some(data) = data else {
-            let absent = Digests { keys, data: String::new() };
-            return match used.need {
-                Need::Pull => Self::Unknown,
-                Need::Optional => Self::Found(absent),
-                Need::Named => Self::Awaited(absent),
-                Need::Required => Self::Blocking,
-            };
-        };
-        if missing_key(used, data).is_some() {
-            return Self::Blocking;
+/// `uid` is the workload's. A missing source that matters is added to `faults`.
+pub fn observe(
+    digester: &Digester,
+    uid: &str,
+    source: &Source,
+    used: &Use,
+    lookup: &Lookup,
+    faults: &mut Faults,
+) -> Observation {
+    let name = source.to_string();
+    let prefix = [uid.as_bytes(), name.as_bytes()];
+    let chosen = used.keys.keys().filter(|_| !used.all_keys).map(|key| key.as_bytes());
+    let keys =
+        digester.digest(prefix.into_iter().chain([&b"keys"[..]]).chain(chosen))[..8].to_owned();
+    let absent = Digests { keys, data: String::new() };
+    let mut blocking = |lack: &str| {
+        faults.add(
+            "SourceMissing",
+            format!("{source} {lack}. No pod can start without it, so restarts wait."),
+        );
+        Observation::Blocking
+    };
+    match (lookup, used.need) {
+        (Lookup::Found(data), _) => match missing_key(used, data) {
+            Some(key) => blocking(&format!("has no key {key}")),
+            None => {
+                let values =
+                    data.iter().filter(|(key, _)| used.all_keys || used.keys.contains_key(*key));
+                let parts = values.flat_map(|(key, value)| [key.as_bytes(), value.expose()]);
+                Observation::Found(Digests {
+                    data: digester.digest(prefix.into_iter().chain(parts)),
+                    ..absent
+                })
+            }
+        },
+        (Lookup::Missing, Need::Required) => blocking("doesn't exist"),
+        (Lookup::Missing, Need::Optional) => Observation::Found(absent),
+        (Lookup::Missing, Need::Named) => {
+            faults.add(
+                "SourceMissing",
+                format!("{source} doesn't exist. Create it, or take it out of the annotation."),
+            );
+            Observation::Awaited(absent)
         }
-        let values = data.iter().filter(|(key, _)| used.all_keys || used.keys.contains_key(*key));
-        let parts = values.flat_map(|(key, value)| [key.as_bytes(), value.expose()]);
-        Self::Found(Digests { keys, data: digester.digest(start.into_iter().chain(parts)) })
+        (Lookup::Unreadable, Need::Named) if !faults.is_transient => Observation::Awaited(absent),
+        (Lookup::Missing, Need::Pull) | (Lookup::Unreadable, _) => Observation::Unknown,
     }
 }
 
-pub fn missing_key<'a>(used: &'a Use, data: &Data) -> Option<&'a String> {
-    used.keys
-        .iter()
-        .find(|(key, is_required)| **is_required && !data.contains_key(*key))
-        .map(|(key, _)| key)
+fn missing_key<'a>(used: &'a Use, data: &Data) -> Option<&'a String> {
+    let mut required =
+        used.keys.iter().filter(|(_, is_required)| **is_required).map(|(key, _)| key);
+    required.find(|key| !data.contains_key(*key))
 }
 
 /// The record that follows `old`, and the sources whose change calls for a restart.
@@ -85,7 +110,7 @@ pub fn compare(
     key: &str,
     observations: &BTreeMap<String, Observation>,
 ) -> (Record, Vec<String>) {
-    // The change stays unrecorded, and so gives its restart once pods can start again.
+    // While no pod can start, leave a change unrecorded, so that it restarts the workload later.
     let must_wait = observations.values().any(|observation| *observation == Observation::Blocking);
     let mut next = Record { key: key.into(), sources: BTreeMap::new(), ..old.clone() };
     let mut changed = Vec::new();
@@ -108,22 +133,33 @@ pub fn compare(
 
 #[cfg(test)]
 mod tests {
+    use super::super::fixtures::digester;
+    use super::super::uses::Kind;
     use super::*;
     use crate::object_id::ObjectId;
-    use crate::rollout::decide::uses::Kind;
     use crate::secret::Plaintext;
 
-    /// Which of these states of one source, in turn, give a restart. `?` cannot be read, and `-` is absent.
-    fn restarts(need: Need, states: &str) -> String {
+    fn observation(used: &Use, lookup: &Lookup) -> Observation {
         let source = Source { kind: Kind::Secret, id: ObjectId::new("shop", "db") };
-        let (digester, used) =
-            (Digester::new(&[0; 32]).unwrap(), Use { need, all_keys: true, ..Use::default() });
+        observe(&digester(), "uid", &source, used, lookup, &mut Faults::default())
+    }
+
+    fn found(values: &[(&str, &str)]) -> Lookup {
+        Lookup::Found(
+            values.iter().map(|(key, value)| (key.to_string(), Plaintext::new(*value))).collect(),
+        )
+    }
+
+    /// Which of these states of one source, in turn, give a restart. `?` is a failed read, and `-` is absent.
+    fn restarts(need: Need, states: &str) -> String {
+        let used = Use { need, all_keys: true, ..Use::default() };
         let mut record = Record::default();
         let step = |state: char| {
-            let data: Data = [("a".into(), Plaintext::new(state.to_string()))].into();
-            let observation =
-                Observation::new(&digester, "uid", &source, &used, (state != '-').then_some(&data));
-            let observation = if state == '?' { Observation::Unknown } else { observation };
+            let observation = match state {
+                '?' => Observation::Unknown,
+                '-' => observation(&used, &Lookup::Missing),
+                value => observation(&used, &found(&[("a", &value.to_string())])),
+            };
             let (next, changed) = compare(&record, "key", &[("db".into(), observation)].into());
             record = next;
             if changed.is_empty() { '.' } else { 'R' }
@@ -138,5 +174,39 @@ mod tests {
         assert_eq!(restarts(Need::Named, "?12"), "..R");
         assert_eq!(restarts(Need::Pull, "-1-2"), "...R");
         assert_eq!(restarts(Need::Optional, "--1-"), "..RR");
+    }
+
+    #[test]
+    fn only_the_keys_in_use_count() {
+        let used = Use { need: Need::Required, all_keys: false, keys: [("a".into(), true)].into() };
+        let before = observation(&used, &found(&[("a", "1"), ("b", "1")]));
+        assert_eq!(observation(&used, &found(&[("a", "1"), ("b", "2")])), before);
+        assert_ne!(observation(&used, &found(&[("a", "2"), ("b", "1")])), before);
+        assert_eq!(observation(&used, &found(&[("b", "1")])), Observation::Blocking);
+    }
+
+    #[test]
+    fn a_change_waits_while_another_source_blocks_the_pods() {
+        let used = Use { need: Need::Required, all_keys: true, ..Use::default() };
+        let step = |old: &Record, value: &str, other: &Lookup| {
+            let sources = [("db", &found(&[("a", value)])), ("other", other)];
+            compare(
+                old,
+                "key",
+                &sources.map(|(name, lookup)| (name.into(), observation(&used, lookup))).into(),
+            )
+        };
+        let (first, _) = step(&Record::default(), "1", &found(&[]));
+        let (blocked, changed) = step(&first, "2", &Lookup::Missing);
+        assert_eq!((&blocked, changed.len()), (&first, 0));
+        assert_eq!(step(&blocked, "2", &found(&[])).1, ["db"]);
+    }
+
+    /// The record is stored on workloads, so a change here would restart them all at an upgrade.
+    #[test]
+    fn the_digests_are_frozen() {
+        let used = Use { need: Need::Required, all_keys: true, ..Use::default() };
+        let expected = Digests { keys: "21f794a7".into(), data: "7a92b6f3fab33918344a7de6".into() };
+        assert_eq!(observation(&used, &found(&[("a", "1")])), Observation::Found(expected));
     }
 }

@@ -43,7 +43,7 @@ pub enum Need {
 pub struct Use {
     pub need: Need,
     pub all_keys: bool,
-    /// Each with whether it is required.
+    /// Whether each key is required.
     pub keys: BTreeMap<String, bool>,
 }
 
@@ -100,7 +100,7 @@ impl Uses {
         uses
     }
 
-    /// No `keys` means all.
+    /// Empty `keys` mean all of them.
     pub fn add(&mut self, source: Source, need: Need, keys: &BTreeSet<&str>) {
         let used = self.0.entry(source).or_default();
         used.need = used.need.max(need);

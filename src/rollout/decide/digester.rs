@@ -1,0 +1,23 @@
+//! Keyed digests. A plain hash on a workload would let anyone who reads it test a guess.
+
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::Sha256;
+
+use crate::secret::SecretKey;
+use crate::text::hex;
+
+#[derive(Clone)]
+pub struct Digester(Hmac<Sha256>);
+
+impl Digester {
+    pub fn new(key: &[u8]) -> Option<Self> {
+        Hmac::new_from_slice(key).ok().filter(|_| key.len() >= SecretKey::BYTES).map(Self)
+    }
+
+    pub fn digest<'a>(&self, parts: impl IntoIterator<Item = &'a [u8]>) -> String {
+        let add = |mac: Hmac<Sha256>, part: &[u8]| {
+            mac.chain_update((part.len() as u64).to_be_bytes()).chain_update(part)
+        };
+        hex(&parts.into_iter().fold(self.0.clone(), add).finalize().as_bytes()[..12])
+    }
+}

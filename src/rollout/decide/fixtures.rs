@@ -1,0 +1,17 @@
+//! Objects for the tests of decisions. The workload is `shop/api`.
+
+use serde_json::{Value, json};
+
+use super::digester::Digester;
+use super::spec::WorkloadSpec;
+
+pub fn digester() -> Digester {
+    Digester::new(&[0; 32]).unwrap()
+}
+
+pub fn workload(annotations: Value, pod: Value) -> WorkloadSpec {
+    let metadata =
+        json!({"namespace": "shop", "name": "api", "uid": "uid", "annotations": annotations});
+    let spec = json!({"template": {"spec": pod}});
+    WorkloadSpec::new(serde_json::from_value(metadata).unwrap(), &spec)
+}
