@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::error::CliError;
 use super::{Report, defaults, tell};
-use crate::document::manifests::Diagnostic;
+use crate::document::objects::Diagnostic;
 use crate::envelope::public::PublicKey;
 use crate::envelope::{Provider, WrappedKey};
 use crate::files::public_key;

@@ -10,7 +10,7 @@ use super::{Report, tell};
 use crate::cluster::Cluster;
 use crate::cluster::resources::{KAMUS_SECRETS, SECRETS};
 use crate::controller::Preview;
-use crate::document::manifests;
+use crate::document::objects;
 use crate::files::input::Input;
 use crate::names::is_dns_subdomain;
 use crate::resource::{Failure, KamusSecret};
@@ -93,7 +93,7 @@ impl Args {
             let input = Input::new(Some(path));
             let namespace =
                 super::defaults::namespace_of_manifests(self.namespace.as_deref(), &input)?;
-            kamus_secrets.extend(manifests::read(&input, namespace.as_deref())?.kamus_secrets);
+            kamus_secrets.extend(objects::read(&input, namespace.as_deref())?.kamus_secrets);
         }
         if self.file.is_empty() {
             let namespace = self.namespace.as_deref().unwrap_or_default();

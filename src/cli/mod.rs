@@ -6,6 +6,7 @@ mod completions;
 mod controller;
 mod crd;
 mod decryptor;
+#[path = "../repo/defaults.rs"]
 mod defaults;
 mod diff;
 mod doctor;

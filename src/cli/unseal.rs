@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use super::args::keys::OpeningArgs;
 use super::error::CliError;
 use super::tell;
-use crate::document::manifests;
+use crate::document::objects;
 use crate::document::render::{Format, render};
 use crate::files::input::Input;
 use crate::resource::Sealed;
@@ -34,7 +34,7 @@ impl Args {
         }
         let input = Input::new(self.file.as_deref());
         let namespace = super::defaults::namespace_of_manifests(self.namespace.as_deref(), &input)?;
-        let found = manifests::read(&input, namespace.as_deref())?;
+        let found = objects::read(&input, namespace.as_deref())?;
         if found.kamus_secrets.is_empty() {
             return Err(CliError::failed(format!("{input} holds no KamusSecret")));
         }

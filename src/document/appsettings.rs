@@ -2,8 +2,8 @@
 
 use zeroize::Zeroizing;
 
-use super::manifests::{Diagnostic, ManifestError};
 use super::node::{Content, Node};
+use super::objects::{Diagnostic, ManifestError};
 use super::yaml;
 use crate::files::input::Input;
 

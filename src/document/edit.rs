@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::manifests::objects;
 use super::node::Node;
+use super::objects::objects;
 use super::splice::{self, Splice};
 use crate::resource::Strings;
 

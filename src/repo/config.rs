@@ -6,8 +6,8 @@ use std::path::{Component, Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use crate::document::manifests::{Diagnostic, ManifestError, duplicate_keys};
 use crate::document::node::{Content, Node};
+use crate::document::objects::{Diagnostic, ManifestError, duplicate_keys};
 use crate::document::yaml;
 use crate::envelope::public::{self, PublicKey};
 use crate::files::input::Input;

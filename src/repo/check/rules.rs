@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use serde::Serialize;
 
 use crate::cipher::{Ciphertext, legacy};
-use crate::document::manifests::{self, Diagnostic, is_kind, name_and_namespace};
 use crate::document::node::{Content, Entry, Node, Style, SyntaxError, literal};
+use crate::document::objects::{self, Diagnostic, is_kind, name_and_namespace};
 use crate::envelope::public::{self, PublicKey};
 use crate::envelope::scan::scan;
 use crate::envelope::{FormatError, WrappedKey};
@@ -61,7 +61,7 @@ impl Checked {
 
     pub fn of_manifests(text: &str, options: &Options<'_>) -> Result<Self, SyntaxError> {
         let mut checked = Self::default();
-        for object in manifests::objects(text)? {
+        for object in objects::objects(text)? {
             // A kustomize patch that only removes an object.
             if object.text_at(&["$patch"]) == Some("delete") {
                 continue;
@@ -163,7 +163,7 @@ impl Checked {
         }
 
         // The controller's own rules, for all but the values. Any namespace will do for those.
-        match manifests::kamus_secret(object, Some("any")) {
+        match objects::kamus_secret(object, Some("any")) {
             Ok(manifest) => {
                 if let Err(invalid) = SecretSpec::read(&manifest) {
                     let place = object.entry(invalid.field).map_or(object, |entry| &entry.key);

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 
 use crate::cipher::{Cipher, Ciphertext, DecryptError, legacy};
-use crate::document::manifests::{self, Diagnostic, is_kind, name_and_namespace};
 use crate::document::node::{Entry, Node};
+use crate::document::objects::{self, Diagnostic, is_kind, name_and_namespace};
 use crate::document::splice::{self, Splice};
 use crate::envelope::scan::{Found, refold, scan};
 use crate::names::showable_key;
@@ -47,7 +47,7 @@ impl Reencryptor<'_> {
         }
 
         // Old values have no mark of their own, so only a manifest shows them.
-        let objects = manifests::objects(text).unwrap_or_default();
+        let objects = objects::objects(text).unwrap_or_default();
         let mut expected = Vec::new();
         for (position, object) in objects.iter().enumerate() {
             let Some(reader) = self.reader(object) else {
@@ -87,7 +87,7 @@ impl Reencryptor<'_> {
             let objects = if expected.is_empty() {
                 Vec::new()
             } else {
-                manifests::objects(new_text).unwrap_or_default()
+                objects::objects(new_text).unwrap_or_default()
             };
             expected.iter().all(|(position, field, key, new)| {
                 objects

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use crate::cli::error::CliError;
 use crate::cli::tell;
-use crate::document::manifests::{Diagnostic, ManifestError, is_kind, objects};
+use crate::document::objects::{Diagnostic, ManifestError, is_kind, objects};
 use crate::files::input::Input;
 use crate::names::showable_key;
 use crate::repo::seal::plain::{PlainSecret, reason_to_skip};

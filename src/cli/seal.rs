@@ -1,5 +1,8 @@
+#[path = "../repo/seal/into.rs"]
 mod into;
+#[path = "../repo/seal/secrets.rs"]
 mod secrets;
+#[path = "../repo/seal/values.rs"]
 mod values;
 
 use std::io::IsTerminal;

@@ -9,8 +9,8 @@ use crate::cli::args::encrypter::Encrypter;
 use crate::cli::error::CliError;
 use crate::cli::{defaults, tell};
 use crate::document::edit;
-use crate::document::manifests::{self, Diagnostic, ManifestError, is_kind, name_and_namespace};
 use crate::document::node::Node;
+use crate::document::objects::{self, Diagnostic, ManifestError, is_kind, name_and_namespace};
 use crate::envelope::{Envelope, Header};
 use crate::files::atomic;
 use crate::files::input::Input;
@@ -27,8 +27,7 @@ impl Args {
         let failed =
             |problem: &dyn std::fmt::Display| CliError::failed(format!("{input}: {problem}"));
         let (text, encoding) = input.text_and_encoding()?;
-        let objects =
-            manifests::objects(&text).map_err(|error| failed(&Diagnostic::from(error)))?;
+        let objects = objects::objects(&text).map_err(|error| failed(&Diagnostic::from(error)))?;
         let (position, object) = self.choose(&objects).map_err(|problem| failed(&problem))?;
         let keys: BTreeSet<_> = object.values().map(|(_, entry)| entry.name()).collect();
         if let Some(key) = self.remove.iter().find(|key| !keys.contains(key.as_str())) {
@@ -63,7 +62,7 @@ impl Args {
         let edited =
             edit::edit(&text, position, &sealed, &self.remove).map_err(|error| failed(&error))?;
         let after =
-            manifests::objects(&edited).map_err(|error| failed(&error))?.swap_remove(position);
+            objects::objects(&edited).map_err(|error| failed(&error))?.swap_remove(position);
         let (spec, _) =
             SecretSpec::read(&read(&after, &input)?).map_err(|invalid| failed(&invalid.message))?;
         warn_of_size(&spec.id.name, after.to_json().to_string().len());
@@ -220,7 +219,7 @@ impl Args {
 
 fn read(object: &Node, input: &Input) -> Result<KamusSecret, ManifestError> {
     // The namespace is judged with the scope.
-    manifests::kamus_secret(object, Some("any"))
+    objects::kamus_secret(object, Some("any"))
         .map_err(|mut diagnostics| ManifestError::Invalid(input.clone(), diagnostics.remove(0)))
 }
 

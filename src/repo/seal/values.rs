@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::cli::error::CliError;
 use crate::cli::{prompt, tell};
 use crate::document::dotenv;
-use crate::document::manifests::ManifestError;
+use crate::document::objects::ManifestError;
 use crate::files::input::Input;
 use crate::limits;
 use crate::names::{is_data_key, showable_key};
