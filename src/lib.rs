@@ -10,6 +10,7 @@ pub mod backoff;
 pub mod cipher;
 pub mod cli;
 pub mod cluster;
+mod command;
 pub mod controller;
 pub mod doctor;
 pub mod document;

@@ -1,6 +1,7 @@
 //! Restarts, counted by the ReplicaSets and revisions that Kubernetes makes.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, LazyLock};
 
 use serde_json::{Value, json};

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::net::IpAddr;
+use std::path::Path;
 use std::time::Duration;
 
 use base64::Engine;
@@ -14,7 +15,9 @@ use serde_json::{Value, json};
 use zeroize::Zeroizing;
 
 use super::{decryptor, encryptor};
+use crate::command::CommandError;
 use crate::envelope::Envelope;
+use crate::files::input::Input;
 use crate::limits;
 use crate::scope::Scope;
 use crate::secret::Plaintext;
@@ -143,6 +146,18 @@ impl Token {
         let mut header = header.ok_or(ClientError::Token)?;
         header.set_sensitive(true);
         Ok(Self(header))
+    }
+}
+
+/// The certificates in a PEM file.
+pub fn read_authorities(ca_file: Option<&Path>) -> Result<Option<Vec<Certificate>>, CommandError> {
+    let Some(path) = ca_file else { return Ok(None) };
+    match Certificate::from_pem_bundle(Input::File(path.into()).text()?.as_bytes()) {
+        Ok(certificates) if !certificates.is_empty() => Ok(Some(certificates)),
+        _ => Err(CommandError::failed(format!(
+            "{} holds no certificate in PEM form",
+            path.display()
+        ))),
     }
 }
 

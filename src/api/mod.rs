@@ -1,4 +1,5 @@
-//! The HTTP side: the encryptor, the decryptor, what every server has, and a client.
+//! The HTTP side: the encryptor, the decryptor and their client, and the life cycle, routes and limits
+//! that every server has.
 
 mod audit;
 mod body;
@@ -6,8 +7,10 @@ pub mod client;
 mod connections;
 pub mod decryptor;
 pub mod encryptor;
+pub mod lifecycle;
 pub mod limits;
 mod problem;
-pub mod routes;
-pub mod server;
+pub mod public_key_file;
+mod routes;
+mod server;
 pub mod tls;

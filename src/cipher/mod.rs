@@ -14,14 +14,13 @@ mod public;
 use std::sync::Arc;
 use std::time::Duration;
 
-use moka::future::Cache;
-use tokio::sync::watch;
-
 pub use call_policy::KeyError;
 pub use ciphertext::Ciphertext;
 pub use error::{DecryptError, EncryptError};
 pub use health_checks::KeyUse;
+use moka::future::Cache;
 pub use public::encrypt_to;
+use tokio::sync::watch;
 
 use self::cache::{CACHE_LIFETIME, key_cache};
 use self::key::Key;

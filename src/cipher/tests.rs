@@ -1,6 +1,7 @@
 //! The cache and deadline, counted on a real key file behind a KMS that can be slow.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
 use async_trait::async_trait;
 use futures::future::join_all;

@@ -1,7 +1,8 @@
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use super::error::CliError;
+use super::terminal::print;
+use crate::command::CommandError;
 
 /// Print completions for a shell
 #[derive(clap::Args)]
@@ -11,10 +12,10 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<(), CliError> {
+    pub fn run(self) -> Result<(), CommandError> {
         // Into memory first, because the generator panics on a closed pipe.
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut super::Cli::command(), "kamus", &mut script);
-        super::print(&String::from_utf8_lossy(&script))
+        print(&String::from_utf8_lossy(&script))
     }
 }

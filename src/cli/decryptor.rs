@@ -1,9 +1,9 @@
 use super::args::keys::PrefixArgs;
 use super::args::legacy::LegacyArgs;
 use super::args::server::{ApiArgs, Role, ServerArgs};
-use super::error::CliError;
 use crate::api::decryptor::Decryptor;
 use crate::cluster::Cluster;
+use crate::command::CommandError;
 use crate::runtime::until;
 
 /// Serve POST /api/v1/decrypt, for pods that prove their service account
@@ -25,7 +25,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn run(self) -> Result<(), CliError> {
+    pub async fn run(self) -> Result<(), CommandError> {
         let settings = self.token_audience.as_ref().map(|audience| format!("audience={audience}"));
         let server = self
             .server

@@ -1,21 +1,13 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use futures::{StreamExt, TryStreamExt, stream};
-
 use super::args::cluster::ClusterArgs;
 use super::args::keys::OpeningArgs;
-use super::error::CliError;
-use super::{Report, tell};
-use crate::cluster::Cluster;
-use crate::cluster::resources::{KAMUS_SECRETS, SECRETS};
+use super::args::{ReportFormat, parse};
+use super::terminal::{print, tell};
+use crate::command::CommandError;
 use crate::controller::Preview;
-use crate::document::objects;
-use crate::files::input::Input;
-use crate::names::is_dns_subdomain;
-use crate::resource::{Failure, KamusSecret};
-
-const PARALLEL_READS: usize = 16;
+use crate::repo::diff;
 
 /// Show what the controller would do to each Secret, by key name
 ///
@@ -30,11 +22,11 @@ pub struct Args {
     #[arg(short, long)]
     file: Vec<PathBuf>,
     /// Only this namespace of the cluster. With -f: the namespace of manifests that name none
-    #[arg(short, long, value_parser = super::namespace)]
+    #[arg(short, long, value_parser = parse::namespace)]
     namespace: Option<String>,
     /// The format of the report
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
-    output: Report,
+    output: ReportFormat,
     #[command(flatten)]
     opening: OpeningArgs,
     #[command(flatten)]
@@ -42,38 +34,20 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn run(self) -> Result<(), CliError> {
+    pub async fn run(self) -> Result<(), CommandError> {
         let cipher = self.opening.cipher().await?;
         let cluster = self.cluster.connect().await?;
-        let kamus_secrets = self.kamus_secrets(&cluster).await?;
+        let kamus_secrets =
+            diff::kamus_secrets(&self.file, self.namespace.as_deref(), &cluster).await?;
         tell(format_args!(
             "Comparing {} KamusSecret(s) with {}",
             kamus_secrets.len(),
             cluster.description()
         ));
-        let previews = stream::iter(&kamus_secrets).map(async |kamus_secret| {
-            // A name that is not valid must not become part of a URL.
-            let (id, mut live) = (kamus_secret.target_id(), None);
-            if is_dns_subdomain(&id.name) {
-                let needed = [SECRETS.permission("get", &id.namespace)];
-                live = cluster
-                    .explained(
-                        cluster.get_secret(&id).await,
-                        || format!("read Secret {id}"),
-                        &needed,
-                    )
-                    .await?;
-            }
-            Ok::<_, Failure>(Preview::of(
-                kamus_secret,
-                crate::resource::Sealed::unseal(kamus_secret, &cipher).await,
-                live.as_ref(),
-            ))
-        });
-        let previews: Vec<_> = previews.buffered(PARALLEL_READS).try_collect().await?;
-        super::print(&match self.output {
-            Report::Text => text(&previews),
-            Report::Json => format!("{:#}\n", serde_json::json!(previews)),
+        let previews = diff::compare(&kamus_secrets, &cluster, &cipher).await?;
+        print(&match self.output {
+            ReportFormat::Text => text(&previews),
+            ReportFormat::Json => format!("{:#}\n", serde_json::json!(previews)),
         })?;
 
         let mut counts = BTreeMap::new();
@@ -83,32 +57,8 @@ impl Args {
         tell(summary.join(", "));
         match previews.iter().filter(|preview| preview.action.is_failure()).count() {
             0 => Ok(()),
-            count => Err(CliError::failed(format!("{count} Secret(s) would not sync"))),
+            count => Err(CommandError::failed(format!("{count} Secret(s) would not sync"))),
         }
-    }
-
-    async fn kamus_secrets(&self, cluster: &Cluster) -> Result<Vec<KamusSecret>, CliError> {
-        let mut kamus_secrets = Vec::new();
-        for path in &self.file {
-            let input = Input::new(Some(path));
-            let namespace =
-                super::defaults::namespace_of_manifests(self.namespace.as_deref(), &input)?;
-            kamus_secrets.extend(objects::read(&input, namespace.as_deref())?.kamus_secrets);
-        }
-        if self.file.is_empty() {
-            let namespace = self.namespace.as_deref().unwrap_or_default();
-            if let Err(error) =
-                cluster.list(namespace, |kamus_secret| kamus_secrets.push(kamus_secret)).await
-            {
-                let needed = [KAMUS_SECRETS.permission("list", namespace)];
-                return Err(cluster.diagnose("list kamussecrets", &error, &needed).await.into());
-            }
-            kamus_secrets.retain(|kamus_secret| kamus_secret.metadata.deletion_timestamp.is_none());
-        }
-        if kamus_secrets.is_empty() {
-            return Err(CliError::failed("found no KamusSecret, so nothing was compared"));
-        }
-        Ok(kamus_secrets)
     }
 }
 

@@ -1,8 +1,9 @@
 use super::args::cluster::ClusterArgs;
 use super::args::keys::KeyArgs;
 use super::args::legacy::LegacyArgs;
-use super::error::CliError;
-use super::{Report, tell};
+use super::args::{ReportFormat, parse};
+use super::terminal::{print, tell};
+use crate::command::CommandError;
 use crate::doctor::{self, Severity};
 
 /// Check an installation, and print each fault with its fix
@@ -12,7 +13,7 @@ use crate::doctor::{self, Severity};
 #[command(after_help = "Examples:\n  kamus doctor\n  kamus doctor --decrypt --key file:backup.key")]
 pub struct Args {
     /// Where the chart is installed
-    #[arg(long, value_name = "NAMESPACE", default_value = "kamus", value_parser = super::namespace)]
+    #[arg(long, value_name = "NAMESPACE", default_value = "kamus", value_parser = parse::namespace)]
     controller_namespace: String,
 
     /// Prove that --key opens every value in KamusSecrets and ConfigMaps
@@ -21,7 +22,7 @@ pub struct Args {
 
     /// The format of the report
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
-    output: Report,
+    output: ReportFormat,
 
     #[command(flatten)]
     keys: KeyArgs,
@@ -34,10 +35,10 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn run(self) -> Result<(), CliError> {
+    pub async fn run(self) -> Result<(), CommandError> {
         let cipher = match (self.decrypt, self.keys.is_chosen()) {
             (true, _) => Some(self.keys.decrypting_cipher(&self.legacy).await?),
-            (false, true) => return Err(CliError::misuse("--key is used only with --decrypt")),
+            (false, true) => return Err(CommandError::usage("--key is used only with --decrypt")),
             (false, false) => None,
         };
         let cluster = self.cluster.connect().await?;
@@ -47,9 +48,9 @@ impl Args {
             cluster.description()
         ));
         let report = doctor::examine(&cluster, &self.controller_namespace, cipher.as_ref()).await?;
-        super::print(&match self.output {
-            Report::Text => report.to_string(),
-            Report::Json => format!("{:#}\n", serde_json::json!(report)),
+        print(&match self.output {
+            ReportFormat::Text => report.to_string(),
+            ReportFormat::Json => format!("{:#}\n", serde_json::json!(report)),
         })?;
 
         if self.decrypt {
@@ -59,13 +60,17 @@ impl Args {
             [Severity::Fault, Severity::Unchecked].map(|severity| report.count(severity));
         let summary = format!("{faults} fault(s); {unchecked} thing(s) could not be checked");
         if faults > 0 {
-            return Err(CliError::failed(summary));
+            return Err(CommandError::failed(summary));
         }
         if self.decrypt && !report.values_are_complete {
-            return Err(CliError::failed("not every value could be read, so nothing is proven"));
+            return Err(CommandError::failed(
+                "not every value could be read, so nothing is proven",
+            ));
         }
         if !report.saw_servers {
-            return Err(CliError::failed("the servers could not be read, so little was checked"));
+            return Err(CommandError::failed(
+                "the servers could not be read, so little was checked",
+            ));
         }
         tell(summary);
         Ok(())

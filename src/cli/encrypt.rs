@@ -1,14 +1,14 @@
 use std::ffi::OsString;
-use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use super::args::encrypter::EncrypterArgs;
 use super::args::kamus_flags::KamusFlags;
-use super::error::CliError;
-use super::tell;
+use super::terminal::{Terminal, print};
+use crate::command::{CommandError, Console};
 use crate::files::atomic;
 use crate::files::input::Input;
 use crate::limits;
+use crate::repo::defaults;
 use crate::scope::Scope;
 use crate::secret::Plaintext;
 
@@ -49,19 +49,19 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn run(self) -> Result<(), CliError> {
+    pub async fn run(self) -> Result<(), CommandError> {
         self.kamus.check()?;
         let output = self.output.as_deref().filter(|path| *path != "-");
         let namespace = match &self.namespace {
             Some(given) => given.clone(),
-            None => super::defaults::namespace(output)?
-                .ok_or_else(|| CliError::misuse("pass --namespace"))?,
+            None => defaults::namespace(output)?
+                .ok_or_else(|| CommandError::usage("pass --namespace"))?,
         };
         let account = self.service_account.as_deref().unwrap_or_default();
-        let scope = Scope::new(&namespace, account).map_err(CliError::misuse)?;
+        let scope = Scope::new(&namespace, account).map_err(CommandError::usage)?;
         // All else is checked first, so that nobody types a secret in vain.
         if let Some(path) = output.filter(|path| !self.overwrite && path.exists()) {
-            return Err(CliError::failed(format!(
+            return Err(CommandError::failed(format!(
                 "{} exists: pass --overwrite to replace it",
                 path.display()
             )));
@@ -70,23 +70,23 @@ impl Args {
         let line = format!("{}\n", encrypter.encrypt(&scope, &self.value()?).await?);
         match output {
             Some(path) => Ok(atomic::write(path, line.as_bytes())?),
-            None => super::print(&line),
+            None => print(&line),
         }
     }
 
-    fn value(&self) -> Result<Plaintext, CliError> {
+    fn value(&self) -> Result<Plaintext, CommandError> {
         let input = Input::new(self.secret_file.as_deref());
         let value = match &self.secret {
             Some(value) => Plaintext::new(value.as_encoded_bytes()),
-            None if input == Input::Stdin && std::io::stdin().is_terminal() => {
-                super::prompt::hidden_line("Value to encrypt (hidden): ")?
+            None if input == Input::Stdin && Terminal.is_interactive() => {
+                Terminal.ask_hidden("Value to encrypt (hidden): ")?
             }
             None => Plaintext::new(&input.bytes(limits::PLAINTEXT_BYTES)?[..]),
         };
         match value.expose() {
-            [] => tell("warning: the value is empty"),
-            [.., b'\n'] if !self.ignore_new_line => tell(
-                "warning: the value ends in a newline, which is encrypted with it. \
+            [] => Terminal.warn("the value is empty"),
+            [.., b'\n'] if !self.ignore_new_line => Terminal.warn(
+                "the value ends in a newline, which is encrypted with it. \
                  To leave it out, use `printf %s` in place of `echo`",
             ),
             _ => {}

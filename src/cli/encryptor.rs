@@ -3,9 +3,9 @@ use std::path::PathBuf;
 use futures::future::OptionFuture;
 
 use super::args::server::{ApiArgs, Role, ServerArgs};
-use super::error::CliError;
 use crate::api::encryptor::{self, EncryptionKey};
-use crate::files::public_key::PublicKeyFile;
+use crate::api::public_key_file::PublicKeyFile;
+use crate::command::CommandError;
 use crate::runtime::until;
 
 /// Serve POST /api/v1/encrypt, so that developers need no key
@@ -23,7 +23,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn run(self) -> Result<(), CliError> {
+    pub async fn run(self) -> Result<(), CommandError> {
         let settings =
             self.public_key.as_ref().map(|path| format!("public-key={}", path.display()));
         let role = if settings.is_some() { Role::Keyless } else { Role::Encrypt };

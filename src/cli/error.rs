@@ -1,50 +1,23 @@
-//! How a command fails.
+//! Prints errors, and gives their exit codes.
 
-use std::fmt::Display;
 use std::process::ExitCode;
 
 use clap::error::{ContextKind, ContextValue};
 
-pub struct CliError {
-    message: String,
-    exit_code: u8,
-}
+use super::terminal::tell;
+use crate::command::CommandError;
 
-impl CliError {
-    pub fn failed(message: impl Display) -> Self {
-        Self { message: message.to_string(), exit_code: 1 }
+/// A server's goes to its log.
+pub fn report(error: &CommandError) -> ExitCode {
+    if tracing::dispatcher::has_been_set() {
+        tracing::error!(target: crate::telemetry::log::STARTUP, "{error}");
+    } else {
+        tell(format_args!("error: {error}"));
     }
-
-    /// The command line itself is wrong.
-    pub fn misuse(message: impl Display) -> Self {
-        Self { message: message.to_string(), exit_code: 2 }
-    }
-
-    /// Fails with one line for each of `failures`.
-    pub fn unless_empty(failures: Vec<String>) -> Result<(), Self> {
-        if failures.is_empty() { Ok(()) } else { Err(Self::failed(failures.join("\nerror: "))) }
-    }
-
-    pub fn report(&self) -> ExitCode {
-        if tracing::dispatcher::has_been_set() {
-            tracing::error!(target: crate::telemetry::log::STARTUP, "{}", self.message);
-        } else {
-            super::tell(format_args!("error: {}", self.message));
-        }
-        ExitCode::from(self.exit_code)
-    }
-}
-
-impl Display for CliError {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl<E: std::error::Error> From<E> for CliError {
-    fn from(error: E) -> Self {
-        Self::failed(error)
-    }
+    ExitCode::from(match error {
+        CommandError::Failed(_) => 1,
+        CommandError::Usage(_) => 2,
+    })
 }
 
 /// clap quotes what it refuses, and a stray word is often half of a secret that lacks its quotes.

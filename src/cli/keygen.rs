@@ -1,7 +1,8 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use super::error::CliError;
+use super::terminal::print;
+use crate::command::CommandError;
 use crate::secret::SecretKey;
 
 /// Print a new local key
@@ -10,7 +11,7 @@ use crate::secret::SecretKey;
 pub struct Args;
 
 impl Args {
-    pub fn run(self) -> Result<(), CliError> {
-        super::print(&format!("{}\n", STANDARD.encode(SecretKey::generate()?.expose())))
+    pub fn run(self) -> Result<(), CommandError> {
+        print(&format!("{}\n", STANDARD.encode(SecretKey::generate()?.expose())))
     }
 }

@@ -1,4 +1,5 @@
-//! The command line: one file per command.
+//! The command line. Each file parses the flags of one command and prints its result; `args` holds
+//! the flags that commands share.
 
 mod args;
 mod check;
@@ -6,8 +7,6 @@ mod completions;
 mod controller;
 mod crd;
 mod decryptor;
-#[path = "../repo/defaults.rs"]
-mod defaults;
 mod diff;
 mod doctor;
 mod encrypt;
@@ -19,17 +18,14 @@ mod prompt;
 mod public_key;
 mod reencrypt;
 mod seal;
+mod terminal;
 mod unseal;
 
-use std::io::Write;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use self::error::CliError;
-use crate::names::is_dns_subdomain;
-use crate::scope::{Scope, ScopeError};
+use crate::command::CommandError;
 
 /// Encrypt secrets for Git, and let a controller turn them into Kubernetes Secrets.
 #[derive(Parser)]
@@ -58,29 +54,22 @@ enum Command {
     Completions(completions::Args),
 }
 
-/// The formats of a command that reports findings.
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Report {
-    Text,
-    Json,
-}
-
 pub fn main() -> ExitCode {
     crate::telemetry::log::hide_panic_messages();
     let cli = parse().unwrap_or_else(|error| error::without_values(error).exit());
     match run(cli.command) {
         Ok(()) => ExitCode::SUCCESS,
-        Err(error) => error.report(),
+        Err(error) => error::report(&error),
     }
 }
 
 fn parse() -> Result<Cli, clap::Error> {
-    // Or `kamus keygen --version` would call the program `kamus-keygen`.
+    // Without this, `kamus keygen --version` would call the program `kamus-keygen`.
     let command = Cli::command().mut_subcommands(|command| command.display_name("kamus"));
     Cli::from_arg_matches(&command.try_get_matches()?)
 }
 
-fn run(command: Command) -> Result<(), CliError> {
+fn run(command: Command) -> Result<(), CommandError> {
     // Fails only if a provider is installed already.
     rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
     // Each thread costs memory, and a large node has far more cores than a server can use.
@@ -118,35 +107,4 @@ fn run(command: Command) -> Result<(), CliError> {
     // Don't wait for a DNS lookup that a deadline has given up on.
     runtime.shutdown_background();
     result
-}
-
-fn namespace(name: &str) -> Result<String, ScopeError> {
-    Scope::of_reader(name, "").map(|_| name.to_owned())
-}
-
-fn namespace_or_prefix(name: &str) -> Result<String, ScopeError> {
-    Scope::new(name, "").map(|_| name.to_owned())
-}
-
-fn name(text: &str) -> Result<String, &'static str> {
-    is_dns_subdomain(text).then(|| text.into()).ok_or("use lower-case letters, digits, '-' and '.'")
-}
-
-/// Bounded, so that no sum of times can overflow.
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    let parsed =
-        humantime::parse_duration(text).ok().filter(|time| time.as_secs() <= 366 * 24 * 60 * 60);
-    parsed.ok_or("use a time of up to a year with its unit, such as 30s, 10m or 1h")
-}
-
-/// Writes a result. Unlike `print!`, it reports a full disk or a closed pipe instead of panicking.
-fn print(text: &str) -> Result<(), CliError> {
-    let mut stdout = std::io::stdout().lock();
-    let written = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
-    written.map_err(|error| CliError::failed(format!("cannot write to standard output: {error}")))
-}
-
-/// Writes a line for the user, beside the result. If stderr is closed, there is nobody to tell.
-fn tell(line: impl std::fmt::Display) {
-    writeln!(std::io::stderr(), "{line}").ok();
 }

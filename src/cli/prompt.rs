@@ -3,18 +3,18 @@
 //! The usual crates drop tabs, and return the first line of a pasted key as if it were all of it,
 //! leaving the rest for the shell to run.
 
-use super::error::CliError;
+use crate::command::CommandError;
 use crate::secret::Plaintext;
 
 const USE_A_FILE: &str = "pass it with -f FILE, or through a pipe";
 
 #[cfg(not(unix))]
-pub fn hidden_line(_: &str) -> Result<Plaintext, CliError> {
-    Err(CliError::misuse(format!("a value cannot be typed on this system: {USE_A_FILE}")))
+pub fn hidden_line(_: &str) -> Result<Plaintext, CommandError> {
+    Err(CommandError::usage(format!("a value cannot be typed on this system: {USE_A_FILE}")))
 }
 
 #[cfg(unix)]
-pub fn hidden_line(question: &str) -> Result<Plaintext, CliError> {
+pub fn hidden_line(question: &str) -> Result<Plaintext, CommandError> {
     use std::io::{Read, Write, stderr, stdin};
 
     use rustix::termios::{LocalModes, OptionalActions, SpecialCodeIndex, tcgetattr, tcsetattr};
@@ -45,14 +45,14 @@ pub fn hidden_line(question: &str) -> Result<Plaintext, CliError> {
     };
     let length = read();
     tcsetattr(stdin(), OptionalActions::Now, &normal)?;
-    super::tell("");
+    writeln!(stderr()).ok();
     match &line[..length?] {
         [value @ .., b'\n'] if value.len() < MAX_LINE_BYTES && rest.trim_ascii().is_empty() => {
             Ok(Plaintext::new(value))
         }
-        [.., b'\n'] => {
-            Err(CliError::failed(format!("the value is more than one terminal line: {USE_A_FILE}")))
-        }
-        _ => Err(CliError::failed("cancelled")),
+        [.., b'\n'] => Err(CommandError::failed(format!(
+            "the value is more than one terminal line: {USE_A_FILE}"
+        ))),
+        _ => Err(CommandError::failed("cancelled")),
     }
 }

@@ -1,33 +1,12 @@
-#[path = "../repo/seal/into.rs"]
-mod into;
-#[path = "../repo/seal/secrets.rs"]
-mod secrets;
-#[path = "../repo/seal/values.rs"]
-mod values;
+use std::ffi::OsString;
+use std::path::PathBuf;
 
-use std::io::IsTerminal;
-use std::path::{Path, PathBuf};
-
-use futures::{StreamExt, TryStreamExt, stream};
-
-use self::values::ValueArgs;
-use super::args::encrypter::{Encrypter, EncrypterArgs};
-use super::error::CliError;
-use super::{defaults, tell};
-use crate::document::render::{Format, render};
-use crate::envelope::Envelope;
-use crate::files::atomic;
-use crate::names::matches_namespace;
-use crate::repo::seal::plain::{Manifest, PlainSecret};
-use crate::resource::Strings;
-use crate::resource::validate::{check_count, check_data, check_type};
-use crate::scope::Scope;
-
-const PARALLEL_VALUES: usize = 8;
-/// Kubernetes' limit on an object's annotations, in one of which `kubectl apply` keeps a copy.
-const ANNOTATION_BYTES: usize = 256 * 1024;
-/// etcd's default limit on a request.
-const OBJECT_BYTES: usize = 1536 * 1024;
+use super::args::encrypter::EncrypterArgs;
+use super::args::parse;
+use super::terminal::{Terminal, print, tell};
+use crate::command::CommandError;
+use crate::document::render::Format;
+use crate::repo::seal::{Changes, Options, Output, Recipe, RegistryLogin, ValueSources, seal};
 
 /// Make a KamusSecret from Secrets, files, literals or generated values, or edit one in place
 #[derive(clap::Args)]
@@ -41,11 +20,11 @@ pub struct Args {
     file: Vec<PathBuf>,
 
     /// The KamusSecret's name
-    #[arg(long, value_parser = super::name)]
+    #[arg(long, value_parser = parse::name)]
     name: Option<String>,
 
     /// The namespace, where a manifest names none. A prefix such as 'preview-*' widens the scope
-    #[arg(short, long, value_parser = super::namespace_or_prefix)]
+    #[arg(short, long, value_parser = parse::namespace_or_prefix)]
     namespace: Option<String>,
 
     /// Let the values open only for this service account
@@ -83,144 +62,98 @@ pub struct Args {
     encrypter: EncrypterArgs,
 }
 
+#[derive(clap::Args)]
+#[command(next_help_heading = "Values")]
+struct ValueArgs {
+    /// A key and its value, which your shell's history can keep. It may repeat
+    #[arg(long, value_name = "KEY=VALUE")]
+    from_literal: Vec<OsString>,
+
+    /// A file's bytes, or each file in a folder. KEY=- reads standard input, or asks. It may repeat
+    #[arg(long, value_name = "[KEY=]PATH")]
+    from_file: Vec<String>,
+
+    /// The variables of a .env file, with nothing expanded. It may repeat
+    #[arg(long, value_name = "FILE")]
+    from_env_file: Vec<PathBuf>,
+
+    /// A new value: password[:LENGTH], hex[:BYTES] or base64[:BYTES]; rsa[:BITS], ed25519 or ssh,
+    /// which add KEY.pub; ca[:NAME] or tls:HOST[,HOST…], which make KEY.crt and KEY.key;
+    /// htpasswd:USER, which adds KEY.password. It may repeat
+    #[arg(long, value_name = "KEY=KIND")]
+    generate: Vec<Recipe>,
+
+    /// For how many days a generated tls certificate is valid [default: 365]
+    #[arg(long, requires = "generate", value_parser = clap::value_parser!(u16).range(1..=36500))]
+    days: Option<u16>,
+
+    /// Make a pull secret for this user, as `kubectl create secret docker-registry` does
+    #[arg(long, value_name = "USER")]
+    docker_username: Option<String>,
+
+    /// Without it, the password is read from standard input, or asked for
+    #[arg(long, value_name = "PASSWORD", requires = "docker_username", allow_hyphen_values = true)]
+    docker_password: Option<String>,
+
+    /// The registry [default: Docker Hub]
+    #[arg(long, value_name = "SERVER", requires = "docker_username")]
+    docker_server: Option<String>,
+
+    /// An address to store with the login
+    #[arg(long, value_name = "ADDRESS", requires = "docker_username")]
+    docker_email: Option<String>,
+}
+
 impl Args {
-    pub async fn run(self) -> Result<(), CliError> {
-        let file = self.into.as_deref();
-        if let Some(file) = file.filter(|file| file.metadata().is_ok_and(|found| found.len() > 0)) {
-            return self.edit(file).await;
-        }
-        if let Some(file) = file.filter(|_| !self.remove.is_empty() || !self.regenerate.is_empty())
-        {
-            return Err(CliError::failed(format!("{} doesn't exist, or is empty", file.display())));
-        }
-
-        // All else is checked first, so that nobody types a secret in vain.
-        let bare = self.values.any().then(|| self.bare_secret()).transpose()?;
-        let encrypter = self.encrypter.connect(file).await?;
-        let (secrets, public) = match bare {
-            Some(secret) => {
-                let (values, public) = self.values.gather(&self.values.recipes())?;
-                (vec![PlainSecret { values, ..secret }], public)
-            }
-            None => (self.read_secrets()?, Vec::new()),
+    pub async fn run(self) -> Result<(), CommandError> {
+        let options = Options {
+            manifests: self.file,
+            values: self.values.into(),
+            name: self.name,
+            namespace: self.namespace,
+            service_account: self.service_account,
+            secret_type: self.secret_type,
+            format: self.output,
+            into: self.into,
+            remove: self.remove,
+            regenerate: self.regenerate,
+            allow_other_key: self.allow_other_key,
         };
-        let mut manifests = Vec::new();
-        for secret in secrets {
-            manifests.push(self.seal(secret, &encrypter).await?);
-        }
-
-        let is_json = file.and_then(Path::extension).is_some_and(|ending| ending == "json");
-        let text = render(
-            &manifests,
-            self.output.unwrap_or(if is_json { Format::Json } else { Format::Yaml }),
-        )?;
-        match file {
-            Some(file) => {
-                atomic::write_all([(file.into(), text.as_bytes())].into_iter())?;
-                tell(format_args!("Created {}", file.display()));
+        let connect = async || self.encrypter.connect(options.into.as_deref()).await;
+        let (output, public_halves) = seal(&options, connect, &Terminal).await?;
+        match output {
+            Output::Manifests(text) => print(&text)?,
+            Output::Created(file) => tell(format_args!("Created {}", file.display())),
+            Output::Edited(file, Changes { added, replaced, removed }) => {
+                for (verb, keys) in [("added", added), ("replaced", replaced), ("removed", removed)]
+                {
+                    if !keys.is_empty() {
+                        tell(format_args!("{}: {verb} {}", file.display(), keys.join(", ")));
+                    }
+                }
             }
-            None => super::print(&text)?,
         }
-        public.iter().for_each(tell);
+        for (key, text) in public_halves {
+            tell(format_args!("{key}:\n{}", text.trim_end()));
+        }
         Ok(())
     }
-
-    /// The Secret that flags describe, without its values.
-    fn bare_secret(&self) -> Result<PlainSecret, CliError> {
-        let from_file =
-            self.into.as_deref().and_then(|file| super::name(file.file_stem()?.to_str()?).ok());
-        let name =
-            self.name.clone().or(from_file).ok_or_else(|| CliError::misuse("pass --name"))?;
-        let secret_type = self.secret_type.clone().or(self.values.implied_type().map(String::from));
-        let secret = PlainSecret { name, secret_type, ..PlainSecret::default() };
-        self.scope(&secret).map(|_| secret)
-    }
-
-    fn read_secrets(&self) -> Result<Vec<PlainSecret>, CliError> {
-        if self.file.is_empty() && std::io::stdin().is_terminal() {
-            return Err(CliError::misuse(
-                "say what to seal: pass -f, --from-literal, --from-file, --from-env-file or --generate",
-            ));
-        }
-        let mut secrets = secrets::read(&self.file)?;
-        match (&self.name, &mut secrets[..]) {
-            (Some(name), [secret]) => secret.name.clone_from(name),
-            (Some(_), _) => {
-                return Err(CliError::misuse("--name fits only one Secret, and there are several"));
-            }
-            (None, _) => {}
-        }
-        if let Some(secret_type) = &self.secret_type {
-            secrets.iter_mut().for_each(|secret| secret.secret_type = Some(secret_type.clone()));
-        }
-        Ok(secrets)
-    }
-
-    fn scope(&self, secret: &PlainSecret) -> Result<Scope, CliError> {
-        let name = &secret.name;
-        let namespace = match (&secret.namespace, &self.namespace) {
-            (Some(own), Some(given)) if matches_namespace(given, own) => given.clone(),
-            (Some(own), Some(given)) => {
-                tell(format_args!(
-                    "warning: {name} is sealed for its own namespace {own}, and not for {given}"
-                ));
-                own.clone()
-            }
-            (Some(only), None) | (None, Some(only)) => only.clone(),
-            (None, None) => defaults::namespace(self.into.as_deref())?.ok_or_else(|| {
-                CliError::misuse(format!("{name} has no namespace: pass one with -n"))
-            })?,
-        };
-        Scope::new(&namespace, self.service_account.as_deref().unwrap_or_default())
-            .map_err(CliError::misuse)
-    }
-
-    async fn seal(
-        &self,
-        mut secret: PlainSecret,
-        encrypter: &Encrypter,
-    ) -> Result<Manifest, CliError> {
-        let (scope, name) = (self.scope(&secret)?, secret.name.clone());
-        let secret_type = secret.secret_type.as_deref().unwrap_or_default();
-        check_count(secret.values.len())
-            .and_then(|()| check_type(secret_type, |key| secret.values.contains_key(key)))
-            .and_then(|()| check_data(secret_type, &secret.values))
-            .map_err(|problem| CliError::failed(format!("Secret {name}: {problem}")))?;
-
-        let sealed = texts(&encrypt_all(encrypter, &scope, &secret.values).await?);
-        if !scope.is_prefix() {
-            secret.namespace = Some(scope.namespace().into());
-        }
-        let manifest = secret.manifest(scope.account(), sealed);
-        warn_of_size(&name, serde_json::json!(manifest).to_string().len());
-        Ok(manifest)
-    }
 }
 
-async fn encrypt_all<'a>(
-    encrypter: &Encrypter,
-    scope: &Scope,
-    values: &'a values::Values,
-) -> Result<Vec<(&'a str, Envelope)>, CliError> {
-    let each = values
-        .iter()
-        .map(async |(key, value)| Ok((key.as_str(), encrypter.encrypt(scope, value).await?)));
-    stream::iter(each).buffered(PARALLEL_VALUES).try_collect().await
-}
-
-fn texts(sealed: &[(&str, Envelope)]) -> Strings {
-    sealed.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()
-}
-
-fn warn_of_size(name: &str, json_bytes: usize) {
-    // kubectl adds the annotation's name, and a little more.
-    match json_bytes + 256 {
-        bytes if bytes > OBJECT_BYTES => tell(format_args!(
-            "warning: {name} is over 1.5 MiB, which most clusters refuse to store. Split it"
-        )),
-        bytes if bytes > ANNOTATION_BYTES => tell(format_args!(
-            "warning: {name} is too big for client-side `kubectl apply`. Use `kubectl apply --server-side`"
-        )),
-        _ => {}
+impl From<ValueArgs> for ValueSources {
+    fn from(args: ValueArgs) -> Self {
+        Self {
+            literals: args.from_literal,
+            files: args.from_file,
+            env_files: args.from_env_file,
+            recipes: args.generate,
+            days: args.days.unwrap_or(365),
+            registry_login: args.docker_username.map(|username| RegistryLogin {
+                username,
+                password: args.docker_password,
+                server: args.docker_server,
+                email: args.docker_email,
+            }),
+        }
     }
 }

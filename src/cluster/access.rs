@@ -13,8 +13,7 @@ use kube::api::PostParams;
 
 use super::client::call;
 use super::{ApiError, Cluster};
-use crate::resource::Permission;
-use crate::resource::{Failure, Reason};
+use crate::resource::{Failure, Permission, Reason};
 
 #[derive(Debug, Clone)]
 pub enum Subject {

@@ -3,8 +3,7 @@
 use kube::api::{GetParams, Patch, PatchParams};
 use serde_json::json;
 
-use super::client::FIELD_MANAGER;
-use super::client::optional;
+use super::client::{FIELD_MANAGER, optional};
 use super::resources::{self, Resource};
 use super::watched::{Selector, Watched, requests};
 use super::{ApiError, Cluster};

@@ -8,9 +8,7 @@ use kube::core::Request;
 use serde::Deserialize;
 use tokio::time::timeout;
 
-use super::client::DEADLINE;
-use super::client::call;
-use super::client::parse;
+use super::client::{DEADLINE, call, parse};
 use super::list_splitter::ListSplitter;
 use super::watched::{Watched, requests};
 use super::{ApiError, Cluster};

@@ -5,10 +5,7 @@ use kube::Api;
 use kube::api::{ObjectMeta, Patch, PatchParams};
 use serde_json::json;
 
-use super::client::FIELD_MANAGER;
-use super::client::call;
-use super::client::optional;
-use super::client::post;
+use super::client::{FIELD_MANAGER, call, optional, post};
 use super::resources::{self, PUBLIC_KEY_CONFIG_MAP, Resource};
 use super::watched::{Selector, Watched};
 use super::{ApiError, Cluster};

@@ -6,9 +6,7 @@ use kube::core::{Request, request};
 use kube::{Api, ResourceExt};
 use zeroize::Zeroizing;
 
-use super::client::call;
-use super::client::optional;
-use super::client::post;
+use super::client::{call, optional, post};
 use super::resources::{self, Resource};
 use super::watched::{Selector, Watched, requests};
 use super::{ApiError, Cluster};

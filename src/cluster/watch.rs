@@ -10,8 +10,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::timeout;
 
-use super::client::call;
-use super::client::parse;
+use super::client::{call, parse};
 use super::list::{Versioned, read};
 use super::watched::{Selector, Watched, requests};
 use super::{ApiError, Cluster};

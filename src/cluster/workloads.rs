@@ -8,9 +8,7 @@ use kube::Api;
 use kube::api::{Patch, PatchParams};
 use serde_json::Value;
 
-use super::client::FIELD_MANAGER;
-use super::client::call;
-use super::client::optional;
+use super::client::{FIELD_MANAGER, call, optional};
 use super::resources::Resource;
 use super::watched::{Selector, Watched, requests};
 use super::{ApiError, Cluster};

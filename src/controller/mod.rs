@@ -6,8 +6,9 @@ mod cleanup;
 mod copies;
 mod decide;
 mod error;
+mod manager;
 mod orphans;
-pub mod publisher;
+mod publisher;
 mod reconcile;
 mod report;
 mod sync;
@@ -16,20 +17,16 @@ mod watches;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
-
 pub use decide::preview::Preview;
+pub use manager::{Manager, ManagerSettings};
+use tokio::sync::Semaphore;
 
 use self::orphans::Deletions;
 use crate::cipher::Cipher;
-use crate::cluster::NamespaceEntry;
-use crate::cluster::RequiredPermissions;
 use crate::cluster::resources::{EVENTS, STATUS};
-use crate::cluster::{Cluster, SecretEntry};
+use crate::cluster::{Cluster, NamespaceEntry, RequiredPermissions, SecretEntry};
 use crate::resource::KamusSecret;
-use crate::runtime::Dispatcher;
-use crate::runtime::WatchedNamespaces;
-use crate::runtime::Watches;
+use crate::runtime::{Dispatcher, WatchedNamespaces, Watches};
 use crate::telemetry::health::Health;
 use crate::telemetry::metrics::Metrics;
 
@@ -51,7 +48,7 @@ pub struct Controller {
     kamus_secrets: Watches<KamusSecret>,
     secrets: Watches<SecretEntry>,
     /// It has no watch unless the controller serves the whole cluster.
-    pub namespaces: Watches<NamespaceEntry>,
+    namespaces: Watches<NamespaceEntry>,
     deletions: Deletions,
     dispatcher: Dispatcher,
     large_objects: Semaphore,

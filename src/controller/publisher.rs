@@ -7,13 +7,10 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
 use crate::cipher::Cipher;
-use crate::cluster::Published;
-use crate::cluster::resources::CONFIG_MAPS;
-use crate::cluster::resources::PUBLIC_KEY_CONFIG_MAP;
-use crate::cluster::{ApiError, Cluster};
+use crate::cluster::resources::{CONFIG_MAPS, PUBLIC_KEY_CONFIG_MAP};
+use crate::cluster::{ApiError, Cluster, Published};
 use crate::envelope::public::PublicKey;
-use crate::runtime::RETRY;
-use crate::runtime::{Watch, WatchEvent};
+use crate::runtime::{RETRY, Watch, WatchEvent};
 use crate::telemetry::health::{Check, Health};
 
 const RECHECK_INTERVAL: Duration = Duration::from_secs(60 * 60);

@@ -3,12 +3,10 @@
 use tokio::sync::watch;
 
 use super::Controller;
-use crate::cluster::NamespaceEntry;
-use crate::cluster::Watched;
+use crate::cluster::{NamespaceEntry, Watched};
 use crate::names::matches_namespace;
 use crate::resource::KamusSecret;
-use crate::runtime::Reconciler;
-use crate::runtime::WatchEvent;
+use crate::runtime::{Reconciler, WatchEvent};
 
 impl Controller {
     /// Keeps the stores current, on a standby too. Never ends.

@@ -6,8 +6,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::{Doctor, Severity, items, some_of, text};
-use crate::cluster::resources::DEFAULT_LEASE;
-use crate::cluster::resources::PUBLIC_KEY_CONFIG_MAP;
+use crate::cluster::resources::{DEFAULT_LEASE, PUBLIC_KEY_CONFIG_MAP};
 use crate::envelope::public::PublicKey;
 use crate::runtime::WatchedNamespaces;
 

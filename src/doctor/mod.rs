@@ -8,9 +8,8 @@ mod objects;
 mod report;
 mod values;
 
-use serde_json::Value;
-
 pub use report::{Report, Severity};
+use serde_json::Value;
 
 use self::keys::Keys;
 use crate::cipher::Cipher;

@@ -3,25 +3,18 @@
 use zeroize::Zeroizing;
 
 use super::node::{Content, Node};
-use super::objects::{Diagnostic, ManifestError};
-use super::yaml;
-use crate::files::input::Input;
+use super::{Diagnostic, yaml};
 
 /// The settings, each named as its environment variable would be.
-pub fn read(input: &Input) -> Result<Vec<(String, Zeroizing<String>)>, ManifestError> {
-    let text = input.text()?;
+pub fn parse(text: &str) -> Result<Vec<(String, Zeroizing<String>)>, Diagnostic> {
     // .NET allows comments.
     let strict =
-        json5::from_str::<serde_json::Value>(&text).map(|json| Zeroizing::new(json.to_string()));
-    let documents = yaml::documents(strict.as_ref().unwrap_or(&text));
-    match &documents.map_err(|error| ManifestError::Invalid(input.clone(), error.into()))?[..] {
+        json5::from_str::<serde_json::Value>(text).map(|json| Zeroizing::new(json.to_string()));
+    match &yaml::documents(strict.as_ref().map_or(text, |strict| strict))?[..] {
         [root] if matches!(root.content, Content::Map(..)) => Ok(flatten(root, "")),
         _ => {
             let message = "it must hold one JSON object, as Kamus's appsettings.secrets.json does";
-            Err(ManifestError::Invalid(
-                input.clone(),
-                Diagnostic { line: 1, message: message.into() },
-            ))
+            Err(Diagnostic { line: 1, message: message.into() })
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use zeroize::Zeroizing;
 
-use super::objects::Diagnostic;
+use super::Diagnostic;
 use crate::names::{is_data_key, showable_key};
 use crate::secret::Plaintext;
 use crate::text::decode_base64;

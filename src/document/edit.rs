@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::node::Node;
-use super::objects::objects;
+use super::objects;
 use super::splice::{self, Splice};
 use crate::resource::Strings;
 
@@ -12,7 +12,13 @@ use crate::resource::Strings;
     "it cannot be edited without changing something else in it. Write its values as plain \
      `key: value` lines, with no anchors, aliases or tags"
 )]
-pub struct Unsafe;
+pub struct UnsafeEdit;
+
+pub struct Edited {
+    pub text: String,
+    /// As it is read from the new text.
+    pub object: Node,
+}
 
 /// Puts `set` in the `stringData` of the object at `position`, and drops the keys in `remove`. The
 /// result is read again, and refused unless it means exactly that.
@@ -21,30 +27,34 @@ pub fn edit(
     position: usize,
     set: &Strings,
     remove: &[String],
-) -> Result<String, Unsafe> {
-    let edited = try_edit(text, position, set, remove).ok_or(Unsafe)?;
-    let meaning = |text| -> Option<Vec<Value>> {
-        let mut all: Vec<_> = objects(text).ok()?.iter().map(Node::to_json).collect();
+) -> Result<Edited, UnsafeEdit> {
+    let edited = try_edit(text, position, set, remove).ok_or(UnsafeEdit)?;
+    let meaning = |objects: &[Node]| -> Option<Vec<Value>> {
+        let mut all: Vec<_> = objects.iter().map(Node::to_json).collect();
         for field in ["data", "stringData"] {
             let values = &mut all.get_mut(position)?[field];
             *values = json!(values.as_object().cloned().unwrap_or_default());
         }
         Some(all)
     };
-    let mut expected = meaning(text).ok_or(Unsafe)?;
+    let mut expected = meaning(&objects::parse(text).map_err(|_| UnsafeEdit)?).ok_or(UnsafeEdit)?;
     for field in ["data", "stringData"] {
-        let values = expected[position][field].as_object_mut().ok_or(Unsafe)?;
+        let values = expected[position][field].as_object_mut().ok_or(UnsafeEdit)?;
         values.retain(|key, _| !set.contains_key(key) && !remove.contains(key));
     }
     set.iter().for_each(|(key, value)| expected[position]["stringData"][key] = json!(value));
-    if meaning(&edited) == Some(expected) { Ok(edited) } else { Err(Unsafe) }
+    let mut objects = objects::parse(&edited).map_err(|_| UnsafeEdit)?;
+    if meaning(&objects) != Some(expected) {
+        return Err(UnsafeEdit);
+    }
+    Ok(Edited { text: edited, object: objects.swap_remove(position) })
 }
 
 fn try_edit(text: &str, position: usize, set: &Strings, remove: &[String]) -> Option<String> {
     let mut text = text.to_owned();
     // One at a time, because neighbours in braces share a comma.
     let object = loop {
-        let object = objects(&text).ok()?.into_iter().nth(position)?;
+        let object = objects::parse(&text).ok()?.into_iter().nth(position)?;
         let goes = |field, key: &str| {
             remove.iter().any(|one| one == key) || (field == "data" && set.contains_key(key))
         };
@@ -75,9 +85,9 @@ mod tests {
     use super::*;
 
     /// Sets `a` and `on`, and removes `x`.
-    fn edited(text: &str) -> Result<String, Unsafe> {
+    fn edited(text: &str) -> Result<String, UnsafeEdit> {
         let set = [("a", "A"), ("on", "B")].map(|(key, value)| (key.into(), value.into())).into();
-        edit(text, 0, &set, &["x".into()])
+        edit(text, 0, &set, &["x".into()]).map(|edited| edited.text)
     }
 
     #[test]
@@ -131,7 +141,7 @@ mod tests {
             "z: &z {a: old}\nstringData: *z\n",
             "z: &z\n  x: 1\nstringData:\n  <<: *z\n",
         ] {
-            assert_eq!(edited(text), Err(Unsafe), "{text}");
+            assert_eq!(edited(text), Err(UnsafeEdit), "{text}");
         }
     }
 }

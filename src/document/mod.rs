@@ -1,11 +1,16 @@
-//! YAML, JSON and .env text as trees with spans, and edits that keep the rest of the text.
+//! YAML, JSON and .env text as trees with spans, the Kubernetes objects in them, and edits that
+//! leave the rest of the text alone. It does no I/O.
 
 pub mod appsettings;
+mod diagnostic;
 pub mod dotenv;
 pub mod edit;
 mod json;
+pub mod kamus_secret;
 pub mod node;
 pub mod objects;
 pub mod render;
 pub mod splice;
 pub mod yaml;
+
+pub use diagnostic::Diagnostic;

@@ -1,14 +1,9 @@
-//! The Kubernetes objects in a file, and the KamusSecrets among them.
+//! The Kubernetes objects in a text, and what all kinds have in common.
 
-use std::fmt;
-
-use serde_json::Value;
-
+use super::diagnostic::Diagnostic;
 use super::node::{Content, Entry, Node, Style, SyntaxError};
 use super::yaml;
-use crate::files::input::{Input, InputError};
 use crate::names::{is_dns_label, is_dns_subdomain, showable_key};
-use crate::resource::{API_VERSION, KIND, KamusSecret, crd};
 
 const METADATA_FIELDS: [&str; 15] = [
     "annotations",
@@ -28,58 +23,8 @@ const METADATA_FIELDS: [&str; 15] = [
     "uid",
 ];
 
-#[derive(Debug, thiserror::Error)]
-pub enum ManifestError {
-    #[error(transparent)]
-    Input(#[from] InputError),
-    #[error("{0}: {1}")]
-    Invalid(Input, Diagnostic),
-}
-
-/// Something wrong at one place in a file. It never quotes a value.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("line {line}: {message}")]
-pub struct Diagnostic {
-    pub line: usize,
-    pub message: String,
-}
-
-impl Diagnostic {
-    pub fn at(node: &Node, message: impl fmt::Display) -> Self {
-        Self { line: node.line, message: message.to_string() }
-    }
-}
-
-impl From<SyntaxError> for Diagnostic {
-    fn from(error: SyntaxError) -> Self {
-        let (SyntaxError::Invalid(line) | SyntaxError::Limit(line)) = error;
-        Self { line, message: error.to_string() }
-    }
-}
-
-pub struct Manifests {
-    pub kamus_secrets: Vec<KamusSecret>,
-    /// How many objects were of other kinds.
-    pub others: usize,
-}
-
-/// `namespace` is for manifests that name none.
-pub fn read(input: &Input, namespace: Option<&str>) -> Result<Manifests, ManifestError> {
-    let objects = objects(&input.text()?)
-        .map_err(|error| ManifestError::Invalid(input.clone(), error.into()))?;
-    let (ours, others): (Vec<_>, Vec<_>) = objects.iter().partition(|object| is_kind(object, KIND));
-    let read = |object| {
-        kamus_secret(object, namespace)
-            .map_err(|mut diagnostics| ManifestError::Invalid(input.clone(), diagnostics.remove(0)))
-    };
-    Ok(Manifests {
-        kamus_secrets: ours.into_iter().map(read).collect::<Result<_, _>>()?,
-        others: others.len(),
-    })
-}
-
 /// The documents of a text, with each `List` replaced by its items.
-pub fn objects(text: &str) -> Result<Vec<Node>, SyntaxError> {
+pub fn parse(text: &str) -> Result<Vec<Node>, SyntaxError> {
     Ok(yaml::documents(text)?.into_iter().flat_map(unlist).collect())
 }
 
@@ -110,55 +55,6 @@ fn unlist(document: Node) -> Vec<Node> {
 
 pub fn is_kind(object: &Node, kind: &str) -> bool {
     object.text_at(&["kind"]) == Some(kind)
-}
-
-/// Reads an object of our kind, or gives at least one diagnostic.
-pub fn kamus_secret(
-    object: &Node,
-    namespace: Option<&str>,
-) -> Result<KamusSecret, Vec<Diagnostic>> {
-    let mut diagnostics = [duplicate_keys(object), misspelt_metadata(object)].concat();
-    // v1alpha1's `data` meant today's `stringData`, so reading it as ours would give other bytes.
-    if object.text_at(&["apiVersion"]) != Some(API_VERSION) {
-        let advice = "Coming from v1alpha1, also rename data to stringData";
-        let place = object.get("apiVersion").unwrap_or(object);
-        diagnostics.push(Diagnostic::at(
-            place,
-            format_args!("apiVersion must be {API_VERSION}. {advice}"),
-        ));
-    }
-    let mut json = object.to_json();
-    if let Some(fields) = json.as_object_mut() {
-        fields.remove("status");
-    }
-    let fields = object.entries().iter();
-    for field in fields.filter(|field| {
-        !["$patch", "apiVersion", "kind", "metadata", "status"].contains(&field.name())
-    }) {
-        diagnostics.extend(check_field(field, "", &crd::SCHEMA));
-    }
-
-    let namespace = name_and_namespace(object).and_then(|(name, own)| {
-        let place = object.get("metadata").unwrap_or(object);
-        own.or(namespace).ok_or_else(|| {
-            Diagnostic::at(place, format_args!("{name} names no namespace: pass one with -n"))
-        })
-    });
-    match (namespace, serde_json::from_value::<KamusSecret>(json)) {
-        (Ok(namespace), Ok(mut manifest)) if diagnostics.is_empty() => {
-            manifest.metadata.namespace = namespace.into();
-            return Ok(manifest);
-        }
-        (Err(diagnostic), _) => diagnostics.push(diagnostic),
-        // With the other fields checked, only the metadata can be at fault.
-        _ if diagnostics.is_empty() => diagnostics.push(Diagnostic::at(
-            object.get("metadata").unwrap_or(object),
-            "metadata has a value of the wrong type. Put quotes around labels and annotations \
-             that look like numbers or booleans",
-        )),
-        _ => {}
-    }
-    Err(diagnostics)
 }
 
 pub fn name_and_namespace(object: &Node) -> Result<(&str, Option<&str>), Diagnostic> {
@@ -198,49 +94,4 @@ pub fn duplicate_keys(object: &Node) -> Vec<Diagnostic> {
         )
     };
     object.duplicates().into_iter().map(diagnostic).collect()
-}
-
-/// A misspelt field would otherwise give an empty Secret without a word.
-fn check_field(field: &Entry, path: &str, parent: &Value) -> Vec<Diagnostic> {
-    let name = format!("{path}{}", showable_key(field.name()));
-    let schema = parent["properties"].get(field.name()).or(parent.get("additionalProperties"));
-    match (schema, parent["properties"].as_object()) {
-        (Some(schema), _) => check_value(&field.value, field.key.line, &name, schema),
-        (None, Some(known)) => {
-            let known: Vec<_> =
-                known.keys().map(String::as_str).filter(|name| *name != "status").collect();
-            vec![Diagnostic::at(
-                &field.key,
-                format_args!("unknown field {name}. The fields are {}", known.join(", ")),
-            )]
-        }
-        (None, None) => Vec::new(),
-    }
-}
-
-fn check_value(value: &Node, line: usize, name: &str, schema: &Value) -> Vec<Diagnostic> {
-    let is_allowed = || schema["enum"].as_array().is_none_or(|all| all.contains(&value.to_json()));
-    let expected = match (schema["type"].as_str().unwrap_or_default(), &value.content) {
-        _ if value.is_null() => return Vec::new(),
-        ("object", Content::Map(entries, _)) => {
-            return entries
-                .iter()
-                .flat_map(|field| check_field(field, &format!("{name}."), schema))
-                .collect();
-        }
-        ("array", Content::List(items)) => {
-            let name = format!("each of {name}");
-            return items
-                .iter()
-                .flat_map(|item| check_value(item, item.line, &name, &schema["items"]))
-                .collect();
-        }
-        ("string", _) if !is_allowed() => format!("one of {}", schema["enum"]),
-        ("string", _) if value.text().is_some() => return Vec::new(),
-        ("boolean", _) if value.to_json().is_boolean() => return Vec::new(),
-        ("object", _) => "a map".into(),
-        ("array", _) => "a list".into(),
-        (other, _) => format!("a {other}"),
-    };
-    vec![Diagnostic { line, message: format!("{name} must be {expected}") }]
 }

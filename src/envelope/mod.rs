@@ -14,7 +14,6 @@ use std::str::FromStr;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-
 pub use header::{Header, Suite};
 pub use key_ref::{KeyRef, Provider, WrappedKey};
 

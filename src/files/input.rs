@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use zeroize::Zeroizing;
 
+use crate::document::Diagnostic;
 use crate::limits;
 use crate::text::{self, Encoding, ReadError};
 
@@ -20,6 +21,15 @@ pub enum Input {
 pub struct InputError {
     input: Input,
     cause: ReadError,
+}
+
+/// A file cannot be read, or its text is not what it should be.
+#[derive(Debug, thiserror::Error)]
+pub enum FileError {
+    #[error(transparent)]
+    Input(#[from] InputError),
+    #[error("{0}: {1}")]
+    Invalid(Input, Diagnostic),
 }
 
 impl Input {
@@ -49,14 +59,26 @@ impl Input {
         self.text_and_encoding().map(|(text, _)| text)
     }
 
-    /// For an edit.
+    /// Reads its text, and names the file in any error of `parse`.
+    pub fn parse<T, E: Into<Diagnostic>>(
+        &self,
+        parse: impl FnOnce(&str) -> Result<T, E>,
+    ) -> Result<T, FileError> {
+        parse(&self.text()?).map_err(|error| self.invalid(error.into()))
+    }
+
+    pub fn invalid(&self, diagnostic: Diagnostic) -> FileError {
+        FileError::Invalid(self.clone(), diagnostic)
+    }
+
+    /// For an edit, which must save the file as it was.
     pub fn text_and_encoding(&self) -> Result<(Zeroizing<String>, Encoding), InputError> {
         let bytes = self.bytes(limits::INPUT_FILE_BYTES)?;
         let encoding = Encoding::of(&bytes);
         Ok((encoding.decode(&bytes).map_err(|cause| self.error(cause))?, encoding))
     }
 
-    /// For a search, in which a file may be of any kind.
+    /// For a search of files of any kind. What isn't UTF-8 or UTF-16 is read byte by byte.
     pub fn any_text(&self) -> Result<(Zeroizing<String>, Encoding), InputError> {
         let bytes = self.bytes(limits::INPUT_FILE_BYTES)?;
         let decode = |encoding: Encoding| Ok((encoding.decode(&bytes)?, encoding));

@@ -16,7 +16,6 @@ mod rest;
 mod vault;
 
 use async_trait::async_trait;
-
 pub use name::{KeyName, KeyNameError};
 pub use pattern::KeyPattern;
 

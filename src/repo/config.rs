@@ -7,15 +7,15 @@ use std::path::{Component, Path, PathBuf};
 use globset::{GlobBuilder, GlobMatcher};
 
 use crate::document::node::{Content, Node};
-use crate::document::objects::{Diagnostic, ManifestError, duplicate_keys};
-use crate::document::yaml;
+use crate::document::objects::duplicate_keys;
+use crate::document::{Diagnostic, yaml};
 use crate::envelope::public::{self, PublicKey};
-use crate::files::input::Input;
+use crate::files::input::{FileError, Input};
 use crate::files::public_key;
 use crate::names::showable_key;
 use crate::scope::Scope;
 
-pub const FILE_NAME: &str = ".kamus.yaml";
+const FILE_NAME: &str = ".kamus.yaml";
 
 pub struct Config {
     pub file: PathBuf,
@@ -32,7 +32,7 @@ pub struct Rule {
 
 impl Config {
     /// The nearest one above `path`, which need not exist, within its repository.
-    pub fn above(path: &Path) -> Result<Option<Self>, ManifestError> {
+    pub fn above(path: &Path) -> Result<Option<Self>, FileError> {
         let path = resolve(path);
         let root = path.ancestors().find(|folder| folder.join(".git").exists());
         let folders = path
@@ -45,16 +45,12 @@ impl Config {
         };
 
         let input = Input::File(file.clone());
-        let invalid = |diagnostic| ManifestError::Invalid(input.clone(), diagnostic);
         if root.is_none() && !has_same_owner(&file, &path) {
             let message =
                 "it is in no repository, and belongs to another user. Remove it, or run `git init`";
-            return Err(invalid(Diagnostic { line: 1, message: message.into() }));
+            return Err(input.invalid(Diagnostic { line: 1, message: message.into() }));
         }
-        let documents = yaml::documents(&input.text()?);
-        let documents =
-            documents.map_err(|error| ManifestError::Invalid(input.clone(), error.into()))?;
-        Ok(Some(Self { file, rules: rules(&documents).map_err(invalid)? }))
+        Ok(Some(Self { file, rules: input.parse(|text| rules(&yaml::documents(text)?))? }))
     }
 
     /// The first whose pattern matches `path`, or a folder that holds it.
@@ -66,7 +62,7 @@ impl Config {
             .find(|rule| path.ancestors().any(|part| part != "" && rule.path.is_match(part)))
     }
 
-    pub fn public_key(&self, rule: &Rule) -> Result<Option<PublicKey>, ManifestError> {
+    pub fn public_key(&self, rule: &Rule) -> Result<Option<PublicKey>, FileError> {
         let Some(text) = &rule.public_key else { return Ok(None) };
         let root = self.file.parent().unwrap_or(&self.file);
         let file = resolve(&root.join(text));
@@ -80,7 +76,7 @@ impl Config {
         };
         let diagnostic = |message| Diagnostic { line: rule.line, message };
         key.map(Some).map_err(|message| {
-            ManifestError::Invalid(Input::File(self.file.clone()), diagnostic(message))
+            FileError::Invalid(Input::File(self.file.clone()), diagnostic(message))
         })
     }
 }
@@ -88,7 +84,7 @@ impl Config {
 fn rules(documents: &[Node]) -> Result<Vec<Rule>, Diagnostic> {
     let shape = |line| Diagnostic { line, message: "it must hold one list, `rules`".into() };
     let [root] = documents else { return Err(shape(1)) };
-    only(root, &["rules"])?;
+    reject_unknown_fields(root, &["rules"])?;
     match &root.get("rules").ok_or_else(|| shape(root.line))?.content {
         Content::List(rules) => rules.iter().map(rule).collect(),
         _ => Err(shape(root.line)),
@@ -96,7 +92,7 @@ fn rules(documents: &[Node]) -> Result<Vec<Rule>, Diagnostic> {
 }
 
 fn rule(node: &Node) -> Result<Rule, Diagnostic> {
-    only(node, &["path", "publicKey", "namespace"])?;
+    reject_unknown_fields(node, &["path", "publicKey", "namespace"])?;
     let text = |field: &str| {
         let not_text = |value| Diagnostic::at(value, format_args!("{field} must be text"));
         node.get(field).map(|value| value.typed().ok_or_else(|| not_text(value))).transpose()
@@ -115,7 +111,7 @@ fn rule(node: &Node) -> Result<Rule, Diagnostic> {
     })
 }
 
-fn only(map: &Node, fields: &[&str]) -> Result<(), Diagnostic> {
+fn reject_unknown_fields(map: &Node, fields: &[&str]) -> Result<(), Diagnostic> {
     let unknown = map.entries().iter().find(|entry| !fields.contains(&entry.name())).map(|entry| {
         let (name, known) = (showable_key(entry.name()), fields.join(", "));
         Diagnostic::at(
@@ -140,7 +136,7 @@ fn resolve(path: &Path) -> PathBuf {
     resolved
 }
 
-/// Or anyone could leave one in `/tmp`, with a key of their own.
+/// Without this check, anyone could leave a `.kamus.yaml` with their own key in `/tmp`.
 #[cfg(unix)]
 fn has_same_owner(file: &Path, path: &Path) -> bool {
     use std::os::unix::fs::MetadataExt;

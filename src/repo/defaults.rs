@@ -2,27 +2,26 @@
 
 use std::path::Path;
 
-use super::error::CliError;
-use super::tell;
+use super::config::Config;
+use crate::command::Console;
 use crate::envelope::public::PublicKey;
-use crate::files::input::Input;
-use crate::repo::config::Config;
+use crate::files::input::{FileError, Input};
 
 /// Standard input and output count as a file in the current folder.
-fn place(file: Option<&Path>) -> &Path {
+fn location(file: Option<&Path>) -> &Path {
     file.unwrap_or(Path::new("-"))
 }
 
-pub fn namespace(file: Option<&Path>) -> Result<Option<String>, CliError> {
-    let config = Config::above(place(file))?;
-    Ok(config.and_then(|config| config.rule_for(place(file))?.namespace.clone()))
+pub fn namespace(file: Option<&Path>) -> Result<Option<String>, FileError> {
+    let config = Config::above(location(file))?;
+    Ok(config.and_then(|config| config.rule_for(location(file))?.namespace.clone()))
 }
 
 /// For the manifests in `input` that name none. A prefix doesn't say where they will be applied.
 pub fn namespace_of_manifests(
     given: Option<&str>,
     input: &Input,
-) -> Result<Option<String>, CliError> {
+) -> Result<Option<String>, FileError> {
     match (given, input.path()) {
         (None, Some(file)) => Ok(namespace(Some(file))?.filter(|name| !name.ends_with('*'))),
         _ => Ok(given.map(String::from)),
@@ -30,14 +29,17 @@ pub fn namespace_of_manifests(
 }
 
 /// With the name of the file that gave it.
-pub fn public_key(file: Option<&Path>) -> Result<Option<(PublicKey, String)>, CliError> {
-    let Some(config) = Config::above(place(file))? else { return Ok(None) };
+pub fn public_key(
+    file: Option<&Path>,
+    console: &dyn Console,
+) -> Result<Option<(PublicKey, String)>, FileError> {
+    let Some(config) = Config::above(location(file))? else { return Ok(None) };
     let key =
-        config.rule_for(place(file)).map(|rule| config.public_key(rule)).transpose()?.flatten();
+        config.rule_for(location(file)).map(|rule| config.public_key(rule)).transpose()?.flatten();
     let name = config.file.display().to_string();
     if key.is_none() {
         let file = file.map_or("this folder".into(), |file| file.display().to_string());
-        tell(format_args!("note: {name} names no public key for {file}"));
+        console.note(&format!("{name} names no public key for {file}"));
     }
     Ok(key.map(|key| (key, name)))
 }

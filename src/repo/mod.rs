@@ -1,6 +1,12 @@
-//! What commands do to a repository.
+//! What commands do to a repository's files: seal, unseal, check, re-encrypt and diff, with the
+//! defaults of `.kamus.yaml`.
 
 pub mod check;
-pub mod config;
+mod config;
+pub mod defaults;
+pub mod diff;
+pub mod encrypter;
+mod manifests;
 pub mod reencrypt;
 pub mod seal;
+pub mod unseal;

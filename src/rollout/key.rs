@@ -8,8 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::decide::digester::Digester;
-use crate::cluster::resources::ROLLOUT_KEY_SECRET;
-use crate::cluster::resources::SECRETS;
+use crate::cluster::resources::{ROLLOUT_KEY_SECRET, SECRETS};
 use crate::cluster::{ApiError, Cluster};
 use crate::object_id::ObjectId;
 use crate::resource::{Failure, Reason};

@@ -9,20 +9,16 @@ mod workload;
 
 use std::sync::Arc;
 
+pub use context::Settings;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 
-pub use context::Settings;
-
 use self::context::Context;
 use self::restarter::{Affected, Restarter};
-use crate::cluster::ChangedSource;
-use crate::cluster::NamespaceEntry;
 use crate::cluster::resources::ROLLOUT_KEY_SECRET;
-use crate::cluster::{Cluster, Watched};
+use crate::cluster::{ChangedSource, Cluster, NamespaceEntry, Watched};
 use crate::object_id::ObjectId;
-use crate::runtime::Store;
-use crate::runtime::{WatchEvent, Watches};
+use crate::runtime::{Store, WatchEvent, Watches};
 use crate::telemetry::health::Health;
 use crate::telemetry::metrics::Metrics;
 

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use crate::cli::error::CliError;
 use crate::cluster::Cluster;
+use crate::command::CommandError;
 
 #[derive(clap::Args)]
 pub struct ClusterArgs {
@@ -20,7 +20,7 @@ impl ClusterArgs {
         self.kubeconfig.is_some() || self.context.is_some()
     }
 
-    pub async fn connect(&self) -> Result<Cluster, CliError> {
+    pub async fn connect(&self) -> Result<Cluster, CommandError> {
         Ok(Cluster::connect_to(self.kubeconfig.as_deref(), self.context.as_deref()).await?)
     }
 }

@@ -1,21 +1,16 @@
-//! How a command encrypts: with a public key, with a key, or through an encryptor.
+//! The flags that say how to encrypt.
 
 use std::path::{Path, PathBuf};
 
-use reqwest::Certificate;
-
 use super::keys::KeyArgs;
-use crate::api::client::{Client, Connection, Endpoint, Service, Token};
-use crate::cipher::{Cipher, encrypt_to};
-use crate::cli::error::CliError;
-use crate::cli::public_key::PublishedArgs;
-use crate::cli::{defaults, tell};
-use crate::envelope::public::PublicKey;
-use crate::envelope::{Envelope, WrappedKey};
+use super::published::PublishedArgs;
+use crate::api::client::{Client, Connection, Endpoint, Service, Token, read_authorities};
+use crate::cli::terminal::{Terminal, tell};
+use crate::command::CommandError;
 use crate::files::input::Input;
 use crate::files::public_key;
-use crate::scope::Scope;
-use crate::secret::Plaintext;
+use crate::repo::defaults;
+use crate::repo::encrypter::Encrypter;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "How to encrypt")]
@@ -44,15 +39,9 @@ pub struct EncrypterArgs {
     ca_file: Option<PathBuf>,
 }
 
-pub enum Encrypter {
-    Public(PublicKey),
-    Key(Box<Cipher>),
-    Encryptor(Client),
-}
-
 impl EncrypterArgs {
     /// `file` is where the result goes, if that is known.
-    pub async fn connect(&self, file: Option<&Path>) -> Result<Encrypter, CliError> {
+    pub async fn connect(&self, file: Option<&Path>) -> Result<Encrypter, CommandError> {
         let chosen = [
             self.public_key.is_some(),
             self.published.is_chosen(),
@@ -61,7 +50,7 @@ impl EncrypterArgs {
         ];
         let chosen = chosen.iter().filter(|&&is_chosen| is_chosen).count();
         if chosen > 1 {
-            return Err(CliError::misuse(
+            return Err(CommandError::usage(
                 "pass only one of --public-key, --key, --kamus-url and the flags of a cluster",
             ));
         }
@@ -72,7 +61,7 @@ impl EncrypterArgs {
         let (key, origin) = if let Some(path) = &self.public_key {
             (public_key::read(path)?, path.display().to_string())
         } else if chosen == 0
-            && let Some(named) = defaults::public_key(file)?
+            && let Some(named) = defaults::public_key(file, &Terminal)?
         {
             named
         } else if !self.published.is_chosen() && !self.keys.names()?.is_empty() {
@@ -86,10 +75,10 @@ impl EncrypterArgs {
         Ok(Encrypter::Public(key))
     }
 
-    fn client(&self, url: &str) -> Result<Client, CliError> {
-        let endpoint = Endpoint::new(Service::Encryptor, url).map_err(CliError::misuse)?;
+    fn client(&self, url: &str) -> Result<Client, CommandError> {
+        let endpoint = Endpoint::new(Service::Encryptor, url).map_err(CommandError::usage)?;
         if !endpoint.is_private() && !self.allow_insecure_url {
-            return Err(CliError::misuse(
+            return Err(CommandError::usage(
                 "http:// would send the value unencrypted: use https://, or pass --allow-insecure-url",
             ));
         }
@@ -103,29 +92,7 @@ impl EncrypterArgs {
         Ok(Client::new(Connection {
             endpoint,
             token,
-            authorities: authorities(self.ca_file.as_deref())?,
+            authorities: read_authorities(self.ca_file.as_deref())?,
         })?)
-    }
-}
-
-impl Encrypter {
-    pub async fn encrypt(&self, scope: &Scope, value: &Plaintext) -> Result<Envelope, CliError> {
-        Ok(match self {
-            Self::Key(cipher) => cipher.encrypt(scope, value).await?,
-            Self::Public(key) => encrypt_to(key, scope, value)?,
-            Self::Encryptor(client) => client.encrypt(scope, value).await?,
-        })
-    }
-
-    pub async fn can_decrypt(&self, wrapped: &WrappedKey) -> bool {
-        matches!(self, Self::Key(cipher) if cipher.is_first_key(wrapped).await.is_ok())
-    }
-}
-
-pub fn authorities(ca_file: Option<&Path>) -> Result<Option<Vec<Certificate>>, CliError> {
-    let Some(path) = ca_file else { return Ok(None) };
-    match Certificate::from_pem_bundle(Input::File(path.into()).text()?.as_bytes()) {
-        Ok(certificates) if !certificates.is_empty() => Ok(Some(certificates)),
-        _ => Err(CliError::failed(format!("{} holds no certificate in PEM form", path.display()))),
     }
 }

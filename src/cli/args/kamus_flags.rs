@@ -1,26 +1,26 @@
 //! The flags of Kamus's CLI that mean nothing here. Those whose loss would matter are refused.
 
-use crate::cli::error::CliError;
+use crate::command::CommandError;
 
 // Taken with or without a value, so that the refusal is ours and says what to use.
 #[derive(clap::Args)]
 pub struct KamusFlags {
-    #[arg(long, hide = true)]
-    auth_tenant: Option<Option<String>>,
-    #[arg(long, hide = true)]
-    auth_application: Option<Option<String>>,
-    #[arg(long, hide = true)]
-    auth_resource: Option<Option<String>>,
-    #[arg(long, hide = true)]
-    cert_fingerprint: Option<Option<String>>,
-    #[arg(long, hide = true)]
-    log_level: Option<Option<String>>,
-    #[arg(long, hide = true)]
-    log_output: Option<Option<String>>,
-    #[arg(long, hide = true)]
-    log_flag: Option<Option<String>>,
-    #[arg(long, hide = true)]
-    log_encoding: Option<Option<String>>,
+    #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "")]
+    auth_tenant: Option<String>,
+    #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "")]
+    auth_application: Option<String>,
+    #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "")]
+    auth_resource: Option<String>,
+    #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "")]
+    cert_fingerprint: Option<String>,
+    #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "")]
+    log_level: Option<String>,
+    #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "")]
+    log_output: Option<String>,
+    #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "")]
+    log_flag: Option<String>,
+    #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "")]
+    log_encoding: Option<String>,
     #[arg(long, hide = true)]
     secret_file_encoding: Option<String>,
     /// There is no colour, and nothing more or less to say.
@@ -33,7 +33,7 @@ pub struct KamusFlags {
 }
 
 impl KamusFlags {
-    pub fn check(&self) -> Result<(), CliError> {
+    pub fn check(&self) -> Result<(), CommandError> {
         let login = "get a token with your provider's tool, such as `az account get-access-token`, \
                      and pass it with --token-file or KAMUS_TOKEN";
         let logs =
@@ -62,7 +62,7 @@ impl KamusFlags {
         ];
         match flags.into_iter().find(|(_, given, _)| *given) {
             Some((flag, _, advice)) => {
-                Err(CliError::misuse(format!("{flag} is not supported: {advice}")))
+                Err(CommandError::usage(format!("{flag} is not supported: {advice}")))
             }
             None => Ok(()),
         }

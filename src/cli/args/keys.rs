@@ -1,11 +1,12 @@
 //! `--key`, which many commands share.
 
 use super::legacy::LegacyArgs;
+use super::parse;
 use crate::cipher::Cipher;
 use crate::cipher::legacy::Settings;
-use crate::cli::error::CliError;
+use crate::cli::terminal::tell;
+use crate::command::CommandError;
 use crate::kms::KeyName;
-use crate::scope::Scope;
 use crate::telemetry::metrics::Metrics;
 
 const VARIABLE: &str = "KAMUS_KEY";
@@ -25,37 +26,34 @@ impl KeyArgs {
     }
 
     /// The variable is read here and not by clap, so that it yields to flags that exclude `--key`.
-    pub fn names(&self) -> Result<Vec<KeyName>, CliError> {
+    pub fn names(&self) -> Result<Vec<KeyName>, CommandError> {
         if !self.keys.is_empty() {
             return Ok(self.keys.clone());
         }
         let list = std::env::var(VARIABLE).unwrap_or_default();
         let names = list.split(',').map(str::trim).filter(|name| !name.is_empty());
         let names: Result<_, _> = names.map(str::parse::<KeyName>).collect();
-        names.map_err(|error| CliError::misuse(format!("{VARIABLE} is not valid: {error}")))
+        names.map_err(|error| CommandError::usage(format!("{VARIABLE} is not valid: {error}")))
     }
 
     /// There must be one, unless Kamus's old settings give something to decrypt with.
-    pub fn names_beside(&self, kamus: &Settings) -> Result<Vec<KeyName>, CliError> {
+    pub fn names_beside(&self, kamus: &Settings) -> Result<Vec<KeyName>, CommandError> {
         let names = self.names()?;
         if names.is_empty() && !kamus.has_provider() {
-            return Err(CliError::misuse(format!(
+            return Err(CommandError::usage(format!(
                 "no key is configured: pass --key file:PATH or set {VARIABLE}. `kamus keygen` makes a key"
             )));
         }
         Ok(names)
     }
 
-    pub async fn cipher(&self) -> Result<Cipher, CliError> {
+    pub async fn cipher(&self) -> Result<Cipher, CommandError> {
         Ok(Cipher::connect(&self.names_beside(&Settings::default())?, &Metrics::new()).await?)
     }
 
-    pub async fn decrypting_cipher(&self, legacy: &LegacyArgs) -> Result<Cipher, CliError> {
+    pub async fn decrypting_cipher(&self, legacy: &LegacyArgs) -> Result<Cipher, CommandError> {
         let (kamus, metrics) = (legacy.settings()?, Metrics::new());
-        kamus
-            .warnings
-            .iter()
-            .for_each(|warning| crate::cli::tell(format_args!("warning: {warning}")));
+        kamus.warnings.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
         let cipher = Cipher::connect(&self.names_beside(&kamus)?, &metrics).await?;
         Ok(cipher.with_legacy(kamus, &metrics).await?)
     }
@@ -64,7 +62,7 @@ impl KeyArgs {
 #[derive(clap::Args)]
 pub struct PrefixArgs {
     /// Open values that were encrypted for this prefix of namespaces, such as 'preview-*'. It may repeat
-    #[arg(long, value_name = "PREFIX", value_parser = prefix)]
+    #[arg(long, value_name = "PREFIX", value_parser = parse::prefix)]
     pub allow_prefix: Vec<String>,
 }
 
@@ -80,13 +78,8 @@ pub struct OpeningArgs {
 }
 
 impl OpeningArgs {
-    pub async fn cipher(&self) -> Result<Cipher, CliError> {
+    pub async fn cipher(&self) -> Result<Cipher, CommandError> {
         let cipher = self.keys.decrypting_cipher(&self.legacy).await?;
         Ok(cipher.with_prefixes(self.prefixes.allow_prefix.clone()))
     }
-}
-
-fn prefix(text: &str) -> Result<String, &'static str> {
-    let is_prefix = Scope::new(text, "").is_ok_and(|scope| scope.is_prefix());
-    is_prefix.then(|| text.into()).ok_or("use the start of a namespace's name and `*`, in quotes")
 }

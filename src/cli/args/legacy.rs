@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::cipher::legacy::Settings;
-use crate::cli::error::CliError;
+use crate::command::CommandError;
 use crate::document::appsettings;
 use crate::files::input::Input;
 
@@ -16,12 +16,13 @@ pub struct LegacyArgs {
 }
 
 impl LegacyArgs {
-    pub fn settings(&self) -> Result<Settings, CliError> {
-        let file = self.legacy_settings.clone().map(|path| appsettings::read(&Input::File(path)));
+    pub fn settings(&self) -> Result<Settings, CommandError> {
+        let file =
+            self.legacy_settings.clone().map(|path| Input::File(path).parse(appsettings::parse));
         let from_file = file.transpose()?.unwrap_or_default();
         let settings = Settings::new(from_file.into_iter().chain(environment()))?;
         if self.legacy_settings.is_some() && !settings.has_provider() {
-            return Err(CliError::misuse(
+            return Err(CommandError::usage(
                 "--legacy-settings needs Kamus's provider too: set KeyManagement__Provider",
             ));
         }

@@ -11,8 +11,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::{Api, ResourceExt};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::client::optional;
-use super::client::post;
+use super::client::{optional, post};
 use super::fence::Fence;
 use super::resources::LEASES;
 use super::{ApiError, Cluster};

@@ -1,3 +1,115 @@
-//! `kamus check`.
+//! `kamus check`: finds mistakes in files, with no key and no cluster. This file chooses how to read
+//! each one, and `rules` says what is wrong with its text.
 
+mod keys;
 pub mod rules;
+mod summary;
+
+use std::path::{Path, PathBuf};
+
+use globset::GlobSet;
+pub use keys::ForbiddenKeys;
+pub use summary::{Finding, Summary};
+
+use self::rules::{Checked, ManifestOptions, Rule};
+use super::config::Config;
+use super::defaults;
+use crate::command::CommandError;
+use crate::envelope::public::PublicKey;
+use crate::files::input::FileError;
+use crate::files::walk::{FoundFile, Ignored, walk};
+use crate::resource::KIND;
+
+pub struct Options {
+    /// For manifests that name none. It may be a prefix.
+    pub namespace: Option<String>,
+    pub forbidden: ForbiddenKeys,
+    /// Values and public keys under any other key are errors.
+    pub current_key: Option<PublicKey>,
+    /// The names of plain Secrets that may have data.
+    pub allowed_secrets: Vec<String>,
+    pub excluded: GlobSet,
+}
+
+pub fn check(paths: &[PathBuf], options: &Options) -> Result<Summary, CommandError> {
+    let is_excluded = |path: &Path| {
+        options.excluded.is_match(path)
+            || path.strip_prefix(".").is_ok_and(|path| options.excluded.is_match(path))
+    };
+    let mut summary = Summary::default();
+    for file in walk(paths, Ignored::Skip)? {
+        if !file.input.path().is_some_and(is_excluded) {
+            let mut checked = check_file(&file, options)?;
+            options.forbidden.flag(&mut checked);
+            summary.add(file.input.to_string(), checked);
+        }
+    }
+    Ok(summary)
+}
+
+fn check_file(file: &FoundFile, options: &Options) -> Result<Checked, FileError> {
+    if let Some(reason) = file.reason_to_skip() {
+        return Ok(Checked::default().with_file_finding(Rule::Unchecked, reason));
+    }
+    let text = match file.input.any_text() {
+        Ok((text, _)) => text,
+        Err(error) => return Ok(Checked::default().with_file_finding(Rule::Unreadable, error)),
+    };
+    let mut checked = check_text(file, &text, options)?;
+    checked.find_public_keys(&text);
+    if let Some(current) = &options.current_key {
+        keys::flag_stale(&mut checked, current, Rule::StaleKey);
+    } else if let Some(path) = file.input.path().filter(|_| !checked.values.is_empty())
+        && let Some(config) = Config::above(path)?
+        && let Some(rule) = config.rule_for(path)
+        && let Some(named) = config.public_key(rule)?
+    {
+        // Only a warning: the two are meant to differ between a rotation and `reencrypt`.
+        keys::flag_stale(&mut checked, &named, Rule::Unchecked);
+    }
+    Ok(checked)
+}
+
+fn check_text(file: &FoundFile, text: &str, options: &Options) -> Result<Checked, FileError> {
+    let path = file.input.path();
+    let extension = path.and_then(Path::extension).unwrap_or_default().to_ascii_lowercase();
+    let has_manifest_name = ["yaml", "yml", "json"].iter().any(|one| extension == *one);
+    if !has_manifest_name && !file.is_named {
+        return Ok(Checked::of_text(text));
+    }
+    let may_hold_secrets = text.contains(KIND)
+        || text.lines().any(|line| line.contains("kind") && line.contains("Secret"));
+    if text.contains("{{") && path.is_some_and(is_helm_template) {
+        let advice =
+            "a Helm template can be checked only when rendered: helm template … | kamus check -";
+        let checked = Checked::of_text(text);
+        return Ok(if may_hold_secrets {
+            checked.with_file_finding(Rule::Unchecked, advice)
+        } else {
+            checked
+        });
+    }
+
+    let namespace = match path {
+        Some(_) if options.namespace.is_none() => defaults::namespace(path)?,
+        _ => options.namespace.clone(),
+    };
+    let options = ManifestOptions {
+        namespace: namespace.as_deref(),
+        allowed_secrets: &options.allowed_secrets,
+    };
+    Ok(Checked::of_manifests(text, &options).unwrap_or_else(|error| {
+        let mut checked = Checked::of_text(text);
+        // Many files in a repository only look like YAML, and hold no Secret.
+        if may_hold_secrets || path.is_none() {
+            checked.findings.push((Rule::Unreadable, error.into()));
+        }
+        checked
+    }))
+}
+
+fn is_helm_template(path: &Path) -> bool {
+    let path = std::path::absolute(path).unwrap_or_default();
+    path.ancestors()
+        .any(|folder| folder.ends_with("templates") && folder.with_file_name("Chart.yaml").exists())
+}

@@ -6,11 +6,10 @@ use serde::Serialize;
 
 use crate::cipher::{Ciphertext, legacy};
 use crate::document::node::{Content, Entry, Node, Style, SyntaxError, literal};
-use crate::document::objects::{self, Diagnostic, is_kind, name_and_namespace};
-use crate::envelope::public::{self, PublicKey};
+use crate::document::objects::{self, is_kind, name_and_namespace};
+use crate::document::{Diagnostic, kamus_secret};
 use crate::envelope::scan::scan;
-use crate::envelope::{FormatError, WrappedKey};
-use crate::kms::reference::{describe, is_same_version};
+use crate::envelope::{FormatError, WrappedKey, public};
 use crate::names::{is_data_key, matches_namespace, showable_key};
 use crate::resource::{GROUP, KIND, LAST_APPLIED, SecretSpec};
 use crate::scope::Scope;
@@ -28,12 +27,12 @@ pub enum Rule {
     ForbiddenKey,
     /// A value or a public key that needs another key, or version, than the current public key.
     StaleKey,
-    /// Something that could not be checked, or may be meant. It alone fails nothing.
+    /// It could not be checked, or may be intended. This is the only rule that just warns.
     Unchecked,
 }
 
 #[derive(Default)]
-pub struct Options<'a> {
+pub struct ManifestOptions<'a> {
     /// For manifests that name none. It may be a prefix.
     pub namespace: Option<&'a str>,
     /// The names of plain Secrets that may have data.
@@ -59,9 +58,9 @@ impl Checked {
         checked
     }
 
-    pub fn of_manifests(text: &str, options: &Options<'_>) -> Result<Self, SyntaxError> {
+    pub fn of_manifests(text: &str, options: &ManifestOptions<'_>) -> Result<Self, SyntaxError> {
         let mut checked = Self::default();
-        for object in objects::objects(text)? {
+        for object in objects::parse(text)? {
             // A kustomize patch that only removes an object.
             if object.text_at(&["$patch"]) == Some("delete") {
                 continue;
@@ -91,34 +90,10 @@ impl Checked {
         self.public_keys = found.map(|(line, key)| (line, key.private_half().clone())).collect();
     }
 
-    /// Flags the values and public keys that `current` would not have made.
-    pub fn compare_with(&mut self, current: &PublicKey, rule: Rule) {
-        let now = describe(current.private_half());
-        let values = self.values.iter().map(|(line, key)| {
-            (
-                *line,
-                key.clone(),
-                "a value",
-                "Run `kamus reencrypt --all`, or renew the public key if it is the older",
-            )
-        });
-        let public_keys = self.public_keys.iter().map(|(line, key)| {
-            (
-                *line,
-                Some(key.clone()),
-                "a public key",
-                "Replace it with the output of `kamus public-key`",
-            )
-        });
-        for (line, key, what, advice) in values.chain(public_keys) {
-            if !key.as_ref().is_some_and(|key| is_same_version(key, current.private_half())) {
-                let needed = key.as_ref().map_or("Kamus's old key".into(), describe);
-                let message = format!(
-                    "{what} needs {needed}, and the current public key has {now}. {advice}"
-                );
-                self.findings.push((rule, Diagnostic { line, message }));
-            }
-        }
+    /// Adds a finding that is about the whole file.
+    pub fn with_file_finding(mut self, rule: Rule, message: impl ToString) -> Self {
+        self.findings.push((rule, Diagnostic { line: 1, message: message.to_string() }));
+        self
     }
 
     fn add(&mut self, rule: Rule, place: &Node, message: String) {
@@ -163,7 +138,7 @@ impl Checked {
         }
 
         // The controller's own rules, for all but the values. Any namespace will do for those.
-        match objects::kamus_secret(object, Some("any")) {
+        match kamus_secret::read(object, Some("any")) {
             Ok(manifest) => {
                 if let Err(invalid) = SecretSpec::read(&manifest) {
                     let place = object.entry(invalid.field).map_or(object, |entry| &entry.key);

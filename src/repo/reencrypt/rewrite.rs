@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 
 use crate::cipher::{Cipher, Ciphertext, DecryptError, legacy};
+use crate::document::Diagnostic;
 use crate::document::node::{Entry, Node};
-use crate::document::objects::{self, Diagnostic, is_kind, name_and_namespace};
+use crate::document::objects::{self, is_kind, name_and_namespace};
 use crate::document::splice::{self, Splice};
 use crate::envelope::scan::{Found, refold, scan};
 use crate::names::showable_key;
@@ -13,7 +14,7 @@ use crate::resource::KIND;
 use crate::scope::Scope;
 use crate::secret::Plaintext;
 
-pub struct Reencryptor<'a> {
+pub struct Rewriter<'a> {
     pub cipher: &'a Cipher,
     /// Also the values that are under the first key already.
     pub all: bool,
@@ -32,13 +33,13 @@ pub struct Rewritten {
     pub left: BTreeSet<usize>,
 }
 
-impl Reencryptor<'_> {
+impl Rewriter<'_> {
     /// Gives all of the new text, or what stops each value that cannot be moved.
     pub async fn rewrite(&self, text: &str) -> Result<Rewritten, Vec<Diagnostic>> {
         let (mut result, mut splices, mut diagnostics) =
             (Rewritten::default(), Vec::new(), Vec::new());
         for found in scan(text) {
-            match self.current(text, &found).await {
+            match self.move_value(text, &found).await {
                 Ok(Some(splice)) => splices.push(splice),
                 Ok(None) => result.kept += 1,
                 Err(problem) => diagnostics
@@ -46,8 +47,8 @@ impl Reencryptor<'_> {
             }
         }
 
-        // Old values have no mark of their own, so only a manifest shows them.
-        let objects = objects::objects(text).unwrap_or_default();
+        // Kamus's old values have no prefix and no scope, so they are found through manifests.
+        let objects = objects::parse(text).unwrap_or_default();
         let mut expected = Vec::new();
         for (position, object) in objects.iter().enumerate() {
             let Some(reader) = self.reader(object) else {
@@ -55,18 +56,20 @@ impl Reencryptor<'_> {
                     object
                         .leaves()
                         .into_iter()
-                        .filter(|leaf| old(leaf).is_some_and(|value| value.is_recognizable()))
+                        .filter(|leaf| {
+                            legacy_value(leaf).is_some_and(|value| value.is_recognizable())
+                        })
                         .map(|leaf| leaf.line),
                 );
                 continue;
             };
             for (field, entry) in object.values() {
-                let Some(value) = old(&entry.value)
+                let Some(value) = legacy_value(&entry.value)
                     .filter(|value| value.is_recognizable() || is_kind(object, KIND))
                 else {
                     continue;
                 };
-                match self.old(text, entry, value, &reader).await {
+                match self.move_legacy_value(text, entry, value, &reader).await {
                     Ok((splice, new)) => {
                         splices.push(splice);
                         expected.push((position, field, entry.name(), new));
@@ -87,7 +90,7 @@ impl Reencryptor<'_> {
             let objects = if expected.is_empty() {
                 Vec::new()
             } else {
-                objects::objects(new_text).unwrap_or_default()
+                objects::parse(new_text).unwrap_or_default()
             };
             expected.iter().all(|(position, field, key, new)| {
                 objects
@@ -98,24 +101,24 @@ impl Reencryptor<'_> {
             })
         };
         let unsafe_edit =
-            || vec![Diagnostic { line: 1, message: crate::document::edit::Unsafe.to_string() }];
+            || vec![Diagnostic { line: 1, message: crate::document::edit::UnsafeEdit.to_string() }];
         result.text =
             splice::apply(text, splices).filter(is_as_expected).ok_or_else(unsafe_edit)?;
         result.left.extend(legacy::Value::lines_in(&result.text));
         Ok(result)
     }
 
-    async fn current(&self, text: &str, found: &Found) -> Result<Option<Splice>, String> {
+    async fn move_value(&self, text: &str, found: &Found) -> Result<Option<Splice>, String> {
         let value = found.value.as_ref().map_err(|error| explain((*error).into()))?;
         if !self.all && self.cipher.is_first_key(&value.header().key).await.map_err(explain)? {
             return Ok(None);
         }
         let plaintext = self.cipher.recover(value).await.map_err(explain)?;
-        let new = self.encrypt_and_prove(&value.header().scope, &plaintext).await?;
+        let new = self.encrypt_and_verify(&value.header().scope, &plaintext).await?;
         Ok(Some(Splice { span: found.span.clone(), text: refold(&text[found.span.clone()], &new) }))
     }
 
-    async fn old(
+    async fn move_legacy_value(
         &self,
         text: &str,
         entry: &Entry,
@@ -128,7 +131,7 @@ impl Reencryptor<'_> {
         // Nothing is encrypted for `default`. In a KamusSecret, no account means the same.
         let account = reader.account().filter(|account| *account != "default").unwrap_or_default();
         let scope = Scope::new(reader.namespace(), account).map_err(cannot_encrypt)?;
-        let new = self.encrypt_and_prove(&scope, &plaintext).await?;
+        let new = self.encrypt_and_verify(&scope, &plaintext).await?;
         Ok((splice::set(text, entry, &new).ok_or("cannot be replaced where it stands")?, new))
     }
 
@@ -153,7 +156,7 @@ impl Reencryptor<'_> {
     }
 
     /// The old text is about to be lost, so the new one is opened as a reader would, KMS and all.
-    async fn encrypt_and_prove(
+    async fn encrypt_and_verify(
         &self,
         scope: &Scope,
         plaintext: &Plaintext,
@@ -168,7 +171,7 @@ impl Reencryptor<'_> {
     }
 }
 
-fn old(node: &Node) -> Option<legacy::Value> {
+fn legacy_value(node: &Node) -> Option<legacy::Value> {
     legacy::Value::parse(node.text()?)
 }
 

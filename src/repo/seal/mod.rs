@@ -1,4 +1,54 @@
-//! `kamus seal`.
+//! `kamus seal`: makes KamusSecrets from Secrets, files, literals or generated values (`create`), or
+//! edits one in place (`into`).
 
-pub mod generate;
-pub mod plain;
+mod create;
+mod generate;
+mod into;
+mod options;
+mod plain;
+mod regenerate;
+mod scope;
+mod secrets;
+mod size;
+mod values;
+
+use std::path::Path;
+
+pub use generate::Recipe;
+pub use into::Changes;
+pub use options::Options;
+pub use values::{RegistryLogin, ValueSources};
+
+use self::values::PublicHalves;
+use super::encrypter::Encrypter;
+use crate::command::{CommandError, Console};
+use crate::files::atomic;
+
+pub enum Output<'a> {
+    /// For standard output.
+    Manifests(String),
+    Created(&'a Path),
+    Edited(&'a Path, Changes),
+}
+
+/// `connect` is called only if there is something to encrypt, and before any value is asked for.
+pub async fn seal<'a>(
+    options: &'a Options,
+    connect: impl AsyncFnOnce() -> Result<Encrypter, CommandError>,
+    console: &dyn Console,
+) -> Result<(Output<'a>, PublicHalves), CommandError> {
+    let Some(file) = options.into.as_deref() else {
+        let (text, public_halves) = create::manifests(options, connect, console).await?;
+        return Ok((Output::Manifests(text), public_halves));
+    };
+    if file.metadata().is_ok_and(|found| found.len() > 0) {
+        let (changes, public_halves) = into::edit(file, options, connect, console).await?;
+        return Ok((Output::Edited(file, changes), public_halves));
+    }
+    if !options.remove.is_empty() || !options.regenerate.is_empty() {
+        return Err(CommandError::failed(format!("{} doesn't exist, or is empty", file.display())));
+    }
+    let (text, public_halves) = create::manifests(options, connect, console).await?;
+    atomic::write_all([(file.into(), text.as_bytes())].into_iter())?;
+    Ok((Output::Created(file), public_halves))
+}

@@ -8,8 +8,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use zeroize::Zeroizing;
 
+use crate::document::Diagnostic;
 use crate::document::node::{Content, Node};
-use crate::document::objects::{Diagnostic, duplicate_keys, misspelt_metadata, name_and_namespace};
+use crate::document::objects::{duplicate_keys, misspelt_metadata, name_and_namespace};
 use crate::names::{is_data_key, showable_key};
 use crate::resource::{API_VERSION, KIND, Strings, inheritable};
 use crate::secret::Plaintext;

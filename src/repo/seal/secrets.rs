@@ -3,29 +3,31 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use crate::cli::error::CliError;
-use crate::cli::tell;
-use crate::document::objects::{Diagnostic, ManifestError, is_kind, objects};
+use super::plain::{PlainSecret, reason_to_skip};
+use crate::command::{CommandError, Console};
+use crate::document::Diagnostic;
+use crate::document::objects::{self, is_kind};
 use crate::files::input::Input;
 use crate::names::showable_key;
-use crate::repo::seal::plain::{PlainSecret, reason_to_skip};
 use crate::resource::mark::ADOPT;
 
 /// At least one. With no `files`, they come from standard input.
-pub fn read(files: &[PathBuf]) -> Result<Vec<PlainSecret>, CliError> {
+pub fn read(files: &[PathBuf], console: &dyn Console) -> Result<Vec<PlainSecret>, CommandError> {
     let inputs = files.iter().map(|file| Input::new(Some(file)));
-    let (mut secrets, mut names) = (Vec::new(), HashSet::new());
-    let (mut others, mut some_are_live) = (0, false);
+    let mut secrets = Vec::new();
+    let mut names = HashSet::new();
+    let mut others = 0;
+    let mut some_are_live = false;
     for input in inputs.chain(files.is_empty().then_some(Input::Stdin)) {
-        let invalid = |diagnostic| ManifestError::Invalid(input.clone(), diagnostic);
-        for object in objects(&input.text()?).map_err(|error| invalid(error.into()))? {
+        let invalid = |diagnostic| input.invalid(diagnostic);
+        for object in input.parse(objects::parse)? {
             if !is_kind(&object, "Secret") {
                 others += 1;
                 continue;
             }
             if let Some(what) = reason_to_skip(&object) {
                 let name = showable_key(object.text_at(&["metadata", "name"]).unwrap_or_default());
-                tell(format_args!("note: skipped Secret {name}, which is {what}"));
+                console.note(&format!("skipped Secret {name}, which is {what}"));
                 continue;
             }
             let mut secret = PlainSecret::read(&object).map_err(invalid)?;
@@ -38,8 +40,8 @@ pub fn read(files: &[PathBuf]) -> Result<Vec<PlainSecret>, CliError> {
                 .into());
             }
             for annotation in secret.drop_revealing_annotations() {
-                tell(format_args!(
-                    "note: left out the annotation {annotation:?} of {name}, which may hold its data"
+                console.note(&format!(
+                    "left out the annotation {annotation:?} of {name}, which may hold its data"
                 ));
             }
             some_are_live |= object.text_at(&["metadata", "uid"]).is_some();
@@ -48,16 +50,16 @@ pub fn read(files: &[PathBuf]) -> Result<Vec<PlainSecret>, CliError> {
     }
 
     if others > 0 {
-        tell(format_args!("note: skipped {others} object(s) of other kinds"));
+        console.note(&format!("skipped {others} object(s) of other kinds"));
     }
     if some_are_live {
-        tell(format_args!(
-            "note: the controller takes over a Secret that exists only if it has the annotation \
+        console.note(&format!(
+            "the controller takes over a Secret that exists only if it has the annotation \
              {ADOPT}. `kamus diff -f` prints the commands"
         ));
     }
     if secrets.is_empty() {
-        return Err(CliError::failed(
+        return Err(CommandError::failed(
             "found no Secret to seal. For a .env file, use --from-env-file",
         ));
     }

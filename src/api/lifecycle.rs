@@ -1,0 +1,116 @@
+//! A server's life: it binds, connects its keys, serves, and drains when it is told to stop.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use futures::FutureExt;
+use futures::future::{BoxFuture, OptionFuture, Shared, join};
+use tokio::net::TcpListener;
+
+use super::routes;
+use super::server::serve;
+use super::tls::Tls;
+use crate::cipher::{Cipher, KeyUse, legacy};
+use crate::command::CommandError;
+use crate::kms::KeyName;
+use crate::telemetry::health::Health;
+use crate::telemetry::log::STARTUP;
+use crate::telemetry::metrics::Metrics;
+
+/// Within the 30 s that Kubernetes waits before it kills a pod.
+const DRAIN_LIMIT: Duration = Duration::from_secs(20);
+
+pub struct Config {
+    pub command: &'static str,
+    /// The command's own flags, for the first log line.
+    pub settings: Option<String>,
+    pub listen: SocketAddr,
+    pub shutdown_delay: Duration,
+    pub keys: Vec<KeyName>,
+    pub key_use: KeyUse,
+    pub legacy: legacy::Settings,
+    pub prefixes: Vec<String>,
+}
+
+pub struct Server {
+    pub cipher: Arc<Cipher>,
+    pub health: Health,
+    pub metrics: Metrics,
+    /// Resolves on SIGTERM or Ctrl-C.
+    pub stop: Shared<BoxFuture<'static, ()>>,
+    listener: TcpListener,
+    key_use: KeyUse,
+}
+
+impl Server {
+    pub async fn start(config: Config) -> Result<Self, CommandError> {
+        let Config { command, settings, listen, shutdown_delay, keys, key_use, legacy, prefixes } =
+            config;
+        let stop =
+            stop_signal()?.then(move |()| tokio::time::sleep(shutdown_delay)).boxed().shared();
+        let listener = TcpListener::bind(listen).await.map_err(|error| {
+            CommandError::failed(format!("cannot listen on {listen}: {error}. Change --listen"))
+        })?;
+        tracing::info!(
+            target: STARTUP,
+            version = crate::VERSION,
+            listen = %listener.local_addr()?,
+            keys = keys.iter().map(ToString::to_string).collect::<Vec<_>>().join(","),
+            prefixes = (!prefixes.is_empty()).then(|| prefixes.join(",")),
+            settings,
+            "starting the {command}",
+        );
+        legacy.warnings.iter().for_each(|warning| tracing::warn!(target: STARTUP, "{warning}"));
+        let metrics = Metrics::new();
+        let cipher = Cipher::connect(&keys, &metrics).await?.with_legacy(legacy, &metrics).await?;
+        let cipher = Arc::new(cipher.with_prefixes(prefixes));
+        Ok(Self { cipher, health: Health::new(metrics.clone()), metrics, stop, listener, key_use })
+    }
+
+    /// Serves `routes` beside `work`, which must end by itself after [`Self::stop`].
+    pub async fn run(
+        self,
+        routes: Router,
+        tls: Option<Arc<Tls>>,
+        work: impl Future,
+    ) -> Result<(), CommandError> {
+        let Self { cipher, health, metrics, stop, listener, key_use } = self;
+        let certificate = tls.as_ref().map(|tls| tls.follow(health.check("TLS certificate")));
+        let health_checks =
+            join(cipher.health_checks(key_use, &health), OptionFuture::from(certificate));
+        let routes = routes::complete(routes, health.clone(), metrics);
+        let http =
+            serve(listener, tls.as_ref().map(Tls::acceptor).transpose()?, routes, stop.clone());
+        let drain_limit = async {
+            stop.await;
+            tracing::info!("stopping");
+            tokio::time::sleep(DRAIN_LIMIT).await;
+        };
+        tokio::select! {
+            _ = join(http, work) => {}
+            () = drain_limit => tracing::warn!("stopped with work still in flight"),
+            _ = health_checks => {}
+        }
+        Ok(())
+    }
+}
+
+#[cfg(unix)]
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    Ok(tokio::signal::ctrl_c().map(drop))
+}

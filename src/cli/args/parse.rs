@@ -1,0 +1,30 @@
+//! Parsers of flags' values. No error quotes the value.
+
+use std::time::Duration;
+
+use crate::names::is_dns_subdomain;
+use crate::scope::{Scope, ScopeError};
+
+pub fn namespace(name: &str) -> Result<String, ScopeError> {
+    Scope::of_reader(name, "").map(|_| name.to_owned())
+}
+
+pub fn namespace_or_prefix(name: &str) -> Result<String, ScopeError> {
+    Scope::new(name, "").map(|_| name.to_owned())
+}
+
+pub fn name(text: &str) -> Result<String, &'static str> {
+    is_dns_subdomain(text).then(|| text.into()).ok_or("use lower-case letters, digits, '-' and '.'")
+}
+
+/// Bounded, so that no sum of times can overflow.
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    let parsed =
+        humantime::parse_duration(text).ok().filter(|time| time.as_secs() <= 366 * 24 * 60 * 60);
+    parsed.ok_or("use a time of up to a year with its unit, such as 30s, 10m or 1h")
+}
+
+pub fn prefix(text: &str) -> Result<String, &'static str> {
+    let is_prefix = Scope::new(text, "").is_ok_and(|scope| scope.is_prefix());
+    is_prefix.then(|| text.into()).ok_or("use the start of a namespace's name and `*`, in quotes")
+}

@@ -1,0 +1,33 @@
+//! The flags that say where a cluster's public key is.
+
+use super::cluster::ClusterArgs;
+use super::parse;
+use crate::command::CommandError;
+use crate::envelope::public::PublicKey;
+use crate::repo::encrypter::published_key;
+
+#[derive(clap::Args)]
+pub struct PublishedArgs {
+    /// Where the controller publishes its public key [default: kamus]
+    #[arg(long, value_name = "NAMESPACE", value_parser = parse::namespace)]
+    controller_namespace: Option<String>,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+impl PublishedArgs {
+    pub fn is_chosen(&self) -> bool {
+        self.controller_namespace.is_some() || self.cluster.is_chosen()
+    }
+
+    /// Gives the key and its context. `otherwise` tells a user with no cluster what to do.
+    pub async fn fetch(&self, otherwise: &str) -> Result<(PublicKey, String), CommandError> {
+        let cluster = self.cluster.connect().await.map_err(|error| match self.is_chosen() {
+            true => error,
+            false => CommandError::usage(format!("{error}. {otherwise}")),
+        })?;
+        let namespace = self.controller_namespace.as_deref().unwrap_or("kamus");
+        Ok((published_key(&cluster, namespace, otherwise).await?, cluster.description().into()))
+    }
+}

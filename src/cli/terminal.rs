@@ -1,0 +1,40 @@
+//! Standard output for results, and standard error for everything else.
+
+use std::io::{IsTerminal, Write};
+
+use super::prompt;
+use crate::command::{CommandError, Console};
+use crate::secret::Plaintext;
+
+pub struct Terminal;
+
+impl Console for Terminal {
+    fn note(&self, text: &str) {
+        tell(format_args!("note: {text}"));
+    }
+
+    fn warn(&self, text: &str) {
+        tell(format_args!("warning: {text}"));
+    }
+
+    fn is_interactive(&self) -> bool {
+        std::io::stdin().is_terminal()
+    }
+
+    fn ask_hidden(&self, question: &str) -> Result<Plaintext, CommandError> {
+        prompt::hidden_line(question)
+    }
+}
+
+/// Writes a result. Unlike `print!`, it reports a full disk or a closed pipe instead of panicking.
+pub fn print(text: &str) -> Result<(), CommandError> {
+    let mut stdout = std::io::stdout().lock();
+    let written = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
+    written
+        .map_err(|error| CommandError::failed(format!("cannot write to standard output: {error}")))
+}
+
+/// Writes a line for the user, beside the result. If stderr is closed, there is nobody to tell.
+pub fn tell(line: impl std::fmt::Display) {
+    writeln!(std::io::stderr(), "{line}").ok();
+}

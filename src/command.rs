@@ -1,0 +1,54 @@
+//! What a command's logic shares with the command line: how it fails, and how it reaches the user.
+
+use std::fmt::{self, Display};
+
+use crate::secret::Plaintext;
+
+/// It is no `std::error::Error`, so that `?` can turn any of those into it.
+#[derive(Debug, PartialEq, Eq)]
+pub enum CommandError {
+    Failed(String),
+    /// The command line itself is wrong.
+    Usage(String),
+}
+
+impl CommandError {
+    pub fn failed(message: impl Display) -> Self {
+        Self::Failed(message.to_string())
+    }
+
+    pub fn usage(message: impl Display) -> Self {
+        Self::Usage(message.to_string())
+    }
+
+    /// Fails with one line for each of `failures`.
+    pub fn unless_empty(failures: Vec<String>) -> Result<(), Self> {
+        if failures.is_empty() { Ok(()) } else { Err(Self::Failed(failures.join("\nerror: "))) }
+    }
+}
+
+impl Display for CommandError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::Failed(message) | Self::Usage(message)) = self;
+        f.write_str(message)
+    }
+}
+
+impl<E: std::error::Error> From<E> for CommandError {
+    fn from(error: E) -> Self {
+        Self::failed(error)
+    }
+}
+
+/// The user, for what cannot wait until a command has its result.
+pub trait Console {
+    fn note(&self, text: &str);
+
+    fn warn(&self, text: &str);
+
+    /// Whether standard input is a terminal.
+    fn is_interactive(&self) -> bool;
+
+    /// Asks for one line, without echo.
+    fn ask_hidden(&self, question: &str) -> Result<Plaintext, CommandError>;
+}

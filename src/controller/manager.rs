@@ -1,0 +1,91 @@
+//! Runs all that `kamus controller` does: watches on every replica, and writers on the leader.
+
+use std::sync::Arc;
+
+use futures::future::OptionFuture;
+
+use super::publisher::Publisher;
+use super::{Controller, Settings};
+use crate::cipher::Cipher;
+use crate::cluster::{Cluster, Elector};
+use crate::rollout::{self, Rollouts};
+use crate::runtime::until;
+use crate::telemetry::health::Health;
+use crate::telemetry::metrics::Metrics;
+
+pub struct ManagerSettings {
+    pub controller: Settings,
+    /// Without them, no workload is restarted.
+    pub rollouts: Option<rollout::Settings>,
+    /// The Lease's name. Without one, this process always leads.
+    pub lease: Option<String>,
+    pub publishes_key: bool,
+}
+
+pub struct Manager {
+    controller: Arc<Controller>,
+    rollouts: Option<Rollouts>,
+    publisher: Option<Publisher>,
+    elector: Option<Elector>,
+    metrics: Metrics,
+}
+
+impl Manager {
+    pub fn new(
+        mut cluster: Cluster,
+        cipher: &Arc<Cipher>,
+        settings: ManagerSettings,
+        health: &Health,
+        metrics: &Metrics,
+    ) -> Self {
+        // First, since only later clones of `cluster` get its fence.
+        let elector =
+            settings.lease.map(|name| Elector::new(&mut cluster, name, health, metrics.clone()));
+        let publisher = (settings.publishes_key && cipher.can_encrypt())
+            .then(|| Publisher::new(cluster.clone(), cipher.clone(), health));
+        let controller = Controller::new(
+            cluster.clone(),
+            cipher.clone(),
+            settings.controller,
+            health,
+            metrics.clone(),
+        );
+        let namespaces = controller.namespaces.store.clone();
+        let rollouts = settings
+            .rollouts
+            .map(|settings| Rollouts::new(cluster, settings, namespaces, health, metrics.clone()));
+        Self { controller, rollouts, publisher, elector, metrics: metrics.clone() }
+    }
+
+    /// Ends after `stop`, once the reconciles in flight have finished and the Lease is released.
+    pub async fn run(&self, stop: impl Future + Clone) {
+        let lead = async {
+            self.metrics.leader(self.elector.is_none());
+            match &self.elector {
+                Some(elector) => {
+                    elector.lead(stop.clone(), async || self.work(stop.clone()).await).await
+                }
+                None => self.work(stop.clone()).await,
+            }
+        };
+        until(lead, self.observe()).await;
+    }
+
+    async fn observe(&self) {
+        let rollouts = self.rollouts.as_ref();
+        tokio::join!(
+            self.controller.observe(|event| rollouts.iter().for_each(|it| it.on_namespace(event))),
+            OptionFuture::from(rollouts.map(Rollouts::observe)),
+        );
+    }
+
+    async fn work(&self, stop: impl Future + Clone) {
+        let rollouts = self.rollouts.as_ref().map(|rollouts| rollouts.work(stop.clone()));
+        let publisher = self.publisher.as_ref().map(Publisher::run);
+        tokio::join!(
+            self.controller.work(stop.clone()),
+            OptionFuture::from(rollouts),
+            until(stop.clone(), OptionFuture::from(publisher)),
+        );
+    }
+}

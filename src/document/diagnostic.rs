@@ -1,0 +1,26 @@
+//! A problem at one line of a text.
+
+use std::fmt;
+
+use super::node::{Node, SyntaxError};
+
+/// It never quotes a value.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {message}")]
+pub struct Diagnostic {
+    pub line: usize,
+    pub message: String,
+}
+
+impl Diagnostic {
+    pub fn at(node: &Node, message: impl fmt::Display) -> Self {
+        Self { line: node.line, message: message.to_string() }
+    }
+}
+
+impl From<SyntaxError> for Diagnostic {
+    fn from(error: SyntaxError) -> Self {
+        let (SyntaxError::Invalid(line) | SyntaxError::Limit(line)) = error;
+        Self { line, message: error.to_string() }
+    }
+}

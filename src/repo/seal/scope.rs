@@ -1,0 +1,109 @@
+//! Which scope new values are sealed for. `own` is what a manifest says, and `given` is the flag.
+//! Where a function returns no namespace, `.kamus.yaml` decides.
+
+use std::collections::BTreeSet;
+
+use crate::names::matches_namespace;
+
+/// For a Secret. A prefix that covers its namespace widens the scope; any other flag loses.
+pub fn namespace_of_secret<'a>(own: Option<&'a str>, given: Option<&'a str>) -> Option<&'a str> {
+    match (own, given) {
+        (Some(own), Some(given)) if matches_namespace(given, own) => Some(given),
+        _ => own.or(given),
+    }
+}
+
+/// For a KamusSecret that exists. New values follow the old ones, if those all have one scope.
+pub fn namespace_of_kamus_secret<'a>(
+    own: Option<&'a str>,
+    of_values: &BTreeSet<&'a str>,
+    given: Option<&'a str>,
+) -> Result<Option<&'a str>, String> {
+    let covers_own = |pattern: &str| own.is_none_or(|own| matches_namespace(pattern, own));
+    let shared = of_values.first().copied().filter(|only| of_values.len() == 1 && covers_own(only));
+    let current = shared.or(own);
+    let Some(given) = given else { return Ok(current) };
+    match current {
+        Some(current)
+            if !matches_namespace(current, given) && !matches_namespace(given, current) =>
+        {
+            Err(format!("it is for the namespace {current}, not for {given}. Leave -n out"))
+        }
+        _ if !covers_own(given) => Err(format!("it is not in the namespace {given}. Leave -n out")),
+        Some(current) if matches_namespace(current, given) => Ok(Some(current)),
+        _ => Ok(Some(given)),
+    }
+}
+
+/// Empty for none.
+pub fn account_of_kamus_secret<'a>(own: &'a str, given: Option<&str>) -> Result<&'a str, String> {
+    if given.is_some_and(|given| given != own) {
+        return Err("-a differs from its serviceAccount. Leave -a out".into());
+    }
+    // A KamusSecret for `default` opens values that name no account.
+    Ok(if own == "default" { "" } else { own })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// An empty name is none.
+    fn some(name: &str) -> Option<&str> {
+        (!name.is_empty()).then_some(name)
+    }
+
+    #[test]
+    fn which_namespace_a_secret_is_sealed_for() {
+        for (own, given, expected) in [
+            ("", "", ""),
+            ("shop", "", "shop"),
+            ("", "jobs", "jobs"),
+            ("shop", "jobs", "shop"),
+            ("pr-1", "pr-*", "pr-*"),
+        ] {
+            assert_eq!(
+                namespace_of_secret(some(own), some(given)),
+                some(expected),
+                "{own} {given}"
+            );
+        }
+    }
+
+    #[test]
+    fn which_namespace_an_edit_seals_for() {
+        #[rustfmt::skip]
+        let rules = [
+            // Its own, its values', -n, and the result.
+            ("",     "",          "",     Ok("")),
+            ("shop", "",          "",     Ok("shop")),
+            ("",     "shop",      "",     Ok("shop")),
+            ("",     "shop jobs", "",     Ok("")),
+            ("shop", "jobs",      "",     Ok("shop")),
+            ("pr-1", "pr-*",      "",     Ok("pr-*")),
+            ("",     "pr-*",      "pr-1", Ok("pr-*")),
+            ("pr-1", "pr-1",      "pr-*", Ok("pr-*")),
+            ("",     "shop",      "jobs", Err("it is for the namespace shop, not for jobs. Leave -n out")),
+            ("pr-1", "pr-*",      "pr-2", Err("it is not in the namespace pr-2. Leave -n out")),
+        ];
+        for (own, of_values, given, expected) in rules {
+            let found = namespace_of_kamus_secret(
+                some(own),
+                &of_values.split_whitespace().collect(),
+                some(given),
+            );
+            assert_eq!(
+                found,
+                expected.map(some).map_err(String::from),
+                "{own} {of_values} {given}"
+            );
+        }
+    }
+
+    #[test]
+    fn an_edit_keeps_the_account() {
+        assert_eq!(account_of_kamus_secret("api", None), Ok("api"));
+        assert_eq!(account_of_kamus_secret("default", Some("default")), Ok(""));
+        assert!(account_of_kamus_secret("", Some("api")).is_err());
+    }
+}
