@@ -4,8 +4,6 @@ use tracing::Level;
 use tracing_subscriber::filter::{FilterExt, Targets, filter_fn};
 use tracing_subscriber::prelude::*;
 
-use super::json::JsonLines;
-
 /// Who encrypted or decrypted. These lines are written at any log level.
 pub const AUDIT: &str = "kamus::audit";
 /// The first lines of a server, also written at any level.
@@ -18,9 +16,17 @@ pub struct BadFilter;
 /// `level` holds where `RUST_LOG` gives none.
 pub fn init(level: &str) -> Result<(), BadFilter> {
     let setting = std::env::var("RUST_LOG").unwrap_or_default();
-    // Libraries log whole HTTP bodies, some at WARN, and a list of the guilty ones would go stale.
+    // Libraries log whole HTTP bodies, some at WARN. An allow-list stays safe as they change.
     let ours = filter_fn(|line| line.target().starts_with("kamus::"));
-    let json = JsonLines.with_filter(ours.and(parse_filter(level, &setting)?));
+    let json = tracing_subscriber::fmt::layer()
+        .json()
+        .flatten_event(true)
+        .with_current_span(false)
+        .with_span_list(false)
+        .with_writer(std::io::stderr)
+        // Reporting a closed stderr on stderr would panic.
+        .log_internal_errors(false)
+        .with_filter(ours.and(parse_filter(level, &setting)?));
     tracing_subscriber::registry().with(json).init();
     Ok(())
 }

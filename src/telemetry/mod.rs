@@ -1,7 +1,6 @@
 //! What a server tells its operator: logs, metrics and readiness.
 
 pub mod health;
-mod json;
 mod label;
 pub mod log;
 pub mod metrics;
