@@ -5,6 +5,7 @@ use std::io::{self, Read};
 
 use base64::Engine;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
+use encoding_rs::{DecoderResult, UTF_8, UTF_16BE, UTF_16LE, mem};
 use zeroize::Zeroizing;
 
 use crate::limits;
@@ -36,82 +37,57 @@ pub fn decode(bytes: &[u8]) -> Result<Zeroizing<String>, ReadError> {
 
 /// How a file was saved, so that it can be written back in the same way.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Encoding {
-    mark: &'static [u8],
-    units: Units,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Units {
-    Utf8,
-    Utf16Le,
-    Utf16Be,
+pub enum Encoding {
+    Unicode {
+        encoding: &'static encoding_rs::Encoding,
+        has_bom: bool,
+    },
+    /// Each byte stands for itself, which keeps a file in any other encoding whole.
     Bytes,
 }
 
 impl Encoding {
-    /// Each byte stands for itself, which keeps a file in any other encoding whole.
-    pub const BYTES: Self = Self { mark: &[], units: Units::Bytes };
-
     pub fn of(bytes: &[u8]) -> Self {
-        let (mark, units): (&[u8], _) = match bytes {
-            [0xEF, 0xBB, 0xBF, ..] => (&[0xEF, 0xBB, 0xBF], Units::Utf8),
-            [0xFF, 0xFE, ..] => (&[0xFF, 0xFE], Units::Utf16Le),
-            [0xFE, 0xFF, ..] => (&[0xFE, 0xFF], Units::Utf16Be),
+        let marked = encoding_rs::Encoding::for_bom(bytes).map(|(encoding, _)| encoding);
+        let encoding = marked.unwrap_or(match bytes {
             // Every format that we read starts with an ASCII character, and never with a NUL.
-            [1..=0x7F, 0, ..] => (&[], Units::Utf16Le),
-            [0, 1..=0x7F, ..] => (&[], Units::Utf16Be),
-            _ => (&[], Units::Utf8),
-        };
-        Self { mark, units }
+            [1..=0x7F, 0, ..] => UTF_16LE,
+            [0, 1..=0x7F, ..] => UTF_16BE,
+            _ => UTF_8,
+        });
+        Self::Unicode { encoding, has_bom: marked.is_some() }
     }
 
     pub fn decode(self, bytes: &[u8]) -> Result<Zeroizing<String>, ReadError> {
-        let bytes = bytes.strip_prefix(self.mark).unwrap_or(bytes);
-        match self.units {
-            Units::Utf8 => from_utf8(bytes),
-            Units::Utf16Le => from_utf16(bytes, u16::from_le_bytes),
-            Units::Utf16Be => from_utf16(bytes, u16::from_be_bytes),
-            Units::Bytes => Ok(Zeroizing::new(bytes.iter().copied().map(char::from).collect())),
+        let Self::Unicode { encoding, .. } = self else {
+            return Ok(mem::decode_latin1(bytes).into_owned().into());
+        };
+        let mut decoder = encoding.new_decoder_with_bom_removal();
+        let room = decoder.max_utf8_buffer_length_without_replacement(bytes.len());
+        let mut text = Zeroizing::new(String::with_capacity(room.unwrap_or_default()));
+        let (result, _) = decoder.decode_to_string_without_replacement(bytes, &mut text, true);
+        // UTF-32 and binary files pass for UTF-16, but with NULs.
+        let nul = text.find('\0').filter(|_| encoding != UTF_8);
+        match nul.or((result != DecoderResult::InputEmpty).then_some(text.len())) {
+            Some(end) => Err(ReadError::NotText(1 + text[..end].matches('\n').count())),
+            None => Ok(text),
         }
     }
 
     pub fn encode(self, text: &str) -> Vec<u8> {
-        let mut bytes = self.mark.to_vec();
-        match self.units {
-            Units::Utf8 => bytes.extend(text.bytes()),
-            Units::Utf16Le => bytes.extend(text.encode_utf16().flat_map(u16::to_le_bytes)),
-            Units::Utf16Be => bytes.extend(text.encode_utf16().flat_map(u16::to_be_bytes)),
-            Units::Bytes => bytes.extend(text.chars().map(|c| c as u8)),
-        }
-        bytes
-    }
-}
-
-fn from_utf8(bytes: &[u8]) -> Result<Zeroizing<String>, ReadError> {
-    match std::str::from_utf8(bytes) {
-        Ok(text) => Ok(Zeroizing::new(text.to_owned())),
-        Err(error) => Err(not_text_after(&bytes[..error.valid_up_to()])),
-    }
-}
-
-fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<Zeroizing<String>, ReadError> {
-    let (pairs, odd_byte) = bytes.as_chunks::<2>();
-    let mut text = Zeroizing::new(String::with_capacity(bytes.len()));
-    for decoded in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        match decoded {
-            Ok(c) if c != '\0' => text.push(c),
-            _ => return Err(not_text_after(text.as_bytes())),
+        let Self::Unicode { encoding, has_bom } = self else {
+            return mem::encode_latin1_lossy(text).into_owned();
+        };
+        let text = format!("{}{text}", if has_bom { "\u{feff}" } else { "" });
+        // encoding_rs writes no UTF-16.
+        if encoding == UTF_16LE {
+            text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+        } else if encoding == UTF_16BE {
+            text.encode_utf16().flat_map(u16::to_be_bytes).collect()
+        } else {
+            text.into_bytes()
         }
     }
-    if !odd_byte.is_empty() {
-        return Err(not_text_after(text.as_bytes()));
-    }
-    Ok(text)
-}
-
-fn not_text_after(valid: &[u8]) -> ReadError {
-    ReadError::NotText(1 + valid.iter().filter(|&&byte| byte == b'\n').count())
 }
 
 /// Decodes padded base64, ignoring the spaces and line breaks that tools put into it.
@@ -167,6 +143,12 @@ mod tests {
         assert!(matches!(decode(b"a\nb\xe9\n"), Err(ReadError::NotText(2))));
         assert!(matches!(decode(b"\xff\xfea\0b"), Err(ReadError::NotText(1))));
         assert!(matches!(decode(b"\xff\xfe\0\0a\0\0\0"), Err(ReadError::NotText(1))));
+    }
+
+    #[test]
+    fn any_bytes_survive_as_bytes() {
+        let bytes: Vec<u8> = (0..=255).collect();
+        assert_eq!(Encoding::Bytes.encode(&Encoding::Bytes.decode(&bytes).unwrap()), bytes);
     }
 
     #[test]

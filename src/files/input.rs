@@ -83,7 +83,7 @@ impl Input {
         let bytes = self.bytes(limits::INPUT_FILE_BYTES)?;
         let decode = |encoding: Encoding| Ok((encoding.decode(&bytes)?, encoding));
         decode(Encoding::of(&bytes))
-            .or_else(|_| decode(Encoding::BYTES))
+            .or_else(|_| decode(Encoding::Bytes))
             .map_err(|cause| self.error(cause))
     }
 
