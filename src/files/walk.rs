@@ -1,7 +1,7 @@
 //! The files that paths on a command line stand for.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use ignore::WalkBuilder;
 
@@ -42,8 +42,15 @@ impl FoundFile {
 #[error("cannot list the files: {0}")]
 pub struct WalkError(#[from] ignore::Error);
 
-/// Each file once, in order. A link to a folder is not followed, and is a file itself if it leads
-/// outside `paths`, so that the user can be told.
+/// A walk in the order of names, which leaves nothing out.
+pub fn every_entry(folder: &Path) -> WalkBuilder {
+    let mut walk = WalkBuilder::new(folder);
+    walk.standard_filters(false).sort_by_file_name(Ord::cmp);
+    walk
+}
+
+/// Each file once, in order. A link to a folder is not followed. If it leads outside `paths` it is
+/// returned too, so that the user can be told.
 pub fn walk(paths: &[PathBuf], ignored: Ignored) -> Result<Vec<FoundFile>, WalkError> {
     let roots: Vec<_> = paths.iter().filter_map(|path| path.canonicalize().ok()).collect();
     let leads_outside = |link: &PathBuf| {
@@ -56,10 +63,10 @@ pub fn walk(paths: &[PathBuf], ignored: Ignored) -> Result<Vec<FoundFile>, WalkE
             files.push(FoundFile { input: Input::new(Some(path)), is_named: true });
             continue;
         }
-        let mut folder = WalkBuilder::new(path);
+        let mut folder = every_entry(path);
         let skips = ignored == Ignored::Skip;
-        folder.standard_filters(false).git_ignore(skips).git_exclude(skips).parents(skips);
-        folder.sort_by_file_name(Ord::cmp).filter_entry(|entry| entry.file_name() != ".git");
+        folder.git_ignore(skips).git_exclude(skips).parents(skips);
+        folder.filter_entry(|entry| entry.file_name() != ".git");
         for entry in folder.build() {
             let file =
                 Some(entry?.into_path()).filter(|path| path.is_file() || leads_outside(path));

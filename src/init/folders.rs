@@ -2,19 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
-use walkdir::WalkDir;
 use zeroize::Zeroizing;
 
 use crate::cipher::Ciphertext;
 use crate::files::input::{Input, InputError};
+use crate::files::walk::every_entry;
 use crate::text::root_cause;
 
 pub const TEMPLATE: &str = "template.ejs";
 
 #[derive(Debug, thiserror::Error)]
 pub enum FolderError {
-    #[error("cannot read {}: {}. Check -e and the volume mounts", .0.path().unwrap_or(Path::new("a folder")).display(), root_cause(.0))]
-    Walk(#[from] walkdir::Error),
+    #[error("cannot read {}: {cause}. Check -e and the volume mounts", path.display())]
+    Walk { path: PathBuf, cause: String },
     #[error("{} is not a folder: -e takes the folders that hold the encrypted files", .0.display())]
     NotAFolder(PathBuf),
     #[error(transparent)]
@@ -61,13 +61,13 @@ pub fn read(folders: &[PathBuf]) -> Result<Mounted, FolderError> {
 
 fn files(folder: &Path) -> Result<Vec<(String, PathBuf)>, FolderError> {
     // The kubelet keeps the real files under names that start with two dots, and links to them.
-    let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
-    let is_own =
-        |entry: &walkdir::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b"..");
+    let mut walk = every_entry(folder);
+    walk.follow_links(true)
+        .filter_entry(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".."));
     let mut files = Vec::new();
-    for entry in walk.filter_entry(|entry| entry.depth() == 0 || !is_own(entry)) {
-        let entry = entry?;
-        if entry.file_type().is_dir() {
+    for entry in walk.build() {
+        let entry = entry.map_err(|error| walk_error(folder, &error))?;
+        if entry.file_type().is_some_and(|kind| kind.is_dir()) {
             continue;
         }
         if entry.depth() == 0 {
@@ -78,4 +78,15 @@ fn files(folder: &Path) -> Result<Vec<(String, PathBuf)>, FolderError> {
         files.push((key.join("/"), entry.path().into()));
     }
     Ok(files)
+}
+
+fn walk_error(folder: &Path, error: &ignore::Error) -> FolderError {
+    let (path, cause) = match error {
+        ignore::Error::WithDepth { err, .. } => return walk_error(folder, err),
+        ignore::Error::WithPath { path, err } => return walk_error(path, err),
+        ignore::Error::Loop { child, .. } => (child.as_path(), error.to_string()),
+        ignore::Error::Io(cause) => (folder, root_cause(cause)),
+        _ => (folder, error.to_string()),
+    };
+    FolderError::Walk { path: path.into(), cause }
 }

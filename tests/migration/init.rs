@@ -67,8 +67,9 @@ impl Pod {
 }
 
 fn written(work: &Folder) -> BTreeMap<String, String> {
-    let files = walkdir::WalkDir::new(work.path("out")).into_iter().flatten();
-    let read = |file: walkdir::DirEntry| {
+    let files =
+        ignore::WalkBuilder::new(work.path("out")).standard_filters(false).build().flatten();
+    let read = |file: ignore::DirEntry| {
         let name = file.path().strip_prefix(work.path("out")).ok()?.to_str()?.to_owned();
         Some((name, std::fs::read_to_string(file.path()).ok()?))
     };

@@ -12,6 +12,7 @@ use super::generate::{Kind, Recipe, generate};
 use crate::command::{CommandError, Console};
 use crate::document::dotenv;
 use crate::files::input::Input;
+use crate::files::walk::{WalkError, every_entry};
 use crate::limits;
 use crate::names::{is_data_key, showable_key};
 use crate::secret::Plaintext;
@@ -185,8 +186,8 @@ impl Gathered<'_> {
 
     fn add_folder(&mut self, folder: &str) -> Result<(), CommandError> {
         let before = self.values.len();
-        for entry in walkdir::WalkDir::new(folder).min_depth(1).max_depth(1).sort_by_file_name() {
-            match entry?.into_path() {
+        for entry in every_entry(folder.as_ref()).min_depth(Some(1)).max_depth(Some(1)).build() {
+            match entry.map_err(WalkError::from)?.into_path() {
                 path if path.is_file() => self.add_file(&path)?,
                 path => {
                     self.console.note(&format!("skipped {}, which is not a file", path.display()))
