@@ -6,26 +6,26 @@
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 pub mod api;
-pub mod backoff;
+mod backoff;
 pub mod cipher;
 pub mod cli;
 pub mod cluster;
 mod command;
-pub mod controller;
-pub mod doctor;
+mod controller;
+mod doctor;
 pub mod document;
 pub mod envelope;
-pub mod files;
-pub mod init;
+mod files;
+mod init;
 pub mod kms;
-pub mod limits;
-pub mod names;
+mod limits;
+mod names;
 mod object_id;
-pub mod parallel;
+mod parallel;
 pub mod repo;
-pub mod resource;
-pub mod rollout;
-pub mod runtime;
+mod resource;
+mod rollout;
+mod runtime;
 pub mod scope;
 pub mod secret;
 pub mod telemetry;
