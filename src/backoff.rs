@@ -20,7 +20,8 @@ impl Backoff {
         self.first.saturating_mul(factor).min(self.cap)
     }
 
-    /// Between half the ceiling and all of it, so that things which failed together drift apart.
+    /// Returns between half the ceiling and all of it, so that simultaneous failures retry at
+    /// different times.
     pub fn delay(&self, earlier_failures: u32) -> Duration {
         self.ceiling(earlier_failures).mul_f64(0.5 + fastrand::f64() / 2.0)
     }

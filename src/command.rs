@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use crate::secret::Plaintext;
 
-/// It is no `std::error::Error`, so that `?` can turn any of those into it.
+/// Doesn't implement `std::error::Error`, so that `?` can convert any error that does.
 #[derive(Debug, PartialEq, Eq)]
 pub enum CommandError {
     Failed(String),
@@ -40,7 +40,7 @@ impl<E: std::error::Error> From<E> for CommandError {
     }
 }
 
-/// The user, for what cannot wait until a command has its result.
+/// Notes, warnings and prompts that cannot wait until a command has its result.
 pub trait Console {
     fn note(&self, text: &str);
 

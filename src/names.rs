@@ -48,7 +48,8 @@ pub fn is_data_key_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.')
 }
 
-/// A key up to its first bad character. What follows may be a value, as in `password=hunter2`.
+/// Returns a key up to its first invalid character. The rest may be a value, as in
+/// `password=hunter2`.
 pub fn showable_key(key: &str) -> String {
     let valid: String = key.chars().take_while(|&c| is_data_key_char(c)).take(253).collect();
     if valid.len() == key.len() { valid } else { format!("{valid}…") }

@@ -3,8 +3,9 @@
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
 
-/// The results keep their order. A future is made only when its turn comes, since thousands of
-/// waiting ones would take megabytes, and a slow one holds up no other.
+/// Runs `width` futures at a time, and returns the results in order. Each future is created only
+/// when it starts, since thousands of waiting futures would take megabytes. A slow future doesn't
+/// block the others.
 pub fn parallel<'a, F>(
     width: usize,
     futures: impl Iterator<Item = F> + Send + 'a,

@@ -114,7 +114,7 @@ pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// The innermost error of a chain. For a failed connection it is the one that says what happened.
+/// Returns the innermost error of a chain, which for a failed connection names the actual cause.
 pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     let innermost = std::iter::successors(Some(error), |&error| error.source()).last();
     innermost.unwrap_or(error).to_string()

@@ -1,4 +1,4 @@
-//! The line that each request to encrypt or decrypt leaves: who, and never what.
+//! The audit log line of each encrypt or decrypt request. It names the caller, never the value.
 
 use std::net::SocketAddr;
 

@@ -17,16 +17,17 @@ use zeroize::Zeroizing;
 use super::problem::Problem;
 use crate::limits;
 
-/// Nearly every real request is smaller, and never waits for another.
+/// Bodies up to this size never wait for memory. Nearly every real request is smaller.
 const SMALL_BYTES: usize = 32 * 1024;
-/// Larger bodies share this many bytes as they arrive, so a stalled one holds only what it has sent.
+/// The byte budget of larger bodies. They draw on it as they arrive, so a stalled body holds only
+/// what it has sent.
 static SHARED_BYTES: Semaphore = Semaphore::const_new(limits::REQUEST_BYTES);
-/// When those are taken, this many more go on, so that some always finish. A body costs about three
-/// times its size while it is worked on.
+/// Once the budget is spent, this many bodies may still proceed, so that some always finish.
+/// Handling a body takes about three times its size.
 static LARGE_BODIES: Semaphore = Semaphore::const_new(2);
 const DEADLINE: Duration = Duration::from_secs(30);
 
-/// A whole body. While a large one exists, it holds its place in memory.
+/// A complete body. A large body holds its memory permits until it is dropped.
 pub struct Received {
     pub bytes: Zeroizing<Vec<u8>>,
     share: Option<SemaphorePermit<'static>>,
@@ -34,7 +35,8 @@ pub struct Received {
 }
 
 impl Received {
-    /// A reply is about as large as its request, so it takes over the place until it has been sent.
+    /// A reply is about as large as its request, so it keeps the request's permits until it is
+    /// sent.
     pub fn reply(self, bytes: Vec<u8>) -> Bytes {
         Bytes::from_owner(Self { bytes: bytes.into(), ..self })
     }
@@ -101,7 +103,7 @@ enum Member {
     Other,
 }
 
-/// Far more than any client sends, and it keeps a body from costing many times its size.
+/// Far more than any client sends. The limit keeps parsing from taking many times the body's size.
 const MAX_FIELDS: usize = 64;
 
 impl Fields {
@@ -115,7 +117,7 @@ impl Fields {
             }
             Err(error) => error,
         };
-        // serde's messages quote what they found, so only the place is passed on.
+        // serde's messages quote the input, so pass on only the position.
         let (line, column) = (error.line(), error.column());
         Self::parse_lax(body).ok_or_else(|| {
             Problem::bad_request(format!(
@@ -125,8 +127,8 @@ impl Fields {
         })
     }
 
-    /// Single quotes, bare names and a last comma. Escapes are left to strict JSON, because JSON5
-    /// would read `C:\dir` as `C:dir`.
+    /// Accepts single quotes, unquoted names and a trailing comma. Escapes need strict JSON,
+    /// because JSON5 would read `C:\dir` as `C:dir`.
     fn parse_lax(body: &[u8]) -> Option<Self> {
         let text = std::str::from_utf8(body).ok().filter(|text| !text.contains('\\'))?;
         let Object::<String>(members) = json5::from_str(text).ok()?;
@@ -167,7 +169,7 @@ fn member(json: &str) -> Option<Member> {
     })
 }
 
-/// Unlike a map, it keeps a name that repeats.
+/// A JSON object's members. Unlike a map, it keeps duplicate names.
 struct Object<T>(Vec<(String, T)>);
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Object<T> {

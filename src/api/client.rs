@@ -37,7 +37,7 @@ impl Service {
         }
     }
 
-    /// Where users name it.
+    /// The flag or variable that sets the service's URL.
     fn setting(self) -> &'static str {
         match self {
             Self::Encryptor => "--kamus-url",
@@ -85,7 +85,7 @@ pub enum ClientError {
 }
 
 impl ClientError {
-    /// Whether waiting may be enough.
+    /// Whether a retry may succeed.
     pub fn is_outage(&self) -> bool {
         match self {
             Self::Unreachable(..) => true,
@@ -164,7 +164,7 @@ pub fn read_authorities(ca_file: Option<&Path>) -> Result<Option<Vec<Certificate
 pub struct Connection {
     pub endpoint: Endpoint,
     pub token: Option<Token>,
-    /// In place of the system's.
+    /// Trusted instead of the system's certificate authorities.
     pub authorities: Option<Vec<Certificate>>,
 }
 

@@ -15,7 +15,7 @@ const EVICTABLE_AFTER: Duration = Duration::from_secs(2);
 const STALLED_AFTER: Duration = Duration::from_secs(60);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
-/// When a connection last began a request, or got its answer.
+/// When a connection last began a request or got a response.
 #[derive(Clone)]
 pub struct Activity(Arc<Mutex<Instant>>);
 
@@ -45,7 +45,7 @@ impl Connections {
         self.open.insert(task.id(), (task, activity));
     }
 
-    /// Waits until one more fits.
+    /// Waits until there is room for another connection.
     pub async fn make_room(&mut self) {
         while self.open.len() >= MAX_CONNECTIONS {
             let idlest = self.open.values().max_by_key(|(_, activity)| activity.idle_for());
@@ -58,7 +58,8 @@ impl Connections {
         }
     }
 
-    /// Does the upkeep that is due, which takes waiting for it.
+    /// Waits for a connection to end or for the sweep interval, then aborts stalled connections if
+    /// a sweep is due.
     pub async fn sweep(&mut self, last_sweep: &mut Instant) {
         self.reap(SWEEP_INTERVAL).await;
         if last_sweep.elapsed() >= SWEEP_INTERVAL {

@@ -1,4 +1,4 @@
-//! `POST /api/v1/decrypt`, for the service account that the API server says the caller is.
+//! `POST /api/v1/decrypt`. The API server identifies the caller's service account.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -64,7 +64,7 @@ impl Decryptor {
         audit: &mut Audit,
     ) -> Result<Bytes, Problem> {
         self.limits.admit()?;
-        // First, so that a stranger cannot make us hold a large body.
+        // Authenticate first, so that an unknown caller cannot make us hold a large body.
         let caller = audit.scope.insert(self.identify(headers).await?);
         let body = body::read(headers, body).await?;
         let value: Ciphertext =

@@ -26,7 +26,7 @@ pub const PATH: &str = "/api/v1/encrypt";
 #[derive(Clone)]
 pub enum EncryptionKey {
     Key(Arc<Cipher>),
-    /// With it, the server holds nothing that could decrypt.
+    /// The server holds nothing that could decrypt.
     Public(Arc<PublicKeyFile>),
 }
 
@@ -79,7 +79,7 @@ fn parse(body: &[u8]) -> Result<(Scope, Plaintext), Problem> {
         }
     };
     let namespace = fields.required("namespace")?;
-    // Required even when empty, or a misspelt name would widen the scope in silence.
+    // Required even when empty; otherwise a misspelt field name would silently widen the scope.
     let account = fields.optional("service-account")?.ok_or_else(|| {
         Problem::bad_request("the field `service-account` is missing; send \"\" for no account")
     })?;

@@ -1,4 +1,4 @@
-//! A server's life: it binds, connects its keys, serves, and drains when it is told to stop.
+//! A server's life cycle: bind, connect the keys, serve, and drain on shutdown.
 
 use std::net::SocketAddr;
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! How much work callers can ask for.
+//! Rate and concurrency limits on requests.
 
 use std::num::NonZeroU32;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use tokio::time::timeout;
 
 use super::problem::Problem;
 
-/// Requests that wait for the KMS or the API server. A slow client holds no such place.
+/// How many requests may wait on the KMS or the API server. A slow client holds no permit.
 const IN_FLIGHT: usize = 128;
 const MAX_WAIT: Duration = Duration::from_secs(5);
 

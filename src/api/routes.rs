@@ -12,12 +12,12 @@ use crate::telemetry::metrics::Metrics;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-/// Adds them to a server's own.
+/// Adds the common routes to a server's `own`.
 pub fn complete(own: Router, health: Health, metrics: Metrics) -> Router {
     let wrong_method =
         || Problem::new(StatusCode::METHOD_NOT_ALLOWED, "use the method in the Allow header");
     let alive = health.clone();
-    // As in Kamus, the answer is in the body, so a HEAD would always look well.
+    // As in Kamus, the answer is in the body, so a HEAD would always look healthy.
     let is_alive = get(async move || {
         ([(CONTENT_TYPE, "application/json; charset=utf-8")], alive.readiness().ready.to_string())
     });

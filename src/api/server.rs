@@ -23,7 +23,7 @@ use super::routes::normalise;
 
 /// For a handshake, and for each request's head. It also ends connections that stay idle.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
-/// For each connection, and so also the limit on a request's head.
+/// The buffer of each connection, which also limits the size of a request's head.
 const BUFFER_BYTES: usize = 64 * 1024;
 
 /// Serves until `stop` resolves and the requests in flight are answered.

@@ -18,7 +18,7 @@ use crate::telemetry::health::Check;
 
 const RELOAD_INTERVAL: Duration = Duration::from_secs(2);
 
-/// The parser's own messages can quote a line of the key.
+/// These errors omit the parser's messages, which can quote a line of the key.
 #[derive(Debug, thiserror::Error)]
 pub enum TlsError {
     #[error(transparent)]

@@ -11,7 +11,7 @@ pub const CACHE_BYTES: u64 = 4 * 1024 * 1024;
 /// Roughly what a cache entry takes beside its wrapped key.
 pub const ENTRY_BYTES: u32 = 512;
 
-/// `wrapped_bytes` gives the part of an entry's size that a caller chooses.
+/// `wrapped_bytes` returns the part of an entry's size that a caller controls.
 pub fn key_cache<K, V>(lifetime: Duration, wrapped_bytes: fn(&K, &V) -> usize) -> Cache<K, V>
 where
     K: Hash + Eq + Send + Sync + 'static,

@@ -34,7 +34,7 @@ pub struct KmsCallPolicy {
     name: String,
     provider: Provider,
     breaker: Mutex<CircuitBreaker>,
-    /// A key file has none.
+    /// `None` for a key file.
     rate_limiter: Option<DefaultDirectRateLimiter>,
     hasher: RandomState,
     metrics: Metrics,

@@ -13,7 +13,7 @@ pub enum Ciphertext {
 }
 
 impl Ciphertext {
-    /// As metrics and `kamus doctor` name it.
+    /// The format's name in metrics and `kamus doctor`.
     pub fn format(&self) -> &'static str {
         match self {
             Self::Current(value) if value.header().suite == Suite::Symmetric => "symmetric",

@@ -38,12 +38,12 @@ struct Open {
 #[derive(Debug)]
 struct Denial {
     open: Open,
-    /// A damaged wrapped key can be denied too, so each other one gets a first try.
+    /// A denial may be caused by one damaged wrapped key, so every other wrapped key gets one try.
     tried: HashSet<u64>,
 }
 
 impl CircuitBreaker {
-    /// Lets a call go ahead, or answers for it.
+    /// Lets a call go ahead, or returns the remembered error.
     pub fn admit(&mut self, request: Request, now: Instant) -> Result<(), KmsError> {
         if let Some(outage) = &mut self.outage {
             return outage.admit(now);
@@ -79,7 +79,7 @@ impl CircuitBreaker {
 }
 
 impl Denial {
-    /// Also takes note of the request.
+    /// Also records the request as tried.
     fn is_first_try(&mut self, request: Request) -> bool {
         self.tried.len() < MAX_FIRST_TRIES && self.tried.insert(request.wrapped_key)
     }

@@ -18,7 +18,8 @@ const SERVICE_INTERVAL: Duration = Duration::from_secs(60 * 60);
 const EVICTION_INTERVAL: Duration = Duration::from_secs(10);
 const RETRY: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(30));
 
-/// What a server uses its keys for. It is checked for no more, so it needs no other permission.
+/// What a server uses its keys for. Only that use is checked, so the server needs no other
+/// permission.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum KeyUse {
     Encrypt,
@@ -26,7 +27,8 @@ pub enum KeyUse {
 }
 
 impl Cipher {
-    /// The returned future never ends. `health` waits for the first checks from this call on.
+    /// The returned future never ends. From this call on, `health` is not ready until the first
+    /// checks have run.
     pub fn health_checks(
         &self,
         key_use: KeyUse,

@@ -33,7 +33,8 @@ impl Key {
         self.kms.wraps_with(reference)
     }
 
-    /// Skips the back-off: callers pace it, and a refresh that needs no call proves nothing.
+    /// Bypasses the circuit breaker: callers pace refreshes, and a refresh that makes no call says
+    /// nothing about the service.
     pub async fn refresh(&self) -> Result<Refreshed, KeyError> {
         self.policy.with_deadline(self.kms.refresh()).await
     }

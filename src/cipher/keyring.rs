@@ -11,12 +11,12 @@ use super::key::Key;
 use crate::envelope::KeyRef;
 use crate::kms::{Holds, Refreshed};
 
-/// How often unknown references can make a key look itself up again. Anyone can write one.
+/// How often an unknown reference may trigger a key's refresh. Anyone can forge a reference.
 const LOOKUP_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Keyring {
     entries: Vec<Entry>,
-    /// Rises whenever a name comes to stand for other keys.
+    /// Incremented whenever a configured name resolves to different keys.
     generation: watch::Sender<u64>,
 }
 
@@ -62,10 +62,10 @@ impl Keyring {
         holder().ok_or_else(|| undecided.unwrap_or(DecryptError::UnknownKey(reference.clone())))
     }
 
-    /// Checks that a key still is the one that `reference` names. A KMS rejects a value after its
-    /// alias has moved just as it rejects a damaged one, and only the damage is final.
+    /// Checks that the key at `position` still matches `reference`. A KMS rejects a value whose
+    /// alias has moved just as it rejects a damaged value, but only damage is permanent.
     pub async fn confirm(&self, position: usize, reference: &KeyRef) -> Result<(), DecryptError> {
-        // If the refresh fails, what is known already decides.
+        // If the refresh fails, use what is already known.
         self.refresh(position, Duration::ZERO).await.ok();
         match self.keys().nth(position).map(|key| key.holds(reference)) {
             Some(Holds::Yes) => Ok(()),

@@ -46,7 +46,7 @@ pub struct Cipher {
     legacy: Option<Legacy>,
     /// The prefix scopes that may open.
     prefixes: Vec<String>,
-    /// By the keyring's generation too, so a rotated key stops encrypting at once.
+    /// Keyed by the keyring's generation too, so a rotated key stops encrypting at once.
     data_keys: Cache<(u64, Scope), Arc<DataKey>>,
     /// Rejections are kept too, so a damaged value doesn't cost a call each time.
     unwrapped: Cache<UnwrapRequest, Result<Arc<SecretKey>, NotAuthentic>>,
@@ -62,7 +62,7 @@ impl Cipher {
         Ok(Self::new(keys, CACHE_LIFETIME))
     }
 
-    /// Lets it open Kamus's old values too, if `settings` name a provider.
+    /// Also decrypts Kamus's old values, if `settings` name a provider.
     pub async fn with_legacy(
         self,
         settings: legacy::Settings,
@@ -98,7 +98,7 @@ impl Cipher {
         let entry = (self.keyring.generation(), scope.clone());
         let data_key = match self.data_keys.get(&entry).await {
             Some(data_key) => data_key,
-            // On the heap, as in `unwrap`.
+            // Boxed to keep callers' futures small, as in `unwrap`.
             None => {
                 Box::pin(self.data_keys.try_get_with(entry, Box::pin(self.new_data_key(scope))))
                     .await
@@ -108,7 +108,7 @@ impl Cipher {
         Ok(symmetric::seal(&data_key, scope, value)?)
     }
 
-    /// Finds what can be known to stop `value` from opening, without unwrapping its key.
+    /// Runs the checks that need no unwrap, such as scope and whether the key is configured.
     pub async fn examine(&self, value: &Ciphertext, reader: &Scope) -> Result<(), DecryptError> {
         match value {
             Ciphertext::Current(value) => {
@@ -138,7 +138,8 @@ impl Cipher {
         }
     }
 
-    /// The same for a metric's label, which only we may choose.
+    /// Like [`Self::key_name`], for a metric label. Returns only configured names, so that a value
+    /// cannot choose a label.
     pub fn key_label(&self, value: &Ciphertext) -> String {
         let label = match value {
             Ciphertext::Current(value) => {
@@ -182,7 +183,7 @@ impl Cipher {
         })
     }
 
-    /// Whether the key that encrypts today is the one that made `wrapped`.
+    /// Whether `wrapped` was made with the current encryption key.
     pub async fn is_first_key(&self, wrapped: &WrappedKey) -> Result<bool, DecryptError> {
         let (position, key) = self.keyring.find(wrapped.reference()).await?;
         Ok(position == 0 && key.wraps_with(wrapped.reference()))
@@ -220,13 +221,14 @@ impl Cipher {
         answer.map_err(Arc::unwrap_or_clone)?.map_err(rejected)
     }
 
-    /// Differs between two ciphers that could judge one value differently. It holds no secret.
+    /// Returns the names of the configured keys. They differ between two ciphers that could treat a
+    /// value differently, and hold no secret.
     pub fn settings(&self) -> Vec<String> {
         let keys = self.keyring.keys().map(|key| key.name().to_string());
         keys.chain(self.legacy.as_ref().map(Legacy::name)).collect()
     }
 
-    /// Signals when a configured name comes to stand for other keys.
+    /// Signals when a configured name resolves to different keys.
     pub fn key_changes(&self) -> watch::Receiver<u64> {
         self.keyring.changes()
     }

@@ -1,4 +1,4 @@
-//! Makes public keys, and judges them.
+//! Creates and checks public keys.
 
 use super::{Cipher, DecryptError, EncryptError};
 use crate::envelope::public::PublicKey;
@@ -53,12 +53,12 @@ impl Cipher {
     /// Checks that what is encrypted to `public` opens, with whichever key.
     pub async fn verify_public_key(&self, public: &PublicKey) -> Result<(), DecryptError> {
         let seed = self.unwrap(public.private_half(), Context::PublicKey).await?;
-        // Anyone can put a wrapped half of ours beside a point of their own.
+        // Anyone can pair our wrapped private half with a public point of their own.
         let is_its_own = PublicKey::new(&seed, public.private_half().clone()) == *public;
         if is_its_own { Ok(()) } else { Err(NotAuthentic.into()) }
     }
 
-    /// A wrap tells which version is current, and needs no permission to read the key.
+    /// Finds the current version with a test wrap, which needs no permission to read the key.
     async fn has_newer_version(&self, wrapped: &WrappedKey) -> Result<bool, DecryptError> {
         if version(wrapped).is_none() {
             return Ok(false);

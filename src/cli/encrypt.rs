@@ -59,7 +59,7 @@ impl Args {
         };
         let account = self.service_account.as_deref().unwrap_or_default();
         let scope = Scope::new(&namespace, account).map_err(CommandError::usage)?;
-        // All else is checked first, so that nobody types a secret in vain.
+        // Check everything else first, so that nobody types a secret in vain.
         if let Some(path) = output.filter(|path| !self.overwrite && path.exists()) {
             return Err(CommandError::failed(format!(
                 "{} exists: pass --overwrite to replace it",

@@ -1,4 +1,4 @@
-//! Prints errors, and gives their exit codes.
+//! Prints errors and maps them to exit codes.
 
 use std::process::ExitCode;
 
@@ -7,7 +7,7 @@ use clap::error::{ContextKind, ContextValue};
 use super::terminal::tell;
 use crate::command::CommandError;
 
-/// A server's goes to its log.
+/// Prints the error, or logs it if this is a server.
 pub fn report(error: &CommandError) -> ExitCode {
     if tracing::dispatcher::has_been_set() {
         tracing::error!(target: crate::telemetry::log::STARTUP, "{error}");
@@ -20,7 +20,7 @@ pub fn report(error: &CommandError) -> ExitCode {
     })
 }
 
-/// clap quotes what it refuses, and a stray word is often half of a secret that lacks its quotes.
+/// Hides the values that clap quotes in errors: a stray word is often half of an unquoted secret.
 pub fn without_values(mut error: clap::Error) -> clap::Error {
     let hidden = || ContextValue::String("…".into());
     if matches!(error.get(ContextKind::InvalidValue), Some(ContextValue::String(v)) if !v.is_empty())

@@ -20,7 +20,7 @@ pub fn hidden_line(question: &str) -> Result<Plaintext, CommandError> {
     use rustix::termios::{LocalModes, OptionalActions, SpecialCodeIndex, tcgetattr, tcsetattr};
     use zeroize::Zeroizing;
 
-    /// A terminal drops what goes beyond its buffer, which on macOS is this small.
+    /// A terminal drops input beyond its line buffer, which is smaller on macOS.
     const MAX_LINE_BYTES: usize = if cfg!(target_os = "linux") { 4095 } else { 1023 };
 
     let normal = tcgetattr(stdin())?;
@@ -29,13 +29,13 @@ pub fn hidden_line(question: &str) -> Result<Plaintext, CommandError> {
         (Zeroizing::new(vec![0; MAX_LINE_BYTES + 1]), Zeroizing::new(Vec::new()));
     let mut read = || -> std::io::Result<usize> {
         let mut quiet = normal.clone();
-        // Ctrl-C ends the line in place of the process, which would leave echo off.
+        // Make Ctrl-C end the line; killing the process would leave echo off.
         quiet.local_modes.remove(LocalModes::ECHO | LocalModes::ISIG);
         quiet.special_codes[SpecialCodeIndex::VEOL] = interrupt;
         tcsetattr(stdin(), OptionalActions::Now, &quiet)?;
         write!(stderr(), "{question}")?;
         let length = stdin().read(&mut line)?;
-        // The rest of a paste, until there is a pause of a fifth of a second.
+        // Read the rest of a paste, until input pauses for 0.2 s.
         quiet.local_modes.remove(LocalModes::ICANON);
         quiet.special_codes[SpecialCodeIndex::VMIN] = 0;
         quiet.special_codes[SpecialCodeIndex::VTIME] = 2;

@@ -34,7 +34,7 @@ pub fn print(text: &str) -> Result<(), CommandError> {
         .map_err(|error| CommandError::failed(format!("cannot write to standard output: {error}")))
 }
 
-/// Writes a line for the user, beside the result. If stderr is closed, there is nobody to tell.
+/// Writes a line to stderr. A failed write is ignored, since it could not be reported.
 pub fn tell(line: impl std::fmt::Display) {
     writeln!(std::io::stderr(), "{line}").ok();
 }

@@ -33,15 +33,15 @@ impl std::fmt::Display for Subject {
 }
 
 impl Cluster {
-    /// Those of `needed` that we lack.
+    /// Returns the permissions in `needed` that we lack.
     pub async fn missing(&self, needed: &[Permission]) -> Result<Vec<Permission>, ApiError> {
         let allowed = try_join_all(needed.iter().map(|permission| self.allows(permission))).await?;
         let lacking = needed.iter().zip(allowed).filter(|(_, allowed)| !allowed);
         Ok(lacking.map(|(permission, _)| permission.clone()).collect())
     }
 
-    /// Explains why `action` ("create Secret a/b") failed. `needed` is all that it takes, also what
-    /// admission demands on the side: that reply names neither the verb nor the resource.
+    /// Explains why `action` ("create Secret a/b") failed. `needed` must include the permissions
+    /// that admission checks too, because its reply names neither the verb nor the resource.
     pub async fn diagnose(&self, action: &str, error: &ApiError, needed: &[Permission]) -> Failure {
         let failure = |reason, why: &dyn std::fmt::Display| {
             Failure::new(reason, format!("Cannot {action}: {why}."))
@@ -84,7 +84,7 @@ impl Cluster {
         }
     }
 
-    /// The failure of `action` for want of `missing`, with the rules to add.
+    /// Returns the failure of `action` for lack of `missing`, with the RBAC rules to add.
     pub async fn lacking(&self, action: &str, missing: Vec<Permission>) -> Failure {
         let named: Vec<_> = missing.iter().map(Permission::to_string).collect();
         let message = format!(
@@ -117,7 +117,7 @@ impl Cluster {
         let (client, params) = (|| self.unfenced.clone(), PostParams::default());
         let review = SubjectAccessReview { spec: spec.clone(), ..Default::default() };
         let status = match call(Api::all(client()).create(&params, &review)).await {
-            // The administrator of a namespace may still ask about that one.
+            // A namespace's administrator may still review access within that namespace.
             Err(ApiError::Forbidden) if !permission.namespace.is_empty() => {
                 let review = LocalSubjectAccessReview { spec, ..Default::default() };
                 call(Api::namespaced(client(), &permission.namespace).create(&params, &review))
@@ -153,7 +153,7 @@ impl Cluster {
         Ok(reply.status.is_some_and(|status| status.allowed))
     }
 
-    /// Whom the API server takes us for, so that a message can say whose role to change.
+    /// Returns our user name on the API server, so that a message can say whose role to change.
     async fn user(&self) -> &str {
         let ask = || async {
             let (api, review) = (Api::all(self.unfenced.clone()), SelfSubjectReview::default());

@@ -32,7 +32,7 @@ pub struct Cluster {
     description: Arc<str>,
     /// The answers to recent SelfSubjectAccessReviews.
     pub(super) access_cache: Cache<Permission, bool>,
-    /// Whom the API server takes us for.
+    /// Our user name on the API server.
     pub(super) user_name: Arc<OnceCell<String>>,
 }
 
@@ -81,7 +81,7 @@ impl Cluster {
         }
     }
 
-    /// From now on, this and its later clones write only while `fence` is open.
+    /// From now on, this handle and its later clones write only while `fence` is open.
     pub(super) fn set_fence(&mut self, fence: Fence) {
         self.client = transport::with_retries(self.transport.clone(), Some(fence));
     }
@@ -91,7 +91,7 @@ impl Cluster {
         &self.description
     }
 
-    /// Our own: the pod's, or that of the kubeconfig's context.
+    /// The pod's namespace, or that of the kubeconfig's context.
     pub fn namespace(&self) -> &str {
         self.client.default_namespace()
     }
@@ -103,7 +103,7 @@ impl Cluster {
         optional(self.send(request).await)?.as_deref().map(parse).transpose()
     }
 
-    /// It asks only for metadata, so that a Secret's data stays in the cluster.
+    /// Requests only metadata, so that a Secret's data stays in the cluster.
     pub async fn exists(&self, path: &str) -> Result<bool, ApiError> {
         let request = http::Request::get(path)
             .header(
@@ -115,7 +115,8 @@ impl Cluster {
         Ok(optional(self.send(request).await)?.is_some())
     }
 
-    /// Sends a request and gives the reply's JSON, for types that we read more leanly than kube.
+    /// Sends a request and returns the reply's JSON, for types that we parse with less memory than
+    /// kube.
     pub(super) async fn send(
         &self,
         request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,

@@ -1,4 +1,5 @@
-//! Kubernetes Events. Callers never repeat one, so each is a new object and `create` is enough.
+//! Kubernetes Events. Callers never repeat an Event, so each is a new object and `create` is
+//! enough.
 
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::api::events::v1 as api;
@@ -12,7 +13,7 @@ use super::{ApiError, Cluster};
 use crate::object_id::ObjectId;
 use crate::text::truncate;
 
-/// The API server refuses longer ones.
+/// The API server rejects longer values.
 const MAX_NOTE_BYTES: usize = 1024;
 const MAX_INSTANCE_BYTES: usize = 128;
 const REPORTER: &str = "kamus-controller";

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-/// Until when this process may write. Checking it at each write also stops one that was frozen.
+/// The deadline until which this process may write. Every write checks it, which also stops a
+/// process that was frozen past its term.
 #[derive(Clone)]
 pub struct Fence(Arc<Mutex<Instant>>);
 

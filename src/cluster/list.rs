@@ -1,4 +1,4 @@
-//! Lists, a page at a time, and read so leniently that one bad object fails no other.
+//! Paged lists, parsed one object at a time so that a bad object doesn't fail the rest.
 
 use std::pin::pin;
 
@@ -29,7 +29,7 @@ pub(super) struct ListMeta {
 }
 
 impl Cluster {
-    /// An empty namespace means all. Gives the version to watch from.
+    /// An empty namespace means all. Returns the resourceVersion to watch from.
     pub async fn list<T: Watched>(
         &self,
         namespace: &str,

@@ -38,7 +38,7 @@ impl ListSplitter {
         }
     }
 
-    /// It is valid JSON only if the whole list has arrived.
+    /// Returns the list without its items. That is valid JSON only once the whole list has arrived.
     pub fn outline(&self) -> &[u8] {
         &self.outline
     }

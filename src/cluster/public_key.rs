@@ -18,7 +18,7 @@ const KEY: &str = "key";
 pub struct Published {
     namespace: String,
     resource_version: String,
-    /// Anyone who may write the ConfigMap chooses it.
+    /// Untrusted: anyone who may write the ConfigMap controls it.
     pub text: String,
 }
 
@@ -57,7 +57,7 @@ impl Cluster {
         Ok(optional(call(api.get(PUBLIC_KEY_CONFIG_MAP)).await)?.map(Published::from))
     }
 
-    /// Fails unless `old` is still what is there.
+    /// Fails if the ConfigMap has changed since `old` was read.
     pub async fn publish_key(
         &self,
         key: &PublicKey,

@@ -1,5 +1,5 @@
-//! Permissions whose lack no object's status can show. A server says so where it still can: in its
-//! log and on `/readyz`.
+//! Permissions whose absence cannot be reported in any object's status. A server reports it in its
+//! log and on `/readyz` instead.
 
 use std::time::Duration;
 
@@ -25,7 +25,7 @@ impl RequiredPermissions {
         Self { action, needed, check: health.check(action), recheck: Notify::new() }
     }
 
-    /// Takes note of a failed call.
+    /// Triggers a recheck after a 403.
     pub fn observe_error(&self, error: &ApiError) {
         if *error == ApiError::Forbidden {
             self.recheck.notify_one();

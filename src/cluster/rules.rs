@@ -14,7 +14,7 @@ use crate::resource::Permission;
 #[serde(rename_all = "camelCase")]
 pub enum Feature {
     Sync,
-    /// It needs a controller for the whole cluster.
+    /// Needs a cluster-wide controller.
     Copies,
     LeaderElection,
     PublicKey,
@@ -38,7 +38,7 @@ pub struct Rule {
     pub feature: Feature,
     pub place: Place,
     pub resource: Resource,
-    /// The one object that it is limited to.
+    /// The object that the rule is limited to, as in `resourceNames`.
     pub name: Option<&'static str>,
     pub verbs: &'static [&'static str],
     pub why: &'static str,
@@ -90,7 +90,7 @@ pub const RULES: &[Rule] = &[
 ];
 
 impl Resource {
-    /// One that [`RULES`] grants. An empty namespace means all of them.
+    /// Returns a permission, which [`RULES`] must grant. An empty namespace means all namespaces.
     pub fn permission(self, verb: &str, namespace: &str) -> Permission {
         debug_assert!(
             RULES.iter().any(|rule| rule.resource == self && rule.verbs.contains(&verb)),

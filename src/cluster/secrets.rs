@@ -22,9 +22,9 @@ pub struct SecretEntry {
     pub resource_version: String,
     /// The KamusSecret that its mark names.
     pub kamus_secret: Option<ObjectId>,
-    /// Its mark says that it stays when that goes.
+    /// The mark says to keep the Secret when its KamusSecret is deleted.
     pub keep: bool,
-    /// That of its controller.
+    /// The UID of the controller owner reference.
     pub owner_uid: Option<String>,
     /// No other writer has put anything in its metadata.
     pub is_all_ours: bool,
@@ -96,14 +96,15 @@ impl SecretEntry {
         })
     }
 
-    /// One that has been given a controller is no longer ours.
+    /// A copy that has gained a controller owner is no longer ours.
     pub fn is_copy_of(&self, kamus_secret: &ObjectId) -> bool {
         self.kamus_secret.as_ref() == Some(kamus_secret)
             && self.id.namespace != kamus_secret.namespace
             && self.owner_uid.is_none()
     }
 
-    /// Whether it is a copy, or has merged keys, that the controller must remove when `kamus_secret` goes.
+    /// Whether this is a copy, or holds merged keys, that must be removed when `kamus_secret` is
+    /// deleted.
     pub fn goes_with(&self, kamus_secret: &ObjectId) -> bool {
         self.merger(kamus_secret)
             .map_or(self.is_copy_of(kamus_secret) && !self.keep, |merger| !merger.keep)
@@ -165,7 +166,7 @@ impl Cluster {
             .await
     }
 
-    /// Deletes this very version, so nothing goes that wasn't looked at.
+    /// Deletes only this exact version, so that an unseen change is never lost.
     pub async fn delete_secret(&self, secret: &SecretEntry) -> Result<(), ApiError> {
         let params = DeleteParams::default().preconditions(Preconditions {
             uid: Some(secret.uid.clone()),

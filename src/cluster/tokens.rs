@@ -1,4 +1,4 @@
-//! Whose a bearer token is.
+//! Identifies the holder of a bearer token.
 
 use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewStatus};
 use kube::Api;

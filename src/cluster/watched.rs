@@ -30,19 +30,19 @@ pub trait Watched: Sized + Send + Sync + 'static {
     const API_PATH: &str;
     const SELECTOR: Selector;
     const METADATA_ONLY: bool;
-    /// False if only its changes matter. It is then neither listed nor stored.
+    /// False if only changes matter. Objects are then neither listed nor stored.
     const IS_STORED: bool = true;
 
     fn from_json(json: &str) -> Option<Self>;
     fn id(&self) -> ObjectId;
     fn resource_version(&self) -> &str;
 
-    /// What a store keeps of it, if anything.
+    /// Returns the part of the object that a store keeps, if any.
     fn shrink(self) -> Option<Self> {
         Some(self)
     }
 
-    /// The keys under which a store indexes it.
+    /// Returns the keys under which a store indexes the object.
     fn refers_to(&self) -> Vec<ObjectId> {
         Vec::new()
     }

@@ -14,7 +14,7 @@ use crate::resource::{Failure, KamusSecret};
 pub const PARALLEL_WRITES: usize = 16;
 
 impl Controller {
-    /// Gives the Secret as it is afterwards.
+    /// Returns the Secret as it is after the write.
     pub(super) async fn apply(&self, id: &ObjectId, plan: &Plan) -> Result<SecretEntry, SyncError> {
         let cluster = &self.cluster;
         let verb = plan.verb();
@@ -51,8 +51,8 @@ impl Controller {
         })
     }
 
-    /// Reads a Secret and applies the plan that `decide` returns, again after a lost race. With
-    /// `kamus_secret`, it confirms that one before each write.
+    /// Reads a Secret and applies the plan that `decide` returns, retrying after a lost race. If
+    /// `kamus_secret` is given, confirms before each write that it is unchanged.
     pub(super) async fn read_modify_write(
         &self,
         id: &ObjectId,
@@ -75,8 +75,9 @@ impl Controller {
         result
     }
 
-    /// The garbage collector's changes to a Secret can reach us before the deletion that caused
-    /// them. Undoing them would lose an orphaned Secret, so the owner is read after the Secret.
+    /// Fails if the KamusSecret has changed or been deleted. Call it after reading the Secret: the
+    /// garbage collector's changes can reach us before the deletion that caused them, and undoing
+    /// them would lose an orphaned Secret.
     pub(super) async fn confirm_kamus_secret(
         &self,
         kamus_secret: &KamusSecret,
@@ -107,7 +108,7 @@ impl Controller {
             .await
     }
 
-    /// The old Secret goes only once the API server has said that it would accept the new one.
+    /// Deletes the old Secret only after a dry run shows that the new one would be accepted.
     async fn replace(&self, old: &SecretEntry, new: &Secret) -> Result<SecretEntry, ApiError> {
         self.cluster.dry_run_create(new).await?;
         self.cluster.delete_secret(old).await?;

@@ -49,7 +49,7 @@ async fn allowed_namespaces(
     Some(controller.destinations(&id.namespace, patterns).await.ok()?.agreed)
 }
 
-/// Does all that can be done, and returns the first failure.
+/// Attempts every action, and returns the first failure.
 async fn run(
     controller: &Controller,
     kamus_secret: &KamusSecret,
@@ -75,8 +75,8 @@ async fn run(
 }
 
 impl Controller {
-    /// The Secrets that bear its mark. With `--watch-namespace`, copies are left out: they are
-    /// another controller's.
+    /// Returns the Secrets marked for `kamus_secret`. With `--watch-namespace`, copies are left
+    /// out: they belong to another controller.
     pub(super) fn marked_for(&self, kamus_secret: &ObjectId) -> Vec<Arc<SecretEntry>> {
         let mut marked = self.secrets.store.referring_to(kamus_secret);
         marked.retain(|entry| {

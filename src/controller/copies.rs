@@ -1,4 +1,4 @@
-//! Writes the copies of a Secret. One that fails holds up no other.
+//! Writes the copies of a Secret. A copy that fails doesn't block the others.
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ use crate::object_id::ObjectId;
 use crate::parallel::parallel;
 use crate::resource::{Failure, KamusSecret, Reason};
 
-/// Large copies go fewer at a time.
+/// Large copies are written fewer at a time.
 const BYTES_IN_FLIGHT: usize = 2 * 1024 * 1024;
 
 impl Controller {
@@ -84,7 +84,7 @@ pub async fn sync(
     (Some(copied), failure)
 }
 
-/// For an object whose Secret failed to sync.
+/// Returns the status of the copies when the Secret itself failed to sync.
 pub fn unchanged(controller: &Controller, kamus_secret: &KamusSecret) -> Option<Copied> {
     let id = kamus_secret.id();
     let count = || controller.marked_for(&id).iter().filter(|entry| entry.is_copy_of(&id)).count();

@@ -12,7 +12,8 @@ pub enum SyncError {
     Superseded,
 }
 
-/// The KamusSecret has changed or gone, so there is nothing to report. The watch will enqueue it.
+/// The KamusSecret has changed or been deleted, so there is nothing to report. The watch will
+/// enqueue it.
 pub struct Superseded;
 
 impl From<Failure> for SyncError {
@@ -37,7 +38,7 @@ impl SyncError {
     }
 }
 
-/// The failure of a step that the reconcile goes on without.
+/// Returns the failure of a step that doesn't stop the reconcile.
 pub fn failure_of(step: Result<(), SyncError>) -> Result<Option<Failure>, Superseded> {
     step.err().map(SyncError::into_failure).transpose()
 }

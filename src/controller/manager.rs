@@ -15,9 +15,9 @@ use crate::telemetry::metrics::Metrics;
 
 pub struct ManagerSettings {
     pub controller: Settings,
-    /// Without them, no workload is restarted.
+    /// `None` disables workload restarts.
     pub rollouts: Option<rollout::Settings>,
-    /// The Lease's name. Without one, this process always leads.
+    /// The Lease's name. `None` disables leader election.
     pub lease: Option<String>,
     pub publishes_key: bool,
 }

@@ -30,14 +30,14 @@ use crate::runtime::{Dispatcher, WatchedNamespaces, Watches};
 use crate::telemetry::health::Health;
 use crate::telemetry::metrics::Metrics;
 
-/// Each costs several times its size while it is worked on.
+/// Reconciling a large object takes several times its size in memory.
 const LARGE_OBJECTS_AT_ONCE: usize = 2;
 
 pub struct Settings {
     pub watched: WatchedNamespaces,
     /// Namespaces whose copies need no consent from the receiver. Each may be a prefix.
     pub trusted_copy_sources: Vec<String>,
-    /// For how long copies and merged keys wait for a KamusSecret that wasn't seen to go.
+    /// How long copies and merged keys outlive a KamusSecret whose deletion no watch saw.
     pub orphan_grace: Duration,
 }
 
@@ -47,12 +47,12 @@ pub struct Controller {
     settings: Settings,
     kamus_secrets: Watches<KamusSecret>,
     secrets: Watches<SecretEntry>,
-    /// It has no watch unless the controller serves the whole cluster.
+    /// Watched only if the controller serves the whole cluster.
     namespaces: Watches<NamespaceEntry>,
     deletions: Deletions,
     dispatcher: Dispatcher,
     large_objects: Semaphore,
-    /// To write status and Events. Without them, failures would be silent.
+    /// The permissions to write status and Events. Without them, failures would be silent.
     report_permissions: RequiredPermissions,
     metrics: Metrics,
 }
@@ -92,7 +92,7 @@ impl Controller {
         })
     }
 
-    /// The leader's part. It ends after `stop`, once the reconciles in flight have.
+    /// Runs on the leader only. Ends after `stop`, once the reconciles in flight have finished.
     pub async fn work(self: &Arc<Self>, stop: impl Future) {
         self.dispatcher.run(self, stop).await;
     }

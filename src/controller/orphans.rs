@@ -1,4 +1,4 @@
-//! Removes the copies and merged keys of a KamusSecret that has gone. No owner reference can do it,
+//! Removes the copies and merged keys of a deleted KamusSecret. Owner references cannot do that,
 //! and a finalizer would block deletes whenever the controller is down.
 
 use std::collections::HashMap;
@@ -107,7 +107,7 @@ async fn propagate(
     left: &[&SecretEntry],
     propagation: Propagation,
 ) -> Result<(), Failure> {
-    // It may have been applied again, ahead of the watch.
+    // The KamusSecret may have been recreated before the watch shows it.
     if controller.read_kamus_secret(id).await?.is_some() {
         return Ok(());
     }

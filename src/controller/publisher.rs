@@ -26,7 +26,7 @@ pub struct Publisher {
 
 impl Publisher {
     pub fn new(cluster: Cluster, cipher: Arc<Cipher>, health: &Health) -> Self {
-        // Secrets stay in step without it, so its failures leave the controller ready.
+        // Syncing doesn't depend on the public key, so these failures don't affect readiness.
         let (check, watch_check) =
             (health.advisory("public key"), health.advisory("watch the public key"));
         Self { cluster, cipher, check, watch_check }
@@ -63,7 +63,7 @@ impl Publisher {
                         () = sleep(RECHECK_INTERVAL) => continue,
                     }
                 }
-                // The next round proves that it opens.
+                // The next iteration verifies the new key.
                 Ok(true) => {}
                 Err(problem) => self.check.fail(problem),
             }

@@ -19,10 +19,10 @@ use crate::object_id::ObjectId;
 use crate::resource::{Failure, KamusSecret, Reason, Sealed};
 use crate::runtime::{RETRY, Reconciler};
 
-/// What status cannot hold. For a healthy object without copies it is the default.
+/// Per-object state that status cannot hold. A healthy object without copies has the default.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct State {
-    /// The object that it is about. Another of the same name starts afresh.
+    /// The object's UID. A new object of the same name starts with fresh state.
     uid: String,
     retries: u32,
     backoff: RepairBackoff,
@@ -62,7 +62,7 @@ impl Reconciler for Controller {
 
         let retry_in = (requeue == Requeue::WithBackoff).then(|| RETRY.delay(state.retries));
         state.retries = retry_in.map_or(0, |_| state.retries.saturating_add(1));
-        // The dispatcher drops a default state, so the UID is kept only beside something else.
+        // The dispatcher drops a default state, so store the UID only if there is other state.
         state.uid.clear();
         if *state != State::default() {
             uid.clone_into(&mut state.uid);
@@ -81,7 +81,7 @@ impl Controller {
             {
                 self.reconcile_whole(&whole, state).await
             }
-            // It has changed or gone, and the watch will enqueue it.
+            // The object has changed or been deleted, and the watch will enqueue it.
             Ok(_) => Requeue::WithBackoff,
             Err(failure) => {
                 self.conclude(partial, &Outcome::failed(failure), Instant::now(), state).await

@@ -10,19 +10,19 @@ use crate::cluster::{ApiError, DeniedBy};
 use crate::resource::status::Status;
 use crate::resource::{API_VERSION, Failure, KIND, KamusSecret, Reason};
 
-/// What is left over when a status or an Event could not be written.
+/// State carried to the next reconcile when a status or an Event could not be written.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Unreported {
     announced: Announced,
     /// Why the status was not written. It is reported only when it changes.
     status_failure: Option<Failure>,
-    /// To be published again.
+    /// An Event to retry.
     event: Option<Event>,
-    /// Why it was not published. It is logged only when it changes.
+    /// Why the Event was not published. It is logged only when it changes.
     event_failure: Option<Failure>,
 }
 
-/// The last outcome that users were told of, so that no Event repeats while status lags behind.
+/// The last outcome that was announced, so that no Event repeats while status lags behind.
 #[derive(Debug, Default, PartialEq, Eq)]
 enum Announced {
     #[default]
@@ -31,7 +31,7 @@ enum Announced {
     Failure(Failure),
 }
 
-/// Tells whether everything is now written.
+/// Returns whether both the status and the Event are now written.
 pub async fn report(
     controller: &Controller,
     kamus_secret: &KamusSecret,

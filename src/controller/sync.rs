@@ -36,7 +36,7 @@ impl<'a> SyncContext<'a> {
         Self { controller, kamus_secret, sealed, status, inputs, unsealed: OnceCell::new() }
     }
 
-    /// Decrypts at the first call.
+    /// Decrypts on the first call, and caches the result.
     pub async fn unsealed(&self) -> Result<&Unsealed, Failure> {
         let decrypt = || self.sealed.decrypt(&self.controller.cipher);
         self.unsealed.get_or_init(decrypt).await.as_ref().map_err(Clone::clone)
@@ -143,8 +143,8 @@ impl Attempt<'_> {
     }
 }
 
-/// Whether the cause of the last failure still stands. Knowing it saves a KMS call for a damaged
-/// value, and a refused write for a missing permission.
+/// Whether the cause of the last failure persists. Checking saves a KMS call for a damaged value,
+/// and a refused write for a missing permission.
 async fn would_repeat(controller: &Controller, failure: &Failure) -> bool {
     let missing = &failure.missing_permissions;
     failure.reason.is_stalled()

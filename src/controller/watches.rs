@@ -29,7 +29,8 @@ impl Controller {
             on_namespace_event(&event);
         });
         let kamus_secrets = async {
-            // Secrets and namespaces first. Otherwise each object would have to read its Secret.
+            // List Secrets and namespaces first. Otherwise each object would have to read its
+            // Secret.
             attempts
                 .wait_for(|()| {
                     self.secrets.has_attempted_list() && self.namespaces.has_attempted_list()
@@ -83,7 +84,8 @@ impl Controller {
         }));
     }
 
-    /// A new key can open what was waiting for it, and a dropped one must be reported.
+    /// Enqueues every object when keys change: a new key may open values that failed, and a removed
+    /// key must be reported.
     async fn follow_keys(&self) {
         let mut changes = self.cipher.key_changes();
         while changes.changed().await.is_ok() {

@@ -68,7 +68,8 @@ fn needs(server: &Server, home: &str) -> Vec<(Subject, &'static Rule, Permission
     needs
 }
 
-/// A role and a binding for this one permission, so that applying a later report takes none away.
+/// Returns a role and a binding for this one permission, so that applying a later report revokes
+/// nothing.
 fn grant(subject: &Subject, permission: &Permission) -> [Value; 2] {
     const RBAC: &str = "rbac.authorization.k8s.io";
     let Permission { api_group, resource, verb, namespace, name } = permission;

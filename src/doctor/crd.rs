@@ -52,8 +52,8 @@ fn parts(crd: &Value) -> BTreeSet<String> {
     fields.chain(status).collect()
 }
 
-/// A mark's new value, if it lacks one of the wanted options. The user's other options stay, if
-/// they can stand in a command as they are.
+/// Returns an annotation's new value, if it lacks a wanted option. The user's other options are
+/// kept if they need no shell quoting.
 fn repair(found: &str, wanted: &str) -> Option<String> {
     let found: Vec<_> = found.split(',').map(str::trim).collect();
     let is_users = |option: &&str| {

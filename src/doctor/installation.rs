@@ -56,7 +56,7 @@ impl Server {
         self.values_of("--lease-name").pop().unwrap_or(DEFAULT_LEASE.into())
     }
 
-    /// The namespaces that it serves. The empty name stands for all.
+    /// The namespaces that the server watches. The empty name stands for all.
     pub fn namespaces(&self) -> Vec<String> {
         WatchedNamespaces::new(&self.values_of("--watch-namespace")).namespaces()
     }
@@ -99,7 +99,7 @@ impl Doctor<'_> {
         servers
     }
 
-    /// What no pod starts without.
+    /// Checks for the Secrets and service accounts that the pods need to start.
     async fn check_prerequisites(&mut self, servers: &[Server]) {
         let home = self.home;
         let mut needs = BTreeSet::new();

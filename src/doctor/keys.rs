@@ -14,16 +14,16 @@ use crate::text::decode_base64;
 
 #[derive(Default)]
 pub struct Keys {
-    /// Those that the controller shows that it has. The key's own Secret is never read.
+    /// Keys that the controller is seen to use. The Secret that holds them is never read.
     pub configured: HashSet<KeyRef>,
-    /// By values that no status speaks for.
+    /// Keys needed by values that no status covers: those in ConfigMaps and suspended KamusSecrets.
     pub needed: HashSet<KeyRef>,
 }
 
 impl Doctor<'_> {
     pub(super) fn check_needed_keys(&mut self, servers: &[Server]) {
         let names = servers.iter().flat_map(|server| server.values_of("--key"));
-        // A file's path is the pod's, and means nothing here.
+        // A key file's path is inside the pod, so it cannot be read from here.
         let named: Vec<_> = names
             .filter(|name| !name.starts_with("file:"))
             .filter_map(|name| KeyPattern::parse(&name).ok())

@@ -21,7 +21,7 @@ pub struct Doctor<'a> {
     cluster: &'a Cluster,
     /// The controller's namespace.
     home: &'a str,
-    /// With it, every value is opened.
+    /// If set, every value is decrypted.
     cipher: Option<&'a Cipher>,
     keys: Keys,
     report: Report,
@@ -32,7 +32,7 @@ pub async fn examine(
     home: &str,
     cipher: Option<&Cipher>,
 ) -> Result<Report, ApiError> {
-    // Or a cluster that cannot be reached would give a long list of what wasn't checked, and no fault.
+    // Fail early: an unreachable cluster would otherwise give many unchecked items and no fault.
     cluster.get_json("/version").await?;
     let report =
         Report { values_are_complete: true, not_counted: NOT_COUNTED, ..Report::default() };
@@ -54,7 +54,7 @@ pub async fn examine(
 }
 
 impl Doctor<'_> {
-    /// `None` if it could not be read, which is then in the report.
+    /// Returns `None` for a failed read, and adds it to the report as unchecked.
     fn read<T>(
         &mut self,
         check: &'static str,
@@ -71,7 +71,8 @@ impl Doctor<'_> {
             .ok()
     }
 
-    /// Lists in all namespaces, or failing that in each of `served`. Gives those that were listed.
+    /// Lists in all namespaces, or failing that in each of `watched`. Returns the namespaces
+    /// listed.
     async fn list_widely(
         &mut self,
         what: &str,
@@ -116,7 +117,7 @@ fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// The first few of a list that may be long.
+/// Joins the first few names, and counts the rest.
 fn some_of(names: &[String]) -> String {
     const SHOWN: usize = 10;
     match names.split_at_checked(SHOWN) {

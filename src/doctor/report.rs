@@ -34,7 +34,7 @@ pub struct Report {
     pub values_are_complete: bool,
     /// What `values` never covers.
     pub not_counted: &'static str,
-    /// If not, too little was checked to call the installation sound.
+    /// Whether the Deployments could be listed. If not, too little was checked to report success.
     #[serde(skip)]
     pub saw_servers: bool,
     /// With `--decrypt`: how many values opened.
@@ -58,7 +58,7 @@ impl Report {
         problem: impl Into<String>,
         fix: impl Into<String>,
     ) {
-        // Names and messages come from the cluster, and must not steer a terminal.
+        // Names and messages come from the cluster, so strip terminal control characters.
         let plain = |text: String| text.replace(char::is_control, " ");
         let finding =
             Finding { severity, check, problem: plain(problem.into()), fix: plain(fix.into()) };

@@ -16,7 +16,8 @@ use crate::resource::status::READY;
 use crate::resource::{KamusSecret, Reason, Value};
 use crate::scope::Scope;
 
-/// An old value doesn't name its key. Only a controller that has opened it can.
+/// The key name shown for old values, which name no key. Only a controller that has opened one
+/// knows its key.
 pub const OLD_KEY: &str = "legacy";
 
 /// The places of the values that didn't open, by what is wrong with them.
@@ -120,7 +121,7 @@ impl Doctor<'_> {
             };
             self.count(&value, OLD_KEY).in_config_maps += 1;
             self.keys.needed.extend(key_of(&value));
-            // An old value doesn't say whose it is, so each account beside it is tried.
+            // An old value doesn't name its account, so try each account in its namespace.
             if self.cipher.is_some()
                 && key_of(&value).is_none()
                 && !accounts.contains_key(&namespace)

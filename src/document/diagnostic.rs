@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::node::{Node, SyntaxError};
 
-/// It never quotes a value.
+/// The message never quotes a value.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: {message}")]
 pub struct Diagnostic {

@@ -47,7 +47,7 @@ pub fn parse(text: &str) -> Result<Parsed, Diagnostic> {
     Ok(parsed)
 }
 
-/// Gives the text after it.
+/// Parses one assignment, and returns the text after it.
 fn assignment<'a>(text: &'a str, line: usize, parsed: &mut Parsed) -> Result<&'a str, String> {
     // Such a line may be the middle of a secret, so none of it is shown.
     let Some((name, _)) = first_line(text).0.split_once('=') else {
@@ -68,7 +68,7 @@ fn assignment<'a>(text: &'a str, line: usize, parsed: &mut Parsed) -> Result<&'a
     let trimmed = typed.trim_start_matches(BLANKS);
     let read = match trimmed.chars().next() {
         Some(quote @ ('"' | '\'')) => quoted(&trimmed[1..], quote),
-        // In `KEY = value` the spaces are plainly layout.
+        // In `KEY = value`, the spaces are not part of the value.
         _ if name.ends_with(BLANKS) => unquoted(trimmed),
         _ => unquoted(typed),
     };

@@ -16,7 +16,7 @@ pub struct UnsafeEdit;
 
 pub struct Edited {
     pub text: String,
-    /// As it is read from the new text.
+    /// The edited object, parsed from the new text.
     pub object: Node,
 }
 
@@ -52,7 +52,7 @@ pub fn edit(
 
 fn try_edit(text: &str, position: usize, set: &Strings, remove: &[String]) -> Option<String> {
     let mut text = text.to_owned();
-    // One at a time, because neighbours in braces share a comma.
+    // Remove one entry at a time, because neighbours in braces share a comma.
     let object = loop {
         let object = objects::parse(&text).ok()?.into_iter().nth(position)?;
         let goes = |field, key: &str| {

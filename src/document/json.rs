@@ -60,7 +60,7 @@ impl Reader<'_> {
     }
 }
 
-/// An array's items, or an object's keys and values by turns, still unparsed.
+/// An array's items, or an object's alternating keys and values, still unparsed.
 struct Parts;
 
 impl Parts {

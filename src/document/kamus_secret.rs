@@ -8,7 +8,7 @@ use super::objects::{duplicate_keys, misspelt_metadata, name_and_namespace};
 use crate::names::showable_key;
 use crate::resource::{API_VERSION, KamusSecret, crd};
 
-/// `namespace` is for an object that names none. It fails with at least one diagnostic.
+/// `namespace` is the default for an object that names none. An error has at least one diagnostic.
 pub fn read(object: &Node, namespace: Option<&str>) -> Result<KamusSecret, Vec<Diagnostic>> {
     let mut diagnostics = [duplicate_keys(object), misspelt_metadata(object)].concat();
     // v1alpha1's `data` meant today's `stringData`, so reading it as ours would give other bytes.
@@ -54,7 +54,7 @@ pub fn read(object: &Node, namespace: Option<&str>) -> Result<KamusSecret, Vec<D
     Err(diagnostics)
 }
 
-/// A misspelt field would otherwise give an empty Secret without a word.
+/// A misspelt field would otherwise silently give an empty Secret.
 fn check_field(field: &Entry, path: &str, parent: &Value) -> Vec<Diagnostic> {
     let name = format!("{path}{}", showable_key(field.name()));
     let schema = parent["properties"].get(field.name()).or(parent.get("additionalProperties"));

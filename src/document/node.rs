@@ -1,5 +1,5 @@
-//! YAML or JSON as a tree that remembers where each part stands, so that a message can name the
-//! line and an edit can leave the rest of the file alone.
+//! YAML or JSON as a tree with spans, so that a message can name the line and an edit can leave the
+//! rest of the file alone.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -10,14 +10,15 @@ use zeroize::Zeroizing;
 pub const MAX_DEPTH: usize = 64;
 pub const MAX_NODES: usize = 2_000_000;
 
-/// It has no `Debug`, because it may hold plaintext.
+/// Not `Debug`, because it may hold plaintext.
 #[derive(Clone)]
 pub struct Node {
     pub content: Content,
     pub line: usize,
     /// Bytes of the file's text, with any quotes or brackets.
     pub span: Range<usize>,
-    /// It has an anchor or came by an alias, so its text also stands for another place.
+    /// The node has an anchor or comes from an alias, so editing its text would change another
+    /// node.
     pub is_shared: bool,
 }
 
@@ -50,7 +51,7 @@ pub struct Entry {
     pub value: Node,
 }
 
-/// Parsers' own messages can quote a value, so only the place and the kind are kept.
+/// Parsers' own messages can quote a value, so only the line and the kind are kept.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SyntaxError {
     #[error("not valid YAML or JSON; check the indentation, quotes and brackets there")]
@@ -86,7 +87,7 @@ impl Node {
         self.literal() == Some(Value::Null)
     }
 
-    /// None, unless it is a map.
+    /// Empty unless the node is a map.
     pub fn entries(&self) -> &[Entry] {
         match &self.content {
             Content::Map(entries, _) => entries,
@@ -126,7 +127,7 @@ impl Node {
         })
     }
 
-    /// Each entry, at any depth, whose key its map has had before.
+    /// Returns each entry, at any depth, that repeats an earlier key of its map.
     pub fn duplicates(&self) -> Vec<&Entry> {
         if let Content::List(items) = &self.content {
             return items.iter().flat_map(Node::duplicates).collect();
@@ -158,8 +159,9 @@ impl Node {
     }
 }
 
-/// What unquoted text stands for, unless it is a string. Kubernetes' tools read YAML 1.1, in which
-/// `on` is a boolean. Only the type of a number matters to us, apart from a plain integer's value.
+/// Returns the value of unquoted text, or `None` if it is a string. Kubernetes' tools read YAML
+/// 1.1, in which `on` is a boolean. Only plain integers keep their value; for other numbers only
+/// the type matters.
 pub fn literal(text: &str) -> Option<Value> {
     const TRUE: &[&str] =
         &["y", "Y", "yes", "Yes", "YES", "true", "True", "TRUE", "on", "On", "ON"];

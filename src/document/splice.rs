@@ -1,4 +1,4 @@
-//! The changes of text that set, add or remove one entry of a map, and touch nothing else.
+//! Text edits that set, add or remove one entry of a map, and touch nothing else.
 
 use std::ops::Range;
 
@@ -9,7 +9,7 @@ pub struct Splice {
     pub text: String,
 }
 
-/// `None` if two of them overlap.
+/// Returns `None` if two splices overlap.
 pub fn apply(text: &str, mut splices: Vec<Splice>) -> Option<String> {
     splices.sort_by_key(|splice| (splice.span.start, splice.span.end));
     let (mut result, mut done) = (String::with_capacity(text.len()), 0);
@@ -88,7 +88,7 @@ pub fn add(text: &str, object: &Node, field: &str, new: &[(&str, &str)]) -> Opti
     }
 }
 
-/// An indented entry goes with its whole lines. Comments above it stay.
+/// Removes an entry; in an indented map, its whole lines. Comments above it stay.
 pub fn remove(text: &str, map: &Node, key: &str) -> Option<Splice> {
     let entries = map.entries();
     let position = entries.iter().position(|entry| entry.name() == key)?;
@@ -142,7 +142,7 @@ fn after_colon(text: &str, entry: &Entry) -> Option<usize> {
     Some(entry.key.span.end + text.get(entry.key.span.end..)?.find(':')? + 1)
 }
 
-/// Where a node's own text ends. Its span can take in the blank lines after it.
+/// Returns where a node's own text ends. Its span can include the blank lines after it.
 fn end(text: &str, node: &Node) -> usize {
     let ends = match &node.content {
         Content::Map(entries, Layout::Indented) => {
@@ -150,7 +150,7 @@ fn end(text: &str, node: &Node) -> usize {
         }
         _ => None,
     };
-    // The parts of an alias stand at its anchor, before it.
+    // An alias's children have the spans of its anchor, which comes earlier in the text.
     ends.filter(|&end| end > node.span.start)
         .unwrap_or_else(|| text[..node.span.end].trim_end().len())
 }

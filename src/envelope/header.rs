@@ -6,7 +6,7 @@ use super::wire::{self, Reader};
 use super::{FormatError, KeyRef, PREFIX, Provider, WrappedKey};
 use crate::scope::Scope;
 
-/// Room for a header with a password after it, which spares five reallocations.
+/// Room for a header and a typical password, which saves five reallocations.
 const USUAL_BYTES: usize = 512;
 
 /// How the body is encrypted. The numbers are part of the format.
@@ -22,7 +22,7 @@ impl Suite {
         [Self::Symmetric, Self::PublicKey].into_iter().find(|suite| *suite as u8 == code)
     }
 
-    /// What a value's key is derived for.
+    /// The `info` input for deriving a value's key.
     pub(super) fn info(self, scope: &Scope) -> Vec<u8> {
         let mut info = Vec::with_capacity(USUAL_BYTES);
         info.extend(PREFIX.bytes().chain([self as u8]));

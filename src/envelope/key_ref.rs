@@ -32,7 +32,8 @@ impl Provider {
     }
 }
 
-/// Selects one configured key, or none. Anyone can write one, so it is never used as an address.
+/// Selects one configured key, or none. Anyone can forge a reference, so it is never used as an
+/// address.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct KeyRef {
     provider: Provider,

@@ -45,7 +45,7 @@ pub enum FormatError {
     Unsupported,
 }
 
-/// The key is wrong, or a byte was changed. The two cannot be told apart.
+/// The key is wrong, or a byte was changed. The two cases are indistinguishable.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("is damaged (it was changed after it was encrypted)")]
 pub struct NotAuthentic;

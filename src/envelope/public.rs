@@ -52,7 +52,7 @@ impl PublicKey {
         &self.private_half
     }
 
-    /// Its checksum, which is long enough that nobody can make another key to match.
+    /// The key's checksum, which is long enough that nobody can make another key to match.
     pub fn fingerprint(&self) -> String {
         hex(&checksum(&self.fields()))
     }
@@ -106,7 +106,7 @@ pub fn open(seed: &SecretKey, envelope: &Envelope) -> Result<Plaintext, NotAuthe
     padding::unpad(&zeroize::Zeroizing::new(padded.map_err(|_| NotAuthentic)?)).ok_or(NotAuthentic)
 }
 
-/// The public keys that stand unfolded in any text, with their lines.
+/// Returns the unfolded public keys in any text, with their line numbers.
 pub fn scan(text: &str) -> Vec<(usize, PublicKey)> {
     let found = (1..).zip(text.lines()).filter_map(|(number, line)| {
         let mut words = line[line.find(PREFIX)?..]

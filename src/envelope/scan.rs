@@ -16,7 +16,7 @@ pub struct Found {
     pub value: Result<Envelope, FormatError>,
 }
 
-/// A mere mention of the prefix is no value, and nor is an example that ends in an ellipsis.
+/// Skips a mere mention of the prefix, and an example that ends in an ellipsis.
 pub fn scan(text: &str) -> Vec<Found> {
     let (mut found, mut line, mut counted) = (Vec::new(), 1, 0);
     for (start, _) in text.match_indices(PREFIX) {
@@ -45,7 +45,7 @@ pub fn refold(old: &str, new: &str) -> String {
     folded + new.as_str()
 }
 
-/// How much of `text` the value at its start takes.
+/// Returns the value at the start of `text`, and its length.
 fn read(text: &str) -> Option<(usize, Result<Envelope, FormatError>)> {
     let (mut compact, mut end) = (String::from(PREFIX), PREFIX.len());
     let mut take_up_to = |count: usize| {
@@ -82,7 +82,7 @@ fn read(text: &str) -> Option<(usize, Result<Envelope, FormatError>)> {
     }
 }
 
-/// The length of the fold at the start of `text`: whitespace, also as a quoted string escapes it.
+/// Returns the length of the fold at the start of `text`: whitespace, literal or escaped.
 fn gap(text: &str) -> usize {
     let mut rest = text.as_bytes();
     loop {

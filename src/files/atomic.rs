@@ -24,7 +24,7 @@ impl Draft {
     }
 
     fn write(path: &Path, content: &[u8]) -> io::Result<Self> {
-        // A link stays a link, and a file keeps its permissions.
+        // Preserve symlinks and the file's permissions.
         let target = path.canonicalize().unwrap_or_else(|_| path.into());
         let old = target.metadata().ok();
         if old.as_ref().is_some_and(|old| !old.is_file()) {

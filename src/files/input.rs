@@ -71,7 +71,7 @@ impl Input {
         FileError::Invalid(self.clone(), diagnostic)
     }
 
-    /// For an edit, which must save the file as it was.
+    /// Also returns the encoding, so that an edit can save the file in the same one.
     pub fn text_and_encoding(&self) -> Result<(Zeroizing<String>, Encoding), InputError> {
         let bytes = self.bytes(limits::INPUT_FILE_BYTES)?;
         let encoding = Encoding::of(&bytes);

@@ -10,19 +10,19 @@ use crate::limits;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Ignored {
-    /// Leave out what `.gitignore` files do.
+    /// Skip the files that `.gitignore` excludes.
     Skip,
     Include,
 }
 
 pub struct FoundFile {
     pub input: Input,
-    /// It was on the command line itself, and not just in a folder that was.
+    /// The file was named on the command line, not found in a folder.
     pub is_named: bool,
 }
 
 impl FoundFile {
-    /// Why it isn't read, although it is in a folder that was named.
+    /// Returns why a file found in a folder should not be read, if there is a reason.
     pub fn reason_to_skip(&self) -> Option<String> {
         let found = self.input.path().filter(|_| !self.is_named)?.metadata().ok()?;
         match found.len() > limits::INPUT_FILE_BYTES as u64 {
@@ -42,15 +42,15 @@ impl FoundFile {
 #[error("cannot list the files: {0}")]
 pub struct WalkError(#[from] ignore::Error);
 
-/// A walk in the order of names, which leaves nothing out.
+/// Returns a walk sorted by name, with no ignore rules.
 pub fn every_entry(folder: &Path) -> WalkBuilder {
     let mut walk = WalkBuilder::new(folder);
     walk.standard_filters(false).sort_by_file_name(Ord::cmp);
     walk
 }
 
-/// Each file once, in order. A link to a folder is not followed. If it leads outside `paths` it is
-/// returned too, so that the user can be told.
+/// Returns each file once, in order. A link to a folder is not followed; if it leads outside
+/// `paths`, it is returned so that the caller can warn about it.
 pub fn walk(paths: &[PathBuf], ignored: Ignored) -> Result<Vec<FoundFile>, WalkError> {
     let roots: Vec<_> = paths.iter().filter_map(|path| path.canonicalize().ok()).collect();
     let leads_outside = |link: &PathBuf| {

@@ -14,7 +14,7 @@ use crate::secret::Plaintext;
 const PARALLEL_REQUESTS: usize = 8;
 const RETRY: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(5));
 
-/// Fails with every key that didn't open.
+/// Decrypts all values. The error lists every key that failed.
 pub async fn all<'a>(
     client: &Client,
     mounted: &'a Mounted,

@@ -57,7 +57,7 @@ impl Compiled {
         }
     }
 
-    /// Each ends its line, in case it ends in a comment.
+    /// Ends each statement with a newline, in case the code ends in a comment.
     fn statement(&mut self, code: &str, line: usize) {
         self.code.extend([";", code, "\n"]);
         self.lines.extend((line..).take(code.matches('\n').count() + 1));

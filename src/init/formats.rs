@@ -110,7 +110,7 @@ fn add_line(
             return refuse("has a line break in it");
         }
         Typed::Text(text) => {
-            // The usual trace of `echo`. Applications have been reading the value without it.
+            // Usually left by `echo`. Applications have been reading the value without it.
             if text.ends_with(BREAKS) {
                 out.warnings
                     .push(format!("{key:?} ends in a line break, which a reader of cfg will miss"));

@@ -25,7 +25,7 @@ pub struct Options<'a> {
     /// For every format but [`Format::Files`].
     pub file_name: &'a str,
     pub format: Format,
-    /// While the decryptor is down.
+    /// How long to retry while the decryptor is down.
     pub retry_for: Duration,
 }
 

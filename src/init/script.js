@@ -1,6 +1,7 @@
-// What an EJS template finds around it. This evaluates to a function of the compiled template.
+// The environment of an EJS template. This evaluates to a function that runs a compiled template.
 (template, secretsJson, environmentJson, decode, encode) => {
-  // A number whose digits a double would change. It is written as it came, and still computes.
+  // A number whose digits a double would change. It prints unchanged, and still works in
+  // arithmetic.
   const exact = (digits) => ({
     [Symbol.toPrimitive]: (hint) => (hint === "number" ? Number(digits) : digits),
     toString: () => digits,

@@ -1,12 +1,12 @@
-//! Kamus parsed every value as JSON if it could, and applications rely on the types that gave.
-//! We keep those types wherever that changes no value.
+//! Kamus parsed every value as JSON if it could, and applications rely on the resulting types. We
+//! keep those types wherever that changes no value.
 
 use serde::de::IgnoredAny;
 use zeroize::Zeroizing;
 
 pub enum Typed<'a> {
     Text(&'a str),
-    /// A number, boolean or null as it is, or an object or array without its layout.
+    /// A number, boolean or null unchanged, or a minified object or array.
     Json(Zeroizing<String>),
 }
 
@@ -29,8 +29,8 @@ impl<'a> Typed<'a> {
     }
 }
 
-/// Whether a reader that takes it for a double prints it back the same. Outside this range,
-/// JavaScript prints an exponent.
+/// Whether `text` survives a round trip through a double. Outside this range, JavaScript prints an
+/// exponent.
 fn survives_as_number(text: &str) -> bool {
     let survives = |number: f64| (1e-6..1e21).contains(&number.abs()) && number.to_string() == text;
     text == "0" || text.parse().is_ok_and(survives)

@@ -44,10 +44,11 @@ pub type Login = (String, Zeroizing<String>);
 pub struct Client {
     http: reqwest::Client,
     host: String,
-    /// Kamus's, which names no tenant. Without it, the environment says who we are.
+    /// The login from Kamus's settings, which name no tenant. If `None`, credentials come from the
+    /// environment.
     login: Option<Login>,
     credential: OnceCell<Arc<dyn TokenCredential>>,
-    /// The Azure CLI's credential keeps none, and would run `az` for each call.
+    /// Cached here, because the Azure CLI's credential would run `az` for each call.
     token: Mutex<Option<AccessToken>>,
 }
 
@@ -69,7 +70,7 @@ impl Client {
         })
     }
 
-    /// Gives the result, and the key that was used. `key` is a name, or a name and a version.
+    /// Returns the result, and the key that was used. `key` is a name, or a name and a version.
     pub async fn operate(
         &self,
         (key, operation): (&str, &str),
@@ -88,7 +89,7 @@ impl Client {
         ))
     }
 
-    /// Those that are enabled.
+    /// Returns the key's enabled versions.
     pub async fn versions(&self, key: &str) -> Result<Vec<String>, KmsError> {
         let first = format!("https://{}/keys/{key}/versions?{API_VERSION}", self.host);
         let (mut versions, mut url) = (Vec::new(), first.clone());
@@ -103,7 +104,7 @@ impl Client {
                 enabled
                     .filter_map(|item| item["kid"].as_str()?.rsplit('/').next().map(String::from)),
             );
-            // Only its query is taken, so that our token goes to no other host.
+            // Take only the link's query, so that our token goes to no other host.
             let Some((_, query)) = page["nextLink"].as_str().and_then(|link| link.split_once('?'))
             else {
                 break;
@@ -126,7 +127,8 @@ impl Client {
     }
 
     async fn token(&self) -> Result<Zeroizing<String>, KmsError> {
-        // From the configured host and never from its challenge, or a host could ask for any token.
+        // Derive the scope from the configured host, not from its challenge, which could ask for
+        // any token.
         let domain = self.host.split_once('.').map(|(_, domain)| domain);
         let domain = domain
             .filter(|domain| domain.starts_with("vault.") || domain.starts_with("managedhsm."));

@@ -24,7 +24,7 @@ const CREDENTIALS: &str = "check GOOGLE_APPLICATION_CREDENTIALS or Workload Iden
 pub struct Client {
     http: reqwest::Client,
     endpoint: String,
-    /// Made at first use, and again after a failure, at which the library stops refreshing.
+    /// Built on first use, and again after a failure, because the library then stops refreshing.
     credentials: Mutex<Option<Credentials>>,
 }
 
@@ -143,7 +143,7 @@ fn request(field: &str, bytes: &[u8], context: &[u8]) -> Value {
     body
 }
 
-/// A field of a reply, if it matches its checksum. An empty one is left out.
+/// Returns a field of a reply, if it matches its checksum. The service omits an empty field.
 fn checked(reply: &Value, field: &str) -> Result<Zeroizing<Vec<u8>>, KmsError> {
     let bytes = decode_base64(reply[field].as_str().unwrap_or_default().as_bytes())
         .ok_or_else(corrupted)?;

@@ -29,18 +29,20 @@ pub trait Kms: Send + Sync {
     /// Whether `reference` names this key, from what is known without a call.
     fn holds(&self, reference: &KeyRef) -> Holds;
 
-    /// Whether [`Self::wrap`] would use the key that `reference` names, which this one holds.
+    /// Whether [`Self::wrap`] would use the key that `reference` names. The provider must hold that
+    /// key.
     fn wraps_with(&self, _reference: &KeyRef) -> bool {
         true
     }
 
-    /// Learns again what the configured name stands for, and tells whether that changed.
-    /// On failure the provider keeps what it knew.
+    /// Resolves the configured name again, and returns whether the result changed. On failure the
+    /// provider keeps its previous state.
     async fn refresh(&self) -> Result<Refreshed, KmsError> {
         Ok(Refreshed::Same)
     }
 
-    /// Finds what would stop an unwrap, with no other permission and no wrapped key at hand.
+    /// Checks that an unwrap could succeed. It needs no wrapped key, and no permission but
+    /// unwrapping.
     async fn prove_unwrapping(&self) -> Result<(), KmsError> {
         Ok(())
     }
@@ -54,7 +56,7 @@ pub trait Kms: Send + Sync {
 pub enum Holds {
     Yes,
     No,
-    /// Only a successful [`Kms::refresh`] can tell.
+    /// Not known until a [`Kms::refresh`] succeeds.
     Unknown,
 }
 
@@ -178,7 +180,8 @@ pub fn reference_to(provider: Provider, name: &str) -> Result<KeyRef, KmsError> 
     KeyRef::new(provider, name).ok_or(KmsError::Refused("its name is too long".into()))
 }
 
-/// A service looks at a made-up ciphertext only once the caller, the key and the permission are in order.
+/// Treats the rejection of a made-up ciphertext as success: a service looks at the ciphertext only
+/// after it has checked the caller, the key and the permission.
 pub fn is_rejected<T>(answer: Result<T, KmsError>) -> Result<(), KmsError> {
     answer.err().filter(KmsError::is_retryable).map_or(Ok(()), Err)
 }

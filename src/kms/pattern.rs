@@ -1,4 +1,4 @@
-//! Tells, with no call to a KMS, whether a reference names a certain key.
+//! Matches references against a named key, with no call to a KMS.
 
 use super::reference::{AwsName, AzureName, is_key_name, is_same_key};
 use super::{KmsError, file};

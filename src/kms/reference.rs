@@ -1,4 +1,4 @@
-//! What names and references of keys mean, which takes no provider's client.
+//! Parses and compares key names and references. It needs no provider's client.
 
 use crate::envelope::wire::Reader;
 use crate::envelope::{KeyRef, Provider, WrappedKey};
@@ -66,7 +66,7 @@ pub fn is_key_name(provider: Provider, name: &str) -> bool {
     }
 }
 
-/// In any version, and for AWS in any region.
+/// Ignores the key's version, and for AWS its region.
 pub fn is_same_key(a: &KeyRef, b: &KeyRef) -> bool {
     let identity = |reference: &KeyRef| match reference.provider() {
         Provider::Aws => AwsName::parse(reference.id())?.key_id.map(String::from),
@@ -102,7 +102,7 @@ pub fn is_same_version(a: &WrappedKey, b: &WrappedKey) -> bool {
     is_same_key(a.reference(), b.reference()) && version(a) == version(b)
 }
 
-/// It can stand in a URL's path as it is.
+/// Whether `text` is safe in a URL's path without escaping.
 pub fn is_word(text: &str, also: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
         && text.chars().all(|c| c.is_ascii_alphanumeric() || also.contains(c))

@@ -64,7 +64,7 @@ pub async fn send(
 }
 
 impl Reply {
-    /// What a status means at any service.
+    /// Classifies an HTTP status that means the same at every service.
     pub fn general_error(&self, service: &str) -> KmsError {
         match self.status.as_u16() {
             429 => KmsError::Unavailable(format!(
@@ -80,7 +80,7 @@ impl Reply {
     }
 }
 
-/// To wrap or unwrap twice does no harm.
+/// Retries while the service is unavailable. Wrapping or unwrapping twice does no harm.
 pub async fn retried<T, F: Future<Output = Result<T, KmsError>>>(
     call: impl Fn() -> F,
 ) -> Result<T, KmsError> {

@@ -23,7 +23,7 @@ use crate::text::{self, decode_base64};
 const SERVICE: &str = "Vault";
 const NO_ENGINE: &str = "no transit engine is mounted there; check the name, and VAULT_NAMESPACE";
 const POD_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
-/// A denial may mean that the token was revoked. One this young is not worth another login.
+/// A denial may mean that the token was revoked, but a token younger than this is not replaced.
 const FRESH: Duration = Duration::from_secs(2);
 
 pub(super) struct VaultKey {
@@ -140,7 +140,8 @@ impl VaultKey {
         let token = reply.body["auth"]["client_token"]
             .as_str()
             .ok_or_else(|| classify("the login", &reply))?;
-        // Two thirds of its lease, so that no call meets an expired token. 0 means that it has none.
+        // Use the token for two thirds of its lease, so that it never expires during a call. A
+        // lease of 0 never expires.
         let seconds = reply.body["auth"]["lease_duration"].as_u64().filter(|&seconds| seconds > 0);
         let lasts = seconds.map_or(Duration::MAX, |seconds| Duration::from_secs(seconds) / 3 * 2);
         Ok(session.insert(Session { token: token.to_owned().into(), began, lasts }).token.clone())
@@ -173,7 +174,8 @@ impl Kms for VaultKey {
     }
 
     async fn wrap(&self, key: &SecretKey, context: &Context) -> Result<WrappedKey, KmsError> {
-        // Given the right to, Vault would create a missing key. It reads the type only then.
+        // If permitted, Vault would create a missing key. It reads the type only then, so an
+        // invalid type prevents that.
         let body = json!({"plaintext": STANDARD.encode(key.expose()), "type": "never-create"});
         let data = self.transit("encrypt", body, context).await?;
         let ciphertext = data["ciphertext"].as_str();

@@ -31,7 +31,7 @@ pub struct Rule {
 }
 
 impl Config {
-    /// The nearest one above `path`, which need not exist, within its repository.
+    /// Loads the nearest config above `path`, within its repository. `path` need not exist.
     pub fn above(path: &Path) -> Result<Option<Self>, FileError> {
         let path = resolve(path);
         let root = path.ancestors().find(|folder| folder.join(".git").exists());
@@ -53,7 +53,7 @@ impl Config {
         Ok(Some(Self { file, rules: input.parse(|text| rules(&yaml::documents(text)?))? }))
     }
 
-    /// The first whose pattern matches `path`, or a folder that holds it.
+    /// Returns the first rule whose pattern matches `path`, or a folder that holds it.
     pub fn rule_for(&self, path: &Path) -> Option<&Rule> {
         let path = resolve(path);
         let path = path.strip_prefix(self.file.parent()?).ok()?;

@@ -17,7 +17,8 @@ pub fn namespace(file: Option<&Path>) -> Result<Option<String>, FileError> {
     Ok(config.and_then(|config| config.rule_for(location(file))?.namespace.clone()))
 }
 
-/// For the manifests in `input` that name none. A prefix doesn't say where they will be applied.
+/// Returns the default namespace for the manifests in `input`. A prefix in `.kamus.yaml` is
+/// ignored, since it doesn't say where they will be applied.
 pub fn namespace_of_manifests(
     given: Option<&str>,
     input: &Input,
@@ -28,7 +29,7 @@ pub fn namespace_of_manifests(
     }
 }
 
-/// With the name of the file that gave it.
+/// Returns the public key for `file`, and the name of the config file that gave it.
 pub fn public_key(
     file: Option<&Path>,
     console: &dyn Console,

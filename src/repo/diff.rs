@@ -16,7 +16,8 @@ use crate::resource::{Failure, KamusSecret, Sealed};
 
 const PARALLEL_READS: usize = 16;
 
-/// At least one: from `files`, or with none from the cluster.
+/// Reads the KamusSecrets in `files`, or in the cluster if `files` is empty. Fails if there are
+/// none.
 pub async fn kamus_secrets(
     files: &[PathBuf],
     namespace: Option<&str>,

@@ -56,8 +56,8 @@ pub fn to_strings(sealed: &BTreeMap<String, Envelope>) -> Strings {
     sealed.iter().map(|(key, value)| (key.clone(), value.to_string())).collect()
 }
 
-/// The public key that the controller in `namespace` publishes. `otherwise` tells a user who may
-/// not read it what else to do.
+/// Returns the public key that the controller in `namespace` publishes. `otherwise` is advice for a
+/// user who may not read it.
 pub async fn published_key(
     cluster: &Cluster,
     namespace: &str,

@@ -1,4 +1,4 @@
-//! The KamusSecrets in a file. It passes each layer once: text, objects, and then KamusSecrets.
+//! The KamusSecrets in a file, read in one pass per layer: text, objects, and then KamusSecrets.
 
 use super::defaults;
 use crate::document::objects::{self, is_kind};

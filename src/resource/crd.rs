@@ -82,7 +82,7 @@ fn schema() -> Value {
         .into_generator()
         .into_root_schema_for::<KamusSecret>()
         .to_value();
-    // Without it, kstatus takes an object that no controller has seen for a healthy one.
+    // Without this default, kstatus reports an object that no controller has seen as healthy.
     schema["properties"]["status"]["default"] = json!({"observedGeneration": -1});
     schema
 }

@@ -15,7 +15,7 @@ pub enum Reason {
     Forbidden,
     CopyRefused,
     ApiError,
-    /// No fault, but no success either.
+    /// Neither a failure nor a success.
     Suspended,
 }
 

@@ -2,9 +2,9 @@
 
 use super::{LAST_APPLIED, Strings, mark};
 
-/// Marks by which a deployment tool finds its own objects. On a Secret, which is in no
-/// repository, they get it pruned. Other keys of those tools, such as Argo CD's `secret-type`,
-/// are meant for the Secret and must pass.
+/// Labels and annotations by which a deployment tool tracks its objects. The Secret is in no
+/// repository, so inheriting them would get it pruned. Other keys of those tools, such as Argo CD's
+/// `secret-type`, are meant for the Secret and must pass.
 const TRACKING_KEYS: &[&str] = &[
     "app.kubernetes.io/instance",
     "argocd.argoproj.io/hook",
@@ -24,7 +24,7 @@ const TRACKING_KEYS: &[&str] = &[
 ];
 const TRACKING_PREFIXES: &[&str] =
     &["applyset.kubernetes.io/", "helm.sh/hook", "kapp.k14s.io/", "meta.helm.sh/", SEALED_SECRETS];
-/// These let that controller write a Secret that it doesn't own.
+/// Keys with this prefix let the Sealed Secrets controller write a Secret that it doesn't own.
 const SEALED_SECRETS: &str = "sealedsecrets.bitnami.com/";
 
 /// The labels or annotations that a Secret may inherit.

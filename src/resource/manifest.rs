@@ -77,7 +77,7 @@ impl KamusSecret {
         self.target.as_ref().and_then(|target| target.mode).unwrap_or_default()
     }
 
-    /// Whether what it wrote stays when it goes.
+    /// Whether its Secret, copies and merged keys are kept when it is deleted.
     pub fn keeps(&self) -> bool {
         self.target.as_ref().is_some_and(|target| target.on_delete == Some(OnDelete::Keep))
     }
@@ -86,7 +86,7 @@ impl KamusSecret {
         self.copy_to.as_deref().unwrap_or_default()
     }
 
-    /// Roughly the bytes that its author's text takes in memory.
+    /// Roughly how many bytes the user-written fields take in memory.
     pub fn weight(&self) -> usize {
         const ENTRY_BYTES: usize = 64;
         let values = self.data.iter().chain(&self.string_data).flat_map(|values| &values.0);
@@ -110,7 +110,7 @@ impl KamusSecret {
             + self.target_id().name.len()
     }
 
-    /// A large object shrinks to what the watches need, so that one tenant's cannot fill memory.
+    /// Strips a large object down to what the watches need, so that one tenant cannot fill memory.
     pub fn lean(self) -> Self {
         if self.weight() <= MAX_KEPT_BYTES {
             return self;
@@ -130,8 +130,8 @@ impl KamusSecret {
         }
     }
 
-    /// Reads an object from the API server. Whatever else is wrong with it, its metadata is enough
-    /// to report that on it.
+    /// Parses an object from the API server. If other fields are unreadable, the metadata is still
+    /// enough to report the problem on the object.
     pub fn from_stored(json: &str) -> Option<Self> {
         #[derive(Deserialize)]
         struct Outline {
@@ -148,8 +148,8 @@ impl KamusSecret {
         Some(object)
     }
 
-    /// A client-side `kubectl apply` turns a value that was left blank into no key at all, which
-    /// would drop it from the Secret without a word. Only its record of the manifest still tells.
+    /// A client-side `kubectl apply` drops a key whose value was left blank, which would silently
+    /// remove it from the Secret. Only the last-applied annotation still has the key.
     fn restore_blanks(&mut self, json: &str) -> Option<()> {
         let stored: serde_json::Value = serde_json::from_str(json).ok()?;
         let applied: Self =
@@ -190,7 +190,7 @@ pub enum Value {
     Other(&'static str),
 }
 
-/// The text may be a plaintext that was pasted by mistake.
+/// Hides the text, which may be a plaintext that was pasted by mistake.
 impl fmt::Debug for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Value(..)")

@@ -1,4 +1,4 @@
-//! Our own labels and annotations, and the mark that says whose a Secret is.
+//! Our own labels and annotations, and the mark that names a Secret's KamusSecret.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Not;
@@ -47,7 +47,7 @@ pub struct Mark {
     /// We made it immutable.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub immutable: bool,
-    /// It stays when its KamusSecret goes.
+    /// The Secret is kept when its KamusSecret is deleted.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub keep: bool,
 }
@@ -87,7 +87,7 @@ impl Mark {
 }
 
 impl Merged {
-    /// It has no mergers unless it was written for the Secret that carries it.
+    /// Returns no mergers unless the annotation was written for the Secret that carries it.
     pub fn read(annotations: &Strings, carrier: &ObjectId) -> Self {
         let found = annotations.get(MERGED).and_then(|json| serde_json::from_str(json).ok());
         let found = found.filter(|merged: &Self| merged.secret == *carrier);
@@ -98,7 +98,7 @@ impl Merged {
         Self::read(secret.annotations(), &id_of(secret))
     }
 
-    /// With no mergers, it takes every trace of ours off.
+    /// With no mergers, removes our label and annotation.
     pub fn put_on(&self, secret: &mut Secret) {
         if self.mergers.is_empty() {
             secret.labels_mut().remove(MANAGED);

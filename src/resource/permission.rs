@@ -23,7 +23,7 @@ pub struct Permission {
 }
 
 impl Permission {
-    /// The same, for one object. RBAC cannot limit a create in that way.
+    /// Limits the permission to one object, except for a create, which RBAC cannot limit by name.
     pub fn on(self, name: &str) -> Self {
         Self { name: (self.verb != "create").then(|| name.into()), ..self }
     }

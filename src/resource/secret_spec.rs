@@ -1,4 +1,4 @@
-//! All of a manifest but its values: what it says about the Secret, and who reads for it.
+//! All of a manifest but its values: the Secret's settings, and the scope that it decrypts as.
 
 use std::collections::{BTreeMap, BTreeSet};
 

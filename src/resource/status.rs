@@ -85,7 +85,7 @@ impl Status {
         self.condition(READY).is_some_and(|ready| ready.status == "True")
     }
 
-    /// Only its copies, if anything, were at fault.
+    /// Whether the Secret itself was synced, even if some copies failed.
     pub fn secret_was_synced(&self) -> bool {
         self.is_ready() || self.copies.as_ref().is_some_and(|copies| copies.failed > 0)
     }

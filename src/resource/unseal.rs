@@ -101,7 +101,7 @@ impl Sealed {
         Ok(())
     }
 
-    /// Gives all of the values, or none.
+    /// Returns all of the values, or none.
     pub async fn decrypt(&self, cipher: &Cipher) -> Result<Unsealed, Failure> {
         let Self { spec, reader, values } = self;
         let attempts = values.values().map(|value| async {

@@ -16,7 +16,7 @@ pub fn check_count(keys: usize) -> Result<(), String> {
     Ok(())
 }
 
-/// What is wrong with a Secret of this type and these keys.
+/// Checks that the type is allowed, and that the keys it requires exist.
 pub fn check_type(secret_type: &str, has_key: impl Fn(&str) -> bool) -> Result<(), String> {
     let required: &[&str] = match secret_type {
         "kubernetes.io/service-account-token" | "bootstrap.kubernetes.io/token" => {
@@ -50,7 +50,7 @@ pub fn check_size(data: &BTreeMap<String, Plaintext>) -> Result<(), String> {
     Ok(())
 }
 
-/// What is wrong with the decrypted values.
+/// Checks the decrypted values.
 pub fn check_data(secret_type: &str, data: &BTreeMap<String, Plaintext>) -> Result<(), String> {
     check_size(data)?;
     let value = |key: &str| data.get(key).map(Plaintext::expose).unwrap_or_default();

@@ -18,7 +18,7 @@ use crate::cluster::{Cluster, NamespaceEntry};
 use crate::runtime::{Store, WatchedNamespaces};
 use crate::telemetry::metrics::Metrics;
 
-/// Each may be 1 MiB.
+/// Bounds memory, since each source may be 1 MiB.
 const READS_AT_ONCE: usize = 8;
 
 pub struct Settings {

@@ -62,7 +62,7 @@ impl Rollouts {
         );
     }
 
-    /// The leader's part. It ends after `stop`.
+    /// Runs on the leader only. Ends after `stop`.
     pub async fn work(&self, stop: impl Future + Clone) {
         // Another leader may have made a new key meanwhile.
         self.context.key.forget();
@@ -87,7 +87,8 @@ impl Rollouts {
             WatchEvent::Changed(change) if change.sides().all(|source| source.id() != key) => {
                 change.sides().for_each(|source| self.enqueue(Affected::UsersOf(&source.id())));
             }
-            // A new key concerns all. So does a new list, since sources are not stored to compare with.
+            // A new key affects every workload. So does a relist, since no stored sources exist to
+            // compare it with.
             WatchEvent::Changed(_) | WatchEvent::Listed => {
                 self.context.key.forget();
                 self.enqueue(Affected::All);

@@ -18,13 +18,13 @@ use crate::object_id::ObjectId;
 const RETRY_AFTER_PANIC: Duration = Duration::from_secs(60);
 
 pub trait Reconciler: Send + Sync + 'static {
-    /// What it keeps of one object between reconciles. The default takes no room.
+    /// Per-object state between reconciles. A default state is not stored.
     type State: Default + PartialEq + Send;
 
     /// Every object that may need work.
     fn all(&self) -> Vec<ObjectId>;
 
-    /// Gives the time until the next try, if one is needed.
+    /// Returns the time until the next try, if one is needed.
     fn reconcile(
         &self,
         id: &ObjectId,
@@ -32,7 +32,8 @@ pub trait Reconciler: Send + Sync + 'static {
     ) -> impl Future<Output = Option<Duration>> + Send;
 }
 
-/// While it doesn't run, as on a standby, news is dropped: a run starts with every object.
+/// Drops enqueued objects while it isn't running, as on a standby: each run starts with every
+/// object.
 #[derive(Default)]
 pub struct Dispatcher(Mutex<Option<UnboundedSender<ObjectId>>>);
 
@@ -49,7 +50,7 @@ impl Dispatcher {
         }
     }
 
-    /// After `stop` it lets the reconciles in flight finish. Dropping it ends them at once.
+    /// After `stop`, lets the reconciles in flight finish. Dropping the future aborts them at once.
     pub async fn run<R: Reconciler>(&self, reconciler: &Arc<R>, stop: impl Future) {
         let (sender, mut enqueued) = unbounded_channel();
         *self.0.lock() = Some(sender);
@@ -74,7 +75,7 @@ impl Dispatcher {
                 () = sleep_until(timer.unwrap_or_else(Instant::now)), if timer.is_some() => {}
             }
         }
-        // A replacement may be between its delete and its create.
+        // Don't abort: a Secret's replacement may be between its delete and its create.
         running.join_all().await;
     }
 }

@@ -16,7 +16,7 @@ pub use watched_namespaces::WatchedNamespaces;
 
 use crate::backoff::Backoff;
 
-/// A grant or a removed obstacle must be noticed within 30 s, and no watch reports either.
+/// A new permission or a removed obstacle must be noticed within 30 s, and no watch reports either.
 pub const RETRY: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(20));
 
 /// Runs background work that has nothing to finish, and drops it at `stop`.

@@ -1,7 +1,7 @@
 //! Which object to reconcile next.
 //!
 //! Namespaces take turns, and none can use every worker, so one tenant's slow or broken objects
-//! hold up nobody else's. kube's scheduler has one line for all.
+//! don't delay other tenants. kube's scheduler has a single queue for all.
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 
@@ -11,7 +11,7 @@ use crate::object_id::ObjectId;
 
 const WORKERS: usize = 32;
 const WORKERS_PER_NAMESPACE: usize = 16;
-/// For namespaces with nothing running, when a few others have stalled all the rest.
+/// Reserved for namespaces with nothing running, in case a few others have stalled all `WORKERS`.
 const SPARE_WORKERS: usize = 32;
 
 #[derive(Default)]
@@ -19,7 +19,7 @@ pub struct Queue {
     namespaces: HashMap<String, NamespaceQueue>,
     /// The namespaces with objects waiting, next first.
     turns: VecDeque<String>,
-    /// Waiting in a line, or running and due to run again.
+    /// Queued, or running and due to run again.
     dirty: HashSet<ObjectId>,
     running: HashSet<ObjectId>,
     timers: BTreeSet<(Instant, ObjectId)>,
@@ -33,7 +33,7 @@ struct NamespaceQueue {
 }
 
 impl Queue {
-    /// Asks for one reconcile that starts after this call, however often it is asked for.
+    /// Requests a reconcile that starts after this call. Repeated requests are coalesced.
     pub fn add(&mut self, id: ObjectId) {
         if let Some(at) = self.due_at.remove(&id) {
             self.timers.remove(&(at, id.clone()));

@@ -1,7 +1,7 @@
-//! What the watches have seen, and our own writes before the watches report them.
+//! A cache of what the watches have seen, and of our own writes before the watches report them.
 //!
-//! With our writes in it, a reconcile that follows another at once finds nothing to do. Without
-//! them it would decrypt again.
+//! Without our writes, a reconcile that directly follows another would decrypt again, instead of
+//! finding nothing to do.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -21,11 +21,11 @@ struct Inner<T> {
     positions: HashMap<String, u64>,
 }
 
-/// An object before and after news of it. At least one side is there.
+/// An object before and after a change. At least one side is `Some`.
 pub struct Change<T> {
     pub old: Option<Arc<T>>,
     pub new: Option<Arc<T>>,
-    /// Then anything may have happened in between.
+    /// A list found the change, so intermediate states may have been missed.
     pub is_from_list: bool,
 }
 
@@ -88,7 +88,7 @@ impl<T: Watched> Store<T> {
         self.0.lock().position(namespace).is_some()
     }
 
-    /// Notes the reply to a write, unless the watch is past it: the object may be gone by now.
+    /// Stores the reply to a write, unless the watch is past it: the object may be deleted by now.
     pub fn remember(&self, written: T) {
         let (id, version, mut inner) =
             (written.id(), order(written.resource_version()), self.0.lock());
@@ -97,7 +97,7 @@ impl<T: Watched> Store<T> {
         }
     }
 
-    /// Notes our delete of this very version.
+    /// Removes an object that we deleted, if the store still has that version.
     pub fn forget(&self, deleted: &T) {
         let (id, mut inner) = (deleted.id(), self.0.lock());
         if inner
@@ -109,7 +109,7 @@ impl<T: Watched> Store<T> {
         }
     }
 
-    /// Takes in a watch event. `None` if it is no news.
+    /// Applies a watch event. Returns `None` if the store doesn't change.
     pub(super) fn observe(&self, watch: &str, object: T, deleted: bool) -> Option<Change<T>> {
         if !T::IS_STORED {
             return Some(Change { old: None, new: Some(object.into()), is_from_list: false });
@@ -124,8 +124,8 @@ impl<T: Watched> Store<T> {
         inner.put(id, object.shrink().filter(|_| !deleted), false)
     }
 
-    /// Takes in one object of a list. A list is the truth even where it is older than what we
-    /// know, as it is after etcd was restored.
+    /// Applies one object of a list. A list wins even if it is older than the store, as it is after
+    /// an etcd restore.
     pub(super) fn observe_listed(&self, object: T) -> Option<Change<T>> {
         let (id, mut inner) = (object.id(), self.0.lock());
         let known = inner.objects.get(&id);
@@ -169,8 +169,8 @@ impl<T: Watched> Inner<T> {
     }
 }
 
-/// Resource versions of one resource rise as numbers. If a server's don't parse, they all give 0:
-/// every event is then news, and no write is remembered.
+/// Resource versions of one resource increase numerically. If a server's versions don't parse, all
+/// are 0: every event then counts as a change, and no write is remembered.
 fn order(resource_version: &str) -> u64 {
     resource_version.parse().unwrap_or(0)
 }

@@ -13,7 +13,7 @@ pub const STARTUP: &str = "kamus::startup";
 #[error("RUST_LOG is not valid: use a level such as `debug`, or `info,kamus::controller=debug`")]
 pub struct BadFilter;
 
-/// `level` holds where `RUST_LOG` gives none.
+/// `level` is the default if `RUST_LOG` sets none.
 pub fn init(level: &str) -> Result<(), BadFilter> {
     let setting = std::env::var("RUST_LOG").unwrap_or_default();
     // Libraries log whole HTTP bodies, some at WARN. An allow-list stays safe as they change.
@@ -39,7 +39,7 @@ fn parse_filter(level: &str, setting: &str) -> Result<Targets, BadFilter> {
     Ok(targets.with_target(AUDIT, Level::INFO).with_target(STARTUP, Level::INFO))
 }
 
-/// Reports a panic by its place alone, because its message could quote a value.
+/// Reports only a panic's location, because its message could quote a value.
 pub fn hide_panic_messages() {
     std::panic::set_hook(Box::new(|panic| {
         let place = panic.location().map(ToString::to_string).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! What a server tells its operator: logs, metrics and readiness.
+//! A server's logs, metrics and readiness.
 
 pub mod health;
 mod label;

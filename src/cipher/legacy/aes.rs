@@ -40,7 +40,7 @@ pub(super) fn open(key: &[u8], value: &Cbc) -> Option<Plaintext> {
         24 => decrypt::<Decryptor<Aes192>>(key, value),
         _ => decrypt::<Decryptor<Aes256>>(key, value),
     };
-    // One wrong key in 256 gives valid padding, but next to never valid UTF-8 as well.
+    // One wrong key in 256 gives valid padding, but almost never valid UTF-8 as well.
     padded.filter(|value| std::str::from_utf8(value.expose()).is_ok())
 }
 

@@ -14,7 +14,7 @@ use crate::kms::{KmsError, aws};
 
 pub struct AliasedKeys {
     client: Client,
-    /// Empty, or with its dash.
+    /// Empty, or ends in a dash.
     prefix: String,
 }
 

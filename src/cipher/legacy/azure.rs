@@ -36,7 +36,7 @@ impl AccountKeys for KeyVault {
                 }
             }
         }
-        // The pattern doesn't tell an operator which of the vault's keys is meant.
+        // Name the key: the pattern alone doesn't show which of the vault's keys is meant.
         let named =
             || KmsError::Refused(format!("the newest version of {key_id} is disabled; enable it"));
         newest.map_err(|error| if error == disabled() { named() } else { error })

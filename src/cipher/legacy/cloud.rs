@@ -20,7 +20,7 @@ use crate::text::decode_base64;
 
 #[async_trait]
 pub trait AccountKeys: Send + Sync {
-    /// Where the keys are, with `*` for an account's.
+    /// The keys' location, with `*` in place of an account's key id.
     fn pattern(&self) -> String;
 
     /// Naming the key is the only check of identity: these values have no context.
@@ -66,7 +66,7 @@ impl Cloud {
         }
     }
 
-    /// `None` if no key of this identity made it.
+    /// Returns `None` if the value was not made with this identity's key.
     pub async fn open(&self, value: &Value, identity: &str) -> Result<Option<Plaintext>, KeyError> {
         Ok(match value {
             Value::Cbc(_) => None,
@@ -116,7 +116,7 @@ impl Cloud {
     ) -> Result<Option<Zeroizing<Vec<u8>>>, KeyError> {
         let call = async {
             let answer = self.keys.decrypt(&key_id(identity), ciphertext).await;
-            // Kamus made an account's key at its first value, so this account has none.
+            // Kamus created an account's key on first use, so an account with no key has no values.
             answer.map_err(|error| {
                 if error == KmsError::no_such_key() { KmsError::Rejected } else { error }
             })

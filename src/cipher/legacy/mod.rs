@@ -1,7 +1,7 @@
 //! Kamus's old formats, which are only ever decrypted.
 //!
-//! They have no MAC. All that shows a wrong key, a wrong account or damage is bad padding or bad
-//! UTF-8, and telling those two apart would be a padding oracle. So there is one error.
+//! They have no MAC. A wrong key, a wrong account or damage shows only as bad padding or bad UTF-8.
+//! Distinguishing those two would be a padding oracle, so both give the same error.
 
 mod aes;
 #[cfg(feature = "aws")]
@@ -56,7 +56,7 @@ impl Legacy {
         Ok(Some(Self::Cloud(Cloud::new(provider, keys, metrics).into())))
     }
 
-    /// Stands for the settings in status, and differs when they would open other values.
+    /// Identifies the settings in status. It changes when they would open different values.
     pub fn name(&self) -> String {
         match self {
             Self::Aes(key) => key.name(),

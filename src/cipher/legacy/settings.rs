@@ -10,7 +10,7 @@ use crate::kms::reference::is_word;
 use crate::names::showable_key;
 use crate::text::decode_base64;
 
-/// The start of every setting that Kamus reads. Other variables are none of our business.
+/// The prefixes of the settings that Kamus reads. Other variables are ignored.
 const SECTIONS: [&str; 6] = [
     "keymanagement__",
     "activedirectory__",
@@ -25,7 +25,7 @@ pub struct Settings {
     pub(super) provider_settings: Option<ProviderSettings>,
     /// `Serilog__MinimumLevel`, as a level of `RUST_LOG`.
     pub log_level: Option<&'static str>,
-    /// What an operator should hear at start.
+    /// To be shown to the operator at startup.
     pub warnings: Vec<String>,
 }
 
@@ -92,7 +92,7 @@ impl Unread {
         (!value.trim().is_empty()).then(|| value.trim().to_owned().into())
     }
 
-    /// One that becomes part of a URL.
+    /// Takes a setting that becomes part of a URL, and checks its characters.
     fn name(&mut self, setting: &'static str) -> Result<String, SettingsError> {
         let name = self.take(setting).filter(|name| is_word(name, "-_.:"));
         name.map(|name| name.to_string()).ok_or(SettingsError::Name(setting))
@@ -191,7 +191,7 @@ fn gcp(unread: &mut Unread) -> Result<ProviderSettings, SettingsError> {
 }
 
 fn azure(unread: &mut Unread) -> Result<ProviderSettings, SettingsError> {
-    // A vault's name has no dot, so one that does is a whole host.
+    // A vault's name has no dot, so a name with a dot is a full host name.
     let name = unread.name("KeyManagement__KeyVault__Name")?;
     let host = if name.contains('.') { name } else { format!("{name}.vault.azure.net") };
     let id = unread.take("ActiveDirectory__ClientId").map(|id| id.to_string());

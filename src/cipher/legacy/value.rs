@@ -34,8 +34,8 @@ impl Value {
         Self::envelope(envelope).or_else(|| Self::envelope(envelope.lines().next()?))
     }
 
-    /// Whether its form sets it apart from a plain secret in base64. Azure's have the length of an
-    /// RSA key, and Google's are known to start with a field of some 36 bytes.
+    /// Whether the value can be distinguished from a plain secret in base64. Azure's values have
+    /// the length of an RSA key, and Google's are known to start with a field of about 36 bytes.
     pub fn is_recognizable(&self) -> bool {
         match self {
             Self::Direct(bytes) => {
@@ -46,7 +46,7 @@ impl Value {
         }
     }
 
-    /// The lines of any text on which one seems to stand: they have its IV, and the start of a body.
+    /// Returns the numbers of the lines that seem to hold a value: an IV and the start of a body.
     pub fn lines_in(text: &str) -> Vec<usize> {
         const BLOCK_CHARACTERS: usize = 22;
         let in_alphabet = |c: &char| c.is_ascii_alphanumeric() || "+/\\".contains(*c);
@@ -80,7 +80,7 @@ impl Value {
 }
 
 impl Cbc {
-    /// An empty body is no value: Kamus never wrote one, though it reads it as "".
+    /// Rejects an empty body: Kamus never wrote one, though it reads one as "".
     fn parse(text: &str) -> Option<Self> {
         let (iv, body) = text.split_once(':')?;
         let body = decode(body).filter(|body| !body.is_empty() && body.len() % BLOCK == 0)?;

@@ -36,7 +36,7 @@ impl KeyArgs {
         names.map_err(|error| CommandError::usage(format!("{VARIABLE} is not valid: {error}")))
     }
 
-    /// There must be one, unless Kamus's old settings give something to decrypt with.
+    /// Requires at least one key, unless Kamus's legacy settings name a provider.
     pub fn names_beside(&self, kamus: &Settings) -> Result<Vec<KeyName>, CommandError> {
         let names = self.names()?;
         if names.is_empty() && !kamus.has_provider() {

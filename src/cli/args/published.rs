@@ -21,7 +21,8 @@ impl PublishedArgs {
         self.controller_namespace.is_some() || self.cluster.is_chosen()
     }
 
-    /// Gives the key and its context. `otherwise` tells a user with no cluster what to do.
+    /// Returns the key and the cluster's description. `otherwise` is advice for a user with no
+    /// cluster.
     pub async fn fetch(&self, otherwise: &str) -> Result<(PublicKey, String), CommandError> {
         let cluster = self.cluster.connect().await.map_err(|error| match self.is_chosen() {
             true => error,

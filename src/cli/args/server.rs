@@ -63,7 +63,7 @@ impl ApiArgs {
 }
 
 impl ServerArgs {
-    /// `settings` are the command's own, for the first log line.
+    /// `settings` are the command's own flags, for the first log line.
     pub async fn start(
         &self,
         command: &'static str,
@@ -80,7 +80,7 @@ impl ServerArgs {
                 KeyUse::Encrypt,
             ),
         };
-        // First, so that an error in the other flags is a log line too.
+        // Set up logging first, so that an error in the other flags is logged too.
         let level = legacy.as_ref().ok().and_then(|legacy| legacy.log_level);
         log::init(level.unwrap_or("info")).map_err(CommandError::usage)?;
         let legacy = legacy?;

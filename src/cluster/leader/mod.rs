@@ -36,7 +36,7 @@ pub struct Elector {
 }
 
 impl Elector {
-    /// From now on, `cluster` and its later clones write only while this leads.
+    /// From now on, `cluster` and its later clones write only while this elector is the leader.
     pub fn new(cluster: &mut Cluster, name: String, health: &Health, metrics: Metrics) -> Self {
         let fence = Fence::closed();
         cluster.set_fence(fence.clone());
@@ -133,7 +133,7 @@ impl Elector {
 
     /// Fails if the Lease has changed since it was `read`.
     async fn try_acquire_or_renew(&self, read: Option<Lease>) -> bool {
-        // Before the request: a slow reply must shorten the term, not extend it.
+        // Start the term before the request: a slow reply must shorten it, not extend it.
         let started = Instant::now();
         let now = MicroTime(Timestamp::now());
         let metadata = ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };

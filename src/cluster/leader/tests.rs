@@ -111,7 +111,7 @@ impl Candidate {
         self.elector.lead(stop.clone(), work).await;
     }
 
-    /// Runs it in the background, until the result is dropped.
+    /// Runs the candidate in the background, until the returned sender is dropped.
     async fn start(self: &Arc<Self>) -> oneshot::Sender<()> {
         let (running, stop) = oneshot::channel();
         let candidate = self.clone();
@@ -153,7 +153,7 @@ fn secret() -> Secret {
     serde_json::from_value(json!({"metadata": {"namespace": "shop", "name": "db"}})).unwrap()
 }
 
-/// A leader and a standby, with what keeps each running.
+/// Returns a leader and a standby, each with the sender that keeps it running.
 async fn pair(server: &Arc<Mutex<ApiServer>>) -> [(Arc<Candidate>, oneshot::Sender<()>); 2] {
     let (leader, standby) = (Candidate::new(server), Candidate::new(server));
     let leading = leader.start().await;

@@ -75,8 +75,8 @@ pub fn before_sync(
     cleanup
 }
 
-/// Once the target is right: copies that have left `copyTo` go, and what stands under an earlier
-/// `target.name` follows `onDelete`.
+/// Runs once the target is in sync. Copies that have left `copyTo` are deleted, and Secrets under
+/// an earlier `target.name` follow `onDelete`.
 pub fn after_sync(kamus_secret: &KamusSecret, observed: &Observed<'_>) -> Cleanup {
     let id = kamus_secret.id();
     let name = kamus_secret.target_id().name;
@@ -96,7 +96,7 @@ pub fn after_sync(kamus_secret: &KamusSecret, observed: &Observed<'_>) -> Cleanu
     })
 }
 
-/// The write for an action, decided again on the live Secret, since the watch may be behind.
+/// Returns the write for an action, decided again on the live Secret, since the watch may lag.
 pub fn plan(action: CleanupAction, kamus_secret: &KamusSecret, live: &Secret) -> Option<Plan> {
     let name = &kamus_secret.metadata.name;
     let is_ours = ownership::is_ours(&kamus_secret.id(), live);

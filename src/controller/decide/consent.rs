@@ -10,11 +10,11 @@ use crate::resource::{Failure, Reason, mark};
 #[derive(Debug, Default)]
 pub struct Destinations {
     pub agreed: BTreeSet<String>,
-    /// Only those that `copyTo` names in full. A prefix's other matches are skipped.
+    /// Only namespaces that `copyTo` names in full. Those that merely match a prefix are skipped.
     pub refused: BTreeMap<String, Failure>,
 }
 
-/// `origin` is the KamusSecret's namespace. Copies from a `trusted` one need no receiver's consent.
+/// `origin` is the KamusSecret's namespace. A `trusted` origin needs no consent from the receiver.
 pub fn destinations(
     origin: &str,
     copy_to: &[String],

@@ -80,7 +80,7 @@ impl VerifiedCopies {
         agreed.iter().filter(|namespace| !is_right(namespace)).map(due).collect()
     }
 
-    /// Takes the result of each due copy. `refused` are the namespaces that have not agreed.
+    /// Records the result of each due copy. `refused` are the namespaces that have not agreed.
     pub fn record(
         &mut self,
         results: impl Iterator<Item = (String, Result<SyncedCopy, Failure>)>,
@@ -123,7 +123,7 @@ impl DueCopy {
         cached: Option<&'a SecretEntry>,
     ) -> FirstCall<'a> {
         let has_new_inputs = status.secret.as_ref().is_none_or(|last| last.inputs != inputs);
-        // After a failure, a stranger's Secret may be in the way of a create.
+        // After a failure, someone else's Secret may be in the way of a create.
         let has_failed = status.copies.as_ref().is_some_and(|copies| copies.failed > 0);
         match cached {
             Some(old) if has_new_inputs && old.is_all_ours => FirstCall::Overwrite(old),
@@ -133,8 +133,8 @@ impl DueCopy {
     }
 }
 
-/// The copies of an object that failed to sync. They stay, unless clean-up has removed some, so
-/// `present` caps the count where it is known.
+/// Returns the last status of the copies, for an object that failed to sync. Clean-up may have
+/// removed some since, so `present` caps the count where it is known.
 pub fn unchanged(status: &Status, present: Option<usize>) -> Option<Copied> {
     let mut copies = status.copies.clone()?;
     if let Some(present) = present {
@@ -143,7 +143,7 @@ pub fn unchanged(status: &Status, present: Option<usize>) -> Option<Copied> {
     Some(Copied { status: copies, repaired: Vec::new() })
 }
 
-/// One failure for all. A failed write gives the reason before a refusal does.
+/// Combines the failures into one. A failed write's reason takes priority over a refusal's.
 fn summarise(failures: BTreeMap<String, Failure>) -> Option<Failure> {
     let count = failures.len();
     let mut shown: Vec<_> = failures.into_values().collect();

@@ -1,4 +1,4 @@
-//! Digests in status, by which a restarted controller knows that there is nothing to do.
+//! Digests in status, which let a restarted controller skip work that is already done.
 
 use std::collections::BTreeMap;
 

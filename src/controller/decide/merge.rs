@@ -63,7 +63,8 @@ pub fn plan(
         });
     }
     let others = Merged::on(live).mergers.into_iter().filter(|(other, _)| other != name);
-    // Another KamusSecret's key is taken even while it is missing, since that one will repair it.
+    // Another KamusSecret's key is reserved even while missing, since that KamusSecret will restore
+    // it.
     let reserved: Vec<_> = others.flat_map(|(_, merger)| merger.keys).collect();
     let taken =
         unsealed.data.keys().filter(|key| data.contains_key(*key) || reserved.contains(key));

@@ -1,4 +1,4 @@
-//! What becomes of the copies and merged keys of a KamusSecret that has gone.
+//! What happens to the copies and merged keys of a deleted KamusSecret.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,7 +25,8 @@ pub enum Next {
     Propagate(Propagation),
 }
 
-/// How a KamusSecret was deleted, from its last state. `None` if it can have left nothing behind.
+/// Infers the propagation policy from a deleted KamusSecret's last state. Returns `None` if it
+/// cannot have left anything behind.
 pub fn propagation(deleted: &KamusSecret, marked: &[Arc<SecretEntry>]) -> Option<Propagation> {
     let id = deleted.id();
     // A write may still be in flight, so the manifest counts too.
@@ -36,8 +37,8 @@ pub fn propagation(deleted: &KamusSecret, marked: &[Arc<SecretEntry>]) -> Option
     may_leave_something.then_some(if orphans { Propagation::Orphan } else { Propagation::Cascade })
 }
 
-/// `seen` is its deletion, if a watch delivered it. Otherwise a restore may be under way, so the
-/// orphans get the rest of their grace period.
+/// `seen` is the deletion's policy, if a watch delivered the deletion. Otherwise a restore may be
+/// under way, so the orphans get the rest of their grace period.
 pub fn next(
     kamus_secret: &ObjectId,
     marked: &[Arc<SecretEntry>],
@@ -61,7 +62,7 @@ pub fn next(
     }
 }
 
-/// The write for one Secret, decided again on the live one, since the watch may be behind.
+/// Returns the write for one Secret, decided again on the live Secret, since the watch may lag.
 pub fn plan(kamus_secret: &ObjectId, live: &Secret, propagation: Propagation) -> Option<Plan> {
     let entry = SecretEntry::of(live);
     let is_our_copy = entry.is_copy_of(kamus_secret) && ownership::is_ours(kamus_secret, live);
@@ -71,7 +72,7 @@ pub fn plan(kamus_secret: &ObjectId, live: &Secret, propagation: Propagation) ->
             changes_owners: false,
         }),
         Propagation::Cascade if is_our_copy => Some(Plan::Delete(entry)),
-        // A merge record there is that of a local KamusSecret with the same name.
+        // In another namespace, a merge record belongs to a local KamusSecret of the same name.
         _ if entry.id.namespace != kamus_secret.namespace => None,
         Propagation::Orphan => merge::set_keep(live, &kamus_secret.name, true),
         Propagation::Cascade => merge::undo(live, &kamus_secret.name),

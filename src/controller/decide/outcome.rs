@@ -4,7 +4,7 @@ use crate::cluster::events::Event;
 use crate::resource::status::{Condition, Copies, READY, STALLED, Status, SyncedSecret};
 use crate::resource::{Failure, KamusSecret, KeyUsage, Reason};
 
-/// Keeps status small whatever the values name.
+/// Keeps status small, however many keys the values name.
 const MAX_LISTED_KEYS: usize = 64;
 
 #[derive(Default)]
@@ -31,7 +31,7 @@ pub struct Copied {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Operation {
-    /// It was right already.
+    /// The Secret was already in sync.
     Nothing,
     Created,
     TookOver,
@@ -76,7 +76,8 @@ impl Outcome {
         self.failure.as_ref().map_or(Reason::Synced, |failure| failure.reason)
     }
 
-    /// Edits and changes of keys enqueue an object anyway, so what only they can cure needs none.
+    /// Failures that only an edit or a key change can fix need no retry: both enqueue the object
+    /// anyway.
     pub fn needs_retry(&self) -> bool {
         let reason = self.reason();
         !reason.is_stalled()
@@ -122,7 +123,7 @@ impl Outcome {
         }
     }
 
-    /// The Event to publish, if any. `announced` is the last failure that users were told of.
+    /// Returns the Event to publish, if any. `announced` is the last failure that was reported.
     pub fn event(&self, announced: Option<&Failure>) -> Option<Event> {
         if let Some(failure) = self.failure.as_ref().filter(|failure| announced != Some(failure)) {
             return Some(failure_event(failure));

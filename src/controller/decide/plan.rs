@@ -13,7 +13,7 @@ use crate::object_id::ObjectId;
 use crate::resource::mark::{self, Mark};
 use crate::resource::{API_VERSION, KIND, KamusSecret, Permission, Strings, Unsealed};
 
-/// It has no `Debug`, because a `Secret`'s prints its data.
+/// Not `Debug`, because `Secret`'s `Debug` prints its data.
 pub enum Plan {
     Keep(SecretEntry),
     Create(Secret),
@@ -30,7 +30,7 @@ pub enum Plan {
 }
 
 impl Plan {
-    /// As messages and metrics name it.
+    /// The write's name in messages and metrics.
     pub fn verb(&self) -> &'static str {
         match self {
             Self::Keep(_) => "keep",
@@ -73,7 +73,7 @@ pub fn converge(
     let old_mark = Mark::on(live).unwrap_or_default();
     keep_foreign(wanted.labels_mut(), live.labels(), &old_mark.labels);
     keep_foreign(wanted.annotations_mut(), live.annotations(), &old_mark.annotations);
-    // Merged keys go with the rest of the old data, so their record must go too.
+    // Merged keys are dropped with the rest of the old data, so drop their record too.
     wanted.annotations_mut().remove(mark::MERGED);
     *wanted.owner_references_mut() = owners(kamus_secret, id, live.owner_references());
 
@@ -117,7 +117,7 @@ pub fn set_on_delete(kamus_secret: &KamusSecret, live: &Secret) -> Option<Plan> 
     (secret.metadata != live.metadata).then_some(Plan::Update { secret, changes_owners })
 }
 
-/// `live`, marked to stay or to go with `kamus_secret`.
+/// Returns `live`, marked to be kept or deleted when `kamus_secret` is deleted.
 pub fn with_keep(kamus_secret: &ObjectId, live: &Secret, keep: bool) -> Secret {
     let (mut secret, id) = (live.clone(), SecretEntry::of(live).id);
     let mark = Mark {
@@ -159,8 +159,8 @@ fn keep_foreign(wanted: &mut Strings, live: &Strings, set_by_us: &BTreeSet<Strin
     }
 }
 
-/// Puts our reference where the old controller's was. Admission counts even a new order as a change
-/// of owners, which takes `delete`.
+/// Puts our reference where the old controller's was. Admission counts even reordering as a change
+/// of owners, which needs `delete`.
 fn owners(
     kamus_secret: &KamusSecret,
     secret: &ObjectId,

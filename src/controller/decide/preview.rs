@@ -23,14 +23,14 @@ pub enum Action {
     Update,
     /// Delete and create, because its type changes or it is immutable.
     Replace,
-    /// It differs, and will until it is resumed.
+    /// The Secret differs, and will until the KamusSecret is resumed.
     Suspended,
     Conflict,
     CannotDecrypt,
     Invalid,
 }
 
-/// It holds the names of keys, and no value.
+/// Holds the names of keys, never their values.
 #[derive(Debug, Serialize)]
 pub struct Preview {
     #[serde(flatten)]
@@ -66,7 +66,7 @@ fn compare(kamus_secret: &KamusSecret, unsealed: &Unsealed, live: Option<&Secret
     let owner =
         live.and_then(|live| live.owner_references().iter().find(|owner| is_controller(owner)));
     let mut kamus_secret = kamus_secret.clone();
-    // A manifest in a file has no UID. Applying it keeps that of the object in the cluster.
+    // A manifest in a file has no UID. Once applied, it would have the UID of the live object.
     if let Some(owner) = owner.filter(|_| kamus_secret.metadata.uid.is_empty()) {
         kamus_secret.metadata.uid.clone_from(&owner.uid);
     }

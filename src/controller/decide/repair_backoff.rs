@@ -1,4 +1,4 @@
-//! Notices a writer that keeps undoing our repairs, so that the two of us don't loop.
+//! Backs off from a writer that keeps undoing our repairs, to avoid an endless loop.
 
 use std::time::Duration;
 

@@ -46,8 +46,8 @@ pub fn up_to_date(status: &Status, inputs: &str, found: Option<&SecretEntry>) ->
         .then_some(Synced { secret, operation: Operation::Nothing })
 }
 
-/// Whether a Secret that is up to date stays `Synced` although its values cannot be examined. A KMS
-/// that is down at start must not turn every healthy object red.
+/// Whether an up-to-date Secret stays `Synced` although its values cannot be examined. A KMS outage
+/// at startup must not mark every healthy object as failed.
 pub fn tolerates(status: &Status, failure: &Failure) -> bool {
     failure.reason == Reason::KeyUnavailable && status.secret_was_synced()
 }
@@ -57,7 +57,7 @@ pub fn may_create_unread(mode: Mode, status: &Status, cached: Option<&SecretEntr
     cached.is_none() && status.condition(READY).is_none() && mode == Mode::Own
 }
 
-/// The failure in status, if it came from this very attempt.
+/// Returns the failure in status, if it came from an attempt with the same digest.
 pub fn failure_of_attempt(status: &Status, attempt: &str) -> Option<Failure> {
     status.failure().filter(|_| status.failed_attempt.as_deref() == Some(attempt))
 }

@@ -56,7 +56,7 @@ impl ForbiddenKeys {
     }
 }
 
-/// As `--list-keys` shows it, and `--forbid-key` takes it.
+/// Returns the name that `--list-keys` shows and `--forbid-key` takes.
 pub fn key_name(key: Option<&WrappedKey>) -> String {
     key.map_or(LEGACY.into(), |key| key.reference().to_string())
 }

@@ -151,7 +151,7 @@ impl Checked {
         }
     }
 
-    /// Gives the value's scope, if it states one.
+    /// Checks one value, and returns its scope if it states one.
     fn value(&mut self, name: &str, entry: &Entry) -> Option<Scope> {
         let parsed = entry.value.text().ok_or(FormatError::NotACiphertext).and_then(str::parse);
         match parsed.and_then(|value: Ciphertext| {
@@ -205,7 +205,7 @@ impl Checked {
         }
     }
 
-    /// The places outside a Secret's own fields where tools keep its data.
+    /// Checks the places outside a Secret's own fields where tools keep its data.
     fn other_plaintext(&mut self, object: &Node) {
         let applied = ["metadata", "annotations", LAST_APPLIED]
             .iter()

@@ -15,12 +15,12 @@ use crate::files::walk::FoundFile;
 const PARALLEL_FILES: usize = 4;
 
 pub struct Options {
-    /// Also the values that are under the first key already.
+    /// Also rewrite the values that are under the first key already.
     pub all: bool,
     pub dry_run: bool,
     /// For manifests that name none.
     pub namespace: Option<String>,
-    /// Whose the old values in ConfigMaps are.
+    /// The account that the old values in ConfigMaps were encrypted for.
     pub service_account: Option<String>,
 }
 

@@ -16,11 +16,11 @@ use crate::secret::Plaintext;
 
 pub struct Rewriter<'a> {
     pub cipher: &'a Cipher,
-    /// Also the values that are under the first key already.
+    /// Also rewrite the values that are under the first key already.
     pub all: bool,
     /// For manifests that name none.
     pub namespace: Option<&'a str>,
-    /// Whose the old values in ConfigMaps are.
+    /// The account that the old values in ConfigMaps were encrypted for.
     pub account: Option<&'a str>,
 }
 
@@ -29,12 +29,12 @@ pub struct Rewritten {
     pub text: String,
     pub moved: usize,
     pub kept: usize,
-    /// The lines of old values whose scope isn't known, so that they stay as they are.
+    /// The lines of old values that were left unchanged because their scope is unknown.
     pub left: BTreeSet<usize>,
 }
 
 impl Rewriter<'_> {
-    /// Gives all of the new text, or what stops each value that cannot be moved.
+    /// Returns the whole new text, or a diagnostic for each value that cannot be moved.
     pub async fn rewrite(&self, text: &str) -> Result<Rewritten, Vec<Diagnostic>> {
         let (mut result, mut splices, mut diagnostics) =
             (Rewritten::default(), Vec::new(), Vec::new());
@@ -135,7 +135,7 @@ impl Rewriter<'_> {
         Ok((splice::set(text, entry, &new).ok_or("cannot be replaced where it stands")?, new))
     }
 
-    /// Whom the object's old values were made for. `None` if they are not to be touched.
+    /// Returns the scope that the object's old values were made for, or `None` to leave them alone.
     fn reader(&self, object: &Node) -> Option<Result<Scope, String>> {
         let own = name_and_namespace(object).ok().and_then(|(_, namespace)| namespace);
         let (namespace, account) = if is_kind(object, KIND) {
@@ -155,7 +155,8 @@ impl Rewriter<'_> {
         )
     }
 
-    /// The old text is about to be lost, so the new one is opened as a reader would, KMS and all.
+    /// The old ciphertext is about to be lost, so decrypt the new one as a reader would, through
+    /// the KMS.
     async fn encrypt_and_verify(
         &self,
         scope: &Scope,

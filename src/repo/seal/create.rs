@@ -15,13 +15,13 @@ use crate::repo::encrypter::{Encrypter, to_strings};
 use crate::resource::validate::{check_count, check_data, check_type};
 use crate::scope::Scope;
 
-/// Returns their text.
+/// Returns the text of the new manifests.
 pub async fn manifests(
     options: &Options,
     connect: impl AsyncFnOnce() -> Result<Encrypter, CommandError>,
     console: &dyn Console,
 ) -> Result<(String, PublicHalves), CommandError> {
-    // All else is checked first, so that nobody types a secret in vain.
+    // Check everything else first, so that nobody types a secret in vain.
     let empty = options.values.any().then(|| empty_secret(options, console)).transpose()?;
     let encrypter = connect().await?;
     let (secrets, public_halves) = match empty {

@@ -32,7 +32,8 @@ pub struct PlainSecret {
     pub values: BTreeMap<String, Plaintext>,
 }
 
-/// Why a Secret belongs in no repository: the cluster or Helm makes it.
+/// Returns what kind of Secret this is, if the cluster or Helm makes it and so it should not be
+/// sealed.
 pub fn reason_to_skip(secret: &Node) -> Option<&'static str> {
     let account =
         secret.text_at(&["metadata", "annotations", "kubernetes.io/service-account.name"]);
@@ -106,7 +107,8 @@ impl PlainSecret {
         })
     }
 
-    /// Drops the annotations in which tools keep a copy or a hash of the data, and names them.
+    /// Drops the annotations in which tools keep a copy or a hash of the data, and returns their
+    /// names.
     pub fn drop_revealing_annotations(&mut self) -> Vec<String> {
         let values = self.values.values().map(Plaintext::expose);
         let traces: Vec<Zeroizing<String>> = values

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use crate::names::matches_namespace;
 
-/// For a Secret. A prefix that covers its namespace widens the scope; any other flag loses.
+/// A `given` prefix that covers the Secret's namespace widens the scope. Otherwise `own` wins.
 pub fn namespace_of_secret<'a>(own: Option<&'a str>, given: Option<&'a str>) -> Option<&'a str> {
     match (own, given) {
         (Some(own), Some(given)) if matches_namespace(given, own) => Some(given),
@@ -35,7 +35,7 @@ pub fn namespace_of_kamus_secret<'a>(
     }
 }
 
-/// Empty for none.
+/// Returns the account to seal for, or "" for none.
 pub fn account_of_kamus_secret<'a>(own: &'a str, given: Option<&str>) -> Result<&'a str, String> {
     if given.is_some_and(|given| given != own) {
         return Err("-a differs from its serviceAccount. Leave -a out".into());
@@ -74,7 +74,7 @@ mod tests {
     fn which_namespace_an_edit_seals_for() {
         #[rustfmt::skip]
         let rules = [
-            // Its own, its values', -n, and the result.
+            // The manifest's namespace, its values' namespaces, -n, and the result.
             ("",     "",          "",     Ok("")),
             ("shop", "",          "",     Ok("shop")),
             ("",     "shop",      "",     Ok("shop")),

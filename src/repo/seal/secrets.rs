@@ -11,7 +11,7 @@ use crate::files::input::Input;
 use crate::names::showable_key;
 use crate::resource::mark::ADOPT;
 
-/// At least one. With no `files`, they come from standard input.
+/// Fails if there is no Secret. With no `files`, reads standard input.
 pub fn read(files: &[PathBuf], console: &dyn Console) -> Result<Vec<PlainSecret>, CommandError> {
     let inputs = files.iter().map(|file| Input::new(Some(file)));
     let mut secrets = Vec::new();

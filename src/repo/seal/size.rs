@@ -1,8 +1,8 @@
-//! The limits that a sealed manifest meets only when it is applied.
+//! Size limits that a sealed manifest would hit only when it is applied.
 
 use crate::command::Console;
 
-/// Kubernetes' limit on an object's annotations, in one of which `kubectl apply` keeps a copy.
+/// Kubernetes' limit on an object's annotations, where `kubectl apply` keeps a copy of the object.
 const ANNOTATION_BYTES: usize = 256 * 1024;
 /// etcd's default limit on a request.
 const OBJECT_BYTES: usize = 1536 * 1024;

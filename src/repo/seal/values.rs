@@ -64,7 +64,7 @@ impl ValueSources {
         docker.or(self.recipes.iter().any(is_tls).then_some("kubernetes.io/tls"))
     }
 
-    /// Of its recipes, only `recipes` are generated.
+    /// Generates only `recipes`, which may be a subset of `self.recipes`.
     pub(super) fn gather(
         &self,
         recipes: &[&Recipe],

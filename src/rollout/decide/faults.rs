@@ -7,9 +7,9 @@ use crate::resource::{Failure, Reason};
 #[derive(Default)]
 pub struct Faults {
     pub events: Vec<Event>,
-    /// No watch would show that one has ended.
+    /// No watch would report that the fault has cleared.
     pub need_retry: bool,
-    /// One may end by itself, so recording them is not worth a write.
+    /// A fault may clear by itself, so recording the faults is not worth a write.
     pub is_transient: bool,
 }
 
@@ -24,7 +24,7 @@ impl Faults {
         self.need_retry = true;
     }
 
-    /// What the workload's record should hold of them. `None` leaves it as it is.
+    /// Returns the digest for the workload's record, or `None` to leave the recorded one unchanged.
     pub fn digest(&self, digester: &Digester) -> Option<String> {
         match &self.events[..] {
             _ if self.is_transient => None,

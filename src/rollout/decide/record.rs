@@ -24,9 +24,10 @@ pub struct Record {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Digests {
-    /// Of the names of the keys in use. Those change only with the pod template, which rolls anyway.
+    /// A digest of the names of the keys in use. They change only with the pod template, which
+    /// starts a rollout anyway.
     keys: String,
-    /// Of their values. It is empty for a source that doesn't exist.
+    /// A digest of their values. Empty for a source that doesn't exist.
     data: String,
 }
 
@@ -38,7 +39,7 @@ pub enum Lookup {
     Unreadable,
 }
 
-/// What a source says about the pods.
+/// The state of a source, as it affects the pods.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Observation {
     Found(Digests),

@@ -23,14 +23,14 @@ pub struct Observed<'a> {
 
 pub struct Decision {
     pub action: Action,
-    /// The record shows that these very faults were reported before.
+    /// The record shows that the same faults were reported before.
     pub faults_are_known: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Action {
     Nothing,
-    /// A restart is due then, unless more changes come.
+    /// A restart is due after this long, unless more changes come.
     Wait(Duration),
     /// Write the record, and leave the pods alone.
     Record(Record),
@@ -43,7 +43,8 @@ pub enum Action {
 /// What is remembered of a workload between reconciles.
 #[derive(Default, PartialEq)]
 pub struct History {
-    /// The workload's own can be older after `kubectl rollout undo`, or gone after `kubectl replace`.
+    /// The last record that we know of. The workload's copy can be older after
+    /// `kubectl rollout undo`, or gone after `kubectl replace`.
     record: Option<Record>,
     debounce: Option<Debounce>,
 }

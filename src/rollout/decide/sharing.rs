@@ -17,7 +17,7 @@ pub enum NamespaceList {
 pub enum Sharing {
     Allowed,
     Unknown,
-    /// With the end of "… is not followed, because".
+    /// The text completes "… is not followed, because".
     Refused(String),
 }
 

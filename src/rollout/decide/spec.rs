@@ -19,12 +19,12 @@ pub const OPT_IN: &str = "kamus.soluto.com/restart-on-change";
 const WAVE_PREFIX: &str = "wave.pusher.com/";
 const WAVE_OPT_IN: &str = "wave.pusher.com/update-on-config-change";
 
-/// All that a reconcile depends on, so that a change of status alone causes none.
+/// All that a reconcile depends on, so that a change of status alone triggers no reconcile.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct WorkloadSpec {
     pub id: ObjectId,
     pub uid: String,
-    /// Ours and Wave's.
+    /// Only our annotations and Wave's.
     pub annotations: Strings,
     pod: Uses,
     /// Changes when a rollout starts for another cause.

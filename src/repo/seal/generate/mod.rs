@@ -109,7 +109,7 @@ pub fn generate(recipes: &[&Recipe], days: u16) -> Result<Generated, GenerateErr
 fn password(length: usize) -> Result<Zeroizing<String>, NoRandomness> {
     let mut password = Zeroizing::new(String::with_capacity(length));
     while password.len() < length {
-        // Drawing again, and not taking a remainder, keeps each character equally likely.
+        // Rejection sampling, unlike a remainder, keeps each character equally likely.
         let drawn = Zeroizing::new(random::<256>()?);
         let usable =
             drawn.iter().filter(|byte| byte.is_ascii_alphanumeric()).take(length - password.len());

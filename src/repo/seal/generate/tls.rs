@@ -13,14 +13,14 @@ use crate::names::is_dns_subdomain;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const AUTHORITY_DAYS: u16 = 3650;
-/// For clocks that run behind.
+/// Certificates are backdated by this much, for clocks that run behind.
 const HEAD_START: Duration = Duration::from_secs(60 * 60);
 const MAX_NAME_BYTES: usize = 64;
 
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
 impl Authority {
-    /// It outlives certificates that are valid for `days`.
+    /// The authority outlives certificates that are valid for `days`.
     pub fn new(name: &str, days: u16) -> Result<Self, rcgen::Error> {
         let mut params = params(name, &[], AUTHORITY_DAYS.max(days.saturating_add(1)))?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
