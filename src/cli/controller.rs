@@ -79,7 +79,7 @@ impl Args {
             }),
             controller: controller::Settings {
                 watched,
-                trusted_copy_sources: self.trusted_copy_source,
+                trusted_copy_origins: self.trusted_copy_source,
                 orphan_grace: self.orphan_grace,
             },
             lease: self.leader_elect.then_some(self.lease_name),

@@ -43,14 +43,14 @@ pub struct Args {
     #[arg(short = 'O', long)]
     overwrite: bool,
     #[command(flatten)]
-    kamus: KamusFlags,
+    kamus_flags: KamusFlags,
     #[command(flatten)]
     encrypter: EncrypterArgs,
 }
 
 impl Args {
     pub async fn run(self) -> Result<(), CommandError> {
-        self.kamus.check()?;
+        self.kamus_flags.check()?;
         let output = self.output.as_deref().filter(|path| *path != "-");
         let namespace = match &self.namespace {
             Some(given) => given.clone(),

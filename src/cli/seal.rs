@@ -6,7 +6,7 @@ use super::args::parse;
 use super::terminal::{Terminal, print, tell};
 use crate::command::CommandError;
 use crate::document::render::Format;
-use crate::repo::seal::{Changes, Options, Output, Recipe, RegistryLogin, ValueSources, seal};
+use crate::repo::seal::{Changes, Options, Output, Recipe, RegistryLogin, ValueInputs, seal};
 
 /// Make a KamusSecret from Secrets, files, literals or generated values, or edit one in place
 #[derive(clap::Args)]
@@ -140,7 +140,7 @@ impl Args {
     }
 }
 
-impl From<ValueArgs> for ValueSources {
+impl From<ValueArgs> for ValueInputs {
     fn from(args: ValueArgs) -> Self {
         Self {
             literals: args.from_literal,

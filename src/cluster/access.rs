@@ -36,8 +36,8 @@ impl Cluster {
     /// Returns the permissions in `needed` that we lack.
     pub async fn missing(&self, needed: &[Permission]) -> Result<Vec<Permission>, ApiError> {
         let allowed = try_join_all(needed.iter().map(|permission| self.allows(permission))).await?;
-        let lacking = needed.iter().zip(allowed).filter(|(_, allowed)| !allowed);
-        Ok(lacking.map(|(permission, _)| permission.clone()).collect())
+        let denied = needed.iter().zip(allowed).filter(|(_, allowed)| !allowed);
+        Ok(denied.map(|(permission, _)| permission.clone()).collect())
     }
 
     /// Explains why `action` ("create Secret a/b") failed. `needed` must include the permissions
@@ -55,7 +55,7 @@ impl Cluster {
                          plugin or a proxy in the API server's audit log"
                     ),
                 ),
-                Ok(missing) => self.lacking(action, missing).await,
+                Ok(missing) => self.forbidden_failure(action, missing).await,
                 Err(review_error) => failure(
                     Reason::Forbidden,
                     &format_args!(
@@ -72,7 +72,7 @@ impl Cluster {
     }
 
     /// `result`, with any error diagnosed.
-    pub async fn explained<T>(
+    pub async fn diagnose_result<T>(
         &self,
         result: Result<T, ApiError>,
         action: impl FnOnce() -> String,
@@ -85,7 +85,7 @@ impl Cluster {
     }
 
     /// Returns the failure of `action` for lack of `missing`, with the RBAC rules to add.
-    pub async fn lacking(&self, action: &str, missing: Vec<Permission>) -> Failure {
+    pub async fn forbidden_failure(&self, action: &str, missing: Vec<Permission>) -> Failure {
         let named: Vec<_> = missing.iter().map(Permission::to_string).collect();
         let message = format!(
             "Cannot {action}: {} may not {}. Add to its role: {}",

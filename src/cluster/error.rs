@@ -104,7 +104,7 @@ impl From<kube::Error> for ApiError {
 
 impl From<&Status> for ApiError {
     fn from(status: &Status) -> Self {
-        if let Some(by) = refuser(status) {
+        if let Some(by) = denied_by(status) {
             return Self::Refused { code: status.code, by };
         }
         match status.code {
@@ -121,7 +121,7 @@ impl From<&Status> for ApiError {
 }
 
 /// Matches only at the start of the server's own wording, which a policy's text cannot reach.
-fn refuser(status: &Status) -> Option<DeniedBy> {
+fn denied_by(status: &Status) -> Option<DeniedBy> {
     let message = status.message.as_str();
     if let Some(name) = name_after(message, "admission webhook \"") {
         return Some(DeniedBy::Webhook(name));

@@ -41,7 +41,9 @@ impl RequiredPermissions {
                     self.recheck.notified().await;
                     continue;
                 }
-                Ok(missing) => self.check.fail(cluster.lacking(self.action, missing).await.message),
+                Ok(missing) => {
+                    self.check.fail(cluster.forbidden_failure(self.action, missing).await.message)
+                }
                 Err(error @ ApiError::Forbidden) => self.check.warn(format!(
                     "Cannot check its own permissions by SelfSubjectAccessReview: {error}."
                 )),

@@ -28,9 +28,11 @@ pub enum Feature {
 #[serde(rename_all = "camelCase")]
 pub enum Place {
     /// The whole cluster, or each namespace of `--watch-namespace`.
-    Served,
+    #[serde(rename = "served")]
+    WatchedNamespaces,
     /// The server's own namespace.
-    Home,
+    #[serde(rename = "home")]
+    OwnNamespace,
 }
 
 #[derive(Debug, Clone, Copy, Serialize)]
@@ -44,18 +46,18 @@ pub struct Rule {
     pub why: &'static str,
 }
 
-const fn served(
+const fn rule(
     feature: Feature,
     resource: Resource,
     verbs: &'static [&'static str],
     why: &'static str,
 ) -> Rule {
-    Rule { feature, place: Place::Served, resource, name: None, verbs, why }
+    Rule { feature, place: Place::WatchedNamespaces, resource, name: None, verbs, why }
 }
 
 impl Rule {
-    const fn at_home(self, name: Option<&'static str>) -> Self {
-        Self { place: Place::Home, name, ..self }
+    const fn in_own_namespace(self, name: Option<&'static str>) -> Self {
+        Self { place: Place::OwnNamespace, name, ..self }
     }
 }
 
@@ -63,30 +65,30 @@ const RESTARTS: &str = "To find the workloads that have opted in, and restart th
 
 #[rustfmt::skip]
 pub const RULES: &[Rule] = &[
-    served(Feature::Sync, KAMUS_SECRETS, &["get", "list", "watch"],
+    rule(Feature::Sync, KAMUS_SECRETS, &["get", "list", "watch"],
         "To follow KamusSecrets, and to see that one still exists before changing its Secret."),
-    served(Feature::Sync, STATUS, &["patch"], "To report on each."),
-    served(Feature::Sync, FINALIZERS, &["update"],
+    rule(Feature::Sync, STATUS, &["patch"], "To report on each."),
+    rule(Feature::Sync, FINALIZERS, &["update"],
         "To set blockOwnerDeletion where admission checks it, as on OpenShift. No finalizer is added."),
-    served(Feature::Sync, SECRETS, &["get", "list", "watch", "create", "update", "delete"],
+    rule(Feature::Sync, SECRETS, &["get", "list", "watch", "create", "update", "delete"],
         "To write Secrets and notice drift. Admission demands delete for a change of owner too."),
-    served(Feature::Sync, EVENTS, &["create"], "To explain failures, recoveries and repairs."),
-    served(Feature::Copies, NAMESPACES, &["list", "watch"], "To see which namespaces have agreed to copies."),
-    served(Feature::Rollouts, CONFIG_MAPS, &["get", "list", "watch"], "To notice changes to those that workloads use."),
-    served(Feature::Rollouts, DEPLOYMENTS, &["list", "watch", "patch"], RESTARTS),
-    served(Feature::Rollouts, STATEFUL_SETS, &["list", "watch", "patch"], RESTARTS),
-    served(Feature::Rollouts, DAEMON_SETS, &["list", "watch", "patch"], RESTARTS),
-    served(Feature::Rollouts, SECRETS, &["create"], "To make the key of the digests on workloads.").at_home(None),
-    served(Feature::Rollouts, SECRETS, &["get"], "To read that key.").at_home(Some(ROLLOUT_KEY_SECRET)),
-    served(Feature::LeaderElection, LEASES, &["create"], "To make the Lease. RBAC cannot limit create to one name.")
-        .at_home(None),
-    served(Feature::LeaderElection, LEASES, &["get", "update"], "To take, renew and hand over the Lease.")
-        .at_home(Some(DEFAULT_LEASE)),
-    served(Feature::PublicKey, CONFIG_MAPS, &["create"], "To publish the public key.").at_home(None),
-    served(Feature::PublicKey, CONFIG_MAPS, &["get", "list", "watch", "patch"], "To check it, and renew it.")
-        .at_home(Some(PUBLIC_KEY_CONFIG_MAP)),
-    served(Feature::Sealing, CONFIG_MAPS, &["get"], "For `kamus seal`. The key is no secret.").at_home(Some(PUBLIC_KEY_CONFIG_MAP)),
-    served(Feature::Decryptor, TOKEN_REVIEWS, &["create"], "To learn whose a caller's token is."),
+    rule(Feature::Sync, EVENTS, &["create"], "To explain failures, recoveries and repairs."),
+    rule(Feature::Copies, NAMESPACES, &["list", "watch"], "To see which namespaces have agreed to copies."),
+    rule(Feature::Rollouts, CONFIG_MAPS, &["get", "list", "watch"], "To notice changes to those that workloads use."),
+    rule(Feature::Rollouts, DEPLOYMENTS, &["list", "watch", "patch"], RESTARTS),
+    rule(Feature::Rollouts, STATEFUL_SETS, &["list", "watch", "patch"], RESTARTS),
+    rule(Feature::Rollouts, DAEMON_SETS, &["list", "watch", "patch"], RESTARTS),
+    rule(Feature::Rollouts, SECRETS, &["create"], "To make the key of the digests on workloads.").in_own_namespace(None),
+    rule(Feature::Rollouts, SECRETS, &["get"], "To read that key.").in_own_namespace(Some(ROLLOUT_KEY_SECRET)),
+    rule(Feature::LeaderElection, LEASES, &["create"], "To make the Lease. RBAC cannot limit create to one name.")
+        .in_own_namespace(None),
+    rule(Feature::LeaderElection, LEASES, &["get", "update"], "To take, renew and hand over the Lease.")
+        .in_own_namespace(Some(DEFAULT_LEASE)),
+    rule(Feature::PublicKey, CONFIG_MAPS, &["create"], "To publish the public key.").in_own_namespace(None),
+    rule(Feature::PublicKey, CONFIG_MAPS, &["get", "list", "watch", "patch"], "To check it, and renew it.")
+        .in_own_namespace(Some(PUBLIC_KEY_CONFIG_MAP)),
+    rule(Feature::Sealing, CONFIG_MAPS, &["get"], "For `kamus seal`. The key is no secret.").in_own_namespace(Some(PUBLIC_KEY_CONFIG_MAP)),
+    rule(Feature::Decryptor, TOKEN_REVIEWS, &["create"], "To learn whose a caller's token is."),
 ];
 
 impl Resource {

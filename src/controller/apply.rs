@@ -98,13 +98,17 @@ impl Controller {
     ) -> Result<Option<KamusSecret>, Failure> {
         let needed = [KAMUS_SECRETS.permission("get", &id.namespace)];
         let read = self.cluster.get_kamus_secret(id).await;
-        self.cluster.explained(read, || format!("read KamusSecret {id}"), &needed).await
+        self.cluster.diagnose_result(read, || format!("read KamusSecret {id}"), &needed).await
     }
 
     pub(super) async fn read_secret(&self, id: &ObjectId) -> Result<Option<Secret>, Failure> {
         let needed = [SECRETS.permission("get", &id.namespace)];
         self.cluster
-            .explained(self.cluster.get_secret(id).await, || format!("read Secret {id}"), &needed)
+            .diagnose_result(
+                self.cluster.get_secret(id).await,
+                || format!("read Secret {id}"),
+                &needed,
+            )
             .await
     }
 

@@ -41,7 +41,9 @@ impl Controller {
             let action = "list namespaces";
             let needed = ["list", "watch"].map(|verb| NAMESPACES.permission(verb, ""));
             return Err(match self.cluster.missing(&needed).await {
-                Ok(missing) if !missing.is_empty() => self.cluster.lacking(action, missing).await,
+                Ok(missing) if !missing.is_empty() => {
+                    self.cluster.forbidden_failure(action, missing).await
+                }
                 _ => Failure::new(
                     Reason::ApiError,
                     format!("Cannot {action} yet. If it lasts, read /readyz."),
@@ -52,7 +54,7 @@ impl Controller {
             origin,
             copy_to,
             &self.namespaces.store.all(),
-            &self.settings.trusted_copy_sources,
+            &self.settings.trusted_copy_origins,
         ))
     }
 }
@@ -77,7 +79,8 @@ pub async fn sync(
     };
     let due = verified.due(status, inputs, &agreed, &agreed.iter().filter_map(version).collect());
 
-    let width = (BYTES_IN_FLIGHT / kamus_secret.weight().max(1)).clamp(1, PARALLEL_WRITES);
+    let width =
+        (BYTES_IN_FLIGHT / kamus_secret.approximate_bytes().max(1)).clamp(1, PARALLEL_WRITES);
     let results = parallel(width, due.iter().map(|copy| sync_one(context, copy))).await;
     let namespaces = due.into_iter().map(|copy| copy.namespace);
     let (copied, failure) = verified.record(namespaces.zip(results), refused, Instant::now());

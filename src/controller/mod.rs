@@ -36,7 +36,7 @@ const LARGE_OBJECTS_AT_ONCE: usize = 2;
 pub struct Settings {
     pub watched: WatchedNamespaces,
     /// Namespaces whose copies need no consent from the receiver. Each may be a prefix.
-    pub trusted_copy_sources: Vec<String>,
+    pub trusted_copy_origins: Vec<String>,
     /// How long copies and merged keys outlive a KamusSecret whose deletion no watch saw.
     pub orphan_grace: Duration,
 }

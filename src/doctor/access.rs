@@ -13,7 +13,7 @@ impl Doctor<'_> {
     pub(super) async fn check_access(&mut self, servers: &[Server]) {
         let mut grants = Vec::new();
         for (subject, rule, permission) in
-            servers.iter().flat_map(|server| needs(server, self.home))
+            servers.iter().flat_map(|server| needs(server, self.controller_namespace))
         {
             let answer = self.cluster.allows_for(&subject, &permission).await;
             let place = if permission.namespace.is_empty() {
@@ -35,7 +35,7 @@ impl Doctor<'_> {
     }
 }
 
-fn needs(server: &Server, home: &str) -> Vec<(Subject, &'static Rule, Permission)> {
+fn needs(server: &Server, controller_namespace: &str) -> Vec<(Subject, &'static Rule, Permission)> {
     let (is_controller, namespaces) = (server.command == "controller", server.namespaces());
     let uses = |rule: &&Rule| match rule.feature {
         Feature::Sync => is_controller,
@@ -51,13 +51,18 @@ fn needs(server: &Server, home: &str) -> Vec<(Subject, &'static Rule, Permission
     for rule in RULES.iter().filter(uses) {
         let subject = match rule.feature {
             Feature::Sealing => Subject::Everyone,
-            _ => Subject::Account { namespace: home.into(), name: server.account.clone() },
+            _ => Subject::Account {
+                namespace: controller_namespace.into(),
+                name: server.account.clone(),
+            },
         };
         let name = rule.name.map(|name| {
             if rule.feature == Feature::LeaderElection { lease.clone() } else { name.into() }
         });
-        let at_home = [home.to_owned()];
-        for namespace in if rule.place == Place::Home { &at_home[..] } else { &namespaces } {
+        let own_namespace = [controller_namespace.to_owned()];
+        for namespace in
+            if rule.place == Place::OwnNamespace { &own_namespace[..] } else { &namespaces }
+        {
             let permission = |verb: &&str| Permission {
                 name: name.clone(),
                 ..rule.resource.permission(verb, namespace)

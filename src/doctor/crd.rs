@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{Doctor, some_of, text};
+use super::{Doctor, abbreviate, text};
 use crate::resource::crd;
 
 const APPLY: &str = "Upgrade the chart, or run: kamus crd | kubectl apply -f -";
@@ -20,10 +20,10 @@ impl Doctor<'_> {
             None => return,
         };
 
-        let lacking: Vec<_> = parts(&wanted).difference(&parts(&found)).cloned().collect();
-        if !lacking.is_empty() {
+        let missing: Vec<_> = parts(&wanted).difference(&parts(&found)).cloned().collect();
+        if !missing.is_empty() {
             let problem =
-                format!("The CRD is Kamus's or an older one, and lacks: {}.", some_of(&lacking));
+                format!("The CRD is Kamus's or an older one, and lacks: {}.", abbreviate(&missing));
             self.report.fault("crd", problem, APPLY);
         }
         let marks = wanted["metadata"]["annotations"].as_object().into_iter().flatten();

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::{Doctor, Severity, items, some_of, text};
+use super::{Doctor, Severity, abbreviate, items, text};
 use crate::cluster::resources::{DEFAULT_LEASE, PUBLIC_KEY_CONFIG_MAP};
 use crate::envelope::public::PublicKey;
 use crate::runtime::WatchedNamespaces;
@@ -64,7 +64,7 @@ impl Server {
 
 impl Doctor<'_> {
     pub(super) async fn check_servers(&mut self) -> Vec<Server> {
-        let home = self.home;
+        let home = self.controller_namespace;
         let Some(deployments) = self
             .list("servers", &format!("/apis/apps/v1/namespaces/{home}/deployments"), |_| true)
             .await
@@ -101,7 +101,7 @@ impl Doctor<'_> {
 
     /// Checks for the Secrets and service accounts that the pods need to start.
     async fn check_prerequisites(&mut self, servers: &[Server]) {
-        let home = self.home;
+        let home = self.controller_namespace;
         let mut needs = BTreeSet::new();
         for server in servers {
             let volumes = items(&server.deployment["spec"]["template"]["spec"]["volumes"]).iter();
@@ -132,7 +132,7 @@ impl Doctor<'_> {
     }
 
     async fn check_leader(&mut self, name: &str) {
-        let home = self.home;
+        let home = self.controller_namespace;
         let path = format!("/apis/coordination.k8s.io/v1/namespaces/{home}/leases/{name}");
         let Some(lease) = self.read("leader", "read the Lease", self.cluster.get_json(&path).await)
         else {
@@ -195,19 +195,19 @@ impl Doctor<'_> {
             .as_object()
             .cloned()
             .unwrap_or_default();
-        let is_its = |pod: &&Value| {
+        let is_own_pod = |pod: &&Value| {
             pod["metadata"]["deletionTimestamp"].is_null()
                 && selector.iter().all(|(label, value)| pod["metadata"]["labels"][label] == *value)
         };
-        let (home, name, mut its) =
-            (self.home, &server.name, pods.iter().filter(is_its).peekable());
-        if its.peek().is_none() {
+        let (home, name, mut own_pods) =
+            (self.controller_namespace, &server.name, pods.iter().filter(is_own_pod).peekable());
+        if own_pods.peek().is_none() {
             let fix = format!(
                 "Scale it up, or see what stops it: kubectl describe replicasets --namespace {home}"
             );
             self.report.fault("pods", format!("Deployment {name} has no pod."), fix);
         }
-        for pod in its {
+        for pod in own_pods {
             let (status, name) = (&pod["status"], text(&pod["metadata"]["name"]));
             if items(&status["conditions"])
                 .iter()
@@ -251,7 +251,7 @@ impl Doctor<'_> {
         if let names @ [_, ..] = &pods.iter().filter(runs_kamus).map(name).collect::<Vec<_>>()[..] {
             self.report.fault(
                 "kamus",
-                format!("Kamus still runs, and its controller strips new values from Secrets: {}.", some_of(names)),
+                format!("Kamus still runs, and its controller strips new values from Secrets: {}.", abbreviate(names)),
                 "Scale its Deployments to 0. Don't uninstall its chart, which would delete the CRD.",
             );
         }
@@ -264,7 +264,7 @@ impl Doctor<'_> {
         {
             return;
         }
-        let published = self.cluster.get_public_key(self.home).await;
+        let published = self.cluster.get_public_key(self.controller_namespace).await;
         let Some(published) =
             self.read("publicKey", &format!("read ConfigMap {PUBLIC_KEY_CONFIG_MAP}"), published)
         else {
@@ -274,7 +274,7 @@ impl Doctor<'_> {
         else {
             let problem = format!(
                 "ConfigMap {}/{PUBLIC_KEY_CONFIG_MAP} is missing or damaged, so nobody can seal.",
-                self.home
+                self.controller_namespace
             );
             return self.report.fault(
                 "publicKey",

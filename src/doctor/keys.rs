@@ -32,15 +32,15 @@ impl Doctor<'_> {
             self.keys.configured.iter().any(|one| is_same_key(one, key))
                 || named.iter().any(|name| name.matches(key))
         };
-        let mut doubtful: Vec<_> = self
+        let mut unconfirmed: Vec<_> = self
             .keys
             .needed
             .iter()
             .filter(|key| !is_configured(key))
             .map(ToString::to_string)
             .collect();
-        doubtful.sort();
-        for key in doubtful {
+        unconfirmed.sort();
+        for key in unconfirmed {
             self.report.add(
                 Severity::Unchecked,
                 "keys",
@@ -67,8 +67,10 @@ impl Doctor<'_> {
             .filter(|server| !server.values_of("--legacy-settings").is_empty())
             .take(1)
         {
-            let read =
-                self.cluster.get_config_map_data(&ObjectId::new(self.home, &server.name)).await;
+            let read = self
+                .cluster
+                .get_config_map_data(&ObjectId::new(self.controller_namespace, &server.name))
+                .await;
             let settings =
                 self.read("oldKey", "read Kamus's settings", read).flatten().unwrap_or_default();
             is_unscoped |= settings
@@ -80,7 +82,7 @@ impl Doctor<'_> {
                 let read = self
                     .cluster
                     .get_secret_data(&ObjectId::new(
-                        self.home,
+                        self.controller_namespace,
                         text(&volume["secret"]["secretName"]),
                     ))
                     .await;

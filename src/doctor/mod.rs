@@ -19,8 +19,7 @@ const NOT_COUNTED: &str = "Git, backups, other clusters, Secrets and objects of 
 
 pub struct Doctor<'a> {
     cluster: &'a Cluster,
-    /// The controller's namespace.
-    home: &'a str,
+    controller_namespace: &'a str,
     /// If set, every value is decrypted.
     cipher: Option<&'a Cipher>,
     keys: Keys,
@@ -29,14 +28,15 @@ pub struct Doctor<'a> {
 
 pub async fn examine(
     cluster: &Cluster,
-    home: &str,
+    controller_namespace: &str,
     cipher: Option<&Cipher>,
 ) -> Result<Report, ApiError> {
     // Fail early: an unreachable cluster would otherwise give many unchecked items and no fault.
     cluster.get_json("/version").await?;
     let report =
         Report { values_are_complete: true, not_counted: NOT_COUNTED, ..Report::default() };
-    let mut doctor = Doctor { cluster, home, cipher, keys: Keys::default(), report };
+    let mut doctor =
+        Doctor { cluster, controller_namespace, cipher, keys: Keys::default(), report };
     doctor.check_crd().await;
     let servers = doctor.check_servers().await;
     doctor.check_access(&servers).await;
@@ -44,9 +44,10 @@ pub async fn examine(
     doctor.check_public_key(&servers).await;
 
     let controller = servers.iter().find(|server| server.command == "controller");
-    let served = controller.map(|server| server.values_of("--watch-namespace")).unwrap_or_default();
-    doctor.check_objects(&served).await;
-    doctor.check_config_maps(&served).await;
+    let watched =
+        controller.map(|server| server.values_of("--watch-namespace")).unwrap_or_default();
+    doctor.check_objects(&watched).await;
+    doctor.check_config_maps(&watched).await;
     doctor.check_needed_keys(&servers);
     doctor.check_old_key(&servers).await;
     doctor.report.findings.sort_by_key(|finding| finding.severity);
@@ -73,10 +74,10 @@ impl Doctor<'_> {
 
     /// Lists in all namespaces, or failing that in each of `watched`. Returns the namespaces
     /// listed.
-    async fn list_widely(
+    async fn list_with_fallback(
         &mut self,
         what: &str,
-        served: &[String],
+        watched: &[String],
         mut list: impl AsyncFnMut(&str) -> Result<(), ApiError>,
     ) -> Vec<String> {
         if self.read("values", &format!("list {what} in all namespaces"), list("").await).is_some()
@@ -85,7 +86,7 @@ impl Doctor<'_> {
         }
         self.report.values_are_complete = false;
         let mut listed = Vec::new();
-        for namespace in served {
+        for namespace in watched {
             let answer =
                 self.read("values", &format!("list {what} in {namespace}"), list(namespace).await);
             listed.extend(answer.map(|()| namespace.clone()));
@@ -118,7 +119,7 @@ fn items(value: &Value) -> &[Value] {
 }
 
 /// Joins the first few names, and counts the rest.
-fn some_of(names: &[String]) -> String {
+fn abbreviate(names: &[String]) -> String {
     const SHOWN: usize = 10;
     match names.split_at_checked(SHOWN) {
         Some((first, rest @ [_, ..])) => format!("{}, and {} more", first.join(", "), rest.len()),

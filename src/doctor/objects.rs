@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::{Doctor, Severity, some_of};
+use super::{Doctor, Severity, abbreviate};
 use crate::cluster::{ApiError, SecretEntry, Watched};
 use crate::object_id::ObjectId;
 use crate::resource::status::READY;
@@ -12,7 +12,7 @@ use crate::resource::{KamusSecret, Reason};
 const UNSEEN: &str = "Unseen";
 
 impl Doctor<'_> {
-    pub(super) async fn check_objects(&mut self, served: &[String]) {
+    pub(super) async fn check_objects(&mut self, watched: &[String]) {
         let (mut kamus_secrets, cluster) = (Vec::new(), self.cluster);
         let list = async |namespace: &str| {
             match cluster
@@ -24,7 +24,7 @@ impl Doctor<'_> {
                 Err(error) => Err(error),
             }
         };
-        let known = self.list_widely("kamussecrets", served, list).await;
+        let known = self.list_with_fallback("kamussecrets", watched, list).await;
 
         self.check_readiness(&kamus_secrets);
         self.check_values(&kamus_secrets).await;
@@ -69,14 +69,14 @@ impl Doctor<'_> {
             self.report.add(
                 severity,
                 "objects",
-                format!("{} KamusSecret(s) are {reason}: {}.", names.len(), some_of(&names)),
+                format!("{} KamusSecret(s) are {reason}: {}.", names.len(), abbreviate(&names)),
                 fix,
             );
         }
     }
 
     async fn check_orphans(&mut self, namespace: &str, kamus_secrets: &HashSet<ObjectId>) {
-        let (mut doomed, mut kept) = (Vec::new(), Vec::new());
+        let (mut to_be_removed, mut kept) = (Vec::new(), Vec::new());
         let each = |entry: SecretEntry| {
             let is_known = |kamus_secret: &&ObjectId| {
                 namespace.is_empty() || kamus_secret.namespace == namespace
@@ -84,15 +84,17 @@ impl Doctor<'_> {
             for kamus_secret in
                 entry.refers_to().iter().filter(is_known).filter(|id| !kamus_secrets.contains(id))
             {
-                if entry.goes_with(kamus_secret) { &mut doomed } else { &mut kept }
+                if entry.goes_with(kamus_secret) { &mut to_be_removed } else { &mut kept }
                     .push(format!("{} (of {kamus_secret})", entry.id));
             }
         };
         let listed = self.cluster.list(namespace, each).await;
         self.read("orphans", "list secrets", listed);
-        if !doomed.is_empty() {
-            let problem =
-                format!("These copies or merged keys have no KamusSecret: {}.", some_of(&doomed));
+        if !to_be_removed.is_empty() {
+            let problem = format!(
+                "These copies or merged keys have no KamusSecret: {}.",
+                abbreviate(&to_be_removed)
+            );
             self.report.fault(
                 "orphans",
                 problem,
@@ -100,8 +102,10 @@ impl Doctor<'_> {
             );
         }
         if !kept.is_empty() {
-            let problem =
-                format!("These Secrets were kept when their KamusSecret went: {}.", some_of(&kept));
+            let problem = format!(
+                "These Secrets were kept when their KamusSecret went: {}.",
+                abbreviate(&kept)
+            );
             self.report.add(
                 Severity::Warning,
                 "orphans",

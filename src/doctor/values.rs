@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::report::Count;
-use super::{Doctor, Severity, some_of, text};
+use super::{Doctor, Severity, abbreviate, text};
 use crate::cipher::{Cipher, Ciphertext, DecryptError, legacy};
 use crate::envelope::KeyRef;
 use crate::envelope::scan::scan;
@@ -70,7 +70,7 @@ impl Doctor<'_> {
         self.report_failures(failures);
     }
 
-    pub(super) async fn check_config_maps(&mut self, served: &[String]) {
+    pub(super) async fn check_config_maps(&mut self, watched: &[String]) {
         let (mut found, cluster) = (Vec::new(), self.cluster);
         let mut each = |json: &str| {
             let Ok(map) = serde_json::from_str::<ConfigMap>(json) else { return };
@@ -104,7 +104,7 @@ impl Doctor<'_> {
                     .await
             }
         };
-        self.list_widely("configmaps", served, list).await;
+        self.list_with_fallback("configmaps", watched, list).await;
 
         let (mut failures, mut accounts) = (Failures::new(), BTreeMap::new());
         for (namespace, place, value) in found {
@@ -168,7 +168,7 @@ impl Doctor<'_> {
             let fix =
                 "Don't rely on these keys alone. Add the missing one, or encrypt the value again.";
             let each = if places.len() > 1 { "Each of " } else { "" };
-            self.report.fault("decrypt", format!("{each}{} {problem}.", some_of(&places)), fix);
+            self.report.fault("decrypt", format!("{each}{} {problem}.", abbreviate(&places)), fix);
         }
     }
 }

@@ -31,7 +31,7 @@ pub async fn kamus_secrets(
         let namespace = namespace.unwrap_or_default();
         let listed = cluster.list(namespace, |kamus_secret| found.push(kamus_secret)).await;
         let needed = [KAMUS_SECRETS.permission("list", namespace)];
-        cluster.explained(listed, || "list kamussecrets".into(), &needed).await?;
+        cluster.diagnose_result(listed, || "list kamussecrets".into(), &needed).await?;
         found.retain(|kamus_secret| kamus_secret.metadata.deletion_timestamp.is_none());
     }
     if found.is_empty() {
@@ -52,7 +52,7 @@ pub async fn compare(
         if is_dns_subdomain(&id.name) {
             let needed = [SECRETS.permission("get", &id.namespace)];
             let read = cluster.get_secret(&id).await;
-            live = cluster.explained(read, || format!("read Secret {id}"), &needed).await?;
+            live = cluster.diagnose_result(read, || format!("read Secret {id}"), &needed).await?;
         }
         Ok(Preview::of(kamus_secret, Sealed::unseal(kamus_secret, cipher).await, live.as_ref()))
     });

@@ -78,7 +78,7 @@ impl KamusSecret {
     }
 
     /// Whether its Secret, copies and merged keys are kept when it is deleted.
-    pub fn keeps(&self) -> bool {
+    pub fn keeps_on_delete(&self) -> bool {
         self.target.as_ref().is_some_and(|target| target.on_delete == Some(OnDelete::Keep))
     }
 
@@ -87,7 +87,7 @@ impl KamusSecret {
     }
 
     /// Roughly how many bytes the user-written fields take in memory.
-    pub fn weight(&self) -> usize {
+    pub fn approximate_bytes(&self) -> usize {
         const ENTRY_BYTES: usize = 64;
         let values = self.data.iter().chain(&self.string_data).flat_map(|values| &values.0);
         let values = values.map(|(key, value)| {
@@ -112,7 +112,7 @@ impl KamusSecret {
 
     /// Strips a large object down to what the watches need, so that one tenant cannot fill memory.
     pub fn lean(self) -> Self {
-        if self.weight() <= MAX_KEPT_BYTES {
+        if self.approximate_bytes() <= MAX_KEPT_BYTES {
             return self;
         }
         let target = Target { mode: Some(self.mode()), ..Target::default() };
@@ -134,12 +134,12 @@ impl KamusSecret {
     /// enough to report the problem on the object.
     pub fn from_stored(json: &str) -> Option<Self> {
         #[derive(Deserialize)]
-        struct Outline {
+        struct MetadataAndStatus {
             metadata: Metadata,
             status: Option<Status>,
         }
         let Ok(mut object) = serde_json::from_str::<Self>(json) else {
-            let Outline { metadata, status } = serde_json::from_str(json).ok()?;
+            let MetadataAndStatus { metadata, status } = serde_json::from_str(json).ok()?;
             return Some(Self { metadata, status, unreadable: true, ..Self::default() });
         };
         if json.contains(r#"\":null"#) {

@@ -105,7 +105,7 @@ impl Context {
             Kind::ConfigMap => (CONFIG_MAPS, self.cluster.get_config_map_data(&source.id).await),
         };
         let needed = [resource.permission("get", &source.id.namespace)];
-        match self.cluster.explained(read, || format!("read {source}"), &needed).await {
+        match self.cluster.diagnose_result(read, || format!("read {source}"), &needed).await {
             Ok(data) => data.map_or(Lookup::Missing, Lookup::Found),
             Err(failure) => {
                 faults.add_failure(failure);

@@ -35,7 +35,7 @@ async fn load(cluster: &Cluster) -> Result<Digester, Failure> {
     let needed = |verb| [SECRETS.permission(verb, &id.namespace).on(ROLLOUT_KEY_SECRET)];
     let read = async || {
         cluster
-            .explained(
+            .diagnose_result(
                 cluster.get_secret_data(&id).await,
                 || format!("read Secret {id}"),
                 &needed("get"),

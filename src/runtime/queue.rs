@@ -135,7 +135,7 @@ mod tests {
     }
 
     #[test]
-    fn news_during_a_reconcile_gives_exactly_one_more_after_it() {
+    fn adds_during_a_reconcile_give_exactly_one_more_after_it() {
         let (mut queue, now) = (Queue::default(), Instant::now());
         queue.add(id("a", 0));
         assert_eq!(start_all(&mut queue, now).len(), 1);
@@ -150,7 +150,7 @@ mod tests {
     }
 
     #[test]
-    fn a_retry_waits_for_its_time_unless_there_is_news() {
+    fn a_retry_waits_for_its_time_unless_the_object_is_added_again() {
         let (mut queue, now) = (Queue::default(), Instant::now());
         let later = now + Duration::from_secs(9);
         (0..2).for_each(|n| queue.add(id("a", n)));

@@ -192,7 +192,7 @@ mod tests {
     }
 
     #[test]
-    fn the_echo_of_our_own_write_is_no_news() {
+    fn the_echo_of_our_own_write_is_no_change() {
         let store = listed_store();
         store.remember(secret(5));
         assert!(store.observe("", secret(4), true).is_none());

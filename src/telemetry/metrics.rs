@@ -40,28 +40,28 @@ impl Metrics {
         let mut registry = Registry::with_prefix("kamus");
         // A gauge, because scrapers of the older text format refuse the type `info`.
         let build: Family<Labels<1>, Gauge> =
-            family(&mut registry, "build_info", "The running release");
+            register(&mut registry, "build_info", "The running release");
         build.get_or_create(&[("version", crate::VERSION)]).set(1);
         let object_gauges = ObjectGauges::default();
         registry.register("objects", "KamusSecrets by reason", object_gauges.objects.clone());
         registry.register("values", "Their values by key and format", object_gauges.values.clone());
         let r = &mut registry;
         Self(Arc::new(Inner {
-            checks: family(r, "check_passing", "1 while a check of /readyz passes"),
-            kms_calls: family(r, "kms_calls", "Calls to wrap or unwrap a key"),
+            checks: register(r, "check_passing", "1 while a check of /readyz passes"),
+            kms_calls: register(r, "kms_calls", "Calls to wrap or unwrap a key"),
             kms_seconds: latency(r, "kms_call_seconds", "How long those calls took"),
-            requests: family(r, "api_requests", "Requests to encrypt or decrypt"),
-            reconciles: family(r, "reconciles", "Attempts to sync a KamusSecret"),
+            requests: register(r, "api_requests", "Requests to encrypt or decrypt"),
+            reconciles: register(r, "reconciles", "Attempts to sync a KamusSecret"),
             reconcile_seconds: latency(r, "reconcile_seconds", "How long those attempts took"),
-            report_failures: family(r, "report_failures", "Failed writes of a status or Event"),
-            secret_writes: family(
+            report_failures: register(r, "report_failures", "Failed writes of a status or Event"),
+            secret_writes: register(
                 r,
                 "secret_writes",
                 "Writes of Secrets, copies and merges included",
             ),
-            restarts: family(r, "restarts", "Workloads that were restarted"),
-            restart_faults: family(r, "restart_faults", "Checks of a workload that met a fault"),
-            leader: family(r, "leader", "1 while this controller is the one that writes"),
+            restarts: register(r, "restarts", "Workloads that were restarted"),
+            restart_faults: register(r, "restart_faults", "Checks of a workload that met a fault"),
+            leader: register(r, "leader", "1 while this controller is the one that writes"),
             object_gauges,
             registry,
         }))
@@ -125,7 +125,7 @@ impl Metrics {
     }
 }
 
-fn family<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+fn register<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
     let metric = M::default();
     registry.register(name, help, metric.clone());
     metric

@@ -37,9 +37,9 @@ impl KeyArgs {
     }
 
     /// Requires at least one key, unless Kamus's legacy settings name a provider.
-    pub fn names_beside(&self, kamus: &Settings) -> Result<Vec<KeyName>, CommandError> {
+    pub fn required_names(&self, legacy_settings: &Settings) -> Result<Vec<KeyName>, CommandError> {
         let names = self.names()?;
-        if names.is_empty() && !kamus.has_provider() {
+        if names.is_empty() && !legacy_settings.has_provider() {
             return Err(CommandError::usage(format!(
                 "no key is configured: pass --key file:PATH or set {VARIABLE}. `kamus keygen` makes a key"
             )));
@@ -48,14 +48,17 @@ impl KeyArgs {
     }
 
     pub async fn cipher(&self) -> Result<Cipher, CommandError> {
-        Ok(Cipher::connect(&self.names_beside(&Settings::default())?, &Metrics::new()).await?)
+        Ok(Cipher::connect(&self.required_names(&Settings::default())?, &Metrics::new()).await?)
     }
 
     pub async fn decrypting_cipher(&self, legacy: &LegacyArgs) -> Result<Cipher, CommandError> {
-        let (kamus, metrics) = (legacy.settings()?, Metrics::new());
-        kamus.warnings.iter().for_each(|warning| tell(format_args!("warning: {warning}")));
-        let cipher = Cipher::connect(&self.names_beside(&kamus)?, &metrics).await?;
-        Ok(cipher.with_legacy(kamus, &metrics).await?)
+        let (legacy_settings, metrics) = (legacy.settings()?, Metrics::new());
+        legacy_settings
+            .warnings
+            .iter()
+            .for_each(|warning| tell(format_args!("warning: {warning}")));
+        let cipher = Cipher::connect(&self.required_names(&legacy_settings)?, &metrics).await?;
+        Ok(cipher.with_legacy(legacy_settings, &metrics).await?)
     }
 }
 

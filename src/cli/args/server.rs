@@ -86,7 +86,7 @@ impl ServerArgs {
         let legacy = legacy?;
         let keys = match role {
             Role::Keyless => Vec::new(),
-            _ => self.keys.names_beside(&legacy)?,
+            _ => self.keys.required_names(&legacy)?,
         };
         let Self { listen, shutdown_delay, .. } = *self;
         Server::start(Config {

@@ -52,9 +52,9 @@ pub fn before_sync(
     // `Keep` loses nothing, so it always applies. `Delete` waits while the object is suspended, and
     // spares what was kept under an earlier name.
     let on_delete = |is_kept: bool, has_current_name: bool| {
-        let applies =
-            kamus_secret.keeps() || (has_current_name && kamus_secret.suspend != Some(true));
-        (applies && is_kept != kamus_secret.keeps()).then_some(CleanupAction::SetOnDelete)
+        let applies = kamus_secret.keeps_on_delete()
+            || (has_current_name && kamus_secret.suspend != Some(true));
+        (applies && is_kept != kamus_secret.keeps_on_delete()).then_some(CleanupAction::SetOnDelete)
     };
     let mut cleanup = actions(observed, |entry| match entry.merger(&id) {
         Some(merger) if !merger.has_consent => Some(CleanupAction::Unmerge),
@@ -65,7 +65,7 @@ pub fn before_sync(
     // A Secret that Kamus made has an owner, but not the label that our watch selects.
     let was_never_synced =
         kamus_secret.status.as_ref().is_none_or(|status| status.secret.is_none());
-    if kamus_secret.keeps()
+    if kamus_secret.keeps_on_delete()
         && kamus_secret.mode() == Mode::Own
         && was_never_synced
         && !target_is_watched
@@ -86,7 +86,7 @@ pub fn after_sync(kamus_secret: &KamusSecret, observed: &Observed<'_>) -> Cleanu
     };
     actions(observed, |entry| match entry.merger(&id) {
         None if observed.is_unwanted_copy(entry, &id) => Some(CleanupAction::Delete),
-        _ if entry.id.name == name || kamus_secret.keeps() => None,
+        _ if entry.id.name == name || kamus_secret.keeps_on_delete() => None,
         Some(merger) => (!merger.keep).then_some(CleanupAction::Unmerge),
         None if entry.is_copy_of(&id) => {
             (!entry.keep && has_successor(entry)).then_some(CleanupAction::Delete)
@@ -103,7 +103,7 @@ pub fn plan(action: CleanupAction, kamus_secret: &KamusSecret, live: &Secret) ->
     match action {
         CleanupAction::Unmerge => merge::undo(live, name),
         CleanupAction::SetOnDelete if is_ours => plan::set_on_delete(kamus_secret, live),
-        CleanupAction::SetOnDelete => merge::set_keep(live, name, kamus_secret.keeps()),
+        CleanupAction::SetOnDelete => merge::set_keep(live, name, kamus_secret.keeps_on_delete()),
         CleanupAction::Delete => is_ours.then(|| Plan::Delete(SecretEntry::of(live))),
     }
 }

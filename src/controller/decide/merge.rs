@@ -81,8 +81,10 @@ pub fn plan(
     data.extend(
         unsealed.data.iter().map(|(key, value)| (key.clone(), ByteString(value.expose().into()))),
     );
-    let merger =
-        Merger { keys: unsealed.data.keys().cloned().collect(), keep: kamus_secret.keeps() };
+    let merger = Merger {
+        keys: unsealed.data.keys().cloned().collect(),
+        keep: kamus_secret.keeps_on_delete(),
+    };
     let mut merged = Merged::on(live);
     merged.mergers.insert(name.clone(), merger);
     merged.put_on(&mut secret);

@@ -194,7 +194,7 @@ mod tests {
     }
 
     #[test]
-    fn another_failure_is_news_but_no_transition_of_ready() {
+    fn another_failure_is_an_event_but_no_transition_of_ready() {
         let mut kamus_secret = KamusSecret::default();
         let first = failed(Reason::Conflict, "taken").status(&kamus_secret, "monday");
         kamus_secret.status = Some(first.clone());

@@ -111,7 +111,7 @@ pub fn overwrite(kamus_secret: &KamusSecret, unsealed: &Unsealed, old: &SecretEn
 /// Applies `onDelete`, and leaves the data as it is. `live` must be ours.
 pub fn set_on_delete(kamus_secret: &KamusSecret, live: &Secret) -> Option<Plan> {
     let id = SecretEntry::of(live).id;
-    let mut secret = with_keep(&kamus_secret.id(), live, kamus_secret.keeps());
+    let mut secret = with_keep(&kamus_secret.id(), live, kamus_secret.keeps_on_delete());
     *secret.owner_references_mut() = owners(kamus_secret, &id, live.owner_references());
     let changes_owners = secret.owner_references() != live.owner_references();
     (secret.metadata != live.metadata).then_some(Plan::Update { secret, changes_owners })
@@ -144,7 +144,7 @@ fn marked(kamus_secret: &KamusSecret, unsealed: &Unsealed, id: &ObjectId) -> Sec
         labels: spec.labels.keys().cloned().collect(),
         annotations: spec.annotations.keys().cloned().collect(),
         immutable: spec.immutable,
-        keep: kamus_secret.keeps(),
+        keep: kamus_secret.keeps_on_delete(),
     };
     mark.put_on(&mut secret);
     secret.metadata.namespace = Some(id.namespace.clone());
@@ -174,7 +174,7 @@ fn owners(
         is_controller(owner) || names_kamus_secret(owner, &kamus_secret.id())
     };
     let mut owners: Vec<_> = live.iter().filter(|owner| !is_replaced(owner)).cloned().collect();
-    if !kamus_secret.keeps() {
+    if !kamus_secret.keeps_on_delete() {
         let ours = OwnerReference {
             api_version: API_VERSION.into(),
             kind: KIND.into(),

@@ -17,7 +17,7 @@ use std::path::Path;
 pub use generate::Recipe;
 pub use into::Changes;
 pub use options::Options;
-pub use values::{RegistryLogin, ValueSources};
+pub use values::{RegistryLogin, ValueInputs};
 
 use self::values::PublicHalves;
 use super::encrypter::Encrypter;

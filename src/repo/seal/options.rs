@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use super::plain::PlainSecret;
 use super::secrets;
-use super::values::ValueSources;
+use super::values::ValueInputs;
 use crate::command::{CommandError, Console};
 use crate::document::render::Format;
 
 pub struct Options {
     /// Files of Secrets. With none of these and no `values`, standard input is read.
     pub manifests: Vec<PathBuf>,
-    pub values: ValueSources,
+    pub values: ValueInputs,
     pub name: Option<String>,
     /// It may be a prefix.
     pub namespace: Option<String>,

@@ -118,13 +118,13 @@ impl PlainSecret {
                 [String::from_utf8_lossy(value).into_owned().into(), encoded.into()]
             })
             .collect();
-        let tells = |key: &String, text: &mut String| {
+        let is_revealing = |key: &String, text: &mut String| {
             ["applied", "original", "hash", "checksum"]
                 .iter()
                 .any(|word| key.to_lowercase().contains(word))
                 || traces.iter().any(|trace| text.contains(trace.as_str()))
         };
-        self.annotations.extract_if(.., tells).map(|(key, _)| key).collect()
+        self.annotations.extract_if(.., is_revealing).map(|(key, _)| key).collect()
     }
 
     pub fn manifest(self, account: Option<&str>, sealed: Strings) -> Manifest {

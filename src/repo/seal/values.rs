@@ -20,7 +20,7 @@ use crate::secret::Plaintext;
 pub type Values = BTreeMap<String, Plaintext>;
 
 /// Where values come from, other than manifests.
-pub struct ValueSources {
+pub struct ValueInputs {
     /// Each is `KEY=VALUE`.
     pub literals: Vec<OsString>,
     /// Each is `[KEY=]PATH`.
@@ -50,7 +50,7 @@ struct Gathered<'a> {
     console: &'a dyn Console,
 }
 
-impl ValueSources {
+impl ValueInputs {
     pub(super) fn any(&self) -> bool {
         let counts =
             [self.literals.len(), self.files.len(), self.env_files.len(), self.recipes.len()];

@@ -14,7 +14,7 @@ use crate::names::is_dns_subdomain;
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const AUTHORITY_DAYS: u16 = 3650;
 /// Certificates are backdated by this much, for clocks that run behind.
-const HEAD_START: Duration = Duration::from_secs(60 * 60);
+const BACKDATE: Duration = Duration::from_secs(60 * 60);
 const MAX_NAME_BYTES: usize = 64;
 
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
@@ -62,7 +62,7 @@ fn params(name: &str, hosts: &[String], days: u16) -> Result<CertificateParams, 
     let (mut params, now) = (CertificateParams::new(hosts)?, SystemTime::now());
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, name);
-    params.not_before = (now - HEAD_START).into();
+    params.not_before = (now - BACKDATE).into();
     params.not_after = (now + DAY * days.into()).into();
     Ok(params)
 }
