@@ -33,8 +33,10 @@ pub async fn serve(
     routes: Router,
     stop: impl Future<Output = ()>,
 ) {
-    let (mut stop, draining) = (pin!(stop), GracefulShutdown::new());
-    let (mut connections, mut last_sweep) = (Connections::default(), Instant::now());
+    let mut stop = pin!(stop);
+    let draining = GracefulShutdown::new();
+    let mut connections = Connections::default();
+    let mut last_sweep = Instant::now();
     loop {
         // axum's `accept` waits out errors, such as a lack of file descriptors.
         let (stream, peer) = tokio::select! {
@@ -45,7 +47,9 @@ pub async fn serve(
         connections.make_room().await;
         // Without it, a small reply can wait 40 ms for the client's delayed ACK.
         stream.set_nodelay(true).ok();
-        let (tls, routes, watcher) = (tls.clone(), routes.clone(), draining.watcher());
+        let tls = tls.clone();
+        let routes = routes.clone();
+        let watcher = draining.watcher();
         connections.spawn(async move |activity| {
             let Some(tls) = tls else {
                 return serve_connection(stream, peer, routes, watcher, activity).await;

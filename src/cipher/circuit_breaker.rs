@@ -107,8 +107,9 @@ mod tests {
     /// The seconds of a day in which each scope got a call through, when every request is retried
     /// every second.
     fn calls_in_a_day(requests: &[Request], error: &KmsError) -> HashMap<u64, Vec<u64>> {
-        let (mut breaker, start, mut calls) =
-            (CircuitBreaker::default(), Instant::now(), HashMap::<_, Vec<_>>::new());
+        let mut breaker = CircuitBreaker::default();
+        let start = Instant::now();
+        let mut calls = HashMap::<_, Vec<_>>::new();
         for second in 0..86_400 {
             let now = start + Duration::from_secs(second);
             for &request in requests {
@@ -141,7 +142,8 @@ mod tests {
 
     #[test]
     fn one_denied_request_does_not_hold_up_another() {
-        let (mut breaker, now) = (CircuitBreaker::default(), Instant::now());
+        let mut breaker = CircuitBreaker::default();
+        let now = Instant::now();
         let denied = KmsError::Refused("denied".into());
         breaker.record(request(0, 1), Some(&denied), now);
         assert_eq!(breaker.admit(request(0, 1), now), Err(denied));
@@ -150,7 +152,8 @@ mod tests {
 
     #[test]
     fn an_outage_holds_every_request_until_one_gets_an_answer() {
-        let (mut breaker, now) = (CircuitBreaker::default(), Instant::now());
+        let mut breaker = CircuitBreaker::default();
+        let now = Instant::now();
         breaker.record(request(1, 1), Some(&KmsError::Unavailable("down".into())), now);
         assert!(breaker.admit(request(2, 2), now).is_err());
         breaker.record(request(3, 3), Some(&KmsError::Rejected), now);

@@ -59,7 +59,8 @@ fn scope(namespace: &str) -> Scope {
 #[tokio::test(start_paused = true)]
 async fn concurrent_misses_make_one_call() {
     let (cipher, calls) = cipher(QUICK, CACHE_LIFETIME).await;
-    let (shop, value) = (scope("shop"), Plaintext::new("v"));
+    let shop = scope("shop");
+    let value = Plaintext::new("v");
     let sealed = join_all((0..50).map(|_| cipher.encrypt(&shop, &value))).await;
     assert_eq!(calls.load(SeqCst), 1);
     let opened = join_all(sealed.iter().map(|s| cipher.open(s.as_ref().unwrap(), &shop))).await;
@@ -95,7 +96,8 @@ async fn a_cached_key_does_not_open_for_another_scope() {
 #[tokio::test]
 async fn keys_leave_the_caches_when_their_time_is_up() {
     let (cipher, calls) = cipher(Duration::ZERO, Duration::ZERO).await;
-    let (shop, value) = (scope("shop"), Plaintext::new("v"));
+    let shop = scope("shop");
+    let value = Plaintext::new("v");
     let first = cipher.encrypt(&shop, &value).await.unwrap();
     let second = cipher.encrypt(&shop, &value).await.unwrap();
     assert_ne!(first.header().key, second.header().key);

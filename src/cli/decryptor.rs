@@ -40,7 +40,8 @@ impl Args {
             &server.health,
             server.metrics.clone(),
         );
-        let (routes, stop) = (decryptor.routes(), server.stop.clone());
+        let routes = decryptor.routes();
+        let stop = server.stop.clone();
         let work = until(stop, decryptor.monitor());
         server.run(routes, self.api.tls()?, work).await
     }

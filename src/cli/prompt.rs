@@ -25,8 +25,8 @@ pub fn hidden_line(question: &str) -> Result<Plaintext, CommandError> {
 
     let normal = tcgetattr(stdin())?;
     let interrupt = normal.special_codes[SpecialCodeIndex::VINTR];
-    let (mut line, mut rest) =
-        (Zeroizing::new(vec![0; MAX_LINE_BYTES + 1]), Zeroizing::new(Vec::new()));
+    let mut line = Zeroizing::new(vec![0; MAX_LINE_BYTES + 1]);
+    let mut rest = Zeroizing::new(Vec::new());
     let mut read = || -> std::io::Result<usize> {
         let mut quiet = normal.clone();
         // Make Ctrl-C end the line; killing the process would leave echo off.

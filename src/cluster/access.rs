@@ -114,7 +114,8 @@ impl Cluster {
             ]);
             spec.user = Some(subject.to_string());
         }
-        let (client, params) = (|| self.unfenced.clone(), PostParams::default());
+        let client = || self.unfenced.clone();
+        let params = PostParams::default();
         let review = SubjectAccessReview { spec: spec.clone(), ..Default::default() };
         let status = match call(Api::all(client()).create(&params, &review)).await {
             // A namespace's administrator may still review access within that namespace.
@@ -156,7 +157,8 @@ impl Cluster {
     /// Returns our user name on the API server, so that a message can say whose role to change.
     async fn user(&self) -> &str {
         let ask = || async {
-            let (api, review) = (Api::all(self.unfenced.clone()), SelfSubjectReview::default());
+            let api = Api::all(self.unfenced.clone());
+            let review = SelfSubjectReview::default();
             let reply = call(api.create(&PostParams::default(), &review)).await.ok();
             reply.and_then(|reply| reply.status?.user_info?.username).ok_or(())
         };

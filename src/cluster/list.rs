@@ -79,7 +79,8 @@ async fn read_page(
     body: impl AsyncBufRead,
     each: &mut impl FnMut(&str),
 ) -> Result<ListMeta, ApiError> {
-    let (mut body, mut splitter) = (pin!(body), ListSplitter::default());
+    let mut body = pin!(body);
+    let mut splitter = ListSplitter::default();
     loop {
         let chunk = timeout(DEADLINE, body.fill_buf()).await.map_err(|_| ApiError::TimedOut)?;
         let chunk = chunk.map_err(|_| ApiError::Unreachable("the list broke off".into()))?;

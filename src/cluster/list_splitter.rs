@@ -14,9 +14,11 @@ pub struct ListSplitter {
 impl ListSplitter {
     /// The items are the only array that a list has at its top level.
     pub fn feed(&mut self, chunk: &[u8], mut each: impl FnMut(&[u8])) {
-        let (mut rest, mut item_start) = (chunk, 0);
+        let mut rest = chunk;
+        let mut item_start = 0;
         while let Some((&byte, after)) = rest.split_first() {
-            let (at, was_in_item) = (chunk.len() - rest.len(), self.is_in_item());
+            let at = chunk.len() - rest.len();
+            let was_in_item = self.is_in_item();
             rest = after;
             self.step(byte);
             match (was_in_item, self.is_in_item()) {
@@ -78,7 +80,8 @@ mod tests {
             items.join(",")
         );
         for size in 1..=list.len() {
-            let (mut splitter, mut found) = (ListSplitter::default(), Vec::new());
+            let mut splitter = ListSplitter::default();
+            let mut found = Vec::new();
             for chunk in list.as_bytes().chunks(size) {
                 splitter.feed(chunk, |item| found.push(String::from_utf8(item.into()).unwrap()));
             }

@@ -27,8 +27,8 @@ pub struct Publisher {
 impl Publisher {
     pub fn new(cluster: Cluster, cipher: Arc<Cipher>, health: &Health) -> Self {
         // Syncing doesn't depend on the public key, so these failures don't affect readiness.
-        let (check, watch_check) =
-            (health.advisory("public key"), health.advisory("watch the public key"));
+        let check = health.advisory("public key");
+        let watch_check = health.advisory("watch the public key");
         Self { cluster, cipher, check, watch_check }
     }
 
@@ -95,7 +95,8 @@ impl Publisher {
         let public = public.map_err(|error| format!("Cannot make a public key: {error}."))?;
         match self.cluster.publish_key(&public, found.as_ref()).await {
             Ok(()) => {
-                let (fingerprint, key) = (public.fingerprint(), public.private_half().reference());
+                let fingerprint = public.fingerprint();
+                let key = public.private_half().reference();
                 tracing::info!(fingerprint, %key, "published a new public key, because {why}");
                 Ok(true)
             }

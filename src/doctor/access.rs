@@ -36,7 +36,8 @@ impl Doctor<'_> {
 }
 
 fn needs(server: &Server, controller_namespace: &str) -> Vec<(Subject, &'static Rule, Permission)> {
-    let (is_controller, namespaces) = (server.command == "controller", server.namespaces());
+    let is_controller = server.command == "controller";
+    let namespaces = server.namespaces();
     let uses = |rule: &&Rule| match rule.feature {
         Feature::Sync => is_controller,
         Feature::Copies => is_controller && namespaces == [""],
@@ -88,10 +89,8 @@ fn grant(subject: &Subject, permission: &Permission) -> [Value; 2] {
         ),
     };
     let role = format!("{holder}-{verb}-{}", resource.replace('/', "-"));
-    let (mut metadata, mut rule) = (
-        json!({"name": role}),
-        json!({"apiGroups": [api_group], "resources": [resource], "verbs": [verb]}),
-    );
+    let mut metadata = json!({"name": role});
+    let mut rule = json!({"apiGroups": [api_group], "resources": [resource], "verbs": [verb]});
     name.iter().for_each(|name| rule["resourceNames"] = json!([name]));
     let kind = if namespace.is_empty() { "ClusterRole" } else { "Role" };
     if !namespace.is_empty() {

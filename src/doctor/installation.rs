@@ -199,8 +199,9 @@ impl Doctor<'_> {
             pod["metadata"]["deletionTimestamp"].is_null()
                 && selector.iter().all(|(label, value)| pod["metadata"]["labels"][label] == *value)
         };
-        let (home, name, mut own_pods) =
-            (self.controller_namespace, &server.name, pods.iter().filter(is_own_pod).peekable());
+        let home = self.controller_namespace;
+        let name = &server.name;
+        let mut own_pods = pods.iter().filter(is_own_pod).peekable();
         if own_pods.peek().is_none() {
             let fix = format!(
                 "Scale it up, or see what stops it: kubectl describe replicasets --namespace {home}"
@@ -208,7 +209,8 @@ impl Doctor<'_> {
             self.report.fault("pods", format!("Deployment {name} has no pod."), fix);
         }
         for pod in own_pods {
-            let (status, name) = (&pod["status"], text(&pod["metadata"]["name"]));
+            let status = &pod["status"];
+            let name = text(&pod["metadata"]["name"]);
             if items(&status["conditions"])
                 .iter()
                 .any(|condition| condition["type"] == "Ready" && condition["status"] == "True")

@@ -13,7 +13,8 @@ const UNSEEN: &str = "Unseen";
 
 impl Doctor<'_> {
     pub(super) async fn check_objects(&mut self, watched: &[String]) {
-        let (mut kamus_secrets, cluster) = (Vec::new(), self.cluster);
+        let mut kamus_secrets = Vec::new();
+        let cluster = self.cluster;
         let list = async |namespace: &str| {
             match cluster
                 .list(namespace, |kamus_secret: KamusSecret| kamus_secrets.push(kamus_secret))
@@ -76,7 +77,8 @@ impl Doctor<'_> {
     }
 
     async fn check_orphans(&mut self, namespace: &str, kamus_secrets: &HashSet<ObjectId>) {
-        let (mut to_be_removed, mut kept) = (Vec::new(), Vec::new());
+        let mut to_be_removed = Vec::new();
+        let mut kept = Vec::new();
         let each = |entry: SecretEntry| {
             let is_known = |kamus_secret: &&ObjectId| {
                 namespace.is_empty() || kamus_secret.namespace == namespace

@@ -71,7 +71,8 @@ impl Doctor<'_> {
     }
 
     pub(super) async fn check_config_maps(&mut self, watched: &[String]) {
-        let (mut found, cluster) = (Vec::new(), self.cluster);
+        let mut found = Vec::new();
+        let cluster = self.cluster;
         let mut each = |json: &str| {
             let Ok(map) = serde_json::from_str::<ConfigMap>(json) else { return };
             let id = ObjectId {
@@ -106,7 +107,8 @@ impl Doctor<'_> {
         };
         self.list_with_fallback("configmaps", watched, list).await;
 
-        let (mut failures, mut accounts) = (Failures::new(), BTreeMap::new());
+        let mut failures = Failures::new();
+        let mut accounts = BTreeMap::new();
         for (namespace, place, value) in found {
             let Some(value) = value else {
                 let severity =

@@ -33,7 +33,9 @@ pub fn parse(text: &str) -> Result<Parsed, Diagnostic> {
         });
     }
 
-    let (mut parsed, mut rest, mut line) = (Parsed::default(), text.as_str(), 1);
+    let mut parsed = Parsed::default();
+    let mut rest = text.as_str();
+    let mut line = 1;
     while !rest.is_empty() {
         let first = first_line(rest).0.trim_start_matches(BLANKS);
         let after = match first.is_empty() || first.starts_with('#') {
@@ -132,7 +134,8 @@ fn unquoted(text: &str) -> Result<Value<'_>, &'static str> {
 fn quoted(text: &str, quote: char) -> Result<Value<'_>, &'static str> {
     const UNCLOSED: &str =
         "has no closing quote. If the quote is part of it, put it in the other kind";
-    let (mut value, mut characters) = (Zeroizing::new(String::new()), text.chars());
+    let mut value = Zeroizing::new(String::new());
+    let mut characters = text.chars();
     let (mut had_escapes, mut had_backslash) = (false, false);
     loop {
         match characters.next().ok_or(UNCLOSED)? {

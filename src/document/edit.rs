@@ -67,7 +67,8 @@ fn try_edit(text: &str, position: usize, set: &Strings, remove: &[String]) -> Op
             splice::apply(&text, vec![splice::remove(&text, object.get(field)?, entry.name())?])?;
     };
 
-    let (mut splices, mut new): (Vec<Splice>, Vec<_>) = Default::default();
+    let mut splices: Vec<Splice> = Vec::new();
+    let mut new = Vec::new();
     for (key, value) in set {
         match object.get("stringData").and_then(|values| values.entry(key)) {
             Some(entry) => splices.push(splice::set(&text, entry, value)?),

@@ -132,7 +132,8 @@ impl Node {
         if let Content::List(items) = &self.content {
             return items.iter().flat_map(Node::duplicates).collect();
         }
-        let (mut seen, mut found) = (HashSet::new(), Vec::new());
+        let mut seen = HashSet::new();
+        let mut found = Vec::new();
         for entry in self.entries() {
             found.extend((!seen.insert(entry.name())).then_some(entry));
             found.extend(entry.value.duplicates());

@@ -12,7 +12,8 @@ pub struct Splice {
 /// Returns `None` if two splices overlap.
 pub fn apply(text: &str, mut splices: Vec<Splice>) -> Option<String> {
     splices.sort_by_key(|splice| (splice.span.start, splice.span.end));
-    let (mut result, mut done) = (String::with_capacity(text.len()), 0);
+    let mut result = String::with_capacity(text.len());
+    let mut done = 0;
     for splice in &splices {
         result.extend([text.get(done..splice.span.start)?, &splice.text]);
         done = splice.span.end;

@@ -81,7 +81,8 @@ impl<'a> Reader<'a> {
     }
 
     fn node(&mut self, event: Event<'a>, at: Span, depth: usize) -> Result<Node, SyntaxError> {
-        let (line, mut span) = (at.start.line(), at.byte_range().unwrap_or_default());
+        let line = at.start.line();
+        let mut span = at.byte_range().unwrap_or_default();
         if let Event::Alias(anchor) = event {
             let size = self.anchors.get(&anchor).map(|(_, size)| *size);
             self.spend(size.ok_or(SyntaxError::Invalid(line))?, depth)?;
@@ -89,7 +90,8 @@ impl<'a> Reader<'a> {
         }
         let bytes = event.scalar().map_or(0, |(text, _)| text.len());
         self.spend(Size { nodes: 1, bytes, depth: 0 }, depth)?;
-        let (anchor, tag) = (event.anchor_id(), event.tag().map(Tag::core_suffix));
+        let anchor = event.anchor_id();
+        let tag = event.tag().map(Tag::core_suffix);
         let is_string = tag == Some(Some("str"));
         let is_known = matches!(tag, None | Some(Some("str" | "map" | "seq")));
         let content = match event {

@@ -18,7 +18,9 @@ pub struct Found {
 
 /// Skips a mere mention of the prefix, and an example that ends in an ellipsis.
 pub fn scan(text: &str) -> Vec<Found> {
-    let (mut found, mut line, mut counted) = (Vec::new(), 1, 0);
+    let mut found = Vec::new();
+    let mut line = 1;
+    let mut counted = 0;
     for (start, _) in text.match_indices(PREFIX) {
         let Some((length, value)) = read(&text[start..]) else { continue };
         line += text[counted..start].matches('\n').count();
@@ -35,7 +37,9 @@ pub fn scan(text: &str) -> Vec<Found> {
 
 /// `new`, folded at the same places as the value `old`.
 pub fn refold(old: &str, new: &str) -> String {
-    let (mut old, mut new, mut folded) = (old, new.chars(), String::new());
+    let mut old = old;
+    let mut new = new.chars();
+    let mut folded = String::new();
     while !old.is_empty() && !new.as_str().is_empty() {
         let gap = gap(old);
         folded.push_str(&old[..gap]);
@@ -47,7 +51,8 @@ pub fn refold(old: &str, new: &str) -> String {
 
 /// Returns the value at the start of `text`, and its length.
 fn read(text: &str) -> Option<(usize, Result<Envelope, FormatError>)> {
-    let (mut compact, mut end) = (String::from(PREFIX), PREFIX.len());
+    let mut compact = String::from(PREFIX);
+    let mut end = PREFIX.len();
     let mut take_up_to = |count: usize| {
         while compact.len() - PREFIX.len() < count {
             let at = end + gap(&text[end..]);

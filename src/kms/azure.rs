@@ -92,7 +92,8 @@ impl Client {
     /// Returns the key's enabled versions.
     pub async fn versions(&self, key: &str) -> Result<Vec<String>, KmsError> {
         let first = format!("https://{}/keys/{key}/versions?{API_VERSION}", self.host);
-        let (mut versions, mut url) = (Vec::new(), first.clone());
+        let mut versions = Vec::new();
+        let mut url = first.clone();
         for _ in 0..MAX_PAGES {
             let page = retried(|| self.call(&url, None, "list")).await?;
             let enabled = page["value"]

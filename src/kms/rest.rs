@@ -51,8 +51,8 @@ pub async fn send(
         Some(body) => request.header(CONTENT_TYPE, "application/json").body(body.to_string()),
         None => request,
     };
-    let (mut response, mut bytes) =
-        (request.send().await.map_err(unreachable)?, Zeroizing::new(Vec::new()));
+    let mut response = request.send().await.map_err(unreachable)?;
+    let mut bytes = Zeroizing::new(Vec::new());
     while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
         bytes.extend_from_slice(&chunk);
         if bytes.len() > MAX_REPLY_BYTES {

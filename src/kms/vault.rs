@@ -86,7 +86,8 @@ impl VaultKey {
     ) -> Result<Value, KmsError> {
         let (mount, key) = self.reference.id().rsplit_once('/').unwrap_or_default();
         body["associated_data"] = STANDARD.encode(context.to_bytes()).into();
-        let (path, body) = (&format!("{mount}/{verb}/{key}"), &body);
+        let path = &format!("{mount}/{verb}/{key}");
+        let body = &body;
         let mut reply = retried(|| async move {
             let mut reply = self.post(path, Some(&self.token(false).await?), body).await?;
             if reply.status == 403 && matches!(self.auth, Auth::Kubernetes { .. }) {
@@ -126,10 +127,8 @@ impl VaultKey {
             return Ok(session.token.clone());
         }
 
-        let (began, login) = (
-            Instant::now(),
-            json!({"role": role, "jwt": *read(jwt_file, "the service account's token")?}),
-        );
+        let began = Instant::now();
+        let login = json!({"role": role, "jwt": *read(jwt_file, "the service account's token")?});
         let reply = self.post(&format!("auth/{mount}/login"), None, &login).await?;
         if matches!(reply.status.as_u16(), 400 | 403) {
             return Err(KmsError::Refused(format!(

@@ -113,7 +113,8 @@ fn rule(node: &Node) -> Result<Rule, Diagnostic> {
 
 fn reject_unknown_fields(map: &Node, fields: &[&str]) -> Result<(), Diagnostic> {
     let unknown = map.entries().iter().find(|entry| !fields.contains(&entry.name())).map(|entry| {
-        let (name, known) = (showable_key(entry.name()), fields.join(", "));
+        let name = showable_key(entry.name());
+        let known = fields.join(", ");
         Diagnostic::at(
             &entry.key,
             format_args!("unknown field {name}. The fields here are {known}"),

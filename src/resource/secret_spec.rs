@@ -69,14 +69,16 @@ impl SecretSpec {
         check_type(&secret_type, |key| keys.contains(key) || templates.contains_key(key))
             .map_err(at("type"))?;
 
-        let (mut labels, mut annotations) = (inheritable(&metadata.labels), Strings::new());
+        let mut labels = inheritable(&metadata.labels);
+        let mut annotations = Strings::new();
         if manifest.propagate_annotations == Some(true) {
             annotations = inheritable(&metadata.annotations);
         }
         let target = manifest.target.as_deref().cloned().unwrap_or_default();
         labels.extend(target.labels.unwrap_or_default());
         annotations.extend(target.annotations.unwrap_or_default());
-        let (id, immutable) = (manifest.target_id(), target.immutable == Some(true));
+        let id = manifest.target_id();
+        let immutable = target.immutable == Some(true);
         Ok((Self { id, secret_type, immutable, labels, annotations, templates }, reader))
     }
 }

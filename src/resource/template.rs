@@ -35,7 +35,8 @@ enum Filter {
 impl Template {
     /// The errors complete "templates.NAME …".
     pub fn parse(text: &str, has_value: impl Fn(&str) -> bool) -> Result<Self, String> {
-        let (mut parts, mut rest) = (Vec::new(), text);
+        let mut parts = Vec::new();
+        let mut rest = text;
         while let Some((before, tag)) = rest.split_once("<%") {
             parts.push(Part::Text(before.into()));
             if let Some(after) = tag.strip_prefix('%') {

@@ -109,7 +109,8 @@ impl Sealed {
         });
         let opened: Vec<_> = parallel(CONCURRENT_UNWRAPS, attempts).await;
 
-        let (mut data, mut problems) = (BTreeMap::new(), Problems::default());
+        let mut data = BTreeMap::new();
+        let mut problems = Problems::default();
         for ((key, value), opened) in values.iter().zip(opened) {
             match opened.map(|plaintext| value.field.decode(plaintext)) {
                 Ok(Some(plaintext)) => drop(data.insert(key.clone(), plaintext)),
@@ -124,7 +125,8 @@ impl Sealed {
         problems.into_result()?;
 
         let invalid = |message| Failure::new(Reason::InvalidManifest, message);
-        let (mut budget, mut rendered) = (limits::PLAINTEXT_BYTES, Vec::new());
+        let mut budget = limits::PLAINTEXT_BYTES;
+        let mut rendered = Vec::new();
         for (name, template) in &spec.templates {
             let text = template.render(&data, &mut budget);
             rendered.push((
@@ -162,7 +164,8 @@ impl Unsealed {
 }
 
 fn read_values(manifest: &KamusSecret) -> Result<BTreeMap<String, SealedValue>, Failure> {
-    let (mut texts, mut problems) = (BTreeMap::new(), Problems::default());
+    let mut texts = BTreeMap::new();
+    let mut problems = Problems::default();
     // In this order, so that stringData wins.
     let fields = [(Field::Data, &manifest.data), (Field::StringData, &manifest.string_data)];
     for (field, values) in fields {
@@ -242,7 +245,8 @@ impl Problems {
     fn into_result(self) -> Result<(), Failure> {
         let Some(&(reason, _)) = self.0.keys().next() else { return Ok(()) };
         // A message can be cut short, so long lists of keys come after everything else.
-        let (mut sentences, mut lists) = (Vec::new(), Vec::new());
+        let mut sentences = Vec::new();
+        let mut lists = Vec::new();
         for ((_, problem), places) in &self.0 {
             sentences.push(match &places[..] {
                 [place] => format!("{place} {problem}."),

@@ -125,7 +125,8 @@ impl<K: WorkloadKind> Restarter<K> {
         state: &mut State,
         faults: &mut Faults,
     ) -> Option<Duration> {
-        let (context, spec) = (&self.context, &workload.spec);
+        let context = &self.context;
+        let spec = &workload.spec;
         let digester = context.key.get(&context.cluster).await;
         let digester = digester.map_err(|failure| faults.add_failure(failure)).ok()?;
         for annotation in &config.invalid_annotations {
@@ -171,7 +172,8 @@ impl<K: WorkloadKind> Restarter<K> {
 
     /// Returns whether it was written.
     async fn patch(&self, workload: &Workload<K>, patch: Value, faults: &mut Faults) -> bool {
-        let (cluster, id) = (&self.context.cluster, &workload.spec.id);
+        let cluster = &self.context.cluster;
+        let id = &workload.spec.id;
         match cluster.patch(workload, patch).await {
             Ok(written) => {
                 self.workloads.store.remember(written);

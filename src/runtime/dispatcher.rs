@@ -54,9 +54,11 @@ impl Dispatcher {
     pub async fn run<R: Reconciler>(&self, reconciler: &Arc<R>, stop: impl Future) {
         let (sender, mut enqueued) = unbounded_channel();
         *self.0.lock() = Some(sender);
-        let (mut stop, mut queue) = (pin!(stop), Queue::default());
+        let mut stop = pin!(stop);
+        let mut queue = Queue::default();
         reconciler.all().into_iter().for_each(|id| queue.add(id));
-        let (mut states, mut running) = (HashMap::new(), JoinSet::new());
+        let mut states = HashMap::new();
+        let mut running = JoinSet::new();
         loop {
             while let Some(id) = queue.start(Instant::now()) {
                 let state = states.remove(&id).unwrap_or_default();

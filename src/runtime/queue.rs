@@ -113,7 +113,8 @@ mod tests {
 
     #[test]
     fn a_crowded_namespace_leaves_workers_for_the_others() {
-        let (mut queue, now) = (Queue::default(), Instant::now());
+        let mut queue = Queue::default();
+        let now = Instant::now();
         (0..1000).for_each(|n| queue.add(id("crowded", n)));
         assert_eq!(start_all(&mut queue, now).len(), WORKERS_PER_NAMESPACE);
         queue.add(id("quiet", 0));
@@ -122,7 +123,8 @@ mod tests {
 
     #[test]
     fn namespaces_take_turns_within_the_limit() {
-        let (mut queue, now) = (Queue::default(), Instant::now());
+        let mut queue = Queue::default();
+        let now = Instant::now();
         for namespace in ["a", "b", "c"] {
             (0..100).for_each(|n| queue.add(id(namespace, n)));
         }
@@ -136,7 +138,8 @@ mod tests {
 
     #[test]
     fn adds_during_a_reconcile_give_exactly_one_more_after_it() {
-        let (mut queue, now) = (Queue::default(), Instant::now());
+        let mut queue = Queue::default();
+        let now = Instant::now();
         queue.add(id("a", 0));
         assert_eq!(start_all(&mut queue, now).len(), 1);
         queue.add(id("a", 0));
@@ -151,7 +154,8 @@ mod tests {
 
     #[test]
     fn a_retry_waits_for_its_time_unless_the_object_is_added_again() {
-        let (mut queue, now) = (Queue::default(), Instant::now());
+        let mut queue = Queue::default();
+        let now = Instant::now();
         let later = now + Duration::from_secs(9);
         (0..2).for_each(|n| queue.add(id("a", n)));
         start_all(&mut queue, now).into_iter().for_each(|id| queue.finish(id, Some(later)));

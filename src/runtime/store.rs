@@ -90,8 +90,9 @@ impl<T: Watched> Store<T> {
 
     /// Stores the reply to a write, unless the watch is past it: the object may be deleted by now.
     pub fn remember(&self, written: T) {
-        let (id, version, mut inner) =
-            (written.id(), order(written.resource_version()), self.0.lock());
+        let id = written.id();
+        let version = order(written.resource_version());
+        let mut inner = self.0.lock();
         if inner.position(&id.namespace).is_some_and(|position| position < version) {
             inner.put(id, written.shrink(), false);
         }
@@ -99,7 +100,8 @@ impl<T: Watched> Store<T> {
 
     /// Removes an object that we deleted, if the store still has that version.
     pub fn forget(&self, deleted: &T) {
-        let (id, mut inner) = (deleted.id(), self.0.lock());
+        let id = deleted.id();
+        let mut inner = self.0.lock();
         if inner
             .objects
             .get(&id)
@@ -114,7 +116,8 @@ impl<T: Watched> Store<T> {
         if !T::IS_STORED {
             return Some(Change { old: None, new: Some(object.into()), is_from_list: false });
         }
-        let (id, version) = (object.id(), order(object.resource_version()));
+        let id = object.id();
+        let version = order(object.resource_version());
         let mut inner = self.0.lock();
         inner.positions.insert(watch.to_owned(), version);
         let known = inner.objects.get(&id).map_or(0, |known| order(known.resource_version()));
@@ -127,7 +130,8 @@ impl<T: Watched> Store<T> {
     /// Applies one object of a list. A list wins even if it is older than the store, as it is after
     /// an etcd restore.
     pub(super) fn observe_listed(&self, object: T) -> Option<Change<T>> {
-        let (id, mut inner) = (object.id(), self.0.lock());
+        let id = object.id();
+        let mut inner = self.0.lock();
         let known = inner.objects.get(&id);
         if known.is_some_and(|known| known.resource_version() == object.resource_version()) {
             return None;

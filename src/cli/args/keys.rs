@@ -52,7 +52,8 @@ impl KeyArgs {
     }
 
     pub async fn decrypting_cipher(&self, legacy: &LegacyArgs) -> Result<Cipher, CommandError> {
-        let (legacy_settings, metrics) = (legacy.settings()?, Metrics::new());
+        let legacy_settings = legacy.settings()?;
+        let metrics = Metrics::new();
         legacy_settings
             .warnings
             .iter()

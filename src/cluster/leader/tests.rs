@@ -86,7 +86,8 @@ struct Term {
 impl Candidate {
     fn new(server: &Arc<Mutex<ApiServer>>) -> Arc<Self> {
         let network = Arc::<Mutex<Network>>::default();
-        let (server, path) = (server.clone(), network.clone());
+        let server = server.clone();
+        let path = network.clone();
         let transport =
             tower::service_fn(move |request| send(server.clone(), *path.lock(), request));
         let mut cluster = Cluster::new(Client::new(transport, "kamus"), "a test");

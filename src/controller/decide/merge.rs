@@ -17,7 +17,8 @@ pub fn permit<'a>(
     kamus_secret: &KamusSecret,
     live: Option<&'a Secret>,
 ) -> Result<&'a Secret, Failure> {
-    let (id, name) = (kamus_secret.target_id(), &kamus_secret.metadata.name);
+    let id = kamus_secret.target_id();
+    let name = &kamus_secret.metadata.name;
     let problem = match live {
         None => {
             format!("doesn't exist. Create it, with the annotation {}={name}", mark::ALLOW_MERGE)
@@ -50,7 +51,8 @@ pub fn plan(
     unsealed: &Unsealed,
     live: Option<&Secret>,
 ) -> Result<Plan, Failure> {
-    let (live, name) = (permit(kamus_secret, live)?, &kamus_secret.metadata.name);
+    let live = permit(kamus_secret, live)?;
+    let name = &kamus_secret.metadata.name;
     let mut secret = without_keys(live, name);
     let data = secret.data.get_or_insert_default();
     // The owner may have dropped our annotation. A key that still has our value is then ours.
@@ -93,14 +95,16 @@ pub fn plan(
 
 /// Takes out the keys of the KamusSecret `name`, and its record.
 pub fn undo(live: &Secret, name: &str) -> Option<Plan> {
-    let (mut secret, mut merged) = (without_keys(live, name), Merged::on(live));
+    let mut secret = without_keys(live, name);
+    let mut merged = Merged::on(live);
     merged.mergers.remove(name)?;
     merged.put_on(&mut secret);
     update(live, secret)
 }
 
 pub fn set_keep(live: &Secret, name: &str, keep: bool) -> Option<Plan> {
-    let (mut secret, mut merged) = (live.clone(), Merged::on(live));
+    let mut secret = live.clone();
+    let mut merged = Merged::on(live);
     merged.mergers.get_mut(name)?.keep = keep;
     merged.put_on(&mut secret);
     update(live, secret)
@@ -118,8 +122,8 @@ fn is_owned_by_one_of_ours(live: &Secret) -> bool {
 }
 
 fn without_keys(live: &Secret, name: &str) -> Secret {
-    let (mut secret, ours) =
-        (live.clone(), Merged::on(live).mergers.remove(name).unwrap_or_default());
+    let mut secret = live.clone();
+    let ours = Merged::on(live).mergers.remove(name).unwrap_or_default();
     secret.data.get_or_insert_default().retain(|key, _| !ours.keys.contains(key));
     secret
 }

@@ -87,7 +87,8 @@ impl Outcome {
     /// Equal to the object's own status unless something has changed.
     pub fn status(&self, kamus_secret: &KamusSecret, now: &str) -> Status {
         let old = kamus_secret.status.clone().unwrap_or_default();
-        let (reason, generation) = (self.reason(), kamus_secret.metadata.generation);
+        let reason = self.reason();
+        let generation = kamus_secret.metadata.generation;
         let (synced, failure) = (self.secret.as_ref(), self.failure.as_ref());
         let message = failure.map_or_else(|| self.success(), |failure| failure.message.clone());
         let condition = |kind: &str, status: &str| {
@@ -164,7 +165,8 @@ impl Outcome {
 }
 
 pub fn failure_event(failure: &Failure) -> Event {
-    let (reason, note) = (failure.reason.name(), failure.message.clone());
+    let reason = failure.reason.name();
+    let note = failure.message.clone();
     match failure.reason {
         Reason::Suspended => Event::normal(reason, note),
         _ => Event::warning(reason, note),
@@ -185,8 +187,8 @@ mod tests {
 
     #[test]
     fn the_same_failure_again_is_no_new_status_and_no_event() {
-        let (mut kamus_secret, outcome) =
-            (KamusSecret::default(), failed(Reason::Conflict, "taken"));
+        let mut kamus_secret = KamusSecret::default();
+        let outcome = failed(Reason::Conflict, "taken");
         let first = outcome.status(&kamus_secret, "monday");
         kamus_secret.status = Some(first.clone());
         assert_eq!(outcome.status(&kamus_secret, "tuesday"), first);

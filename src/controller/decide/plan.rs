@@ -119,7 +119,8 @@ pub fn set_on_delete(kamus_secret: &KamusSecret, live: &Secret) -> Option<Plan> 
 
 /// Returns `live`, marked to be kept or deleted when `kamus_secret` is deleted.
 pub fn with_keep(kamus_secret: &ObjectId, live: &Secret, keep: bool) -> Secret {
-    let (mut secret, id) = (live.clone(), SecretEntry::of(live).id);
+    let mut secret = live.clone();
+    let id = SecretEntry::of(live).id;
     let mark = Mark {
         kamus_secret: kamus_secret.clone(),
         secret: id,
@@ -137,7 +138,8 @@ fn in_place_of(old: &SecretEntry, mut new: Secret) -> Secret {
 }
 
 fn marked(kamus_secret: &KamusSecret, unsealed: &Unsealed, id: &ObjectId) -> Secret {
-    let (spec, mut secret) = (&unsealed.spec, unsealed.to_secret());
+    let spec = &unsealed.spec;
+    let mut secret = unsealed.to_secret();
     let mark = Mark {
         kamus_secret: kamus_secret.id(),
         secret: id.clone(),
@@ -204,7 +206,8 @@ mod tests {
 
     #[test]
     fn which_write_makes_a_secret_right() {
-        let (plain, immutable) = (json!({}), json!({"target": {"immutable": true}}));
+        let plain = json!({});
+        let immutable = json!({"target": {"immutable": true}});
         let ours = written(plain.clone(), "shop/db", "a=1");
         let frozen_by_us = written(immutable.clone(), "shop/db", "a=1");
         let frozen_by_others = edited(&ours, json!({"immutable": true}));

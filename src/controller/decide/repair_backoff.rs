@@ -62,7 +62,8 @@ mod tests {
 
     /// Counts repairs over an hour of changes that come every `interval` seconds.
     fn repairs_in_an_hour(interval: usize) -> usize {
-        let (mut backoff, start) = (RepairBackoff::default(), Instant::now());
+        let mut backoff = RepairBackoff::default();
+        let start = Instant::now();
         let moments = (0..3600).step_by(interval).map(|s| start + Duration::from_secs(s));
         let repair = |&now: &Instant| {
             let allowed = backoff.allows_repair(now);

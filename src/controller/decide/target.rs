@@ -129,7 +129,8 @@ mod tests {
 
     #[test]
     fn only_a_new_object_creates_its_secret_without_a_read() {
-        let (new, cached) = (Status::default(), SecretEntry::default());
+        let new = Status::default();
+        let cached = SecretEntry::default();
         assert!(may_create_unread(Mode::Own, &new, None));
         assert!(!may_create_unread(Mode::Own, &new, Some(&cached)));
         assert!(!may_create_unread(Mode::Own, &synced(), None));
@@ -148,7 +149,8 @@ mod tests {
         let create = Plan::Create(foreign(""));
         let update = Plan::Update { secret: foreign(""), changes_owners: false };
         let keep = Plan::Keep(SecretEntry::default());
-        let (new, synced) = (Status::default(), synced());
+        let new = Status::default();
+        let synced = synced();
         for (plan, mode, status, inputs, expected) in [
             (&keep, Mode::Own, &new, "v1", Operation::Nothing),
             (&create, Mode::Own, &new, "v1", Operation::Created),

@@ -108,7 +108,8 @@ impl Checked {
             let message = "it names no namespace, so its values are only compared with each other. Pass one with -n";
             self.add(Rule::Unchecked, object.get("metadata").unwrap_or(object), message.into());
         }
-        let (mut seen, account) = (HashSet::new(), object.text_at(&["serviceAccount"]));
+        let mut seen = HashSet::new();
+        let account = object.text_at(&["serviceAccount"]);
         for (field, entry) in object.values() {
             let name = format!("{field}.{}", showable_key(entry.name()));
             if field == "data" {

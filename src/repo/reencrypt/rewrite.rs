@@ -36,8 +36,9 @@ pub struct Rewritten {
 impl Rewriter<'_> {
     /// Returns the whole new text, or a diagnostic for each value that cannot be moved.
     pub async fn rewrite(&self, text: &str) -> Result<Rewritten, Vec<Diagnostic>> {
-        let (mut result, mut splices, mut diagnostics) =
-            (Rewritten::default(), Vec::new(), Vec::new());
+        let mut result = Rewritten::default();
+        let mut splices = Vec::new();
+        let mut diagnostics = Vec::new();
         for found in scan(text) {
             match self.move_value(text, &found).await {
                 Ok(Some(splice)) => splices.push(splice),

@@ -53,7 +53,8 @@ impl PlainSecret {
             return Err(diagnostic);
         }
         if let Some(field) = secret.entries().iter().find(|field| !FIELDS.contains(&field.name())) {
-            let (name, known) = (showable_key(field.name()), FIELDS.join(", "));
+            let name = showable_key(field.name());
+            let known = FIELDS.join(", ");
             return Err(Diagnostic::at(
                 &field.key,
                 format_args!("unknown field {name}. A Secret has {known}"),

@@ -19,7 +19,8 @@ pub fn due_recipes<'a>(
     }
     let mut due = Vec::new();
     for recipe in all {
-        let (key, parts) = (&recipe.key, recipe.keys());
+        let key = &recipe.key;
+        let parts = recipe.keys();
         match parts.iter().filter(|part| keys.contains(part.as_str())).count() {
             present if present == 0 || regenerate.contains(key) => due.push(recipe),
             present if present == parts.len() => {

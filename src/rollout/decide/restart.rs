@@ -145,7 +145,9 @@ mod tests {
         let used = Use { all_keys: true, ..Use::default() };
         let mut history = History::default();
         let mut records = Vec::new();
-        let (mut value, mut image, mut key) = ('0', 0, 0);
+        let mut value = '0';
+        let mut image = 0;
+        let mut key = 0;
         let start = Instant::now();
         let step = |(second, step): (usize, char)| {
             match step {

@@ -41,7 +41,8 @@ pub fn certificate(
 ) -> Result<Pair, rcgen::Error> {
     let name =
         hosts.iter().find(|host| host.len() <= MAX_NAME_BYTES).map_or("server", String::as_str);
-    let (mut params, key) = (params(name, hosts, days)?, KeyPair::generate()?);
+    let mut params = params(name, hosts, days)?;
+    let key = KeyPair::generate()?;
     params.is_ca = IsCa::ExplicitNoCa;
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     params.extended_key_usages =
@@ -59,7 +60,8 @@ pub fn is_host(host: &str) -> bool {
 }
 
 fn params(name: &str, hosts: &[String], days: u16) -> Result<CertificateParams, rcgen::Error> {
-    let (mut params, now) = (CertificateParams::new(hosts)?, SystemTime::now());
+    let mut params = CertificateParams::new(hosts)?;
+    let now = SystemTime::now();
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, name);
     params.not_before = (now - BACKDATE).into();
