@@ -73,21 +73,30 @@ pub const RULES: &[Rule] = &[
     rule(Feature::Sync, SECRETS, &["get", "list", "watch", "create", "update", "delete"],
         "To write Secrets and notice drift. Admission demands delete for a change of owner too."),
     rule(Feature::Sync, EVENTS, &["create"], "To explain failures, recoveries and repairs."),
-    rule(Feature::Copies, NAMESPACES, &["list", "watch"], "To see which namespaces have agreed to copies."),
-    rule(Feature::Rollouts, CONFIG_MAPS, &["get", "list", "watch"], "To notice changes to those that workloads use."),
+    rule(Feature::Copies, NAMESPACES, &["list", "watch"],
+        "To see which namespaces have agreed to copies."),
+    rule(Feature::Rollouts, CONFIG_MAPS, &["get", "list", "watch"],
+        "To notice changes to those that workloads use."),
     rule(Feature::Rollouts, DEPLOYMENTS, &["list", "watch", "patch"], RESTARTS),
     rule(Feature::Rollouts, STATEFUL_SETS, &["list", "watch", "patch"], RESTARTS),
     rule(Feature::Rollouts, DAEMON_SETS, &["list", "watch", "patch"], RESTARTS),
-    rule(Feature::Rollouts, SECRETS, &["create"], "To make the key of the digests on workloads.").in_own_namespace(None),
-    rule(Feature::Rollouts, SECRETS, &["get"], "To read that key.").in_own_namespace(Some(ROLLOUT_KEY_SECRET)),
-    rule(Feature::LeaderElection, LEASES, &["create"], "To make the Lease. RBAC cannot limit create to one name.")
+    rule(Feature::Rollouts, SECRETS, &["create"], "To make the key of the digests on workloads.")
         .in_own_namespace(None),
-    rule(Feature::LeaderElection, LEASES, &["get", "update"], "To take, renew and hand over the Lease.")
+    rule(Feature::Rollouts, SECRETS, &["get"], "To read that key.")
+        .in_own_namespace(Some(ROLLOUT_KEY_SECRET)),
+    rule(Feature::LeaderElection, LEASES, &["create"],
+        "To make the Lease. RBAC cannot limit create to one name.")
+        .in_own_namespace(None),
+    rule(Feature::LeaderElection, LEASES, &["get", "update"],
+        "To take, renew and hand over the Lease.")
         .in_own_namespace(Some(DEFAULT_LEASE)),
-    rule(Feature::PublicKey, CONFIG_MAPS, &["create"], "To publish the public key.").in_own_namespace(None),
-    rule(Feature::PublicKey, CONFIG_MAPS, &["get", "list", "watch", "patch"], "To check it, and renew it.")
+    rule(Feature::PublicKey, CONFIG_MAPS, &["create"], "To publish the public key.")
+        .in_own_namespace(None),
+    rule(Feature::PublicKey, CONFIG_MAPS, &["get", "list", "watch", "patch"],
+        "To check it, and renew it.")
         .in_own_namespace(Some(PUBLIC_KEY_CONFIG_MAP)),
-    rule(Feature::Sealing, CONFIG_MAPS, &["get"], "For `kamus seal`. The key is no secret.").in_own_namespace(Some(PUBLIC_KEY_CONFIG_MAP)),
+    rule(Feature::Sealing, CONFIG_MAPS, &["get"], "For `kamus seal`. The key is no secret.")
+        .in_own_namespace(Some(PUBLIC_KEY_CONFIG_MAP)),
     rule(Feature::Decryptor, TOKEN_REVIEWS, &["create"], "To learn whose a caller's token is."),
 ];
 
