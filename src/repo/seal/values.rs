@@ -186,8 +186,9 @@ impl Gathered<'_> {
 
     fn add_folder(&mut self, folder: &str) -> Result<(), CommandError> {
         let before = self.values.len();
-        for entry in every_entry(folder.as_ref()).min_depth(Some(1)).max_depth(Some(1)).build() {
+        for entry in every_entry(folder.as_ref()).max_depth(Some(1)).build() {
             match entry.map_err(WalkError::from)?.into_path() {
+                path if *path == *folder => {}
                 path if path.is_file() => self.add_file(&path)?,
                 path => {
                     self.console.note(&format!("skipped {}, which is not a file", path.display()))
