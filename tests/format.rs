@@ -176,7 +176,7 @@ fn frozen_values_still_open() {
 
     let public: PublicKey = text(&vectors["publicKey"]).parse().unwrap();
     assert_eq!(public.to_string(), vectors["publicKey"]);
-    assert_eq!(bench.runtime.block_on(bench.cipher.check_public_key(&public)), Ok(Ok(())));
+    assert_eq!(bench.runtime.block_on(bench.cipher.check_public_key(&public)), Ok(None));
 }
 
 /// No KMS can be frozen, so these record the data key that it gave back.

@@ -27,26 +27,26 @@ impl Cipher {
         Ok(PublicKey::new(&seed, key.wrap(&seed, &Context::PublicKey).await?))
     }
 
-    /// Whether what is encrypted to `public` needs only the first key, and opens. The outer error
-    /// means that the KMS cannot tell now.
+    /// `None` if what is encrypted to `public` needs only the first key, and opens. An error means
+    /// that the KMS cannot tell now.
     pub async fn check_public_key(
         &self,
         public: &PublicKey,
-    ) -> Result<Result<(), StalePublicKey>, DecryptError> {
+    ) -> Result<Option<StalePublicKey>, DecryptError> {
         let wrapped = public.private_half();
         let proof = match self.is_first_key(wrapped).await {
             Ok(true) if self.has_newer_version(wrapped).await? => {
-                return Ok(Err(StalePublicKey::OldVersion));
+                return Ok(Some(StalePublicKey::OldVersion));
             }
             Ok(true) => self.verify_public_key(public).await,
-            Ok(false) => return Ok(Err(StalePublicKey::OtherKey)),
+            Ok(false) => return Ok(Some(StalePublicKey::OtherKey)),
             Err(error) => Err(error),
         };
         match proof {
-            Ok(()) => Ok(Ok(())),
+            Ok(()) => Ok(None),
             Err(error @ DecryptError::Unavailable(_)) => Err(error),
-            Err(DecryptError::UnknownKey(_)) => Ok(Err(StalePublicKey::OtherKey)),
-            _ => Ok(Err(StalePublicKey::Broken)),
+            Err(DecryptError::UnknownKey(_)) => Ok(Some(StalePublicKey::OtherKey)),
+            _ => Ok(Some(StalePublicKey::Broken)),
         }
     }
 

@@ -22,7 +22,7 @@ impl Watched for KamusSecret {
     }
 
     fn shrink(self) -> Option<Self> {
-        Some(self.lean())
+        Some(self.into_partial())
     }
 
     fn id(&self) -> ObjectId {

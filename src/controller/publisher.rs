@@ -85,8 +85,8 @@ impl Publisher {
             None => "there was none".into(),
             Some(Err(_)) => "the one there was damaged".into(),
             Some(Ok(public)) => match self.cipher.check_public_key(&public).await {
-                Ok(Ok(())) => return Ok(false),
-                Ok(Err(stale)) => format!("the one there, {}, {stale}", public.fingerprint()),
+                Ok(None) => return Ok(false),
+                Ok(Some(stale)) => format!("the one there, {}, {stale}", public.fingerprint()),
                 Err(error) => return Err(format!("The private half of the public key {error}.")),
             },
         };

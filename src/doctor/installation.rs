@@ -64,9 +64,9 @@ impl Server {
 
 impl Doctor<'_> {
     pub(super) async fn check_servers(&mut self) -> Vec<Server> {
-        let home = self.controller_namespace;
+        let namespace = self.controller_namespace;
         let Some(deployments) = self
-            .list("servers", &format!("/apis/apps/v1/namespaces/{home}/deployments"), |_| true)
+            .list("servers", &format!("/apis/apps/v1/namespaces/{namespace}/deployments"), |_| true)
             .await
         else {
             self.report.add(
@@ -80,14 +80,15 @@ impl Doctor<'_> {
         self.report.saw_servers = true;
         let servers: Vec<_> = deployments.into_iter().filter_map(Server::of).collect();
         if !servers.iter().any(|server| server.command == "controller") {
-            let problem = format!("Namespace {home} has no Deployment of the controller.");
+            let problem = format!("Namespace {namespace} has no Deployment of the controller.");
             self.report.fault(
                 "servers",
                 problem,
                 "Install the chart, or pass --controller-namespace.",
             );
         }
-        let pods = self.list("pods", &format!("/api/v1/namespaces/{home}/pods"), |_| true).await;
+        let pods =
+            self.list("pods", &format!("/api/v1/namespaces/{namespace}/pods"), |_| true).await;
         for server in &servers {
             self.check_version(server);
             pods.iter().for_each(|pods| self.check_pods(server, pods));
@@ -101,7 +102,7 @@ impl Doctor<'_> {
 
     /// Checks for the Secrets and service accounts that the pods need to start.
     async fn check_prerequisites(&mut self, servers: &[Server]) {
-        let home = self.controller_namespace;
+        let namespace = self.controller_namespace;
         let mut needs = BTreeSet::new();
         for server in servers {
             let volumes = items(&server.deployment["spec"]["template"]["spec"]["volumes"]).iter();
@@ -113,8 +114,10 @@ impl Doctor<'_> {
             needs.insert(("serviceaccount", &server.account));
         }
         for (kind, name) in needs {
-            let exists =
-                self.cluster.exists(&format!("/api/v1/namespaces/{home}/{kind}s/{name}")).await;
+            let exists = self
+                .cluster
+                .exists(&format!("/api/v1/namespaces/{namespace}/{kind}s/{name}"))
+                .await;
             if self.read("servers", &format!("get {kind} {name}"), exists) == Some(false) {
                 let fix = match kind {
                     "secret" => {
@@ -124,7 +127,7 @@ impl Doctor<'_> {
                 };
                 self.report.fault(
                     "servers",
-                    format!("The servers need the {kind} {home}/{name}, which doesn't exist."),
+                    format!("The servers need the {kind} {namespace}/{name}, which doesn't exist."),
                     fix,
                 );
             }
@@ -132,8 +135,8 @@ impl Doctor<'_> {
     }
 
     async fn check_leader(&mut self, name: &str) {
-        let home = self.controller_namespace;
-        let path = format!("/apis/coordination.k8s.io/v1/namespaces/{home}/leases/{name}");
+        let namespace = self.controller_namespace;
+        let path = format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{name}");
         let Some(lease) = self.read("leader", "read the Lease", self.cluster.get_json(&path).await)
         else {
             return;
@@ -145,7 +148,9 @@ impl Doctor<'_> {
         if text(&lease["holderIdentity"]).is_empty() || !is_fresh {
             self.report.fault(
                 "leader",
-                format!("No controller holds the Lease {home}/{name}, so nothing is kept in step."),
+                format!(
+                    "No controller holds the Lease {namespace}/{name}, so nothing is kept in step."
+                ),
                 "Fix the other faults first. If there are none, the controller's log says why.",
             );
         }
@@ -199,12 +204,12 @@ impl Doctor<'_> {
             pod["metadata"]["deletionTimestamp"].is_null()
                 && selector.iter().all(|(label, value)| pod["metadata"]["labels"][label] == *value)
         };
-        let home = self.controller_namespace;
+        let namespace = self.controller_namespace;
         let name = &server.name;
         let mut own_pods = pods.iter().filter(is_own_pod).peekable();
         if own_pods.peek().is_none() {
             let fix = format!(
-                "Scale it up, or see what stops it: kubectl describe replicasets --namespace {home}"
+                "Scale it up, or see what stops it: kubectl describe replicasets --namespace {namespace}"
             );
             self.report.fault("pods", format!("Deployment {name} has no pod."), fix);
         }
@@ -227,7 +232,7 @@ impl Doctor<'_> {
             self.report.fault(
                 "pods",
                 format!("Pod {name} is not ready ({state})."),
-                format!("See why: kubectl {verb} {name} --namespace {home}"),
+                format!("See why: kubectl {verb} {name} --namespace {namespace}"),
             );
         }
     }

@@ -55,7 +55,7 @@ pub struct KamusSecret {
     #[serde(skip)]
     pub unreadable: bool,
 
-    /// Set by [`Self::lean`], on an object that must be read again to be synced.
+    /// Set by [`Self::into_partial`], on an object that must be read again to be synced.
     #[serde(skip)]
     pub is_partial: bool,
 }
@@ -111,7 +111,7 @@ impl KamusSecret {
     }
 
     /// Strips a large object down to what the watches need, so that one tenant cannot fill memory.
-    pub fn lean(self) -> Self {
+    pub fn into_partial(self) -> Self {
         if self.approximate_bytes() <= MAX_KEPT_BYTES {
             return self;
         }
