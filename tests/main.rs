@@ -1,4 +1,4 @@
-//! Runs the real binary against real servers. `docs/architecture.md` says which parts are fakes.
+//! Runs the real binary against real servers. `CONTRIBUTING.md` says which parts are fakes.
 
 mod aws;
 mod chart;
@@ -10,6 +10,7 @@ mod encryptor;
 mod faults;
 mod format;
 mod integrations;
+mod layers;
 mod leaks;
 mod load;
 mod migration;
