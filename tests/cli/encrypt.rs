@@ -104,7 +104,7 @@ fn bad_input_is_named_and_no_value_is_echoed() {
         ("-s hunter2 -n shop -a default", 2, "the service account `default`"),
         ("-s hunter2 -n shop -f file", 2, "cannot be used with"),
         ("-n shop -s my hunter2", 2, "quotes if it has spaces"),
-        ("-n shop -f /nonexistent", 1, "cannot read /nonexistent"),
+        ("-n shop -f no-such-file", 1, "cannot read no-such-file"),
         ("-n shop -f /dev/zero", 1, "larger than the limit of 1 MiB"),
     ] {
         key.kamus(&format!("encrypt {arguments}")).run().fails(code, cause).never_says("hunter2");

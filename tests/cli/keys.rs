@@ -56,7 +56,7 @@ fn a_bad_key_file_stops_commands_and_servers_and_is_not_quoted() {
                 .never_says(key.line.trim());
         }
     }
-    kamus("encrypt -n shop -s x --key file:/nonexistent").run().fails(1, "cannot read the file");
+    kamus("encrypt -n shop -s x --key file:no-such-file").run().fails(1, "cannot read the file");
 }
 
 #[test]

@@ -1,12 +1,12 @@
 //! Sessions at a terminal, in `tests/transcripts`. Each runs in a copy of the folder `NAME.in`.
 
-use crate::support::{Runner, assert_has, kamus};
+use crate::support::{Runner, absent, assert_has, kamus};
 
 #[test]
 fn the_commands_answer_as_the_transcripts_say() {
     trycmd::TestCases::new()
         .register_bin("kamus", std::path::Path::new(env!("CARGO_BIN_EXE_kamus")))
-        .env("KUBECONFIG", "/nonexistent")
+        .env("KUBECONFIG", absent("kubeconfig"))
         .env("KAMUS_KEY", "")
         .case("tests/transcripts/*.md");
 }

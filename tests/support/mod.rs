@@ -21,7 +21,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 pub use folder::{Folder, Key};
 pub use plane::{Call, Plane};
-pub use process::{Run, Runner, kamus, repository, tool};
+pub use process::{Run, Runner, absent, kamus, repository, tool};
 pub use proxy::api_proxy;
 use serde_json::Value;
 pub use server::{Reply, Server};

@@ -30,12 +30,17 @@ pub fn tool(name: &str) -> Command {
     isolated(&TOOLS.join(name))
 }
 
+/// A path that doesn't exist. It is new at each call, since a tool may create its home folder.
+pub fn absent(name: &str) -> String {
+    format!("{}/absent-{:016x}-{name}", env!("CARGO_TARGET_TMPDIR"), fastrand::u64(..))
+}
+
 fn isolated(program: &Path) -> Command {
     let mut command = Command::new(program);
     command.env_clear().envs([
         ("PATH", "/usr/bin:/bin"),
-        ("HOME", "/nonexistent"),
-        ("KUBECONFIG", "/nonexistent"),
+        ("HOME", &absent("home")),
+        ("KUBECONFIG", &absent("kubeconfig")),
         ("AWS_EC2_METADATA_DISABLED", "true"),
         ("AWS_ENDPOINT_URL", "http://127.0.0.1:1"),
         ("GCE_METADATA_HOST", "127.0.0.1:1"),
