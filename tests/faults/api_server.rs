@@ -4,25 +4,25 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use serde_json::Value;
 
-use super::Fleet;
+use super::{Fleet, History};
 use crate::support::relay::Relay;
-use crate::support::{Plane, Tenant, api_proxy, wait_for, wait_for_error, wait_until};
+use crate::support::{Plane, Tenant, Webhook, api_proxy, wait_for, wait_for_error, wait_until};
 
 #[test]
 fn the_api_server_restarts_during_a_burst() {
     let tenant = Tenant::on(Plane::start(&[]));
     let (mut fleet, mut controller) = (Fleet::new(&tenant), tenant.controller().ready());
-    fleet.set_all(50, 0);
+    let webhook = Webhook::on(&tenant);
+    fleet.start_burst(&webhook, 50, 0, || ());
     tenant.plane.restart();
     let ask = || tenant.plane.try_call("GET", &tenant.path("kamussecrets"), &Value::Null);
     wait_for_error("it to go down", ask);
     controller.wait_unready("Cannot");
+    webhook.release();
     wait_for("it to come back", ask);
 
-    // Its history starts anew.
+    fleet.history = History::record(&tenant);
     fleet.wait_right();
-    fleet.started_at =
-        crate::support::text(&tenant.get("secrets")["metadata"]["resourceVersion"]).into();
     fleet.set_all(50, 1);
     fleet.ends_right();
     controller.wait_ready();

@@ -1,20 +1,17 @@
 use serde_json::{Value, json};
 
 use super::Fleet;
-use crate::support::{Tenant, wait_until};
+use crate::support::{Tenant, Webhook, wait_until};
 
 #[test]
 fn sigkill_during_a_burst() {
     let tenant = Tenant::new();
     let mut fleet = Fleet::new(&tenant);
+    let webhook = Webhook::on(&tenant);
     for version in 0..2 {
-        fleet.set_all(100, version);
-        let controller = tenant.controller();
-        wait_until(
-            "the first writes",
-            || controller.metric(&["kamus_secret_writes_total"]),
-            |&writes| writes > 0.0,
-        );
+        let controller = fleet.start_burst(&webhook, 100, version, || tenant.controller());
+        drop(controller);
+        webhook.release();
     }
     let _controller = tenant.controller();
     fleet.ends_right();
@@ -23,7 +20,8 @@ fn sigkill_during_a_burst() {
 #[test]
 fn two_controllers_at_once() {
     let tenant = Tenant::new();
-    let (mut fleet, _both) = (Fleet::new(&tenant), [tenant.controller(), tenant.controller()]);
+    let _both = [tenant.controller().ready(), tenant.controller().ready()];
+    let mut fleet = Fleet::new(&tenant);
     (0..Fleet::VERSIONS).for_each(|version| fleet.set_all(20, version));
     fleet.ends_right();
 }
@@ -122,12 +120,16 @@ fn huge_objects_fill_no_memory_and_starve_no_other_namespace() {
     for number in 0..30 {
         greedy.create("kamussecrets", &format!("huge-{number}"), huge.clone());
     }
+    let webhook = Webhook::on(&greedy);
+    webhook.hold_after(0);
     let arguments = ["--key", &greedy.key.name(), "--watch-namespace", &quiet.namespace];
     let controller =
         crate::support::Server::start(greedy.controller_command().args(arguments)).ready();
 
+    webhook.wait_held(1);
     quiet.synced("db", &[("a", "1")]);
     assert!(controller.metric(&["kamus_secret_writes_total"]) < 30.0);
+    webhook.release();
     controller.wait_reconciles("Synced", 31);
     assert!(controller.peak_memory() < 80, "{} MiB", controller.peak_memory());
     greedy.delete("kamussecrets");

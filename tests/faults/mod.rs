@@ -2,6 +2,7 @@
 
 mod api_server;
 mod crashes;
+mod history;
 mod kms;
 mod leader;
 
@@ -9,7 +10,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::support::{Tenant, base64, condition, items, text, wait_until};
+use self::history::History;
+use crate::support::{Tenant, Webhook, base64, condition, items, text, wait_until};
 
 /// KamusSecrets whose three keys always hold one and the same version.
 struct Fleet<'a> {
@@ -17,7 +19,7 @@ struct Fleet<'a> {
     ciphertexts: Vec<String>,
     /// The model: what each object should hold.
     wanted: BTreeMap<String, usize>,
-    started_at: String,
+    history: History,
 }
 
 impl<'a> Fleet<'a> {
@@ -30,8 +32,7 @@ impl<'a> Fleet<'a> {
     fn encrypted_by(tenant: &'a Tenant, encrypt: impl Fn(&str) -> String) -> Self {
         let ciphertexts =
             (0..Self::VERSIONS).map(|version| encrypt(&version.to_string())).collect();
-        let started_at = text(&tenant.get("secrets")["metadata"]["resourceVersion"]).into();
-        Self { tenant, ciphertexts, wanted: BTreeMap::new(), started_at }
+        Self { tenant, ciphertexts, wanted: BTreeMap::new(), history: History::record(tenant) }
     }
 
     fn set(&mut self, number: usize, version: usize) {
@@ -60,17 +61,50 @@ impl<'a> Fleet<'a> {
         found.eq(self.wanted.iter().map(|(name, version)| (name.clone(), data(*version))))
     }
 
-    #[track_caller]
-    fn wait_reason(&self, reason: &str) {
+    fn count_right(&self) -> usize {
+        let is_right = |secret: &&Value| {
+            let version = self.wanted.get(text(&secret["metadata"]["name"]));
+            version.is_some_and(|version| secret["data"] == data(*version))
+        };
+        self.list("secrets").iter().filter(is_right).count()
+    }
+
+    fn count_reason(&self, reason: &str) -> usize {
         let has_it = |object: &&Value| {
             object["status"]["observedGeneration"] == object["metadata"]["generation"]
                 && condition(object, "Ready")["reason"] == reason
         };
-        wait_until(
-            reason,
-            || self.list("kamussecrets").iter().filter(has_it).count(),
-            |&count| count == self.wanted.len(),
-        );
+        self.list("kamussecrets").iter().filter(has_it).count()
+    }
+
+    #[track_caller]
+    fn wait_reason(&self, reason: &str) {
+        wait_until(reason, || self.count_reason(reason), |&count| count == self.wanted.len());
+    }
+
+    /// Sets `count` objects, and stops their sync half-way: some are done, some are untouched, and at
+    /// least one has its Secret but not its status. `start` runs once all are set.
+    #[track_caller]
+    fn start_burst<T>(
+        &mut self,
+        webhook: &Webhook,
+        count: usize,
+        version: usize,
+        start: impl FnOnce() -> T,
+    ) -> T {
+        // An object takes two writes, so an odd number leaves one in between.
+        let writes = count | 1;
+        webhook.hold_after(writes);
+        self.set_all(count, version);
+        let started = start();
+        webhook.wait_held(1);
+        let progress = || (self.count_right(), self.count_reason("Synced"));
+        let (secrets, statuses) =
+            wait_until("the writes that passed", progress, |(secrets, statuses)| {
+                secrets > statuses
+            });
+        assert!(statuses < secrets && secrets < count, "{secrets} Secrets, {statuses} statuses");
+        started
     }
 
     #[track_caller]
@@ -79,18 +113,13 @@ impl<'a> Fleet<'a> {
         self.wait_reason("Synced");
     }
 
-    /// Also replays every state that a Secret has had. Those marked `by-hand` are the test's own.
+    /// Also checks every state that a Secret has had. Those marked `by-hand` are the test's own.
     #[track_caller]
     fn ends_right(&self) {
         self.wait_right();
-        let path = self.tenant.path(&format!(
-            "secrets?watch=true&timeoutSeconds=1&resourceVersion={}",
-            self.started_at
-        ));
-        let request = self.tenant.plane.client.get(format!("{}{path}", self.tenant.plane.url));
-        let history = request.bearer_auth(&self.tenant.plane.token).send().unwrap().text().unwrap();
-        assert!(history.lines().count() >= self.wanted.len());
-        for event in history.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()) {
+        let history = self.history.up_to(&self.list("secrets"));
+        assert!(history.len() >= self.wanted.len());
+        for event in history {
             let state = &event["object"]["data"];
             assert!(
                 state["a"] == base64("by-hand")

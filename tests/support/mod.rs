@@ -13,6 +13,7 @@ pub mod relay;
 pub mod repo;
 pub mod server;
 mod tenant;
+mod webhook;
 
 use std::fmt::Display;
 use std::time::{Duration, Instant};
@@ -26,6 +27,7 @@ pub use proxy::api_proxy;
 use serde_json::Value;
 pub use server::{Reply, Server};
 pub use tenant::{Tenant, condition, message};
+pub use webhook::Webhook;
 
 /// Generous, because it only bounds how long a failing test takes.
 const PATIENCE: Duration = Duration::from_secs(90);
