@@ -1,7 +1,9 @@
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{Fleet, History};
@@ -64,4 +66,18 @@ fn a_watch_expires() {
     tenant.delete("secrets/db-1");
     fleet.ends_right();
     assert!(!controller.log().contains("ERROR"), "an expired watch is no fault");
+}
+
+#[test]
+fn each_request_is_throttled_once() {
+    let tenant = Tenant::new();
+    let throttled = Mutex::new(HashSet::new());
+    let _proxy = api_proxy(&tenant, move |request| {
+        let is_first = throttled.lock().insert((request.path.clone(), request.body.clone()));
+        (is_first && !request.path.contains("watch=true")).then_some(429)
+    });
+    let controller = tenant.controller().ready();
+    tenant.synced("db", &[("a", "1")]);
+    assert!(!controller.log().contains("HTTP 429"), "{}", controller.log());
+    assert_eq!(tenant.events("db"), [""; 0]);
 }
