@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 use tokio::sync::{Semaphore, SemaphorePermit};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout_at};
 use zeroize::Zeroizing;
 
 use super::problem::Problem;
@@ -58,17 +58,14 @@ pub async fn read(headers: &HeaderMap, body: Body) -> Result<Received, Problem> 
     if header(CONTENT_LENGTH).parse().is_ok_and(|length: usize| length > limits::REQUEST_BYTES) {
         return Err(too_large());
     }
-    timeout(DEADLINE, collect(body)).await.unwrap_or_else(|_| {
-        let detail =
-            format!("the body was not read within {} s; send it again", DEADLINE.as_secs());
-        Err(Problem::new(StatusCode::REQUEST_TIMEOUT, detail))
-    })
+    collect(body).await
 }
 
 async fn collect(body: Body) -> Result<Received, Problem> {
     let mut received = Received { bytes: Zeroizing::default(), share: None, permit: None };
     let mut chunks = body.into_data_stream();
-    while let Some(chunk) = chunks.next().await {
+    let mut deadline = Instant::now() + DEADLINE;
+    while let Some(chunk) = timeout_at(deadline, chunks.next()).await.map_err(|_| too_slow())? {
         let chunk = chunk.map_err(|_| Problem::bad_request("the body broke off; send it again"))?;
         let length = received.bytes.len() + chunk.len();
         if length > limits::REQUEST_BYTES {
@@ -78,12 +75,22 @@ async fn collect(body: Body) -> Result<Received, Problem> {
             match (SHARED_BYTES.try_acquire_many(chunk.len() as u32), &mut received.share) {
                 (Ok(more), Some(share)) => share.merge(more),
                 (Ok(first), share) => *share = Some(first),
-                (Err(_), _) => received.permit = LARGE_BODIES.acquire().await.ok(),
+                (Err(_), _) => {
+                    let queued = Instant::now();
+                    received.permit = LARGE_BODIES.acquire().await.ok();
+                    // The client is not to blame for our queue.
+                    deadline += queued.elapsed();
+                }
             }
         }
         received.bytes.extend_from_slice(&chunk);
     }
     Ok(received)
+}
+
+fn too_slow() -> Problem {
+    let detail = format!("the body was not read within {} s; send it again", DEADLINE.as_secs());
+    Problem::new(StatusCode::REQUEST_TIMEOUT, detail)
 }
 
 fn too_large() -> Problem {

@@ -11,21 +11,32 @@ use tokio::time::{Instant, sleep};
 const MAX_CONNECTIONS: usize = 512;
 /// At the limit, a connection that has been quiet for this long makes room for a new one.
 const EVICTABLE_AFTER: Duration = Duration::from_secs(2);
-/// Longer than any request may take, so it ends only a client that doesn't read its reply.
+/// Ends a client that doesn't read its reply.
 const STALLED_AFTER: Duration = Duration::from_secs(60);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
-/// When a connection last began a request or got a response.
 #[derive(Clone)]
-pub struct Activity(Arc<Mutex<Instant>>);
+pub struct Activity(Arc<Mutex<Phase>>);
+
+struct Phase {
+    since: Instant,
+    /// A request has begun, and has no response yet.
+    is_in_request: bool,
+}
 
 impl Activity {
-    pub fn note(&self) {
-        *self.0.lock() = Instant::now();
+    pub fn set_in_request(&self, is_in_request: bool) {
+        *self.0.lock() = Phase { since: Instant::now(), is_in_request };
     }
 
     fn idle_for(&self) -> Duration {
-        self.0.lock().elapsed()
+        self.0.lock().since.elapsed()
+    }
+
+    /// A request has deadlines of its own.
+    fn is_stalled(&self) -> bool {
+        let phase = self.0.lock();
+        !phase.is_in_request && phase.since.elapsed() >= STALLED_AFTER
     }
 }
 
@@ -40,7 +51,8 @@ impl Connections {
         &mut self,
         serve: impl FnOnce(Activity) -> F,
     ) {
-        let activity = Activity(Arc::new(Mutex::new(Instant::now())));
+        let activity =
+            Activity(Arc::new(Mutex::new(Phase { since: Instant::now(), is_in_request: false })));
         let task = self.tasks.spawn(serve(activity.clone()));
         self.open.insert(task.id(), (task, activity));
     }
@@ -64,8 +76,7 @@ impl Connections {
         self.reap(SWEEP_INTERVAL).await;
         if last_sweep.elapsed() >= SWEEP_INTERVAL {
             *last_sweep = Instant::now();
-            let stalled =
-                self.open.values().filter(|(_, activity)| activity.idle_for() >= STALLED_AFTER);
+            let stalled = self.open.values().filter(|(_, activity)| activity.is_stalled());
             stalled.for_each(|(task, _)| task.abort());
         }
     }

@@ -76,9 +76,9 @@ async fn serve_connection(
     let service = service_fn(move |mut request: http::Request<_>| {
         normalise(request.uri_mut());
         request.extensions_mut().insert(ConnectInfo(peer));
-        activity.note();
+        activity.set_in_request(true);
         let activity = activity.clone();
-        routes.call(request).inspect(move |_| activity.note())
+        routes.call(request).inspect(move |_| activity.set_in_request(false))
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(BUFFER_BYTES);

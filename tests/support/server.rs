@@ -12,7 +12,11 @@ use serde_json::Value;
 use super::{Folder, PATIENCE, text, wait_for, wait_until};
 
 static CLIENT: LazyLock<Client> = LazyLock::new(|| {
-    Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap()
+    let builder = Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE);
+    // By default it gives up on a server that makes a large body wait for 30 s.
+    #[cfg(target_os = "linux")]
+    let builder = builder.tcp_user_timeout(None);
+    builder.build().unwrap()
 });
 
 pub struct Server {
