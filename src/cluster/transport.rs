@@ -18,6 +18,10 @@ const RETRIES: u32 = 5;
 const FIRST_RETRY: Duration = Duration::from_millis(20);
 const LONGEST_RETRY: Duration = Duration::from_secs(1);
 
+/// Shorter than a call's deadline. Connections tend to die together, and this way one missed deadline
+/// outlasts them all, instead of each costing a call.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
+
 /// kube's retry layer, which honours `Retry-After`. The fence is below it, so that each try of a
 /// write checks the leader's term again.
 pub fn with_retries(transport: Client, fence: Option<Fence>) -> Client {
@@ -48,6 +52,7 @@ pub fn connect(mut config: Config) -> kube::Result<Client> {
     tcp.set_nodelay(true);
     let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
+        .pool_idle_timeout(IDLE_TIMEOUT)
         .build(config.rustls_https_connector_with_connector(tcp)?);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())

@@ -37,7 +37,12 @@ fn a_watch_hangs() {
     let relay = Relay::to(&tenant);
     tenant.folder.write("kubeconfig", relay.route(&tenant, &tenant.folder.read("kubeconfig")));
     let (mut fleet, controller) = (Fleet::new(&tenant), tenant.controller().ready());
-    fleet.set_all(2, 0);
+    // Held writes fill its pool with connections, and all of those will hang too.
+    let webhook = Webhook::on(&tenant);
+    webhook.hold_after(0);
+    fleet.set_all(16, 0);
+    webhook.wait_held(16);
+    webhook.release();
     fleet.wait_right();
 
     relay.hang();
