@@ -15,7 +15,9 @@ pub struct History(Arc<Mutex<Vec<Value>>>);
 impl History {
     /// It ends with the API server.
     pub fn record(tenant: &Tenant) -> Self {
-        let url = format!("{}{}", tenant.plane.url, tenant.path("secrets?watch=true"));
+        // Without a version, the watch fails unless some Secret is written within 3 s.
+        let url =
+            format!("{}{}", tenant.plane.url, tenant.path("secrets?watch=true&resourceVersion=0"));
         let request = tenant.plane.client.get(url).bearer_auth(&tenant.plane.token);
         let watch = request.timeout(Duration::from_secs(3600)).send().unwrap().error_for_status();
         let lines = BufReader::new(watch.unwrap()).lines().map_while(Result::ok);
