@@ -14,6 +14,8 @@ RUN install -D target/release/kamus /image/usr/local/bin/kamus \
 FROM scratch AS runtime
 COPY --from=build /image /
 ENV PATH=/usr/local/bin
+# A fixed threshold makes glibc return large buffers to the kernel, instead of keeping them for reuse.
+ENV MALLOC_MMAP_THRESHOLD_=131072
 # Numeric, so that runAsNonRoot can check it. Any other UID works as well.
 USER 65532:65532
 

@@ -19,6 +19,7 @@ mod files;
 mod init;
 pub mod kms;
 mod limits;
+mod memory;
 mod names;
 mod object_id;
 mod parallel;

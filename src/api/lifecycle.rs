@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use axum::Router;
 use futures::FutureExt;
-use futures::future::{BoxFuture, OptionFuture, Shared, join};
+use futures::future::{BoxFuture, OptionFuture, Shared, join, join3};
 use tokio::net::TcpListener;
 
 use super::routes;
@@ -15,8 +15,10 @@ use super::tls::Tls;
 use crate::cipher::{Cipher, KeyUse, legacy};
 use crate::command::CommandError;
 use crate::kms::KeyName;
+use crate::memory::MemoryLimit;
 use crate::telemetry::health::Health;
 use crate::telemetry::log::STARTUP;
+use crate::telemetry::memory;
 use crate::telemetry::metrics::Metrics;
 
 /// Within the 30 s that Kubernetes waits before it kills a pod.
@@ -28,6 +30,8 @@ pub struct Config {
     pub settings: Option<String>,
     pub listen: SocketAddr,
     pub shutdown_delay: Duration,
+    /// In place of the cgroup's.
+    pub memory_limit: Option<MemoryLimit>,
     pub keys: Vec<KeyName>,
     pub key_use: KeyUse,
     pub legacy: legacy::Settings,
@@ -42,14 +46,25 @@ pub struct Server {
     pub stop: Shared<BoxFuture<'static, ()>>,
     listener: TcpListener,
     key_use: KeyUse,
+    memory_limit: Option<MemoryLimit>,
 }
 
 impl Server {
     pub async fn start(config: Config) -> Result<Self, CommandError> {
-        let Config { command, settings, listen, shutdown_delay, keys, key_use, legacy, prefixes } =
-            config;
+        let Config {
+            command,
+            settings,
+            listen,
+            shutdown_delay,
+            memory_limit,
+            keys,
+            key_use,
+            legacy,
+            prefixes,
+        } = config;
         let stop =
             stop_signal()?.then(move |()| tokio::time::sleep(shutdown_delay)).boxed().shared();
+        let memory_limit = memory_limit.or_else(MemoryLimit::of_cgroup);
         let listener = TcpListener::bind(listen).await.map_err(|error| {
             CommandError::failed(format!("cannot listen on {listen}: {error}. Change --listen"))
         })?;
@@ -59,6 +74,7 @@ impl Server {
             listen = %listener.local_addr()?,
             keys = keys.iter().map(ToString::to_string).collect::<Vec<_>>().join(","),
             prefixes = (!prefixes.is_empty()).then(|| prefixes.join(",")),
+            memory_limit = memory_limit.map(|limit| limit.to_string()),
             settings,
             "starting the {command}",
         );
@@ -66,7 +82,20 @@ impl Server {
         let metrics = Metrics::new();
         let cipher = Cipher::connect(&keys, &metrics).await?.with_legacy(legacy, &metrics).await?;
         let cipher = Arc::new(cipher.with_prefixes(prefixes));
-        Ok(Self { cipher, health: Health::new(metrics.clone()), metrics, stop, listener, key_use })
+        Ok(Self {
+            cipher,
+            health: Health::new(metrics.clone()),
+            metrics,
+            stop,
+            listener,
+            key_use,
+            memory_limit,
+        })
+    }
+
+    /// The bytes that its work in flight may take.
+    pub fn budget(&self) -> usize {
+        self.memory_limit.unwrap_or(MemoryLimit::DEFAULT).budget()
     }
 
     /// Serves `routes` beside `work`, which must end by itself after [`Self::stop`].
@@ -76,11 +105,14 @@ impl Server {
         tls: Option<Arc<Tls>>,
         work: impl Future,
     ) -> Result<(), CommandError> {
-        let Self { cipher, health, metrics, stop, listener, key_use } = self;
+        let Self { cipher, health, metrics, stop, listener, key_use, memory_limit } = self;
         let certificate = tls.as_ref().map(|tls| tls.follow(health.check("TLS certificate")));
-        let health_checks =
-            join(cipher.health_checks(key_use, &health), OptionFuture::from(certificate));
-        let routes = routes::complete(routes, health.clone(), metrics);
+        let health_checks = join3(
+            cipher.health_checks(key_use, &health),
+            OptionFuture::from(certificate),
+            memory::monitor(memory_limit, health.advisory("memory"), &metrics),
+        );
+        let routes = routes::complete(routes, health.clone(), metrics.clone());
         let http =
             serve(listener, tls.as_ref().map(Tls::acceptor).transpose()?, routes, stop.clone());
         let drain_limit = async {

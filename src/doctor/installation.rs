@@ -214,6 +214,7 @@ impl Doctor<'_> {
             self.report.fault("pods", format!("Deployment {name} has no pod."), fix);
         }
         for pod in own_pods {
+            self.check_memory_kills(pod);
             let status = &pod["status"];
             let name = text(&pod["metadata"]["name"]);
             if items(&status["conditions"])

@@ -4,6 +4,7 @@ mod access;
 mod crd;
 mod installation;
 mod keys;
+mod memory;
 mod objects;
 mod report;
 mod values;
@@ -46,7 +47,10 @@ pub async fn examine(
     let controller = servers.iter().find(|server| server.command == "controller");
     let watched =
         controller.map(|server| server.values_of("--watch-namespace")).unwrap_or_default();
-    doctor.check_objects(&watched).await;
+    let objects = doctor.check_objects(&watched).await;
+    if let Some(controller) = controller {
+        doctor.check_memory_limit(controller, objects);
+    }
     doctor.check_config_maps(&watched).await;
     doctor.check_needed_keys(&servers);
     doctor.check_old_key(&servers).await;

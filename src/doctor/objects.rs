@@ -12,7 +12,8 @@ use crate::resource::{KamusSecret, Reason};
 const UNSEEN: &str = "Unseen";
 
 impl Doctor<'_> {
-    pub(super) async fn check_objects(&mut self, watched: &[String]) {
+    /// Returns how many KamusSecrets and copies the controller keeps in memory.
+    pub(super) async fn check_objects(&mut self, watched: &[String]) -> usize {
         let mut kamus_secrets = Vec::new();
         let cluster = self.cluster;
         let list = async |namespace: &str| {
@@ -33,6 +34,16 @@ impl Doctor<'_> {
         for namespace in known {
             self.check_orphans(&namespace, &ids).await;
         }
+        let is_watched =
+            |it: &&KamusSecret| watched.is_empty() || watched.contains(&it.metadata.namespace);
+        let copies =
+            |it: &KamusSecret| usize::try_from(it.status.as_ref()?.copies.as_ref()?.synced).ok();
+        // The cap keeps a forged status from overflowing the sum.
+        kamus_secrets
+            .iter()
+            .filter(is_watched)
+            .map(|it| 1 + copies(it).unwrap_or(0).min(1_000_000))
+            .sum()
     }
 
     fn check_readiness(&mut self, kamus_secrets: &[KamusSecret]) {

@@ -31,6 +31,9 @@ struct Inner {
     restarts: Family<Labels<1>, Counter>,
     restart_faults: Family<Labels<1>, Counter>,
     leader: Gauge,
+    memory_used: Gauge,
+    memory_limit: Gauge,
+    memory_budget: Gauge,
     object_gauges: ObjectGauges,
 }
 
@@ -62,6 +65,17 @@ impl Metrics {
             restarts: register(r, "restarts", "Workloads that were restarted"),
             restart_faults: register(r, "restart_faults", "Checks of a workload that met a fault"),
             leader: register(r, "leader", "1 while this controller is the one that writes"),
+            memory_used: register(
+                r,
+                "memory_used_bytes",
+                "Resident memory that cannot be reclaimed",
+            ),
+            memory_limit: register(
+                r,
+                "memory_limit_bytes",
+                "The memory limit, or 0 if there is none",
+            ),
+            memory_budget: register(r, "memory_budget_bytes", "What work in flight may take"),
             object_gauges,
             registry,
         }))
@@ -106,6 +120,15 @@ impl Metrics {
 
     pub fn restart_fault(&self, reason: &'static str) {
         self.0.restart_faults.get_or_create(&[("reason", reason)]).inc();
+    }
+
+    pub(super) fn memory_limit(&self, limit: Option<usize>, budget: usize) {
+        self.0.memory_limit.set(limit.unwrap_or_default() as i64);
+        self.0.memory_budget.set(budget as i64);
+    }
+
+    pub(super) fn memory_used(&self, bytes: usize) {
+        self.0.memory_used.set(bytes as i64);
     }
 
     pub fn leader(&self, leads: bool) {

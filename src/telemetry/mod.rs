@@ -3,5 +3,6 @@
 pub mod health;
 mod label;
 pub mod log;
+pub mod memory;
 pub mod metrics;
 pub mod object_gauges;

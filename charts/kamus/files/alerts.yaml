@@ -14,7 +14,7 @@ groups:
         annotations:
           summary: No controller is working, so Secrets are not kept in step. Run `kamus doctor`.
       - alert: KamusCheckFailing
-        expr: min by (namespace, service, check) (kamus_check_passing) == 0
+        expr: min by (namespace, service, check) (kamus_check_passing{check!="memory"}) == 0
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -37,3 +37,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Workloads are not restarted ({{ $labels.reason }}). Their Events say why."
+      - alert: KamusMemoryNearLimit
+        expr: kamus_memory_used_bytes + kamus_memory_budget_bytes > (kamus_memory_limit_bytes > 0)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pod }} keeps so much memory that a burst of work could get it killed. Raise resources.requests.memory."

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::memory::MemoryLimit;
 use crate::names::is_dns_subdomain;
 use crate::scope::{Scope, ScopeError};
 
@@ -27,4 +28,8 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
 pub fn prefix(text: &str) -> Result<String, &'static str> {
     let is_prefix = Scope::new(text, "").is_ok_and(|scope| scope.is_prefix());
     is_prefix.then(|| text.into()).ok_or("use the start of a namespace's name and `*`, in quotes")
+}
+
+pub fn memory_limit(text: &str) -> Result<MemoryLimit, &'static str> {
+    MemoryLimit::parse(text).ok_or("use a quantity as Kubernetes does, such as 128Mi or 1Gi")
 }

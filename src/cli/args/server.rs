@@ -15,6 +15,7 @@ use crate::api::tls::Tls;
 use crate::cipher::KeyUse;
 use crate::cipher::legacy::Settings;
 use crate::command::CommandError;
+use crate::memory::MemoryLimit;
 use crate::telemetry::log;
 
 #[derive(clap::Args)]
@@ -28,6 +29,10 @@ pub struct ServerArgs {
     /// After SIGTERM, go on for this long, while Kubernetes takes the pod out of its Service
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = parse::duration)]
     shutdown_delay: Duration,
+
+    /// The memory to fit into, such as 256Mi. Without it, the cgroup's limit is read
+    #[arg(long, value_name = "QUANTITY", value_parser = parse::memory_limit)]
+    memory_limit: Option<MemoryLimit>,
 }
 
 /// What a server does with keys.
@@ -88,12 +93,13 @@ impl ServerArgs {
             Role::Keyless => Vec::new(),
             _ => self.keys.required_names(&legacy)?,
         };
-        let Self { listen, shutdown_delay, .. } = *self;
+        let Self { listen, shutdown_delay, memory_limit, .. } = *self;
         Server::start(Config {
             command,
             settings,
             listen,
             shutdown_delay,
+            memory_limit,
             keys,
             key_use,
             legacy,
