@@ -12,7 +12,8 @@ use http::header::{AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE};
 use http::{HeaderMap, StatusCode};
 
 use super::audit::Audit;
-use super::body::{self, Fields};
+use super::body;
+use super::fields::Fields;
 use super::limits::Limits;
 use super::problem::Problem;
 use crate::cipher::{Cipher, Ciphertext, DecryptError};
@@ -66,7 +67,7 @@ impl Decryptor {
         self.limits.admit()?;
         // Authenticate first, so that an unknown caller cannot make us hold a large body.
         let caller = audit.scope.insert(self.identify(headers).await?);
-        let body = body::read(headers, body).await?;
+        let body = body::read(headers, body, &self.limits.bodies, Some(caller.namespace())).await?;
         let value: Ciphertext =
             Fields::parse(&body.bytes)?.required("data")?.parse().map_err(DecryptError::from)?;
         audit.key = self.cipher.key_name(&value);

@@ -11,7 +11,8 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderValue, StatusCode};
 
 use super::audit::Audit;
-use super::body::{self, Fields};
+use super::body;
+use super::fields::Fields;
 use super::limits::Limits;
 use super::problem::Problem;
 use super::public_key_file::PublicKeyFile;
@@ -49,7 +50,7 @@ async fn handle(
     let mut audit = Audit::new("encrypt", peer);
     let result = async {
         encryptor.limits.admit()?;
-        let body = body::read(&head.headers, body).await?;
+        let body = body::read(&head.headers, body, &encryptor.limits.bodies, None).await?;
         let (scope, value) = parse(&body.bytes)?;
         let scope = audit.scope.insert(scope);
         let _permit = encryptor.limits.acquire().await?;

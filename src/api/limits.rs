@@ -1,4 +1,4 @@
-//! Rate and concurrency limits on requests.
+//! Rate, concurrency and memory limits on requests.
 
 use std::num::NonZeroU32;
 use std::time::Duration;
@@ -9,6 +9,7 @@ use http::StatusCode;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
+use super::budget::BodyBudget;
 use super::problem::Problem;
 
 /// How many requests may wait on the KMS or the API server. A slow client holds no permit.
@@ -16,15 +17,16 @@ const IN_FLIGHT: usize = 128;
 const MAX_WAIT: Duration = Duration::from_secs(5);
 
 pub struct Limits {
+    pub(super) bodies: BodyBudget,
     in_flight: Semaphore,
     rate: Option<DefaultDirectRateLimiter>,
 }
 
 impl Limits {
     /// `per_second` is for all callers together, since behind a proxy they share one address.
-    pub fn new(per_second: Option<NonZeroU32>) -> Self {
+    pub fn new(per_second: Option<NonZeroU32>, budget: usize) -> Self {
         let rate = per_second.map(|rate| RateLimiter::direct(Quota::per_second(rate)));
-        Self { in_flight: Semaphore::new(IN_FLIGHT), rate }
+        Self { bodies: BodyBudget::new(budget), in_flight: Semaphore::new(IN_FLIGHT), rate }
     }
 
     pub(super) fn admit(&self) -> Result<(), Problem> {

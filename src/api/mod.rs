@@ -3,10 +3,12 @@
 
 mod audit;
 mod body;
+mod budget;
 pub mod client;
 mod connections;
 pub mod decryptor;
 pub mod encryptor;
+mod fields;
 pub mod lifecycle;
 pub mod limits;
 mod problem;

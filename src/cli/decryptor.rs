@@ -36,7 +36,7 @@ impl Args {
             server.cipher.clone(),
             cluster,
             self.token_audience,
-            self.api.limits(),
+            self.api.limits(&server),
             &server.health,
             server.metrics.clone(),
         );

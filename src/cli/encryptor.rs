@@ -34,7 +34,7 @@ impl Args {
             .map_or_else(|| EncryptionKey::Key(server.cipher.clone()), EncryptionKey::Public);
         let following = file.as_ref().map(|file| file.follow(server.health.check("public key")));
         let work = until(server.stop.clone(), OptionFuture::from(following));
-        let routes = encryptor::routes(key, self.api.limits(), server.metrics.clone());
+        let routes = encryptor::routes(key, self.api.limits(&server), server.metrics.clone());
         server.run(routes, self.api.tls()?, work).await
     }
 }

@@ -58,8 +58,8 @@ pub struct ApiArgs {
 }
 
 impl ApiArgs {
-    pub fn limits(&self) -> Limits {
-        Limits::new(self.rate_limit)
+    pub fn limits(&self, server: &Server) -> Limits {
+        Limits::new(self.rate_limit, server.budget())
     }
 
     pub fn tls(self) -> Result<Option<Arc<Tls>>, CommandError> {
