@@ -47,7 +47,14 @@ impl Key {
         self.policy.call("wrap", (context, &[]), self.kms.wrap(key, context)).await
     }
 
-    pub async fn unwrap(&self, key: &WrappedKey, context: &Context) -> Result<SecretKey, KeyError> {
-        self.policy.call("unwrap", (context, key.bytes()), self.kms.unwrap(key, context)).await
+    /// Denials back off by `namespace`. By context, all values sealed with public keys would share
+    /// one back-off, and a tenant could fill every slot with accounts of its choice.
+    pub async fn unwrap(
+        &self,
+        key: &WrappedKey,
+        context: &Context,
+        namespace: &str,
+    ) -> Result<SecretKey, KeyError> {
+        self.policy.call("unwrap", (namespace, key.bytes()), self.kms.unwrap(key, context)).await
     }
 }

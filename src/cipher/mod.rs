@@ -171,13 +171,15 @@ impl Cipher {
     /// Opens a value whatever its scope, for whoever holds the keys.
     pub async fn recover(&self, value: &Envelope) -> Result<Plaintext, DecryptError> {
         let header = value.header();
+        let namespace = header.scope.namespace();
         Ok(match header.suite {
             Suite::Symmetric => {
-                let data_key = self.unwrap(&header.key, Context::DataKey(header.scope.clone()));
+                let data_key =
+                    self.unwrap(&header.key, Context::DataKey(header.scope.clone()), namespace);
                 symmetric::open(&*data_key.await?, value)?
             }
             Suite::PublicKey => envelope::public::open(
-                &*self.unwrap(&header.key, Context::PublicKey).await?,
+                &*self.unwrap(&header.key, Context::PublicKey, namespace).await?,
                 value,
             )?,
         })
@@ -189,10 +191,12 @@ impl Cipher {
         Ok(position == 0 && key.wraps_with(wrapped.reference()))
     }
 
+    /// `namespace` is that of the value which needs the key.
     async fn unwrap(
         &self,
         wrapped: &WrappedKey,
         context: Context,
+        namespace: &str,
     ) -> Result<Arc<SecretKey>, DecryptError> {
         let (key_position, key) = self.keyring.find(wrapped.reference()).await?;
         let request =
@@ -205,7 +209,7 @@ impl Cipher {
             return known.map_err(rejected);
         }
         let unwrap = async {
-            match key.unwrap(wrapped, &context).await {
+            match key.unwrap(wrapped, &context, namespace).await {
                 Ok(secret) => Ok(Ok(Arc::new(secret))),
                 Err(failed) if failed.error.is_retryable() => {
                     Err(DecryptError::Unavailable(failed))

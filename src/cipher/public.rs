@@ -52,7 +52,7 @@ impl Cipher {
 
     /// Checks that what is encrypted to `public` opens, with whichever key.
     pub async fn verify_public_key(&self, public: &PublicKey) -> Result<(), DecryptError> {
-        let seed = self.unwrap(public.private_half(), Context::PublicKey).await?;
+        let seed = self.unwrap(public.private_half(), Context::PublicKey, "").await?;
         // Anyone can pair our wrapped private half with a public point of their own.
         let is_its_own = PublicKey::new(&seed, public.private_half().clone()) == *public;
         if is_its_own { Ok(()) } else { Err(NotAuthentic.into()) }

@@ -9,6 +9,7 @@ use futures::future::join_all;
 use super::cache::{CACHE_BYTES, ENTRY_BYTES};
 use super::*;
 use crate::envelope::KeyRef;
+use crate::envelope::public::PublicKey;
 use crate::kms::{Holds, Kms, KmsError};
 
 struct Counted {
@@ -37,10 +38,15 @@ impl Kms for Counted {
 
     async fn unwrap(&self, key: &WrappedKey, context: &Context) -> Result<SecretKey, KmsError> {
         self.count().await;
+        if key.bytes().starts_with(DENIED) {
+            return Err(KmsError::Refused("denied".into()));
+        }
         self.inner.unwrap(key, context).await
     }
 }
 
+/// The KMS denies wrapped keys that start with this.
+const DENIED: &[u8] = b"denied";
 const QUICK: Duration = Duration::from_millis(20);
 
 async fn cipher(latency: Duration, lifetime: Duration) -> (Cipher, Arc<AtomicUsize>) {
@@ -121,4 +127,27 @@ async fn a_hanging_kms_fails_at_the_deadline() {
     let (cipher, _) = cipher(Duration::from_secs(86_400), CACHE_LIFETIME).await;
     let error = cipher.encrypt(&scope("shop"), &Plaintext::new("v")).await.unwrap_err();
     assert!(error.to_string().contains("no answer within 8 s"), "{error}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_namespaces_denied_keys_hold_up_no_other() {
+    let (cipher, calls) = cipher(QUICK, CACHE_LIFETIME).await;
+    let public = cipher.new_public_key().await.unwrap();
+    let value = Plaintext::new("v");
+    for number in 0..100 {
+        let wrapped = WrappedKey::new(
+            public.private_half().reference().clone(),
+            [DENIED, &[number]].concat(),
+        );
+        let forged = PublicKey::new(&SecretKey::generate().unwrap(), wrapped.unwrap());
+        let refused = cipher.recover(&forged.seal(&scope("greedy"), &value).unwrap()).await;
+        assert!(matches!(refused, Err(DecryptError::Unavailable(_))));
+    }
+    assert!(calls.load(SeqCst) < 40, "its own back off");
+    // Two namespaces share a slot by a chance of 1 in 1,024.
+    let mut opened = false;
+    for namespace in ["shop", "jobs", "web"] {
+        opened |= cipher.recover(&public.seal(&scope(namespace), &value).unwrap()).await.is_ok();
+    }
+    assert!(opened);
 }

@@ -121,7 +121,8 @@ impl Cloud {
                 if error == KmsError::no_such_key() { KmsError::Rejected } else { error }
             })
         };
-        match self.policy.call("unwrap", (identity, ciphertext), call).await {
+        let namespace = identity.split(':').next();
+        match self.policy.call("unwrap", (namespace, ciphertext), call).await {
             Err(failed) if failed.error.is_retryable() => Err(failed),
             answer => Ok(answer.ok()),
         }
