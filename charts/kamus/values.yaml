@@ -173,6 +173,8 @@ decryptor:
   rateLimit: 0
   # Accept only tokens for this audience.
   tokenAudience: ""
+  # For how long an accepted token is remembered, from 0s to 10s. Empty is the default, 10s.
+  tokenCache: ""
   tls:
     # With it, the decryptor serves only HTTPS, and its Service has port 443 in place of 80.
     secretName: ""

@@ -16,6 +16,7 @@ use super::body;
 use super::fields::Fields;
 use super::limits::Limits;
 use super::problem::Problem;
+use super::token_cache::TokenCache;
 use crate::cipher::{Cipher, Ciphertext, DecryptError};
 use crate::cluster::resources::TOKEN_REVIEWS;
 use crate::cluster::{Caller, Cluster, RequiredPermissions};
@@ -30,6 +31,7 @@ pub struct Decryptor {
     cipher: Arc<Cipher>,
     cluster: Cluster,
     audience: Option<String>,
+    tokens: TokenCache,
     permissions: RequiredPermissions,
     limits: Limits,
     metrics: Metrics,
@@ -40,13 +42,14 @@ impl Decryptor {
         cipher: Arc<Cipher>,
         cluster: Cluster,
         audience: Option<String>,
+        tokens: TokenCache,
         limits: Limits,
         health: &Health,
         metrics: Metrics,
     ) -> Arc<Self> {
         let permissions =
             RequiredPermissions::new(ACTION, vec![TOKEN_REVIEWS.permission("create", "")], health);
-        Arc::new(Self { cipher, cluster, audience, permissions, limits, metrics })
+        Arc::new(Self { cipher, cluster, audience, tokens, permissions, limits, metrics })
     }
 
     pub fn routes(self: &Arc<Self>) -> Router {
@@ -83,10 +86,14 @@ impl Decryptor {
     }
 
     async fn identify(&self, headers: &HeaderMap) -> Result<Scope, Problem> {
-        let unauthorized = |detail: &str| Problem::new(StatusCode::UNAUTHORIZED, detail);
         let token = bearer_token(headers).ok_or_else(|| {
             unauthorized("send the pod's service account token, as Authorization: Bearer TOKEN")
         })?;
+        // On the heap, because this rare path would make every request's future larger.
+        self.tokens.identify(token, async { Box::pin(self.review(token)).await }).await
+    }
+
+    async fn review(&self, token: &str) -> Result<Scope, Problem> {
         let _permit = self.limits.acquire().await?;
         match self.cluster.review_token(token, self.audience.as_deref()).await {
             Ok(Caller::Account(caller)) => Ok(caller),
@@ -124,6 +131,10 @@ async fn handle(
     let content_type =
         if is_text { "text/plain; charset=utf-8" } else { "application/octet-stream" };
     Ok(([(CONTENT_TYPE, content_type), (CACHE_CONTROL, "no-store")], value).into_response())
+}
+
+fn unauthorized(detail: &str) -> Problem {
+    Problem::new(StatusCode::UNAUTHORIZED, detail)
 }
 
 fn bearer_token(headers: &HeaderMap) -> Option<&str> {

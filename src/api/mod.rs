@@ -16,3 +16,4 @@ pub mod public_key_file;
 mod routes;
 mod server;
 pub mod tls;
+pub mod token_cache;

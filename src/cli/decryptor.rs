@@ -1,7 +1,11 @@
+use std::time::Duration;
+
 use super::args::keys::PrefixArgs;
 use super::args::legacy::LegacyArgs;
+use super::args::parse;
 use super::args::server::{ApiArgs, Role, ServerArgs};
 use crate::api::decryptor::Decryptor;
+use crate::api::token_cache::TokenCache;
 use crate::cluster::Cluster;
 use crate::command::CommandError;
 use crate::runtime::until;
@@ -22,6 +26,9 @@ pub struct Args {
     /// Accept only tokens for this audience. A token for the API server then opens nothing
     #[arg(long, value_name = "AUDIENCE", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     token_audience: Option<String>,
+    /// Remember an accepted token for this long, up to 10s. With 0s, each request has a TokenReview
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse::token_lifetime)]
+    token_cache: Duration,
 }
 
 impl Args {
@@ -36,6 +43,7 @@ impl Args {
             server.cipher.clone(),
             cluster,
             self.token_audience,
+            TokenCache::new(self.token_cache),
             self.api.limits(&server),
             &server.health,
             server.metrics.clone(),

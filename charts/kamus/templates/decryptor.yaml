@@ -9,6 +9,7 @@ kind: ServiceAccount
 ---
 {{- $args := list }}
 {{- with $own.tokenAudience }}{{ $args = append $args (printf "--token-audience=%s" .) }}{{ end }}
+{{- with $own.tokenCache }}{{ $args = append $args (printf "--token-cache=%s" .) }}{{ end }}
 {{- $port := dict "name" "kamus-decryptor" "port" (ternary 80 443 (empty $own.tls.secretName)) "targetPort" 9999 }}
 {{ include "kamus.api" (merge (dict "own" $own "port" $port "args" $args "account" $name "mountToken" true) $it) }}
 {{- end }}

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::api::token_cache;
 use crate::memory::MemoryLimit;
 use crate::names::is_dns_subdomain;
 use crate::scope::{Scope, ScopeError};
@@ -32,4 +33,9 @@ pub fn prefix(text: &str) -> Result<String, &'static str> {
 
 pub fn memory_limit(text: &str) -> Result<MemoryLimit, &'static str> {
     MemoryLimit::parse(text).ok_or("use a quantity as Kubernetes does, such as 128Mi or 1Gi")
+}
+
+pub fn token_lifetime(text: &str) -> Result<Duration, &'static str> {
+    let lifetime = duration(text).ok().filter(|time| *time <= token_cache::MAX_LIFETIME);
+    lifetime.ok_or("use a time from 0s to 10s, with its unit")
 }
