@@ -1,19 +1,46 @@
 //! The name of a Kubernetes object.
 
 use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-/// The namespace is empty for an object that has none.
+/// Clones share their text, since stores, indexes and queues hold several of each.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct ObjectId {
+#[serde(from = "Parts", into = "Parts")]
+pub struct ObjectId(Arc<Parts>);
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Parts {
+    /// Empty for an object that has none.
     pub namespace: String,
     pub name: String,
 }
 
 impl ObjectId {
     pub fn new(namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.to_owned(), name: name.to_owned() }
+        Parts { namespace: namespace.to_owned(), name: name.to_owned() }.into()
+    }
+}
+
+impl Deref for ObjectId {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
+}
+
+impl From<Parts> for ObjectId {
+    fn from(parts: Parts) -> Self {
+        Self(parts.into())
+    }
+}
+
+impl From<ObjectId> for Parts {
+    fn from(id: ObjectId) -> Self {
+        Arc::unwrap_or_clone(id.0)
     }
 }
 

@@ -64,7 +64,9 @@ impl SecretEntry {
         Self {
             mergers: mergers.collect(),
             keep: mark.as_ref().is_some_and(|mark| mark.keep),
-            kamus_secret: mark.map(|mark| mark.kamus_secret),
+            // Most Secrets have the name of their KamusSecret, and can share its text.
+            kamus_secret: mark
+                .map(|mark| if mark.kamus_secret == id { id.clone() } else { mark.kamus_secret }),
             owner_uid: meta
                 .owner_references
                 .into_iter()

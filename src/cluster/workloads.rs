@@ -76,9 +76,9 @@ impl Cluster {
         patch["metadata"]["resourceVersion"] = object.resource_version().into();
         let params =
             PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..Default::default() };
-        let ObjectId { namespace, name } = object.id();
+        let id = object.id();
         let reply = self
-            .send(requests::<T>(&namespace).patch(&name, &params, &Patch::Merge(patch)))
+            .send(requests::<T>(&id.namespace).patch(&id.name, &params, &Patch::Merge(patch)))
             .await?;
         T::from_json(&reply).ok_or(ApiError::Unreadable)
     }

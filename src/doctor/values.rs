@@ -75,10 +75,10 @@ impl Doctor<'_> {
         let cluster = self.cluster;
         let mut each = |json: &str| {
             let Ok(map) = serde_json::from_str::<ConfigMap>(json) else { return };
-            let id = ObjectId {
-                namespace: map.metadata.namespace.unwrap_or_default(),
-                name: map.metadata.name.unwrap_or_default(),
-            };
+            let id = ObjectId::new(
+                &map.metadata.namespace.unwrap_or_default(),
+                &map.metadata.name.unwrap_or_default(),
+            );
             let binary = map
                 .binary_data
                 .into_iter()

@@ -149,8 +149,8 @@ impl Unsealed {
             self.data.iter().map(|(key, value)| (key.clone(), ByteString(value.expose().into())));
         Secret {
             metadata: ObjectMeta {
-                name: Some(id.name),
-                namespace: Some(id.namespace),
+                name: Some(id.name.clone()),
+                namespace: Some(id.namespace.clone()),
                 labels: non_empty(labels),
                 annotations: non_empty(annotations),
                 ..ObjectMeta::default()

@@ -213,7 +213,7 @@ impl<K: WorkloadKind> Restarter<K> {
     }
 
     async fn announce(&self, spec: &WorkloadSpec, event: &Event) {
-        let ObjectId { namespace, name } = &spec.id;
+        let (namespace, name) = (&spec.id.namespace, &spec.id.name);
         let kind = K::KIND;
         if event.is_warning() {
             tracing::warn!(kind, namespace, name, reason = event.reason, "{}", event.note);

@@ -79,7 +79,7 @@ pub fn before_sync(
 /// an earlier `target.name` follow `onDelete`.
 pub fn after_sync(kamus_secret: &KamusSecret, observed: &Observed<'_>) -> Cleanup {
     let id = kamus_secret.id();
-    let name = kamus_secret.target_id().name;
+    let name = kamus_secret.target_id().name.clone();
     let has_successor = |old: &SecretEntry| {
         let successor = ObjectId::new(&old.id.namespace, &name);
         observed.marked.iter().any(|new| new.id == successor && new.is_copy_of(&id))

@@ -8,7 +8,6 @@ use super::ownership::{is_controller, is_kamus_secret};
 use super::plan::Plan;
 use crate::cluster::SecretEntry;
 use crate::names::is_dns_subdomain;
-use crate::object_id::ObjectId;
 use crate::resource::mark::{self, Mark, Merged, Merger};
 use crate::resource::{Failure, KamusSecret, Reason, Unsealed};
 
@@ -30,7 +29,7 @@ pub fn permit<'a>(
             let mut names: Vec<_> =
                 allowed_names(live).filter(|name| is_dns_subdomain(name)).collect();
             names.push(name);
-            let ObjectId { namespace, name } = &id;
+            let (namespace, name) = (&id.namespace, &id.name);
             format!(
                 "has not agreed to it. To allow it, run: kubectl annotate secret {name} --namespace \
                  {namespace} --overwrite {}={}",

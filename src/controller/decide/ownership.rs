@@ -66,7 +66,7 @@ fn check_not_terminating(secret: &Secret) -> Result<(), Failure> {
 
 /// Names are DNS names, so they need no quoting in a shell.
 pub fn adopt_command(kamus_secret: &ObjectId, secret: &ObjectId) -> String {
-    let ObjectId { namespace, name } = secret;
+    let (namespace, name) = (&secret.namespace, &secret.name);
     format!(
         "kubectl annotate secret {name} --namespace {namespace} --overwrite {}={}",
         mark::ADOPT,
