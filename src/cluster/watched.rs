@@ -49,7 +49,8 @@ pub trait Watched: Sized + Send + Sync + 'static {
 }
 
 pub(super) fn requests<T: Watched>(namespace: &str) -> Request {
-    let (api, resource) = (T::API_PATH, T::RESOURCE.name);
+    let api = T::API_PATH;
+    let resource = T::RESOURCE.name;
     match namespace {
         "" => Request::new(format!("{api}/{resource}")),
         _ => Request::new(format!("{api}/namespaces/{namespace}/{resource}")),

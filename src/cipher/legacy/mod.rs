@@ -1,7 +1,5 @@
-//! Kamus's old formats, which are only ever decrypted.
-//!
-//! They have no MAC. A wrong key, a wrong account or damage shows only as bad padding or bad UTF-8.
-//! Distinguishing those two would be a padding oracle, so both give the same error.
+//! Kamus's old formats, which are only ever decrypted. They have no MAC, so bad padding and bad
+//! UTF-8 give the same error: telling them apart would be a padding oracle.
 
 mod aes;
 #[cfg(feature = "aws")]

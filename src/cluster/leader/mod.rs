@@ -1,7 +1,5 @@
-//! Leader election on a Lease.
-//!
-//! No two clocks are compared. A standby waits until the Lease has stood unchanged for its whole
-//! duration, and the leader stops writing well before that.
+//! Leader election that compares no two clocks: a standby waits until the Lease has stood unchanged
+//! for its whole duration, and the leader stops writing well before that.
 
 use std::time::Duration;
 

@@ -89,7 +89,8 @@ impl Outcome {
         let old = kamus_secret.status.clone().unwrap_or_default();
         let reason = self.reason();
         let generation = kamus_secret.metadata.generation;
-        let (synced, failure) = (self.secret.as_ref(), self.failure.as_ref());
+        let synced = self.secret.as_ref();
+        let failure = self.failure.as_ref();
         let message = failure.map_or_else(|| self.success(), |failure| failure.message.clone());
         let condition = |kind: &str, status: &str| {
             let unchanged = old.condition(kind).filter(|old| old.status == status);
