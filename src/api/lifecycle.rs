@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use axum::Router;
 use futures::FutureExt;
-use futures::future::{BoxFuture, OptionFuture, Shared, join, join3};
+use futures::future::{OptionFuture, join, join3};
 use tokio::net::TcpListener;
 
 use super::routes;
-use super::server::serve;
+use super::server::{Signal, serve};
 use super::tls::Tls;
 use crate::cipher::{Cipher, KeyUse, legacy};
 use crate::command::CommandError;
@@ -42,8 +42,9 @@ pub struct Server {
     pub cipher: Arc<Cipher>,
     pub health: Health,
     pub metrics: Metrics,
-    /// Resolves on SIGTERM or Ctrl-C.
-    pub stop: Shared<BoxFuture<'static, ()>>,
+    /// Resolves the shutdown delay after SIGTERM or Ctrl-C.
+    pub stop: Signal,
+    terminating: Signal,
     listener: TcpListener,
     key_use: KeyUse,
     memory_limit: Option<MemoryLimit>,
@@ -62,8 +63,9 @@ impl Server {
             legacy,
             prefixes,
         } = config;
+        let terminating = stop_signal()?.boxed().shared();
         let stop =
-            stop_signal()?.then(move |()| tokio::time::sleep(shutdown_delay)).boxed().shared();
+            terminating.clone().then(move |()| tokio::time::sleep(shutdown_delay)).boxed().shared();
         let memory_limit = memory_limit.or_else(MemoryLimit::of_cgroup);
         let listener = TcpListener::bind(listen).await.map_err(|error| {
             CommandError::failed(format!("cannot listen on {listen}: {error}. Change --listen"))
@@ -87,6 +89,7 @@ impl Server {
             health: Health::new(metrics.clone()),
             metrics,
             stop,
+            terminating,
             listener,
             key_use,
             memory_limit,
@@ -105,7 +108,8 @@ impl Server {
         tls: Option<Arc<Tls>>,
         work: impl Future,
     ) -> Result<(), CommandError> {
-        let Self { cipher, health, metrics, stop, listener, key_use, memory_limit } = self;
+        let Self { cipher, health, metrics, stop, terminating, listener, key_use, memory_limit } =
+            self;
         let certificate = tls.as_ref().map(|tls| tls.follow(health.check("TLS certificate")));
         let health_checks = join3(
             cipher.health_checks(key_use, &health),
@@ -113,16 +117,23 @@ impl Server {
             memory::monitor(memory_limit, health.advisory("memory"), &metrics),
         );
         let routes = routes::complete(routes, health.clone(), metrics.clone());
-        let http =
-            serve(listener, tls.as_ref().map(Tls::acceptor).transpose()?, routes, stop.clone());
+        let http = serve(
+            listener,
+            tls.as_ref().map(Tls::acceptor).transpose()?,
+            routes,
+            terminating,
+            stop.clone(),
+        );
         let drain_limit = async {
             stop.await;
             tracing::info!("stopping");
             tokio::time::sleep(DRAIN_LIMIT).await;
         };
         tokio::select! {
-            _ = join(http, work) => {}
+            // So that "stopping" is logged even when there is nothing to drain.
+            biased;
             () = drain_limit => tracing::warn!("stopped with work still in flight"),
+            _ = join(http, work) => {}
             _ = health_checks => {}
         }
         Ok(())

@@ -1,13 +1,15 @@
 //! Accepts connections and serves each.
 
 use std::net::SocketAddr;
-use std::pin::pin;
 use std::time::Duration;
 
 use axum::Router;
 use axum::extract::ConnectInfo;
 use axum::serve::Listener;
-use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
+use futures::{FutureExt, TryFutureExt};
+use http::HeaderValue;
+use http::header::CONNECTION;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -26,14 +28,17 @@ const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 /// The buffer of each connection, which also limits the size of a request's head.
 const BUFFER_BYTES: usize = 64 * 1024;
 
-/// Serves until `stop` resolves and the requests in flight are answered.
+pub type Signal = Shared<BoxFuture<'static, ()>>;
+
+/// Serves until `stop` resolves and the requests in flight are answered. From `terminating` on, each
+/// reply ends its connection, so that clients have moved to another pod before this one stops.
 pub async fn serve(
     mut listener: TcpListener,
     tls: Option<TlsAcceptor>,
     routes: Router,
-    stop: impl Future<Output = ()>,
+    terminating: Signal,
+    mut stop: Signal,
 ) {
-    let mut stop = pin!(stop);
     let draining = GracefulShutdown::new();
     let mut connections = Connections::default();
     let mut last_sweep = Instant::now();
@@ -50,12 +55,16 @@ pub async fn serve(
         let tls = tls.clone();
         let routes = routes.clone();
         let watcher = draining.watcher();
+        let terminating = terminating.clone();
         connections.spawn(async move |activity| {
             let Some(tls) = tls else {
-                return serve_connection(stream, peer, routes, watcher, activity).await;
+                return serve_connection(stream, peer, routes, terminating, watcher, activity)
+                    .await;
             };
             match timeout(HEADER_TIMEOUT, tls.accept(stream)).await {
-                Ok(Ok(stream)) => serve_connection(stream, peer, routes, watcher, activity).await,
+                Ok(Ok(stream)) => {
+                    serve_connection(stream, peer, routes, terminating, watcher, activity).await
+                }
                 Ok(Err(error)) => tracing::debug!(%peer, %error, "a TLS handshake failed"),
                 Err(_) => tracing::debug!(%peer, "a TLS handshake took too long"),
             }
@@ -69,6 +78,7 @@ async fn serve_connection(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     peer: SocketAddr,
     routes: Router,
+    terminating: Signal,
     watcher: Watcher,
     activity: Activity,
 ) {
@@ -78,7 +88,14 @@ async fn serve_connection(
         request.extensions_mut().insert(ConnectInfo(peer));
         activity.set_in_request(true);
         let activity = activity.clone();
-        routes.call(request).inspect(move |_| activity.set_in_request(false))
+        let is_last = terminating.peek().is_some();
+        let response = routes.call(request).inspect(move |_| activity.set_in_request(false));
+        response.map_ok(move |mut response| {
+            if is_last {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            response
+        })
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(BUFFER_BYTES);
