@@ -71,16 +71,19 @@ impl Args {
         let role = Role::Decrypt(&self.legacy, &self.prefixes);
         let server = self.server.start("controller", Some(self.describe()), role).await?;
         let watched = WatchedNamespaces::new(&self.watch_namespace);
+        let rollouts_budget = if self.rollouts { server.budget() / 16 } else { 0 };
         let settings = ManagerSettings {
             rollouts: self.rollouts.then(|| rollout::Settings {
                 watched: watched.clone(),
                 honours_wave: self.wave_annotations,
                 delay: self.rollout_delay,
+                budget: rollouts_budget,
             }),
             controller: controller::Settings {
                 watched,
                 trusted_copy_origins: self.trusted_copy_source,
                 orphan_grace: self.orphan_grace,
+                budget: server.budget() - 2 * rollouts_budget,
             },
             lease: self.leader_elect.then_some(self.lease_name),
             publishes_key: !self.no_public_key,

@@ -1,15 +1,18 @@
 //! The handle on a cluster, and what all calls share.
 
 use std::path::Path;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::AsyncReadExt;
 use kube::api::PostParams;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 use moka::future::Cache;
 use serde::Deserialize;
 use tokio::sync::OnceCell;
+use zeroize::Zeroizing;
 
 use super::fence::Fence;
 use super::{ApiError, transport};
@@ -113,6 +116,31 @@ impl Cluster {
             .body(Vec::new())
             .map_err(kube::core::request::Error::BuildRequest);
         Ok(optional(self.send(request).await)?.is_some())
+    }
+
+    /// Reads one object, and gives up as soon as its JSON is longer than `max_bytes`.
+    pub(super) async fn get_at_most(
+        &self,
+        request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
+        max_bytes: usize,
+    ) -> Result<Option<Zeroizing<String>>, ApiError> {
+        let read = async {
+            let body =
+                self.client.request_stream(request.map_err(kube::Error::BuildRequest)?).await?;
+            let mut json = Zeroizing::new(Vec::new());
+            let read =
+                pin!(body.take((max_bytes as u64).saturating_add(1))).read_to_end(&mut json).await;
+            read.map_err(|error| kube::Error::Service(error.into()))?;
+            Ok(json)
+        };
+        match optional(call(read).await)? {
+            None => Ok(None),
+            Some(json) if json.len() > max_bytes => Err(ApiError::TooLarge),
+            Some(mut json) => match String::from_utf8(std::mem::take(&mut json)) {
+                Ok(json) => Ok(Some(json.into())),
+                Err(_) => Err(ApiError::Unreadable),
+            },
+        }
     }
 
     /// Sends a request and returns the reply's JSON, for types that we parse with less memory than

@@ -38,6 +38,9 @@ pub enum ApiError {
     TimedOut,
     #[error("the API server's reply could not be read. Check any proxy before it")]
     Unreadable,
+    /// It is larger than the caller has room for.
+    #[error("it has grown while it was read")]
+    TooLarge,
     #[error("this controller is no longer the leader")]
     NotLeader,
 }

@@ -1,6 +1,7 @@
 //! Reads of KamusSecrets, and writes of their status.
 
 use kube::api::{GetParams, Patch, PatchParams};
+use serde::Serialize;
 use serde_json::json;
 
 use super::client::{FIELD_MANAGER, optional};
@@ -8,8 +9,7 @@ use super::resources::{self, Resource};
 use super::watched::{Selector, Watched, requests};
 use super::{ApiError, Cluster};
 use crate::object_id::ObjectId;
-use crate::resource::KamusSecret;
-use crate::resource::status::Status;
+use crate::resource::{KamusSecret, Metadata};
 
 impl Watched for KamusSecret {
     const RESOURCE: Resource = resources::KAMUS_SECRETS;
@@ -19,10 +19,6 @@ impl Watched for KamusSecret {
 
     fn from_json(json: &str) -> Option<Self> {
         Self::from_stored(json)
-    }
-
-    fn shrink(self) -> Option<Self> {
-        Some(self.into_partial())
     }
 
     fn id(&self) -> ObjectId {
@@ -35,18 +31,36 @@ impl Watched for KamusSecret {
 }
 
 impl Cluster {
-    pub async fn get_kamus_secret(&self, id: &ObjectId) -> Result<Option<KamusSecret>, ApiError> {
+    /// Fails as too large if its JSON is longer than `max_bytes`.
+    pub async fn get_kamus_secret(
+        &self,
+        id: &ObjectId,
+        max_bytes: usize,
+    ) -> Result<Option<KamusSecret>, ApiError> {
         let request = requests::<KamusSecret>(&id.namespace).get(&id.name, &GetParams::default());
-        optional(self.send(request).await)?.as_deref().map(parse).transpose()
+        self.get_at_most(request, max_bytes).await?.map(|json| parse(&json)).transpose()
+    }
+
+    /// `None` if there is no such KamusSecret.
+    pub async fn get_kamus_secret_version(
+        &self,
+        id: &ObjectId,
+    ) -> Result<Option<String>, ApiError> {
+        let request =
+            requests::<KamusSecret>(&id.namespace).get_metadata(&id.name, &GetParams::default());
+        let version = |json: String| Metadata::of_object(&json).map(|meta| meta.resource_version);
+        optional(self.send(request).await)?
+            .map(|json| version(json).ok_or(ApiError::Unreadable))
+            .transpose()
     }
 
     /// Fails as stale if the object has changed since it was read, so that a status never
     /// describes anything but what it was computed from.
-    pub async fn write_status(
+    pub async fn write_status<T: Watched>(
         &self,
         object: &KamusSecret,
-        status: &Status,
-    ) -> Result<KamusSecret, ApiError> {
+        status: &impl Serialize,
+    ) -> Result<T, ApiError> {
         let meta = &object.metadata;
         let patch =
             json!({"metadata": {"resourceVersion": meta.resource_version}, "status": status});
@@ -62,6 +76,6 @@ impl Cluster {
     }
 }
 
-fn parse(json: &str) -> Result<KamusSecret, ApiError> {
-    KamusSecret::from_stored(json).ok_or(ApiError::Unreadable)
+fn parse<T: Watched>(json: &str) -> Result<T, ApiError> {
+    T::from_json(json).ok_or(ApiError::Unreadable)
 }

@@ -1,12 +1,12 @@
 //! Reads and writes of Secrets.
 
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::{DeleteParams, Preconditions};
+use kube::api::{DeleteParams, GetParams, Preconditions};
 use kube::core::{Request, request};
 use kube::{Api, ResourceExt};
 use zeroize::Zeroizing;
 
-use super::client::{call, optional, post};
+use super::client::{call, optional, parse, post};
 use super::resources::{self, Resource};
 use super::watched::{Selector, Watched, requests};
 use super::{ApiError, Cluster};
@@ -146,7 +146,17 @@ impl Watched for SecretEntry {
 
 impl Cluster {
     pub async fn get_secret(&self, id: &ObjectId) -> Result<Option<Secret>, ApiError> {
-        optional(call(Api::namespaced(self.client.clone(), &id.namespace).get(&id.name)).await)
+        self.get_secret_at_most(id, usize::MAX).await
+    }
+
+    /// Fails as too large if its JSON is longer than `max_bytes`.
+    pub async fn get_secret_at_most(
+        &self,
+        id: &ObjectId,
+        max_bytes: usize,
+    ) -> Result<Option<Secret>, ApiError> {
+        let request = requests::<SecretEntry>(&id.namespace).get(&id.name, &GetParams::default());
+        self.get_at_most(request, max_bytes).await?.map(|json| parse(&json)).transpose()
     }
 
     pub async fn create_secret(&self, secret: &Secret) -> Result<SecretEntry, ApiError> {

@@ -1,17 +1,41 @@
 //! The calls that a reconcile makes, each with its failure explained.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
 use k8s_openapi::api::core::v1::Secret;
 
 use super::Controller;
+use super::decide::cost::Allowance;
 use super::decide::plan::Plan;
+use super::entry::KamusSecretEntry;
 use super::error::{MAX_ATTEMPTS, SyncError};
 use crate::cluster::resources::{KAMUS_SECRETS, SECRETS};
-use crate::cluster::{ApiError, SecretEntry};
+use crate::cluster::{ApiError, SecretEntry, Watched};
 use crate::object_id::ObjectId;
 use crate::resource::{Failure, KamusSecret};
+use crate::runtime::Priority;
 
-/// How many Secrets one reconcile writes at once.
-pub const PARALLEL_WRITES: usize = 16;
+/// A reconcile's part of the memory budget.
+pub struct Grant {
+    allowance: Allowance,
+    is_exceeded: AtomicBool,
+}
+
+impl Grant {
+    pub fn new(allowance: Allowance) -> Self {
+        Self { allowance, is_exceeded: false.into() }
+    }
+
+    pub fn parallel_writes(&self) -> usize {
+        self.allowance.parallel_writes
+    }
+
+    /// A Secret was too large to read. The reconcile then reports nothing, and runs again with more.
+    pub fn is_exceeded(&self) -> bool {
+        self.is_exceeded.load(Relaxed)
+    }
+}
 
 impl Controller {
     /// Returns the Secret as it is after the write.
@@ -34,6 +58,7 @@ impl Controller {
                 }
                 // The store drops the watch's echo of our write, so enqueue the other mergers here.
                 self.dispatcher.enqueue(
+                    Priority::Changed,
                     entry.mergers.iter().map(|merger| ObjectId::new(&id.namespace, &merger.name)),
                 );
                 return Ok(entry);
@@ -57,11 +82,12 @@ impl Controller {
         &self,
         id: &ObjectId,
         kamus_secret: Option<&KamusSecret>,
+        grant: &Grant,
         decide: impl Fn(&Secret) -> Option<Plan>,
     ) -> Result<(), SyncError> {
         let mut result = Ok(());
         for _ in 0..MAX_ATTEMPTS {
-            let Some(plan) = self.read_secret(id).await?.as_ref().and_then(&decide) else {
+            let Some(plan) = self.read_secret(id, grant).await?.as_ref().and_then(&decide) else {
                 return Ok(());
             };
             if let Some(kamus_secret) = kamus_secret {
@@ -82,34 +108,57 @@ impl Controller {
         &self,
         kamus_secret: &KamusSecret,
     ) -> Result<(), SyncError> {
-        match self.read_kamus_secret(&kamus_secret.id()).await? {
-            Some(live)
-                if live.metadata.resource_version == kamus_secret.metadata.resource_version =>
-            {
-                Ok(())
-            }
-            _ => Err(SyncError::Superseded),
-        }
+        let version = self.read_kamus_secret_version(&kamus_secret.id()).await?;
+        let is_unchanged = version.as_ref() == Some(&kamus_secret.metadata.resource_version);
+        if is_unchanged { Ok(()) } else { Err(SyncError::Superseded) }
     }
 
-    pub(super) async fn read_kamus_secret(
+    /// The whole object that `entry` stands for.
+    pub(super) async fn read_manifest(
+        &self,
+        entry: &KamusSecretEntry,
+    ) -> Result<KamusSecret, SyncError> {
+        if let Some(manifest) = entry.take_manifest() {
+            return Ok(manifest);
+        }
+        // An item of a list can lack the kind, and a proxy may change the layout.
+        let read = self.cluster.get_kamus_secret(&entry.id, 2 * entry.size.json_bytes + 1024).await;
+        if read.as_ref().is_err_and(|error| *error == ApiError::TooLarge) {
+            return Err(SyncError::Superseded);
+        }
+        let found = self.diagnose_read(&entry.id, read).await?;
+        found
+            .filter(|found| found.metadata.resource_version == entry.resource_version())
+            .ok_or(SyncError::Superseded)
+    }
+
+    pub(super) async fn read_kamus_secret_version(
         &self,
         id: &ObjectId,
-    ) -> Result<Option<KamusSecret>, Failure> {
+    ) -> Result<Option<String>, Failure> {
+        self.diagnose_read(id, self.cluster.get_kamus_secret_version(id).await).await
+    }
+
+    async fn diagnose_read<T>(
+        &self,
+        id: &ObjectId,
+        read: Result<T, ApiError>,
+    ) -> Result<T, Failure> {
         let needed = [KAMUS_SECRETS.permission("get", &id.namespace)];
-        let read = self.cluster.get_kamus_secret(id).await;
         self.cluster.diagnose_result(read, || format!("read KamusSecret {id}"), &needed).await
     }
 
-    pub(super) async fn read_secret(&self, id: &ObjectId) -> Result<Option<Secret>, Failure> {
+    pub(super) async fn read_secret(
+        &self,
+        id: &ObjectId,
+        grant: &Grant,
+    ) -> Result<Option<Secret>, Failure> {
+        let read = self.cluster.get_secret_at_most(id, grant.allowance.secret_bytes).await;
+        if read.as_ref().is_err_and(|error| *error == ApiError::TooLarge) {
+            grant.is_exceeded.store(true, Relaxed);
+        }
         let needed = [SECRETS.permission("get", &id.namespace)];
-        self.cluster
-            .diagnose_result(
-                self.cluster.get_secret(id).await,
-                || format!("read Secret {id}"),
-                &needed,
-            )
-            .await
+        self.cluster.diagnose_result(read, || format!("read Secret {id}"), &needed).await
     }
 
     /// Deletes the old Secret only after a dry run shows that the new one would be accepted.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::apply::PARALLEL_WRITES;
+use super::apply::Grant;
 use super::decide::cleanup::{self, Cleanup, Observed};
 use super::error::SyncError;
 use super::{Controller, report};
@@ -15,25 +15,32 @@ use crate::resource::KamusSecret;
 pub async fn before_sync(
     controller: &Controller,
     kamus_secret: &KamusSecret,
+    grant: &Grant,
 ) -> Result<(), SyncError> {
     let marked = controller.marked_for(&kamus_secret.id());
     // Only consent counts here. An edit of copyTo waits for a sync that succeeds, as any edit does.
     let allowed = allowed_namespaces(controller, kamus_secret, &marked, &["*".into()]).await;
     let observed = Observed { marked: &marked, allowed_namespaces: allowed.as_ref() };
     let target_is_watched = controller.secrets.store.get(&kamus_secret.target_id()).is_some();
-    run(controller, kamus_secret, cleanup::before_sync(kamus_secret, &observed, target_is_watched))
-        .await
+    run(
+        controller,
+        kamus_secret,
+        grant,
+        cleanup::before_sync(kamus_secret, &observed, target_is_watched),
+    )
+    .await
 }
 
 pub async fn after_sync(
     controller: &Controller,
     kamus_secret: &KamusSecret,
+    grant: &Grant,
 ) -> Result<(), SyncError> {
     let marked = controller.marked_for(&kamus_secret.id());
     let allowed =
         allowed_namespaces(controller, kamus_secret, &marked, kamus_secret.copy_to()).await;
     let observed = Observed { marked: &marked, allowed_namespaces: allowed.as_ref() };
-    run(controller, kamus_secret, cleanup::after_sync(kamus_secret, &observed)).await
+    run(controller, kamus_secret, grant, cleanup::after_sync(kamus_secret, &observed)).await
 }
 
 /// The namespaces among `patterns` that agree to copies. `None` if there is no copy, or consent is
@@ -53,6 +60,7 @@ async fn allowed_namespaces(
 async fn run(
     controller: &Controller,
     kamus_secret: &KamusSecret,
+    grant: &Grant,
     actions: Cleanup,
 ) -> Result<(), SyncError> {
     if actions.is_empty() {
@@ -62,11 +70,11 @@ async fn run(
     let writes = actions.iter().map(|(secret, action)| {
         // The garbage collector touches only Secrets in the owner's namespace.
         let confirm = (secret.namespace == kamus_secret.metadata.namespace).then_some(kamus_secret);
-        controller.read_modify_write(secret, confirm, move |live| {
+        controller.read_modify_write(secret, confirm, grant, move |live| {
             cleanup::plan(*action, kamus_secret, live)
         })
     });
-    let results = parallel(PARALLEL_WRITES, writes).await;
+    let results = parallel(grant.parallel_writes(), writes).await;
     let done = actions.iter().zip(&results).filter(|(_, result)| result.is_ok());
     if let Some(event) = cleanup::event(done.map(|(action, _)| action)) {
         report::announce(controller, kamus_secret, event).await;

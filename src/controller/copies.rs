@@ -5,7 +5,6 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::Controller;
-use super::apply::PARALLEL_WRITES;
 use super::decide::consent::{Destinations, destinations};
 use super::decide::copies::{self, DueCopy, FirstCall, SyncedCopy, VerifiedCopies};
 use super::decide::outcome::Copied;
@@ -18,9 +17,6 @@ use crate::cluster::resources::NAMESPACES;
 use crate::object_id::ObjectId;
 use crate::parallel::parallel;
 use crate::resource::{Failure, KamusSecret, Reason};
-
-/// Large copies are written fewer at a time.
-const BYTES_IN_FLIGHT: usize = 2 * 1024 * 1024;
 
 impl Controller {
     /// Fails until namespaces have been listed: an unlisted one would look like withdrawn consent.
@@ -79,9 +75,9 @@ pub async fn sync(
     };
     let due = verified.due(status, inputs, &agreed, &agreed.iter().filter_map(version).collect());
 
-    let width =
-        (BYTES_IN_FLIGHT / kamus_secret.approximate_bytes().max(1)).clamp(1, PARALLEL_WRITES);
-    let results = parallel(width, due.iter().map(|copy| sync_one(context, copy))).await;
+    let results =
+        parallel(context.grant.parallel_writes(), due.iter().map(|copy| sync_one(context, copy)))
+            .await;
     let namespaces = due.into_iter().map(|copy| copy.namespace);
     let (copied, failure) = verified.record(namespaces.zip(results), refused, Instant::now());
     (Some(copied), failure)
@@ -139,7 +135,7 @@ async fn read_and_converge(
     id: &ObjectId,
 ) -> Result<SyncedCopy, SyncError> {
     let SyncContext { controller, kamus_secret, .. } = context;
-    let live = controller.read_secret(id).await?;
+    let live = controller.read_secret(id, context.grant).await?;
     if let Some(live) = &live {
         ownership::claim_copy(&kamus_secret.id(), live)?;
     }

@@ -5,6 +5,7 @@ mod apply;
 mod cleanup;
 mod copies;
 mod decide;
+mod entry;
 mod error;
 mod manager;
 mod orphans;
@@ -15,23 +16,22 @@ mod sync;
 mod watches;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 pub use decide::preview::Preview;
 pub use manager::{Manager, ManagerSettings};
 use tokio::sync::Semaphore;
 
+use self::entry::KamusSecretEntry;
 use self::orphans::Deletions;
 use crate::cipher::Cipher;
 use crate::cluster::resources::{EVENTS, STATUS};
 use crate::cluster::{Cluster, NamespaceEntry, RequiredPermissions, SecretEntry};
-use crate::resource::KamusSecret;
 use crate::runtime::{Dispatcher, WatchedNamespaces, Watches};
 use crate::telemetry::health::Health;
 use crate::telemetry::metrics::Metrics;
-
-/// Reconciling a large object takes several times its size in memory.
-const LARGE_OBJECTS_AT_ONCE: usize = 2;
 
 pub struct Settings {
     pub watched: WatchedNamespaces,
@@ -39,19 +39,30 @@ pub struct Settings {
     pub trusted_copy_origins: Vec<String>,
     /// How long copies and merged keys outlive a KamusSecret whose deletion no watch saw.
     pub orphan_grace: Duration,
+    /// In bytes, for reconciles in flight and for manifests that wait for theirs.
+    pub budget: usize,
+}
+
+impl Settings {
+    fn cache_bytes(&self) -> usize {
+        self.budget / 6
+    }
 }
 
 pub struct Controller {
     cluster: Cluster,
     cipher: Arc<Cipher>,
     settings: Settings,
-    kamus_secrets: Watches<KamusSecret>,
+    kamus_secrets: Watches<KamusSecretEntry>,
     secrets: Watches<SecretEntry>,
     /// Watched only if the controller serves the whole cluster.
     namespaces: Watches<NamespaceEntry>,
     deletions: Deletions,
     dispatcher: Dispatcher,
-    large_objects: Semaphore,
+    /// The bytes that are left for manifests which wait for their reconcile.
+    manifest_cache: Arc<Semaphore>,
+    /// Rises with each term as leader and each change of keys, after which every object is examined.
+    epoch: AtomicU64,
     /// The permissions to write status and Events. Without them, failures would be silent.
     report_permissions: RequiredPermissions,
     metrics: Metrics,
@@ -78,8 +89,9 @@ impl Controller {
                 health,
             ),
             deletions: Deletions::default(),
-            dispatcher: Dispatcher::default(),
-            large_objects: Semaphore::new(LARGE_OBJECTS_AT_ONCE),
+            dispatcher: Dispatcher::new(settings.budget - settings.cache_bytes()),
+            manifest_cache: Semaphore::new(settings.cache_bytes()).into(),
+            epoch: AtomicU64::new(0),
             report_permissions: RequiredPermissions::new(
                 "report on KamusSecrets",
                 to_report.collect(),
@@ -94,6 +106,7 @@ impl Controller {
 
     /// Runs on the leader only. Ends after `stop`, once the reconciles in flight have finished.
     pub async fn work(self: &Arc<Self>, stop: impl Future) {
+        self.epoch.fetch_add(1, Relaxed);
         self.dispatcher.run(self, stop).await;
     }
 }

@@ -8,14 +8,15 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::Controller;
-use super::apply::PARALLEL_WRITES;
+use super::apply::Grant;
 use super::decide::orphans::{self, Next, Propagation};
+use super::entry::KamusSecretEntry;
 use super::error::SyncError;
 use crate::cluster::SecretEntry;
 use crate::cluster::events::{Event, reference};
 use crate::object_id::ObjectId;
 use crate::parallel::parallel;
-use crate::resource::{Failure, KamusSecret};
+use crate::resource::Failure;
 use crate::runtime::{Change, RETRY, Store};
 
 /// A standby records deletions and never acts on them, so they must expire.
@@ -35,17 +36,17 @@ pub struct OrphanState {
 }
 
 impl Deletions {
-    pub fn observe(&self, change: &Change<KamusSecret>, secrets: &Store<SecretEntry>) {
+    pub fn observe(&self, change: &Change<KamusSecretEntry>, secrets: &Store<SecretEntry>) {
         let mut deletions = self.0.lock();
         match (&change.old, &change.new) {
-            (_, Some(new)) if !deletions.is_empty() => drop(deletions.remove(&new.id())),
+            (_, Some(new)) if !deletions.is_empty() => drop(deletions.remove(&new.id)),
             // Absence from a list doesn't count: etcd may have been restored from an older backup.
             (Some(old), None) if !change.is_from_list => {
                 if let Some(propagation) =
-                    orphans::propagation(old, &secrets.referring_to(&old.id()))
+                    orphans::propagation(&old.id, old.footprint, &secrets.referring_to(&old.id))
                 {
                     deletions.retain(|_, (_, at)| at.elapsed() < REMEMBERED_FOR);
-                    deletions.insert(old.id(), (propagation, Instant::now()));
+                    deletions.insert(old.id.clone(), (propagation, Instant::now()));
                 }
             }
             _ => {}
@@ -62,6 +63,7 @@ pub async fn reconcile(
     controller: &Controller,
     id: &ObjectId,
     state: &mut OrphanState,
+    grant: &Grant,
 ) -> Option<Duration> {
     let marked = controller.marked_for(id);
     let left: Vec<_> =
@@ -84,10 +86,13 @@ pub async fn reconcile(
         Next::Propagate(propagation) => propagation,
     };
 
-    let Err(failure) = propagate(controller, id, &left, propagation).await else {
+    let Err(failure) = propagate(controller, id, &left, propagation, grant).await else {
         *state = OrphanState::default();
         return None;
     };
+    if grant.is_exceeded() {
+        return Some(Duration::ZERO);
+    }
     controller.metrics.reconcile(failure.reason.name(), Duration::ZERO);
     if state.announced.as_ref() != Some(&failure) {
         let note = format!(
@@ -106,16 +111,18 @@ async fn propagate(
     id: &ObjectId,
     left: &[&SecretEntry],
     propagation: Propagation,
+    grant: &Grant,
 ) -> Result<(), Failure> {
     // The KamusSecret may have been recreated before the watch shows it.
-    if controller.read_kamus_secret(id).await?.is_some() {
+    if controller.read_kamus_secret_version(id).await?.is_some() {
         return Ok(());
     }
     let writes = left.iter().map(|entry| {
-        controller
-            .read_modify_write(&entry.id, None, move |live| orphans::plan(id, live, propagation))
+        controller.read_modify_write(&entry.id, None, grant, move |live| {
+            orphans::plan(id, live, propagation)
+        })
     });
-    let results = parallel(PARALLEL_WRITES, writes).await;
+    let results = parallel(grant.parallel_writes(), writes).await;
     results.into_iter().collect::<Result<(), _>>().map_err(SyncError::expect_failure)?;
     let verb = if propagation == Propagation::Orphan { "Kept" } else { "Removed" };
     tracing::info!(

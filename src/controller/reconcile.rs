@@ -1,29 +1,37 @@
 //! One reconcile: clean up, sync, copy, report, and decide when to try again.
 
 use std::panic::AssertUnwindSafe;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures::FutureExt;
 use tokio::time::Instant;
 
+use super::apply::Grant;
 use super::decide::copies::VerifiedCopies;
+use super::decide::cost::{Allowance, Size};
 use super::decide::digest;
-use super::decide::outcome::Outcome;
+use super::decide::outcome::{Outcome, Synced};
 use super::decide::repair_backoff::RepairBackoff;
-use super::error::{Superseded, failure_of};
+use super::entry::KamusSecretEntry;
+use super::error::{Superseded, SyncError, failure_of};
 use super::orphans::{self, OrphanState};
-use super::report::{Unreported, report};
+use super::report::{Unreported, report, report_unread};
 use super::sync::{SyncContext, sync};
 use super::{Controller, cleanup, copies};
+use crate::cluster::Watched;
 use crate::object_id::ObjectId;
 use crate::resource::{Failure, KamusSecret, Reason, Sealed};
 use crate::runtime::{RETRY, Reconciler};
+use crate::telemetry::object_gauges::ValueCounts;
 
 /// Per-object state that status cannot hold. A healthy object without copies has the default.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct State {
     /// The object's UID. A new object of the same name starts with fresh state.
     uid: String,
+    /// See [`Grant::is_exceeded`].
+    met_large_secret: bool,
     retries: u32,
     backoff: RepairBackoff,
     copies: VerifiedCopies,
@@ -34,6 +42,7 @@ pub struct State {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Requeue {
     No,
+    Now,
     WithBackoff,
 }
 
@@ -44,25 +53,38 @@ impl Reconciler for Controller {
         [self.kamus_secrets.store.ids(), self.secrets.store.referents()].concat()
     }
 
-    async fn reconcile(&self, id: &ObjectId, state: &mut State) -> Option<Duration> {
-        let kamus_secret = self.kamus_secrets.store.get(id);
-        let uid = kamus_secret.as_ref().map_or("", |found| &found.metadata.uid);
+    fn cost(&self, id: &ObjectId, state: Option<&State>) -> usize {
+        self.allowance(self.kamus_secrets.store.get(id).as_deref(), state).bytes
+    }
+
+    async fn reconcile(
+        &self,
+        id: &ObjectId,
+        state: &mut State,
+        granted: usize,
+    ) -> Option<Duration> {
+        let entry = self.kamus_secrets.store.get(id);
+        let uid = entry.as_ref().map_or("", |entry| &entry.uid);
         if uid != state.uid {
             *state = State::default();
         }
-        let requeue = match &kamus_secret {
-            None => {
-                self.metrics.object_gauges().remove(id);
-                return orphans::reconcile(self, id, &mut state.orphans).await;
-            }
-            Some(found) if found.metadata.deletion_timestamp.is_some() => Requeue::No,
-            Some(found) if found.is_partial => self.reconcile_partial(found, state).await,
-            Some(found) => self.reconcile_whole(found, state).await,
+        let allowance = self.allowance(entry.as_deref(), Some(state));
+        if allowance.bytes > granted {
+            // It has grown since it was started.
+            return Some(Duration::ZERO);
+        }
+        let grant = Grant::new(allowance);
+        let retry_in = if let Some(entry) = &entry {
+            let requeue = self.reconcile_entry(entry, state, &grant).await;
+            state.next_try(requeue)
+        } else {
+            self.metrics.object_gauges().remove(id);
+            orphans::reconcile(self, id, &mut state.orphans, &grant).await
         };
+        state.met_large_secret =
+            retry_in.is_some() && (state.met_large_secret || grant.is_exceeded());
 
-        let retry_in = (requeue == Requeue::WithBackoff).then(|| RETRY.delay(state.retries));
-        state.retries = retry_in.map_or(0, |_| state.retries.saturating_add(1));
-        // The dispatcher drops a default state, so store the UID only if there is other state.
+        // The dispatcher drops a default state, so the UID is kept only beside something else.
         state.uid.clear();
         if *state != State::default() {
             uid.clone_into(&mut state.uid);
@@ -71,53 +93,106 @@ impl Reconciler for Controller {
     }
 }
 
+impl State {
+    fn next_try(&mut self, requeue: Requeue) -> Option<Duration> {
+        match requeue {
+            Requeue::No => {
+                self.retries = 0;
+                None
+            }
+            Requeue::Now => Some(Duration::ZERO),
+            Requeue::WithBackoff => {
+                self.retries = self.retries.saturating_add(1);
+                Some(RETRY.delay(self.retries - 1))
+            }
+        }
+    }
+}
+
 impl Controller {
-    /// The store holds only a part of a large object, so the rest is read now.
-    async fn reconcile_partial(&self, partial: &KamusSecret, state: &mut State) -> Requeue {
-        let _permit = self.large_objects.acquire().await;
-        match self.read_kamus_secret(&partial.id()).await {
-            Ok(Some(whole))
-                if whole.metadata.resource_version == partial.metadata.resource_version =>
-            {
-                self.reconcile_whole(&whole, state).await
-            }
-            // The object has changed or been deleted, and the watch will enqueue it.
-            Ok(_) => Requeue::WithBackoff,
-            Err(failure) => {
-                self.conclude(partial, &Outcome::failed(failure), Instant::now(), state).await
-            }
-        }
+    fn allowance(&self, entry: Option<&KamusSecretEntry>, state: Option<&State>) -> Allowance {
+        let size = entry.map_or(Size::GONE, |entry| entry.size);
+        size.allowance(
+            self.dispatcher.namespace_share(),
+            state.is_some_and(|state| state.met_large_secret),
+        )
     }
 
-    async fn reconcile_whole(&self, kamus_secret: &KamusSecret, state: &mut State) -> Requeue {
-        let started = Instant::now();
-        let outcome = AssertUnwindSafe(self.attempt(kamus_secret, state)).catch_unwind().await;
-        match outcome.unwrap_or_else(|_| Ok(Outcome::internal_error())) {
-            Ok(outcome) => self.conclude(kamus_secret, &outcome, started, state).await,
-            Err(Superseded) => Requeue::WithBackoff,
-        }
-    }
-
-    async fn conclude(
+    async fn reconcile_entry(
         &self,
-        kamus_secret: &KamusSecret,
-        outcome: &Outcome,
-        started: Instant,
+        entry: &KamusSecretEntry,
         state: &mut State,
+        grant: &Grant,
     ) -> Requeue {
+        let started = Instant::now();
+        let epoch = self.epoch.load(Relaxed);
+        if entry.is_terminating || self.is_settled(entry, epoch) {
+            entry.take_manifest();
+            return Requeue::No;
+        }
+        let (kamus_secret, outcome) =
+            match self.read_manifest(entry).await.map_err(SyncError::into_failure) {
+                Ok(kamus_secret) => {
+                    let outcome = AssertUnwindSafe(self.attempt(&kamus_secret, state, grant))
+                        .catch_unwind()
+                        .await;
+                    (kamus_secret, outcome.unwrap_or_else(|_| Ok(Outcome::internal_error())))
+                }
+                Err(Ok(failure)) => return self.conclude_unread(entry, failure, state).await,
+                Err(Err(Superseded)) => return Requeue::WithBackoff,
+            };
+        let outcome = match outcome {
+            _ if grant.is_exceeded() => return Requeue::Now,
+            Ok(outcome) => outcome,
+            Err(Superseded) => return Requeue::WithBackoff,
+        };
+
         let reason = outcome.reason().name();
         self.metrics.reconcile(reason, started.elapsed());
-        let is_reported = report(self, kamus_secret, outcome, &mut state.unreported).await;
-        self.metrics.object_gauges().set(kamus_secret.id(), reason, &outcome.usage.counts);
-        if is_reported && !outcome.needs_retry() { Requeue::No } else { Requeue::WithBackoff }
+        let reported = report(self, &kamus_secret, &outcome, &mut state.unreported).await;
+        self.metrics.object_gauges().set(&entry.id, reason, &outcome.usage.counts);
+        let Some(version) = reported.filter(|_| !outcome.needs_retry()) else {
+            return Requeue::WithBackoff;
+        };
+        if let (Some(Synced { secret, .. }), None) = (&outcome.secret, &outcome.failure)
+            && let Some(current) = self.kamus_secrets.store.get(&entry.id)
+            && current.resource_version() == version
+        {
+            current.settle((epoch, &secret.uid, &secret.resource_version));
+        }
+        Requeue::No
+    }
+
+    /// Whether the object and its one Secret are as the last reconcile left them. The echo of our own
+    /// write, or a new list of Secrets, then costs no read.
+    fn is_settled(&self, entry: &KamusSecretEntry, epoch: u64) -> bool {
+        match &self.marked_for(&entry.id)[..] {
+            [secret] if !entry.footprint.has_copies => {
+                entry.is_settled((epoch, &secret.uid, &secret.resource_version))
+            }
+            _ => false,
+        }
+    }
+
+    async fn conclude_unread(
+        &self,
+        entry: &KamusSecretEntry,
+        failure: Failure,
+        state: &mut State,
+    ) -> Requeue {
+        self.metrics.reconcile(failure.reason.name(), Duration::ZERO);
+        self.metrics.object_gauges().set(&entry.id, failure.reason.name(), &ValueCounts::new());
+        report_unread(self, &entry.to_metadata(), failure, &mut state.unreported).await;
+        Requeue::WithBackoff
     }
 
     async fn attempt(
         &self,
         kamus_secret: &KamusSecret,
         state: &mut State,
+        grant: &Grant,
     ) -> Result<Outcome, Superseded> {
-        let cleanup_failure = failure_of(cleanup::before_sync(self, kamus_secret).await)?;
+        let cleanup_failure = failure_of(cleanup::before_sync(self, kamus_secret, grant).await)?;
         let sealed = Sealed::read(kamus_secret);
         let usage =
             sealed.as_ref().map(|sealed| sealed.key_usage(&self.cipher)).unwrap_or_default();
@@ -129,12 +204,14 @@ impl Controller {
             Err(failure) => Outcome::failed(failure),
             Ok(sealed) => {
                 let inputs = digest::of_inputs(kamus_secret, &sealed.spec, &usage);
-                let context = SyncContext::new(self, kamus_secret, &sealed, inputs);
+                let context = SyncContext::new(self, kamus_secret, &sealed, grant, inputs);
                 let mut outcome = sync(&context, &mut state.backoff).await?;
                 if outcome.secret.is_some() {
                     (outcome.copies, outcome.failure) =
                         copies::sync(&context, &mut state.copies).await;
-                    outcome.add_failure(failure_of(cleanup::after_sync(self, kamus_secret).await)?);
+                    outcome.add_failure(failure_of(
+                        cleanup::after_sync(self, kamus_secret, grant).await,
+                    )?);
                 }
                 outcome
             }

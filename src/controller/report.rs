@@ -1,12 +1,15 @@
 //! The one place where an outcome becomes a log line, an Event and a status.
 
 use k8s_openapi::jiff::Timestamp;
+use serde::Serialize;
+use serde_json::json;
 
 use super::Controller;
 use super::decide::outcome::{Operation, Outcome, failure_event};
+use super::entry::KamusSecretEntry;
 use crate::cluster::events::{Event, reference};
 use crate::cluster::resources::{EVENTS, STATUS};
-use crate::cluster::{ApiError, DeniedBy};
+use crate::cluster::{ApiError, DeniedBy, Watched};
 use crate::resource::status::Status;
 use crate::resource::{API_VERSION, Failure, KIND, KamusSecret, Reason};
 
@@ -14,6 +17,8 @@ use crate::resource::{API_VERSION, Failure, KIND, KamusSecret, Reason};
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Unreported {
     announced: Announced,
+    /// The generation that could not be read, and why, once status says so.
+    read_failure: Option<(i64, Failure)>,
     /// Why the status was not written. It is reported only when it changes.
     status_failure: Option<Failure>,
     /// An Event to retry.
@@ -31,13 +36,14 @@ enum Announced {
     Failure(Failure),
 }
 
-/// Returns whether both the status and the Event are now written.
+/// Returns the resourceVersion that holds the status, once that and the Event are both written.
 pub async fn report(
     controller: &Controller,
     kamus_secret: &KamusSecret,
     outcome: &Outcome,
     unreported: &mut Unreported,
-) -> bool {
+) -> Option<String> {
+    unreported.read_failure = None;
     let announced = match std::mem::take(&mut unreported.announced) {
         Announced::AsInStatus => kamus_secret.status.as_ref().and_then(Status::failure),
         Announced::Success => None,
@@ -51,20 +57,71 @@ pub async fn report(
             publish(controller, kamus_secret, event, &mut unreported.event_failure).await.err();
     }
 
-    let status = outcome.status(kamus_secret, &format!("{:.0}", Timestamp::now()));
+    let status = outcome.status(kamus_secret, &now());
+    let mut version = kamus_secret.metadata.resource_version.clone();
     if kamus_secret.status.as_ref() != Some(&status) {
-        match controller.cluster.write_status(kamus_secret, &status).await {
-            Ok(written) => controller.kamus_secrets.store.remember(written),
+        match write_status(controller, kamus_secret, &status).await {
+            Ok(written) => version = written,
             Err(error) => {
                 unreported.announced =
                     outcome.failure.clone().map_or(Announced::Success, Announced::Failure);
                 status_failed(controller, kamus_secret, &error, unreported).await;
-                return false;
+                return None;
             }
         }
     }
     unreported.status_failure = None;
-    unreported.event.is_none()
+    unreported.event.is_none().then_some(version)
+}
+
+/// For an object that cannot be read, of which only the metadata is known. Each cause is reported
+/// once, and the rest of the status stays.
+pub async fn report_unread(
+    controller: &Controller,
+    kamus_secret: &KamusSecret,
+    failure: Failure,
+    unreported: &mut Unreported,
+) {
+    let generation = kamus_secret.metadata.generation;
+    let reported = (generation, failure.clone());
+    if unreported.read_failure.as_ref() == Some(&reported) {
+        return;
+    }
+    if unreported.announced != Announced::Failure(failure.clone()) {
+        log_failure(kamus_secret, &failure);
+        unreported.event = publish(
+            controller,
+            kamus_secret,
+            failure_event(&failure),
+            &mut unreported.event_failure,
+        )
+        .await
+        .err();
+        unreported.announced = Announced::Failure(failure.clone());
+    }
+    let status = Outcome::failed(failure).status(kamus_secret, &now());
+    let patch = json!({"observedGeneration": generation, "conditions": status.conditions, "missingPermissions": status.missing_permissions, "failedAttempt": null});
+    match write_status(controller, kamus_secret, &patch).await {
+        Ok(_) => unreported.read_failure = Some(reported),
+        Err(error) => status_failed(controller, kamus_secret, &error, unreported).await,
+    }
+}
+
+/// Returns the object's new resourceVersion.
+async fn write_status(
+    controller: &Controller,
+    kamus_secret: &KamusSecret,
+    status: &(impl Serialize + Sync),
+) -> Result<String, ApiError> {
+    let written: KamusSecretEntry = controller.cluster.write_status(kamus_secret, status).await?;
+    let version = written.resource_version().to_owned();
+    written.take_manifest();
+    controller.kamus_secrets.store.remember(written);
+    Ok(version)
+}
+
+fn now() -> String {
+    format!("{:.0}", Timestamp::now())
 }
 
 /// Logs and publishes something that status doesn't show.
@@ -132,14 +189,16 @@ async fn status_failed(
     let failure = match error {
         // The object has changed, and the watch will bring its new version.
         ApiError::Stale | ApiError::NotLeader => return,
-        ApiError::NotFound => match controller.cluster.get_kamus_secret(&kamus_secret.id()).await {
-            Ok(Some(_)) => Failure::new(
-                Reason::ApiError,
-                "Cannot write the status: the installed CRD has none, so it is probably Kamus's. \
+        ApiError::NotFound => {
+            match controller.cluster.get_kamus_secret_version(&kamus_secret.id()).await {
+                Ok(Some(_)) => Failure::new(
+                    Reason::ApiError,
+                    "Cannot write the status: the installed CRD has none, so it is probably Kamus's. \
                  Run `kamus crd | kubectl apply -f -`",
-            ),
-            _ => return,
-        },
+                ),
+                _ => return,
+            }
+        }
         _ => {
             let needed = [STATUS.permission("patch", &kamus_secret.metadata.namespace)];
             controller.cluster.diagnose("write the status", error, &needed).await

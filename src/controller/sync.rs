@@ -6,6 +6,7 @@ use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use super::Controller;
+use super::apply::Grant;
 use super::decide::outcome::{Operation, Outcome, Synced};
 use super::decide::repair_backoff::{self, RepairBackoff};
 use super::decide::{digest, target};
@@ -19,6 +20,7 @@ pub struct SyncContext<'a> {
     pub controller: &'a Controller,
     pub kamus_secret: &'a KamusSecret,
     pub sealed: &'a Sealed,
+    pub grant: &'a Grant,
     pub status: Status,
     /// See [`digest::of_inputs`].
     pub inputs: String,
@@ -30,10 +32,11 @@ impl<'a> SyncContext<'a> {
         controller: &'a Controller,
         kamus_secret: &'a KamusSecret,
         sealed: &'a Sealed,
+        grant: &'a Grant,
         inputs: String,
     ) -> Self {
         let status = kamus_secret.status.clone().unwrap_or_default();
-        Self { controller, kamus_secret, sealed, status, inputs, unsealed: OnceCell::new() }
+        Self { controller, kamus_secret, sealed, grant, status, inputs, unsealed: OnceCell::new() }
     }
 
     /// Decrypts on the first call, and caches the result.
@@ -102,7 +105,7 @@ impl Attempt<'_> {
     async fn read_and_converge(&mut self) -> Result<Synced, SyncError> {
         let SyncContext { controller, kamus_secret, sealed, status, inputs, .. } = self.context;
         self.digest = None;
-        let live = controller.read_secret(&sealed.spec.id).await?;
+        let live = controller.read_secret(&sealed.spec.id, self.context.grant).await?;
         if let Some(synced) =
             target::up_to_date(status, inputs, live.as_ref().map(SecretEntry::of).as_ref())
         {

@@ -1,25 +1,26 @@
 //! Which KamusSecrets each watch event enqueues.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use tokio::sync::watch;
 
 use super::Controller;
+use super::entry::KamusSecretEntry;
 use crate::cluster::{NamespaceEntry, Watched};
-use crate::names::matches_namespace;
-use crate::resource::KamusSecret;
-use crate::runtime::{Reconciler, WatchEvent};
+use crate::runtime::{Priority, Reconciler, WatchEvent};
 
 impl Controller {
     /// Keeps the stores current, on a standby too. Never ends.
     pub async fn observe(&self, on_namespace_event: impl Fn(&WatchEvent<NamespaceEntry>) + Sync) {
         let (attempted, mut attempts) = watch::channel(());
         let secrets = self.secrets.run(|event| match event {
-            WatchEvent::Changed(change) => {
-                self.dispatcher.enqueue(change.sides().flat_map(Watched::refers_to))
-            }
+            WatchEvent::Changed(change) => self
+                .dispatcher
+                .enqueue(change.priority(), change.sides().flat_map(Watched::refers_to)),
             WatchEvent::Listed => {
                 attempted.send_replace(());
                 // A list shows no trace of a Secret that came and went while the watch was down.
-                self.dispatcher.enqueue(self.all());
+                self.dispatcher.enqueue(Priority::Backlog, self.all());
             }
             WatchEvent::ListFailed => attempted.send_replace(()),
         });
@@ -48,40 +49,51 @@ impl Controller {
         );
     }
 
-    fn on_kamus_secret(&self, event: WatchEvent<KamusSecret>) {
+    fn on_kamus_secret(&self, event: WatchEvent<KamusSecretEntry>) {
         match event {
             WatchEvent::Changed(change) => {
                 self.deletions.observe(&change, &self.secrets.store);
-                self.dispatcher.enqueue(change.sides().map(KamusSecret::id).take(1));
+                let is_edit = !change.is_same_by(|entry| &entry.edit_hash);
+                let priority = if is_edit { change.priority() } else { Priority::Backlog };
+                if let Some(entry) = &change.new {
+                    // A long list must leave room for the changes that go ahead of it.
+                    let spare = if priority == Priority::Backlog {
+                        self.settings.cache_bytes() / 4
+                    } else {
+                        0
+                    };
+                    entry.cache_manifest(&self.manifest_cache, spare);
+                }
+                self.dispatcher.enqueue(priority, change.sides().map(Watched::id).take(1));
             }
             // From now on, a mark that names no known KamusSecret is an orphan.
             WatchEvent::Listed => {
                 let marked = self.secrets.store.referents().into_iter();
-                self.dispatcher
-                    .enqueue(marked.filter(|id| self.kamus_secrets.store.get(id).is_none()));
+                self.dispatcher.enqueue(
+                    Priority::Backlog,
+                    marked.filter(|id| self.kamus_secrets.store.get(id).is_none()),
+                );
             }
             WatchEvent::ListFailed => {}
         }
     }
 
     fn on_namespace(&self, event: &WatchEvent<NamespaceEntry>) {
-        let name = match event {
+        let (priority, name) = match event {
             WatchEvent::Changed(change)
                 if change.is_from_list || change.is_same_by(|entry| &entry.consent) =>
             {
                 return;
             }
-            WatchEvent::Changed(change) => change.sides().next().map(|entry| entry.name.as_str()),
-            WatchEvent::Listed | WatchEvent::ListFailed => None,
+            WatchEvent::Changed(change) => {
+                (Priority::Changed, change.sides().next().map(|entry| entry.name.as_str()))
+            }
+            WatchEvent::Listed | WatchEvent::ListFailed => (Priority::Backlog, None),
         };
-        self.dispatcher.enqueue(self.kamus_secrets.store.ids_where(|kamus_secret| {
-            let is_involved = |pattern: &String| {
-                name.is_none_or(|name| {
-                    name == kamus_secret.metadata.namespace || matches_namespace(pattern, name)
-                })
-            };
-            kamus_secret.copy_to().iter().any(is_involved)
-        }));
+        self.dispatcher.enqueue(
+            priority,
+            self.kamus_secrets.store.ids_where(|entry| entry.may_copy_with(name)),
+        );
     }
 
     /// Enqueues every object when keys change: a new key may open values that failed, and a removed
@@ -89,7 +101,8 @@ impl Controller {
     async fn follow_keys(&self) {
         let mut changes = self.cipher.key_changes();
         while changes.changed().await.is_ok() {
-            self.dispatcher.enqueue(self.kamus_secrets.store.ids());
+            self.epoch.fetch_add(1, Relaxed);
+            self.dispatcher.enqueue(Priority::Backlog, self.kamus_secrets.store.ids());
         }
     }
 }

@@ -11,9 +11,9 @@ use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use super::metadata::{LAST_APPLIED, Metadata, Strings};
 use super::status::Status;
 use super::target::{Mode, OnDelete, Target};
+use super::template::Template;
+use crate::limits;
 use crate::object_id::ObjectId;
-
-const MAX_KEPT_BYTES: usize = 16 * 1024;
 
 /// Encrypted values that are safe to commit. The controller decrypts them into a Secret in the
 /// same namespace, and keeps that Secret in step.
@@ -54,10 +54,6 @@ pub struct KamusSecret {
     /// Set on a stored object whose fields have the wrong types, which an older CRD can allow.
     #[serde(skip)]
     pub unreadable: bool,
-
-    /// Set by [`Self::into_partial`], on an object that must be read again to be synced.
-    #[serde(skip)]
-    pub is_partial: bool,
 }
 
 impl KamusSecret {
@@ -86,48 +82,26 @@ impl KamusSecret {
         self.copy_to.as_deref().unwrap_or_default()
     }
 
-    /// Roughly how many bytes the user-written fields take in memory.
-    pub fn approximate_bytes(&self) -> usize {
-        const ENTRY_BYTES: usize = 64;
-        let values = self.data.iter().chain(&self.string_data).flat_map(|values| &values.0);
-        let values = values.map(|(key, value)| {
-            key.len() + if let Value::Text(text) = value { text.len() } else { 0 }
-        });
-        let target =
-            self.target.iter().flat_map(|target| target.labels.iter().chain(&target.annotations));
-        let strings = [&self.metadata.labels, &self.metadata.annotations]
-            .into_iter()
-            .chain(&self.templates)
-            .chain(target);
-        let strings = strings.flatten().map(|(key, value)| key.len() + value.len());
-        let names = self
-            .service_account
-            .iter()
-            .chain(&self.secret_type)
-            .chain(self.copy_to())
-            .map(String::len);
-        values.chain(strings).chain(names).map(|bytes| bytes + ENTRY_BYTES).sum::<usize>()
-            + self.target_id().name.len()
+    /// The most bytes that its templates can give, known without decrypting.
+    pub fn max_template_bytes(&self) -> usize {
+        // A ciphertext is longer than its plaintext.
+        let length = |key: &str| {
+            let values = self.data.iter().chain(&self.string_data);
+            let lengths = values.filter_map(|values| match values.0.get(key)? {
+                Value::Text(text) => Some(text.len()),
+                Value::Other(_) => None,
+            });
+            lengths.max()
+        };
+        let templates = self.templates.iter().flat_map(Strings::values);
+        let templates =
+            templates.filter_map(|text| Template::parse(text, |key| length(key).is_some()).ok());
+        let bytes = templates.map(|template| template.max_bytes(|key| length(key).unwrap_or(0)));
+        bytes.fold(0, usize::saturating_add).min(limits::PLAINTEXT_BYTES)
     }
 
-    /// Strips a large object down to what the watches need, so that one tenant cannot fill memory.
-    pub fn into_partial(self) -> Self {
-        if self.approximate_bytes() <= MAX_KEPT_BYTES {
-            return self;
-        }
-        let target = Target { mode: Some(self.mode()), ..Target::default() };
-        Self {
-            copy_to: (!self.copy_to().is_empty()).then(|| vec!["*".into()]),
-            target: Some(target.into()),
-            metadata: Metadata {
-                labels: Strings::new(),
-                annotations: Strings::new(),
-                ..self.metadata
-            },
-            status: self.status,
-            is_partial: true,
-            ..Self::default()
-        }
+    pub fn value_count(&self) -> usize {
+        self.data.iter().chain(&self.string_data).map(|values| values.0.len()).sum()
     }
 
     /// Parses an object from the API server. If other fields are unreadable, the metadata is still

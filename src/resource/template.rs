@@ -85,6 +85,17 @@ impl Template {
         }
     }
 
+    /// The most that [`Self::render`] can give, if no value is longer than `length` says.
+    pub fn max_bytes(&self, length: impl Fn(&str) -> usize) -> usize {
+        let bytes = self.0.iter().map(|part| match part {
+            Part::Text(text) => text.len(),
+            Part::Value { key, filters } => {
+                filters.iter().fold(length(key), |bytes, filter| filter.max_bytes(bytes))
+            }
+        });
+        bytes.fold(0, usize::saturating_add)
+    }
+
     /// `budget` is how many more bytes may be read and written, by this template and the others.
     pub fn render(
         &self,
@@ -125,6 +136,15 @@ impl Template {
 }
 
 impl Filter {
+    fn max_bytes(self, input: usize) -> usize {
+        match self {
+            Self::UrlEncode => input.saturating_mul(3),
+            Self::Base64 => input.div_ceil(3).saturating_mul(4),
+            Self::Json => input.saturating_mul(6).saturating_add(2),
+            Self::Trim => input,
+        }
+    }
+
     fn apply(self, value: &[u8]) -> Option<Plaintext> {
         Some(match self {
             Self::UrlEncode => Plaintext::new(percent_encode(value)),
@@ -170,6 +190,18 @@ mod tests {
             ("<%% <%= tag %> %> {{ a }} ${a}", "<% <%= tag %> %> {{ a }} ${a}"),
         ] {
             assert_eq!(render(template).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn no_value_renders_to_more_than_the_bound() {
+        let values = [("a".into(), Plaintext::new([1; 10]))].into();
+        for tags in ["<%= a %>x<%= a %>", "<%= a | json %>", "<%= a | urlencode | base64 %>"] {
+            let template = Template::parse(tags, |_| true).unwrap();
+            assert_eq!(
+                template.render(&values, &mut 1000).unwrap().expose().len(),
+                template.max_bytes(|_| 10)
+            );
         }
     }
 

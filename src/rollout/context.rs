@@ -18,14 +18,16 @@ use crate::cluster::{Cluster, NamespaceEntry};
 use crate::runtime::{Store, WatchedNamespaces};
 use crate::telemetry::metrics::Metrics;
 
-/// Bounds memory, since each source may be 1 MiB.
-const READS_AT_ONCE: usize = 8;
+/// A source may hold 1 MiB, which takes about this much while it is read.
+const READ_BYTES: usize = 3 * 1024 * 1024;
 
 pub struct Settings {
     pub watched: WatchedNamespaces,
     pub honours_wave: bool,
     /// For how long sources must stay unchanged before a restart.
     pub delay: Duration,
+    /// In bytes: for the reconciles of the three kinds, and as much again for their reads.
+    pub budget: usize,
 }
 
 pub struct Context {
@@ -44,14 +46,8 @@ impl Context {
         namespaces: Arc<Store<NamespaceEntry>>,
         metrics: Metrics,
     ) -> Self {
-        Self {
-            cluster,
-            settings,
-            key: RolloutKey::default(),
-            metrics,
-            namespaces,
-            reads: Semaphore::new(READS_AT_ONCE),
-        }
+        let reads = Semaphore::new((settings.budget / READ_BYTES).clamp(2, 8));
+        Self { cluster, settings, key: RolloutKey::default(), metrics, namespaces, reads }
     }
 
     /// Reads one source at a time, and keeps only its digests.

@@ -15,7 +15,7 @@ use super::workload::{Workload, WorkloadKind};
 use crate::cluster::events::{Event, reference};
 use crate::cluster::{ApiError, Watched};
 use crate::object_id::ObjectId;
-use crate::runtime::{Dispatcher, RETRY, Reconciler, WatchEvent, Watches};
+use crate::runtime::{Dispatcher, Priority, RETRY, Reconciler, WatchEvent, Watches};
 use crate::telemetry::health::Health;
 
 pub struct Restarter<K> {
@@ -48,7 +48,12 @@ impl<K: WorkloadKind> Reconciler for Restarter<K> {
         self.workloads.store.ids()
     }
 
-    async fn reconcile(&self, id: &ObjectId, state: &mut State) -> Option<Duration> {
+    /// The reply to a patch is the whole workload.
+    fn cost(&self, id: &ObjectId, _: Option<&State>) -> usize {
+        self.workloads.store.get(id).map_or(0, |workload| 4 * workload.json_bytes)
+    }
+
+    async fn reconcile(&self, id: &ObjectId, state: &mut State, _: usize) -> Option<Duration> {
         let Some(workload) = self.workloads.store.get(id) else {
             *state = State::default();
             return None;
@@ -87,13 +92,17 @@ impl<K: WorkloadKind> Restarter<K> {
     pub fn new(context: &Arc<Context>, health: &Health) -> Arc<Self> {
         let workloads =
             Watches::new(&context.cluster, &context.settings.watched.namespaces(), health);
-        Arc::new(Self { context: context.clone(), workloads, dispatcher: Dispatcher::default() })
+        Arc::new(Self {
+            context: context.clone(),
+            workloads,
+            dispatcher: Dispatcher::new(context.settings.budget / 3),
+        })
     }
 
     pub async fn observe(&self) {
         let on_event = |event: WatchEvent<Workload<K>>| match event {
             WatchEvent::Changed(change) if !change.is_same_by(|workload| &workload.spec) => {
-                self.dispatcher.enqueue(change.sides().map(Watched::id).take(1));
+                self.dispatcher.enqueue(change.priority(), change.sides().map(Watched::id).take(1));
             }
             _ => {}
         };
@@ -106,15 +115,20 @@ impl<K: WorkloadKind> Restarter<K> {
 
     pub fn enqueue(&self, affected: Affected<'_>) {
         let store = &self.workloads.store;
-        self.dispatcher.enqueue(match affected {
-            Affected::All => store.ids(),
-            Affected::UsersOf(source) => {
-                store.referring_to(source).iter().map(|user| user.id()).collect()
-            }
-            Affected::AcrossNamespaces => store.ids_where(|user| {
-                user.refers_to().iter().any(|source| source.namespace != user.spec.id.namespace)
-            }),
-        });
+        let priority =
+            if matches!(affected, Affected::All) { Priority::Backlog } else { Priority::Changed };
+        self.dispatcher.enqueue(
+            priority,
+            match affected {
+                Affected::All => store.ids(),
+                Affected::UsersOf(source) => {
+                    store.referring_to(source).iter().map(|user| user.id()).collect()
+                }
+                Affected::AcrossNamespaces => store.ids_where(|user| {
+                    user.refers_to().iter().any(|source| source.namespace != user.spec.id.namespace)
+                }),
+            },
+        );
     }
 
     /// Returns the time until a restart is due, if one is waiting.

@@ -21,6 +21,7 @@ impl WorkloadKind for DaemonSet {}
 pub struct Workload<K> {
     kind: PhantomData<fn() -> K>,
     resource_version: String,
+    pub json_bytes: usize,
     pub spec: WorkloadSpec,
 }
 
@@ -44,6 +45,7 @@ impl<K: WorkloadKind> Watched for Workload<K> {
         Some(Self {
             kind: PhantomData,
             resource_version,
+            json_bytes: json.len(),
             spec: WorkloadSpec::new(meta, &object["spec"]),
         })
     }

@@ -12,7 +12,8 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
-use super::queue::Queue;
+use super::lanes::Priority;
+use super::queue::{Queue, namespace_share};
 use crate::object_id::ObjectId;
 
 const RETRY_AFTER_PANIC: Duration = Duration::from_secs(60);
@@ -24,53 +25,75 @@ pub trait Reconciler: Send + Sync + 'static {
     /// Every object that may need work.
     fn all(&self) -> Vec<ObjectId>;
 
-    /// Returns the time until the next try, if one is needed.
+    /// The most bytes that a reconcile would take now.
+    fn cost(&self, id: &ObjectId, state: Option<&Self::State>) -> usize;
+
+    /// `granted` is its cost when it started, up to [`Dispatcher::namespace_share`]. Returns the time
+    /// until the next try, if one is needed. With zero, that try goes ahead of any backlog.
     fn reconcile(
         &self,
         id: &ObjectId,
         state: &mut Self::State,
+        granted: usize,
     ) -> impl Future<Output = Option<Duration>> + Send;
 }
 
 /// Drops enqueued objects while it isn't running, as on a standby: each run starts with every
 /// object.
-#[derive(Default)]
-pub struct Dispatcher(Mutex<Option<UnboundedSender<ObjectId>>>);
+pub struct Dispatcher {
+    /// The bytes that all reconciles in flight may take.
+    budget: usize,
+    queue: Mutex<Option<UnboundedSender<(ObjectId, Priority)>>>,
+}
 
-struct Finished<M> {
+struct Finished<S> {
     id: ObjectId,
-    state: M,
+    state: Box<S>,
     retry_in: Option<Duration>,
 }
 
 impl Dispatcher {
-    pub fn enqueue(&self, ids: impl IntoIterator<Item = ObjectId>) {
-        if let Some(queue) = &*self.0.lock() {
-            ids.into_iter().for_each(|id| drop(queue.send(id)));
+    pub fn new(budget: usize) -> Self {
+        Self { budget, queue: Mutex::default() }
+    }
+
+    pub fn namespace_share(&self) -> usize {
+        namespace_share(self.budget)
+    }
+
+    pub fn enqueue(&self, priority: Priority, ids: impl IntoIterator<Item = ObjectId>) {
+        if let Some(queue) = &*self.queue.lock() {
+            ids.into_iter().for_each(|id| drop(queue.send((id, priority))));
         }
     }
 
     /// After `stop`, lets the reconciles in flight finish. Dropping the future aborts them at once.
     pub async fn run<R: Reconciler>(&self, reconciler: &Arc<R>, stop: impl Future) {
         let (sender, mut enqueued) = unbounded_channel();
-        *self.0.lock() = Some(sender);
+        *self.queue.lock() = Some(sender);
         let mut stop = pin!(stop);
-        let mut queue = Queue::default();
-        reconciler.all().into_iter().for_each(|id| queue.add(id));
-        let mut states = HashMap::new();
+        let mut queue = Queue::new(self.budget);
+        reconciler.all().into_iter().for_each(|id| queue.add(id, Priority::Backlog));
+        // Boxed, or the map's spare room would count as much as its entries.
+        let mut states = HashMap::<ObjectId, Box<R::State>>::new();
         let mut running = JoinSet::new();
         loop {
-            while let Some(id) = queue.start(Instant::now()) {
+            while let Some((id, granted)) = queue
+                .start(Instant::now(), |id| reconciler.cost(id, states.get(id).map(Box::as_ref)))
+            {
                 let state = states.remove(&id).unwrap_or_default();
-                running.spawn(run_one(reconciler.clone(), id, state));
+                running.spawn(run_one(reconciler.clone(), id, state, granted));
             }
             let timer = queue.next_timer();
             tokio::select! {
                 _ = &mut stop => break,
-                Some(id) = enqueued.recv() => queue.add(id),
+                Some((id, priority)) = enqueued.recv() => queue.add(id, priority),
                 Some(Ok(Finished { id, state, retry_in })) = running.join_next() => {
-                    if state != R::State::default() {
+                    if *state != R::State::default() {
                         states.insert(id.clone(), state);
+                    }
+                    if retry_in == Some(Duration::ZERO) {
+                        queue.add(id.clone(), Priority::Changed);
                     }
                     queue.finish(id, retry_in.and_then(|delay| Instant::now().checked_add(delay)));
                 }
@@ -85,9 +108,11 @@ impl Dispatcher {
 async fn run_one<R: Reconciler>(
     reconciler: Arc<R>,
     id: ObjectId,
-    mut state: R::State,
+    mut state: Box<R::State>,
+    granted: usize,
 ) -> Finished<R::State> {
-    let attempt = AssertUnwindSafe(reconciler.reconcile(&id, &mut state)).catch_unwind().await;
+    let attempt =
+        AssertUnwindSafe(reconciler.reconcile(&id, &mut state, granted)).catch_unwind().await;
     let retry_in = attempt.unwrap_or_else(|_| {
         tracing::error!(
             namespace = id.namespace,

@@ -2,6 +2,7 @@
 //! runs reconciles. It knows nothing of KamusSecrets.
 
 mod dispatcher;
+mod lanes;
 mod queue;
 mod store;
 mod watch;
@@ -10,6 +11,7 @@ mod watched_namespaces;
 use std::time::Duration;
 
 pub use dispatcher::{Dispatcher, Reconciler};
+pub use lanes::Priority;
 pub use store::{Change, Store};
 pub use watch::{Watch, WatchEvent, Watches};
 pub use watched_namespaces::WatchedNamespaces;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::lanes::Priority;
 use crate::cluster::Watched;
 use crate::object_id::ObjectId;
 
@@ -32,6 +33,14 @@ pub struct Change<T> {
 impl<T> Change<T> {
     pub fn sides(&self) -> impl Iterator<Item = &T> {
         self.old.iter().chain(&self.new).map(Arc::as_ref)
+    }
+
+    pub fn priority(&self) -> Priority {
+        match self.old {
+            _ if self.is_from_list => Priority::Backlog,
+            None => Priority::Created,
+            Some(_) => Priority::Changed,
+        }
     }
 
     pub fn is_same_by<P: PartialEq>(&self, part: impl Fn(&T) -> &P) -> bool {

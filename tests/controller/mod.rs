@@ -2,6 +2,7 @@
 
 mod copies;
 mod failures;
+mod fairness;
 mod forbidden;
 mod keys;
 mod merge;

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{Folder, PATIENCE, text, wait_for, wait_until};
 
-static CLIENT: LazyLock<Client> = LazyLock::new(|| {
+pub static CLIENT: LazyLock<Client> = LazyLock::new(|| {
     let builder = Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE);
     // By default it gives up on a server that makes a large body wait for 30 s.
     #[cfg(target_os = "linux")]
@@ -137,6 +137,12 @@ impl Server {
     pub fn wait_reconciles(&self, reason: &str, at_least: usize) {
         let count = || self.metric(&["kamus_reconciles_total", reason]);
         wait_until(&format!("{at_least} × {reason}"), count, |&count| count >= at_least as f64);
+    }
+
+    #[track_caller]
+    pub fn wait_objects(&self, reason: &str, count: usize) {
+        let now = || self.metric(&["kamus_objects", reason]);
+        wait_until(&format!("{count} × {reason}"), now, |&now| now == count as f64);
     }
 
     pub fn log(&self) -> String {

@@ -42,11 +42,20 @@ impl Tenant {
     }
 
     pub fn named(plane: Arc<Plane>, namespace: &str) -> Self {
-        plane.call("POST", "/api/v1/namespaces", &json!({"metadata": {"name": namespace}}));
-        let tenant =
-            Self { plane, namespace: namespace.into(), key: Key::new(), folder: Folder::new() };
+        let tenant = Self::bare(plane, namespace);
         tenant.run_as("kamus", "kamus-controller");
         tenant
+    }
+
+    /// With no kubeconfig for a controller of its own.
+    pub fn bare(plane: Arc<Plane>, namespace: &str) -> Self {
+        plane.call("POST", "/api/v1/namespaces", &json!({"metadata": {"name": namespace}}));
+        Self::existing(plane, namespace)
+    }
+
+    /// For a namespace that someone else makes.
+    pub fn existing(plane: Arc<Plane>, namespace: &str) -> Self {
+        Self { plane, namespace: namespace.into(), key: Key::new(), folder: Folder::new() }
     }
 
     /// `what` is a resource, or `resource/name`.
@@ -105,6 +114,12 @@ impl Tenant {
     pub fn sealed(&self, values: &[(&str, &str)]) -> Value {
         let sealed = values.iter().map(|(key, value)| (key, self.encrypt(value)));
         json!({"stringData": sealed.collect::<BTreeMap<_, _>>()})
+    }
+
+    /// The fields of a small KamusSecret whose template gives nearly 1 MiB.
+    pub fn sealed_to_expand(&self) -> Value {
+        let templates = json!({"templates": {"b": "<%= a %>".repeat(240)}});
+        with(self.sealed(&[("a", &"x".repeat(4096))]), templates)
     }
 
     /// Creates a KamusSecret, and gives its Secret once it is synced.

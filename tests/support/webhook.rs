@@ -74,9 +74,14 @@ impl Webhook {
         self.state.0.lock().allowance = Some(count);
     }
 
+    /// How many writes it has held since the last release.
+    pub fn held(&self) -> usize {
+        self.state.0.lock().held
+    }
+
     #[track_caller]
     pub fn wait_held(&self, count: usize) {
-        wait_until("writes to be held", || self.state.0.lock().held, |&held| held >= count);
+        wait_until("writes to be held", || self.held(), |&held| held >= count);
     }
 
     pub fn release(&self) {

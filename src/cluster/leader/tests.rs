@@ -255,7 +255,7 @@ async fn a_frozen_leader_cannot_write_before_it_notices_that_its_term_is_over() 
         cluster.create_secret(&secret()).await.err(),
         cluster.update_secret(&secret()).await.err(),
         cluster.delete_secret(&SecretEntry::of(&secret())).await.err(),
-        cluster.write_status(&kamus_secret, &Status::default()).await.err(),
+        cluster.write_status::<KamusSecret>(&kamus_secret, &Status::default()).await.err(),
         cluster.patch(&kamus_secret, json!({})).await.err(),
         cluster.publish(about, &Event::normal("Synced", String::new())).await.err(),
         cluster.publish_key(&public_key, None).await.err(),

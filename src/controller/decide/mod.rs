@@ -4,6 +4,7 @@
 pub mod cleanup;
 pub mod consent;
 pub mod copies;
+pub mod cost;
 pub mod digest;
 #[cfg(test)]
 mod fixtures;

@@ -25,16 +25,36 @@ pub enum Next {
     Propagate(Propagation),
 }
 
-/// Infers the propagation policy from a deleted KamusSecret's last state. Returns `None` if it
-/// cannot have left anything behind.
-pub fn propagation(deleted: &KamusSecret, marked: &[Arc<SecretEntry>]) -> Option<Propagation> {
-    let id = deleted.id();
+/// What a KamusSecret's manifest says about the Secrets that the garbage collector won't remove.
+#[derive(Debug, Clone, Copy)]
+pub struct Footprint {
+    pub has_copies: bool,
+    merges: bool,
+    propagation: Propagation,
+}
+
+impl Footprint {
+    pub fn of(kamus_secret: &KamusSecret) -> Self {
+        let orphans = kamus_secret.metadata.finalizers.iter().any(|name| name == "orphan");
+        Self {
+            has_copies: !kamus_secret.copy_to().is_empty(),
+            merges: kamus_secret.mode() == Mode::Merge,
+            propagation: if orphans { Propagation::Orphan } else { Propagation::Cascade },
+        }
+    }
+}
+
+/// How a KamusSecret was deleted, from its last state. `None` if it can have left nothing behind.
+pub fn propagation(
+    id: &ObjectId,
+    last: Footprint,
+    marked: &[Arc<SecretEntry>],
+) -> Option<Propagation> {
     // A write may still be in flight, so the manifest counts too.
-    let may_leave_something = deleted.mode() == Mode::Merge
-        || !deleted.copy_to().is_empty()
-        || marked.iter().any(|entry| entry.is_copy_of(&id) || entry.merger(&id).is_some());
-    let orphans = deleted.metadata.finalizers.iter().any(|name| name == "orphan");
-    may_leave_something.then_some(if orphans { Propagation::Orphan } else { Propagation::Cascade })
+    let may_leave_something = last.merges
+        || last.has_copies
+        || marked.iter().any(|entry| entry.is_copy_of(id) || entry.merger(id).is_some());
+    may_leave_something.then_some(last.propagation)
 }
 
 /// `seen` is the deletion's policy, if a watch delivered the deletion. Otherwise a restore may be
@@ -105,7 +125,11 @@ mod tests {
             ("--cascade=orphan", json!({"metadata": {"finalizers": ["orphan"]}}), vec![copy()], Some(Orphan)),
         ];
         for (case, fields, marked, expected) in rules {
-            assert_eq!(propagation(&kamus_secret(fields), &entries(&marked)), expected, "{case}");
+            assert_eq!(
+                propagation(&id(), Footprint::of(&kamus_secret(fields)), &entries(&marked)),
+                expected,
+                "{case}"
+            );
         }
     }
 
