@@ -270,3 +270,22 @@ fn the_administrator_of_only_the_served_namespaces_gets_those_checked() {
     assert_has(&found["values"].to_string(), "\"inConfigMaps\":1");
     assert_eq!(found["valuesAreComplete"], false);
 }
+
+#[test]
+fn a_memory_limit_that_is_too_small_and_a_kill_are_warned_of() {
+    let (tenant, _controller) = healthy(Plane::start(&[]));
+    let plane = &tenant.plane;
+    assert_eq!(findings(&report(plane, ""), "warning", "memory"), [""; 0]);
+
+    let pod =
+        plane.list("/api/v1/namespaces/kamus/pods?labelSelector=component=encryptor").remove(0);
+    let killed = json!({"name": "encryptor", "lastState": {"terminated": {"reason": "OOMKilled", "exitCode": 137}}});
+    let path = format!("/api/v1/namespaces/kamus/pods/{}/status", text(&pod["metadata"]["name"]));
+    plane.call("PATCH", &path, &json!({"status": {"containerStatuses": [killed]}}));
+    let shrink = "set resources deployment/kamus-controller -n kamus --requests memory=24Mi --limits memory=24Mi";
+    plane.tool("kubectl", shrink).run().ok();
+
+    let warnings = findings(&report(plane, ""), "warning", "memory").join("\n");
+    assert_has(&warnings, "memory limit of 24Mi is too small");
+    assert_has(&warnings, "was killed at its memory limit");
+}

@@ -180,6 +180,7 @@ fn each_alert_fires_on_its_fault_and_reads_a_metric_that_exists() {
         ("KamusCheckFailing", r#"kamus_check_passing{check="a"}"#, "0+0x30"),
         ("KamusKmsFailing", r#"kamus_kms_calls_total{outcome="refused"}"#, "0+1x30"),
         ("KamusCannotReport", "kamus_report_failures_total", "0+1x30"),
+        ("KamusMemoryNearLimit", "kamus_memory_used_bytes", "6+0x30"),
     ];
     assert_eq!(faults.len(), items(&rules["groups"][0]["rules"]).len());
     let healthy = [
@@ -187,11 +188,14 @@ fn each_alert_fires_on_its_fault_and_reads_a_metric_that_exists() {
         r#"kamus_leader{namespace="other"}"#,
         r#"kamus_objects{reason="Synced"}"#,
         "kamus_check_passing",
+        "kamus_memory_used_bytes",
         r#"kamus_kms_calls_total{outcome="ok"}"#,
     ];
     let tests = faults.map(|(alert, series, values)| {
         let others = healthy.iter().filter(|other| !other.starts_with(series)).map(|other| json!({"series": other, "values": "1+0x30"}));
-        let input: Vec<_> = others.chain([json!({"series": series, "values": values})]).collect();
+        let memory = [("kamus_memory_budget_bytes", "3+0x30"), ("kamus_memory_limit_bytes", "8+0x30")];
+        let memory = memory.map(|(series, values)| json!({"series": series, "values": values}));
+        let input: Vec<_> = others.chain(memory).chain([json!({"series": series, "values": values})]).collect();
         let firing = json!({"expr": "count by (alertname) (ALERTS{alertstate=\"firing\"})", "eval_time": "20m", "exp_samples": [{"labels": format!("{{alertname=\"{alert}\"}}"), "value": 1}]});
         json!({"interval": "1m", "input_series": input, "promql_expr_test": [firing]})
     });

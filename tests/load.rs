@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use crate::support::aws::Aws;
 use crate::support::fake::{Answer, Fake};
 use crate::support::{
-    Folder, Key, Reply, Runner, Server, Tenant, assert_has, base64, kamus, wait_for_error,
-    wait_until,
+    Folder, Key, Plane, Reply, Runner, Server, Tenant, assert_has, base64, in_parallel, kamus,
+    wait_for_error, wait_until,
 };
 
 /// The chart's limit.
@@ -38,14 +38,6 @@ fn finish(mut stream: TcpStream) -> String {
     stream.write_all(b" ").ok();
     stream.read_to_string(&mut reply).ok();
     reply
-}
-
-fn in_parallel<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
-    let work = &work;
-    std::thread::scope(|scope| {
-        let threads: Vec<_> = (0..count).map(|number| scope.spawn(move || work(number))).collect();
-        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
-    })
 }
 
 #[test]
@@ -99,6 +91,32 @@ fn the_largest_requests_pass_at_once_in_bounded_memory_and_one_byte_more_does_no
         "limit of 8 MiB",
     );
     assert!(encryptor.peak_memory().max(decryptor.peak_memory()) < MEMORY_MIB);
+}
+
+#[test]
+fn requests_with_one_token_share_a_review_until_the_cache_lets_a_revoked_one_go() {
+    // A control plane of its own, since reviews have no namespace to tell them apart.
+    let tenant = Tenant::on(Plane::start(&[]));
+    let token = tenant.token("api", &[]);
+    let value = tenant.encrypt_for("api", "1");
+    let reviews =
+        || tenant.plane.calls().iter().filter(|call| call.resource == "tokenreviews").count();
+    let burst = |flags: &[&str]| {
+        let decryptor = Server::start(tenant.decryptor_command().args(flags));
+        in_parallel(20, |_| assert_eq!(decryptor.decrypt(&token, &value).body, "1"));
+        decryptor
+    };
+
+    burst(&["--token-cache", "0s"]);
+    wait_until("a review for each request", reviews, |&count| count == 20);
+    let started = std::time::Instant::now();
+    let decryptor = burst(&[]);
+    let count = wait_until("one more review", reviews, |&count| count > 20) as u64;
+    assert!(count <= 21 + started.elapsed().as_secs() / 10, "{count}");
+
+    tenant.delete("serviceaccounts/api");
+    wait_until("a 401", || decryptor.decrypt(&token, &value), |reply| reply.status == 401);
+    tenant.decryptor_command().args(["--token-cache", "11s"]).run().fails(2, "10");
 }
 
 #[test]
@@ -180,7 +198,10 @@ fn a_stopping_server_answers_what_it_has_begun() {
     server.stop();
 
     let lingering = Server::start(&mut key.kamus("encryptor --shutdown-delay 1h"));
+    assert_eq!(encrypt(&lingering, "shop").header("connection"), "");
     lingering.signal(Signal::TERM);
+    let sends_away = |reply: &Reply| reply.header("connection") == "close";
+    wait_until("Connection: close", || encrypt(&lingering, "shop"), sends_away);
     assert!((0..20).all(|_| encrypt(&lingering, "shop").status == 200));
 }
 

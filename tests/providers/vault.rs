@@ -1,87 +1,14 @@
-//! A real Vault in dev mode, with TLS from an authority of its own.
+//! The Vault provider, against a real Vault.
 
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 
-use reqwest::Certificate;
-use reqwest::blocking::Client;
-use rustix::process::{Pid, Signal, kill_process};
-use serde_json::{Value, json};
+use rustix::process::Signal;
+use serde_json::json;
 
 use super::{Fault, Remote, Service, Versioned, unseal};
 use crate::support::fake::{Answer, Fake};
-use crate::support::{
-    Folder, Plane, Reply, Runner, Server, Tenant, kamus, pod, text, tool, wait_for, wait_until,
-};
-
-pub struct Vault {
-    server: Child,
-    folder: Folder,
-    url: String,
-    client: Client,
-    token: String,
-}
-
-impl Vault {
-    pub fn new() -> Self {
-        let (folder, port) = (
-            Folder::new(),
-            std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap(),
-        );
-        let log = std::fs::File::create(folder.path("log")).unwrap();
-        let mut server = tool("vault");
-        server.args([
-            "server",
-            "-dev-tls",
-            "-dev-no-store-token",
-            "-dev-root-token-id=root",
-            "-dev-tls-cert-dir=.",
-        ]);
-        server.arg(format!("-dev-listen-address={port}")).current_dir(folder.root());
-        let server = server.stdout(log).stderr(Stdio::null()).spawn().unwrap();
-        wait_until("Vault", || folder.read("log"), |log| log.contains("Root Token"));
-
-        let authority = Certificate::from_pem(folder.read("vault-ca.pem").as_bytes()).unwrap();
-        let client = Client::builder().no_proxy().tls_certs_only([authority]).build().unwrap();
-        let mut vault =
-            Self { server, folder, url: format!("https://{port}"), client, token: String::new() };
-        vault.admin("POST", "sys/mounts/team/transit", json!({"type": "transit"}));
-        vault.allow("kamus", &["encrypt", "decrypt"]);
-        vault.token = text(&vault.admin("POST", "auth/token/create", json!({"policies": ["kamus"]}))["auth"]["client_token"]).into();
-        vault
-    }
-
-    #[track_caller]
-    fn admin(&self, method: &str, path: &str, body: Value) -> Value {
-        let request =
-            self.client.request(method.parse().unwrap(), format!("{}/v1/{path}", self.url));
-        let reply = Reply::to(request.header("x-vault-token", "root").json(&body));
-        assert!(reply.status < 300, "{path}: {}", reply.body);
-        serde_json::from_str(&reply.body).unwrap_or_default()
-    }
-
-    /// The least that each verb needs.
-    fn allow(&self, policy: &str, verbs: &[&str]) {
-        let rules = verbs.iter().map(|verb| {
-            format!("path \"team/transit/{verb}/*\" {{ capabilities = [\"update\"] }}\n")
-        });
-        self.admin(
-            "PUT",
-            &format!("sys/policies/acl/{policy}"),
-            json!({"policy": rules.collect::<String>()}),
-        );
-    }
-
-    fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.server), signal).unwrap();
-    }
-}
-
-impl Drop for Vault {
-    fn drop(&mut self) {
-        self.server.kill().ok();
-        self.server.wait().ok();
-    }
-}
+pub use crate::support::vault::Vault;
+use crate::support::{Folder, Plane, Runner, Server, Tenant, kamus, pod, wait_for, wait_until};
 
 fn path(key: &str) -> String {
     key.replace("vault:team/transit/", "team/transit/keys/")
@@ -214,23 +141,13 @@ fn the_charts_servers_log_in_with_least_rights_and_again_in_time() {
     let tenant = Tenant::on(Plane::start(&["--set", &values]));
     let plane = &tenant.plane;
     plane.call("POST", "/api/v1/namespaces/kamus/secrets", &json!({"metadata": {"name": "ca"}, "stringData": {"ca.crt": vault.folder.read("vault-ca.pem")}}));
-    vault.admin("POST", "sys/auth/kubernetes", json!({"type": "kubernetes"}));
-    let api_server = json!({
-        "kubernetes_host": plane.url, "kubernetes_ca_cert": std::fs::read_to_string(plane.file("ca.crt")).unwrap(),
-        "token_reviewer_jwt": plane.token("kamus", "kamus", &[]), "disable_local_ca_jwt": true,
-    });
-    vault.admin("POST", "auth/kubernetes/config", api_server);
+    vault.trust(plane, &plane.token("kamus", "kamus", &[]));
 
     let roots = [(); 3].map(|()| Folder::new());
     let start = |name: &str, account: &str, verbs: &[&str], root| {
         let server = Server::start(&mut pod::command(plane, "kamus", name, root));
         server.wait_unready(&format!("the role \"{name}\" exist"));
-        vault.allow(name, verbs);
-        let role = json!({
-            "bound_service_account_names": [account], "bound_service_account_namespaces": ["kamus"],
-            "audience": "vault", "token_policies": [name], "token_ttl": "3s", "token_max_ttl": "3s",
-        });
-        vault.admin("POST", &format!("auth/kubernetes/role/{name}"), role);
+        vault.add_role(name, "kamus", account, verbs);
         server.ready()
     };
     let controller =

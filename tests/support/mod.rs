@@ -13,6 +13,7 @@ pub mod relay;
 pub mod repo;
 pub mod server;
 mod tenant;
+pub mod vault;
 mod webhook;
 
 use std::fmt::Display;
@@ -63,6 +64,14 @@ pub fn wait_until<T: std::fmt::Debug>(
 #[track_caller]
 pub fn wait_for_error<T, E>(what: &str, mut attempt: impl FnMut() -> Result<T, E>) {
     wait_until(what, || attempt().is_err(), |&failed| failed);
+}
+
+pub fn in_parallel<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    let work = &work;
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..count).map(|number| scope.spawn(move || work(number))).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
 }
 
 #[track_caller]

@@ -41,6 +41,8 @@ fn isolated(program: &Path) -> Command {
         ("PATH", "/usr/bin:/bin"),
         ("HOME", &absent("home")),
         ("KUBECONFIG", &absent("kubeconfig")),
+        // As in the image.
+        ("MALLOC_MMAP_THRESHOLD_", "131072"),
         ("AWS_EC2_METADATA_DISABLED", "true"),
         ("AWS_ENDPOINT_URL", "http://127.0.0.1:1"),
         ("GCE_METADATA_HOST", "127.0.0.1:1"),
