@@ -1,4 +1,4 @@
-//! Promise 7: the controller's memory and its turns are shared between namespaces.
+//! The controller's memory and its turns are shared between namespaces.
 
 use serde_json::{Value, json};
 

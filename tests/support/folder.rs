@@ -39,8 +39,12 @@ impl Folder {
 
     /// Makes `NAME-ca.crt`, and a certificate for 127.0.0.1 from it. Gives a server's flags.
     pub fn certificate(&self, name: &str) -> [String; 2] {
+        self.certificate_for(name, "IP:127.0.0.1")
+    }
+
+    pub fn certificate_for(&self, name: &str, subjects: &str) -> [String; 2] {
         let new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
-        let leaf = "-addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1";
+        let leaf = format!("-addext basicConstraints=CA:FALSE -addext subjectAltName={subjects}");
         let signed = format!("-CA {name}-ca.crt -CAkey {name}-ca.key {leaf}");
         for (file, more) in [(format!("{name}-ca"), ""), (name.into(), &signed)] {
             let arguments =

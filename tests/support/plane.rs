@@ -13,7 +13,7 @@ use super::{items, repository, text, tool};
 
 pub struct Plane {
     /// It cleans up when its stdin closes, so also when this process dies.
-    script: Child,
+    script: Option<Child>,
     folder: PathBuf,
     pub client: Client,
     pub url: String,
@@ -59,6 +59,11 @@ impl Plane {
         let mut script = script.spawn().unwrap();
         let first_line = BufReader::new(script.stdout.take().unwrap()).lines().next();
         let folder = PathBuf::from(first_line.expect("the control plane did not start").unwrap());
+        Self::at(folder, Some(script))
+    }
+
+    /// `script` is `None` for a control plane that someone else stops.
+    pub fn at(folder: PathBuf, script: Option<Child>) -> Arc<Self> {
         let read = |name| std::fs::read_to_string(folder.join(name)).unwrap();
         let config: Value = serde_saphyr::from_str(&read("kubeconfig")).unwrap();
         let authority = Certificate::from_pem(read("ca.crt").as_bytes()).unwrap();
@@ -73,7 +78,8 @@ impl Plane {
 
     /// Kills the API server and starts it again. It doesn't wait.
     pub fn restart(&self) {
-        self.script.stdin.as_ref().unwrap().write_all(b"restart\n").unwrap();
+        let script = self.script.as_ref().unwrap();
+        script.stdin.as_ref().unwrap().write_all(b"restart\n").unwrap();
     }
 
     pub fn file(&self, name: &str) -> PathBuf {
@@ -156,7 +162,7 @@ impl Plane {
 impl Drop for Plane {
     fn drop(&mut self) {
         // Closes its stdin first.
-        self.script.wait().ok();
+        self.script.as_mut().map(Child::wait);
     }
 }
 

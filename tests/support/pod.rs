@@ -1,4 +1,4 @@
-//! Stands in for the kubelet: runs a Deployment's container as a local process.
+//! Where there is no kubelet: runs a Deployment's container as a local process.
 
 use std::process::Command;
 

@@ -125,12 +125,8 @@ impl Server {
         self.wait_log(problem);
     }
 
-    /// The sum of the series whose name and labels hold all of `parts`.
     pub fn metric(&self, parts: &[&str]) -> f64 {
-        let all = self.get("/metrics").body;
-        let series = all.lines().filter(|line| !line.starts_with('#'));
-        let matching = series.filter(|line| parts.iter().all(|part| line.contains(part)));
-        matching.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+        sum_of(&self.get("/metrics").body, parts)
     }
 
     #[track_caller]
@@ -187,6 +183,13 @@ impl Server {
         self.signal(Signal::TERM);
         assert!(self.child.wait().unwrap().success(), "{}", self.log());
     }
+}
+
+/// The sum of the series whose name and labels hold all of `parts`.
+pub fn sum_of(metrics: &str, parts: &[&str]) -> f64 {
+    let series = metrics.lines().filter(|line| !line.starts_with('#'));
+    let matching = series.filter(|line| parts.iter().all(|part| line.contains(part)));
+    matching.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
 }
 
 /// The most resident memory that a running process has had.
