@@ -28,7 +28,11 @@ pub struct Bench {
 
 impl Bench {
     pub fn new() -> Self {
-        let tenant = Tenant::on(Plane::start(&["--set", "rollouts.enabled=true"]));
+        Self::on(Tenant::on(Plane::start(&["--set", "rollouts.enabled=true"])))
+    }
+
+    /// The chart must be in the namespace `kamus`.
+    pub fn on(tenant: Tenant) -> Self {
         let token = tenant.plane.token("kamus", "kamus-controller", &[]);
         tenant.folder.write("kubeconfig", tenant.plane.kubeconfig(&token, "kamus"));
         let authority = Certificate::from_pem(&std::fs::read(tenant.plane.file("ca.crt")).unwrap());
@@ -53,13 +57,17 @@ impl Bench {
 
     /// Makes a fresh ciphertext at each call.
     pub fn encrypter(&self) -> impl Fn() -> String {
+        self.encrypter_of(VALUE.into())
+    }
+
+    pub fn encrypter_of(&self, value: String) -> impl Fn() -> String {
         let cipher = self
             .runtime
             .block_on(Cipher::connect(&[self.tenant.key.name().parse().unwrap()], &Metrics::new()));
         let (cipher, scope) = (cipher.unwrap(), Scope::new(&self.tenant.namespace, "").unwrap());
         move || {
             self.runtime
-                .block_on(cipher.encrypt(&scope, &Plaintext::new(VALUE)))
+                .block_on(cipher.encrypt(&scope, &Plaintext::new(value.as_str())))
                 .unwrap()
                 .to_string()
         }
@@ -101,8 +109,12 @@ impl Bench {
     }
 
     pub fn create_sources(&self, count: usize, encrypt: &dyn Fn() -> String) -> Vec<Value> {
-        let manifests: Vec<_> =
-            (0..count).map(|number| manifest(&format!("db-{number}"), encrypt)).collect();
+        self.create_all(
+            (0..count).map(|number| manifest(&format!("db-{number}"), encrypt)).collect(),
+        )
+    }
+
+    pub fn create_all(&self, manifests: Vec<Value>) -> Vec<Value> {
         self.each(manifests, async |manifest| {
             self.create(&self.tenant.path("kamussecrets"), &manifest).await
         })
@@ -120,7 +132,10 @@ impl Bench {
 }
 
 pub fn manifest(name: &str, encrypt: &dyn Fn() -> String) -> Value {
-    let values: Value = KEYS.iter().map(|key| (*key, encrypt())).collect();
+    manifest_of(name, KEYS.iter().map(|key| (*key, encrypt())).collect())
+}
+
+pub fn manifest_of(name: &str, values: Value) -> Value {
     json!({"apiVersion": "soluto.com/v1alpha2", "kind": "KamusSecret", "metadata": {"name": name}, "stringData": values})
 }
 

@@ -1,10 +1,14 @@
 //! The measurements of `docs/performance.md`. Each ratio is taken side by side, and is a median.
 
+mod apis;
 mod cluster;
 mod commands;
-mod encrypt;
 mod figure;
+mod limits;
 mod plot;
+#[allow(dead_code, reason = "it is shared with the pod tests, which use all of it")]
+#[path = "../tests/pods/release.rs"]
+mod release;
 mod running;
 #[allow(dead_code, unused_imports, reason = "it is shared with the tests, which use all of it")]
 #[path = "../tests/support/mod.rs"]
@@ -16,12 +20,20 @@ use std::time::Instant;
 const ROUNDS: usize = 5;
 
 fn main() {
-    let groups: [(&str, fn()); 7] = [
+    // `default_pod` runs this program again, beside the node.
+    if std::env::var_os("KAMUS_NODE").is_some() {
+        return limits::on_the_node();
+    }
+    let groups: [(&str, fn()); 11] = [
         ("sync", sync::new_objects),
+        ("shapes", limits::shapes),
+        ("pod", limits::default_pod),
+        ("backlog", limits::edit_behind_a_backlog),
         ("latency", running::latency),
         ("memory", running::beside_other_secrets),
         ("copies", running::copies),
-        ("encrypt", encrypt::against_vault),
+        ("encrypt", apis::encrypt),
+        ("decrypt", apis::decrypt),
         ("seal", commands::against_kubeseal),
         ("files", commands::many_files),
     ];

@@ -108,18 +108,18 @@ pub fn new_objects() {
     row(
         "1,000 new KamusSecrets of 5 values, against a bare client",
         format!("{small:.2} s against {bare:.2} s: {}", ratio.times()),
-        "1.25×",
-        ratio.median() <= 1.25,
+        "1.15×",
+        ratio.median() <= 1.15,
     );
 
     let large = figure(|round| round.large.ours);
-    let growth = figure(|round| round.large.ours / round.small.ours);
-    let bare_growth = figure(|round| round.large.bare / round.small.bare);
+    let bare = figure(|round| round.large.bare);
+    let ratio = figure(|round| round.large.ours / round.large.bare);
     row(
-        "10,000, against 1,000",
-        format!("{large:.1} s: {}; the bare client {}", growth.times(), bare_growth.times()),
-        "11×",
-        growth.median() <= 11.0,
+        "10,000, against a bare client",
+        format!("{large:.1} s against {bare:.1} s: {}", ratio.times()),
+        "1.3×",
+        ratio.median() <= 1.3,
     );
     behind_a_slow_kms();
 
@@ -129,8 +129,8 @@ pub fn new_objects() {
     row(
         "Peak memory: idle, at 1,000, at 10,000",
         format!("{idle:.1}, {memory:.1} and {large_memory:.1} MiB"),
-        "20, 30 and 100 MiB",
-        idle <= 20.0 && memory <= 30.0 && large_memory <= 100.0,
+        "20, 30 and 64 MiB",
+        idle <= 20.0 && memory <= 30.0 && large_memory <= 64.0,
     );
 
     let writes = figure(|round| round.restart.writes).highest();
