@@ -120,6 +120,15 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     innermost.unwrap_or(error).to_string()
 }
 
+/// Joins the first few names, and counts the rest.
+pub fn abbreviate(names: &[String]) -> String {
+    const SHOWN: usize = 10;
+    match names.split_at_checked(SHOWN) {
+        Some((first, rest @ [_, ..])) => format!("{}, and {} more", first.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -29,7 +29,7 @@ pub use leader::Elector;
 pub use namespaces::NamespaceEntry;
 pub use public_key::Published;
 pub use required_permissions::RequiredPermissions;
-pub use secrets::SecretEntry;
+pub use secrets::{Run, SecretEntry};
 pub use tokens::Caller;
 pub use watch::{StreamEvent, WatchStream};
 pub use watched::{Selector, Watched};

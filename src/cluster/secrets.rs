@@ -31,6 +31,13 @@ pub struct SecretEntry {
     pub mergers: Vec<MergerEntry>,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Run {
+    Real,
+    /// Runs validation and admission, and stores nothing.
+    Dry,
+}
+
 /// A KamusSecret with keys in this Secret.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct MergerEntry {
@@ -159,23 +166,15 @@ impl Cluster {
         self.get_at_most(request, max_bytes).await?.map(|json| parse(&json)).transpose()
     }
 
-    pub async fn create_secret(&self, secret: &Secret) -> Result<SecretEntry, ApiError> {
-        self.write_secret(secret, |to, body| to.create(&post(false), body)).await
-    }
-
-    /// Runs validation and admission for `secret`, and stores nothing.
-    pub async fn dry_run_create(&self, secret: &Secret) -> Result<(), ApiError> {
-        match self.write_secret(secret, |to, body| to.create(&post(true), body)).await {
-            // The name is checked last, so everything else has passed.
-            Ok(_) | Err(ApiError::AlreadyExists) => Ok(()),
-            Err(error) => Err(error),
-        }
+    /// Returns the Secret as it was stored, or as it would be.
+    pub async fn create_secret(&self, secret: &Secret, run: Run) -> Result<Secret, ApiError> {
+        self.write_secret(secret, |to, body| to.create(&post(run == Run::Dry), body)).await
     }
 
     /// Fails as stale unless `secret` has the stored resourceVersion.
-    pub async fn update_secret(&self, secret: &Secret) -> Result<SecretEntry, ApiError> {
-        self.write_secret(secret, |to, body| to.replace(&secret.name_any(), &post(false), body))
-            .await
+    pub async fn update_secret(&self, secret: &Secret, run: Run) -> Result<Secret, ApiError> {
+        let params = post(run == Run::Dry);
+        self.write_secret(secret, |to, body| to.replace(&secret.name_any(), &params, body)).await
     }
 
     /// Deletes only this exact version, so that an unseen change is never lost.
@@ -192,11 +191,11 @@ impl Cluster {
         &self,
         secret: &Secret,
         request: impl FnOnce(Request, Vec<u8>) -> Result<http::Request<Vec<u8>>, request::Error>,
-    ) -> Result<SecretEntry, ApiError> {
+    ) -> Result<Secret, ApiError> {
         let body = serde_json::to_vec(secret).map_err(|_| ApiError::Unreadable)?;
         let reply = self
             .send(request(requests::<SecretEntry>(&secret.namespace().unwrap_or_default()), body))
             .await?;
-        SecretEntry::from_json(&Zeroizing::new(reply)).ok_or(ApiError::Unreadable)
+        parse(&Zeroizing::new(reply))
     }
 }

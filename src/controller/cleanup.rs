@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::apply::Grant;
 use super::decide::cleanup::{self, Cleanup, Observed};
 use super::error::SyncError;
+use super::read::Grant;
 use super::{Controller, report};
 use crate::cluster::SecretEntry;
 use crate::object_id::ObjectId;

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::Controller;
 use super::decide::consent::{Destinations, destinations};
-use super::decide::copies::{self, DueCopy, FirstCall, SyncedCopy, VerifiedCopies};
+use super::decide::copies::{self, DueCopy, FailedCopy, FirstCall, SyncedCopy, VerifiedCopies};
 use super::decide::outcome::Copied;
 use super::decide::plan::{self, Plan};
 use super::decide::{ownership, repair_backoff};
@@ -97,18 +97,27 @@ fn cached(context: &SyncContext<'_>, namespace: &str) -> Option<Arc<SecretEntry>
     entry.filter(|entry| entry.is_copy_of(&context.kamus_secret.id()))
 }
 
-async fn sync_one(context: &SyncContext<'_>, copy: &DueCopy) -> Result<SyncedCopy, Failure> {
+async fn sync_one(context: &SyncContext<'_>, copy: &DueCopy) -> Result<SyncedCopy, FailedCopy> {
     let id = ObjectId::new(&copy.namespace, &context.sealed.spec.id.name);
-    if let Some(entry) = write_unread(context, copy, &id).await {
-        return Ok(SyncedCopy { resource_version: entry.resource_version, was_written: true });
-    }
-    let mut attempts = 1;
-    loop {
-        match read_and_converge(context, copy, &id).await {
-            Err(SyncError::Raced(_)) if attempts < MAX_ATTEMPTS => attempts += 1,
-            result => return result.map_err(SyncError::expect_failure),
+    let result = match write_unread(context, copy, &id).await {
+        Some(Ok(entry)) => {
+            Ok(SyncedCopy { resource_version: entry.resource_version, was_written: true })
         }
-    }
+        Some(Err(altered @ SyncError::Altered(..))) => Err(altered),
+        _ => {
+            let mut attempts = 1;
+            loop {
+                match read_and_converge(context, copy, &id).await {
+                    Err(SyncError::Raced(_)) if attempts < MAX_ATTEMPTS => attempts += 1,
+                    result => break result,
+                }
+            }
+        }
+    };
+    result.map_err(|error| match error {
+        SyncError::Altered(entry, failure) => FailedCopy { failure, altered_uid: Some(entry.uid) },
+        other => FailedCopy { failure: other.expect_failure(), altered_uid: None },
+    })
 }
 
 /// `None` if the copy must be read first.
@@ -116,7 +125,7 @@ async fn write_unread(
     context: &SyncContext<'_>,
     copy: &DueCopy,
     id: &ObjectId,
-) -> Option<SecretEntry> {
+) -> Option<Result<SecretEntry, SyncError>> {
     let SyncContext { controller, kamus_secret, status, inputs, .. } = context;
     let cached = cached(context, &copy.namespace);
     let plan = match copy.first_call(status, inputs, cached.as_deref()) {
@@ -126,7 +135,7 @@ async fn write_unread(
         }
         FirstCall::Read => return None,
     };
-    controller.apply(id, &plan).await.ok()
+    Some(controller.apply(id, &plan, context.unsealed().await.ok()).await)
 }
 
 async fn read_and_converge(
@@ -136,10 +145,16 @@ async fn read_and_converge(
 ) -> Result<SyncedCopy, SyncError> {
     let SyncContext { controller, kamus_secret, .. } = context;
     let live = controller.read_secret(id, context.grant).await?;
-    if let Some(live) = &live {
+    if let Some(live) = &live
+        && !ownership::lost_its_marks(live, copy.altered_uid.as_deref())
+    {
         ownership::claim_copy(&kamus_secret.id(), live)?;
     }
-    let plan = plan::converge(kamus_secret, context.unsealed().await?, id, live.as_ref());
+    let unsealed = context.unsealed().await?;
+    let plan = plan::converge(kamus_secret, unsealed, id, live.as_ref());
+    if let Some(live) = live.as_ref().filter(|_| copy.was_altered) {
+        controller.require_progress(&plan, live, unsealed).await?;
+    }
     let was_written = !matches!(plan, Plan::Keep(_));
     if was_written
         && copy.repair.as_ref().is_some_and(|backoff| !backoff.allows_repair(Instant::now()))
@@ -147,7 +162,7 @@ async fn read_and_converge(
         return Err(repair_backoff::failure(id, live.as_ref()).into());
     }
     Ok(SyncedCopy {
-        resource_version: controller.apply(id, &plan).await?.resource_version,
+        resource_version: controller.apply(id, &plan, Some(unsealed)).await?.resource_version,
         was_written,
     })
 }

@@ -1,5 +1,6 @@
 //! How a step of a reconcile ends early.
 
+use crate::cluster::SecretEntry;
 use crate::resource::{Failure, Reason};
 
 /// How many lost races in a row make a failure.
@@ -9,6 +10,8 @@ pub enum SyncError {
     Failed(Failure),
     /// Another writer was faster. It is a failure only if it keeps happening.
     Raced(Failure),
+    /// The Secret is there, but not as it was sent.
+    Altered(Box<SecretEntry>, Failure),
     Superseded,
 }
 
@@ -25,7 +28,7 @@ impl From<Failure> for SyncError {
 impl SyncError {
     pub fn into_failure(self) -> Result<Failure, Superseded> {
         match self {
-            Self::Failed(failure) | Self::Raced(failure) => Ok(failure),
+            Self::Failed(failure) | Self::Raced(failure) | Self::Altered(_, failure) => Ok(failure),
             Self::Superseded => Err(Superseded),
         }
     }

@@ -1,7 +1,6 @@
 //! Keeps a Secret in step with each KamusSecret. These files do a reconcile's I/O, in the order of
 //! `reconcile`; `decide` holds its rules.
 
-mod apply;
 mod cleanup;
 mod copies;
 mod decide;
@@ -10,10 +9,12 @@ mod error;
 mod manager;
 mod orphans;
 mod publisher;
+mod read;
 mod reconcile;
 mod report;
 mod sync;
 mod watches;
+mod write;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;

@@ -8,10 +8,10 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::Controller;
-use super::apply::Grant;
 use super::decide::orphans::{self, Next, Propagation};
 use super::entry::KamusSecretEntry;
 use super::error::SyncError;
+use super::read::Grant;
 use crate::cluster::SecretEntry;
 use crate::cluster::events::{Event, reference};
 use crate::object_id::ObjectId;

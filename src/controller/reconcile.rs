@@ -7,7 +7,6 @@ use std::time::Duration;
 use futures::FutureExt;
 use tokio::time::Instant;
 
-use super::apply::Grant;
 use super::decide::copies::VerifiedCopies;
 use super::decide::cost::{Allowance, Size};
 use super::decide::digest;
@@ -16,11 +15,13 @@ use super::decide::repair_backoff::RepairBackoff;
 use super::entry::KamusSecretEntry;
 use super::error::{Superseded, SyncError, failure_of};
 use super::orphans::{self, OrphanState};
+use super::read::Grant;
 use super::report::{Unreported, report, report_unread};
 use super::sync::{SyncContext, sync};
 use super::{Controller, cleanup, copies};
 use crate::cluster::Watched;
 use crate::object_id::ObjectId;
+use crate::resource::status::SyncedSecret;
 use crate::resource::{Failure, KamusSecret, Reason, Sealed};
 use crate::runtime::{RETRY, Reconciler};
 use crate::telemetry::object_gauges::ValueCounts;
@@ -34,6 +35,8 @@ pub struct State {
     met_large_secret: bool,
     retries: u32,
     backoff: RepairBackoff,
+    /// What status should say of an altered Secret. If it cannot, each retry would write again.
+    altered: Option<SyncedSecret>,
     copies: VerifiedCopies,
     unreported: Unreported,
     orphans: OrphanState,
@@ -204,8 +207,13 @@ impl Controller {
             Err(failure) => Outcome::failed(failure),
             Ok(sealed) => {
                 let inputs = digest::of_inputs(kamus_secret, &sealed.spec, &usage);
-                let context = SyncContext::new(self, kamus_secret, &sealed, grant, inputs);
+                let mut status = kamus_secret.status.clone().unwrap_or_default();
+                status.secret = state.altered.clone().or(status.secret);
+                let context = SyncContext::new(self, kamus_secret, &sealed, grant, status, inputs);
                 let mut outcome = sync(&context, &mut state.backoff).await?;
+                if outcome.secret.is_some() || outcome.altered.is_some() {
+                    state.altered.clone_from(&outcome.altered);
+                }
                 if outcome.secret.is_some() {
                     (outcome.copies, outcome.failure) =
                         copies::sync(&context, &mut state.copies).await;

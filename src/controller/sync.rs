@@ -6,11 +6,11 @@ use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use super::Controller;
-use super::apply::Grant;
 use super::decide::outcome::{Operation, Outcome, Synced};
 use super::decide::repair_backoff::{self, RepairBackoff};
 use super::decide::{digest, target};
 use super::error::{MAX_ATTEMPTS, Superseded, SyncError};
+use super::read::Grant;
 use crate::cluster::SecretEntry;
 use crate::resource::status::Status;
 use crate::resource::{Failure, KamusSecret, Reason, Sealed, Unsealed};
@@ -33,9 +33,9 @@ impl<'a> SyncContext<'a> {
         kamus_secret: &'a KamusSecret,
         sealed: &'a Sealed,
         grant: &'a Grant,
+        status: Status,
         inputs: String,
     ) -> Self {
-        let status = kamus_secret.status.clone().unwrap_or_default();
         Self { controller, kamus_secret, sealed, grant, status, inputs, unsealed: OnceCell::new() }
     }
 
@@ -53,6 +53,10 @@ pub async fn sync(
     let mut attempt = Attempt { context, digest: None, backoff };
     Ok(match attempt.run().await {
         Ok(synced) => Outcome { secret: Some(synced), ..Outcome::default() },
+        Err(SyncError::Altered(secret, failure)) => Outcome {
+            altered: Some(target::record_altered(&secret, &context.inputs)),
+            ..Outcome::failed(failure)
+        },
         Err(error) => Outcome { attempt: attempt.digest, ..Outcome::failed(error.into_failure()?) },
     })
 }
@@ -111,7 +115,7 @@ impl Attempt<'_> {
         {
             return Ok(synced);
         }
-        target::permit(kamus_secret, live.as_ref())?;
+        target::permit(kamus_secret, status, live.as_ref())?;
         self.converge(live.as_ref()).await
     }
 
@@ -130,7 +134,11 @@ impl Attempt<'_> {
             return Err(failure.into());
         }
 
-        let plan = target::plan(kamus_secret, self.context.unsealed().await?, live)?;
+        let unsealed = self.context.unsealed().await?;
+        let plan = target::plan(kamus_secret, unsealed, live)?;
+        if let Some(live) = live.filter(|_| target::was_altered(status, inputs)) {
+            controller.require_progress(&plan, live, unsealed).await?;
+        }
         let operation = target::operation(&plan, kamus_secret.mode(), status, inputs);
         if !matches!(operation, Operation::Nothing | Operation::Created) {
             controller.confirm_kamus_secret(kamus_secret).await?;
@@ -138,11 +146,13 @@ impl Attempt<'_> {
         if operation == Operation::Repaired && !self.backoff.allows_repair(Instant::now()) {
             return Err(repair_backoff::failure(id, live).into());
         }
-        let secret = target::record(&controller.apply(id, &plan).await?, inputs);
-        if operation == Operation::Repaired {
+        let written = controller.apply(id, &plan, Some(unsealed)).await;
+        if operation == Operation::Repaired
+            && matches!(written, Ok(_) | Err(SyncError::Altered(..)))
+        {
             self.backoff.record_repair(Instant::now());
         }
-        Ok(Synced { secret, operation })
+        Ok(Synced { secret: target::record(&written?, inputs), operation })
     }
 }
 

@@ -15,6 +15,7 @@ use serde_json::Value;
 use self::keys::Keys;
 use crate::cipher::Cipher;
 use crate::cluster::{ApiError, Cluster};
+use crate::text::abbreviate;
 
 const NOT_COUNTED: &str = "Git, backups, other clusters, Secrets and objects of other kinds, and Kamus's Google and Azure values inside a longer text.";
 
@@ -120,13 +121,4 @@ fn text(value: &Value) -> &str {
 
 fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
-}
-
-/// Joins the first few names, and counts the rest.
-fn abbreviate(names: &[String]) -> String {
-    const SHOWN: usize = 10;
-    match names.split_at_checked(SHOWN) {
-        Some((first, rest @ [_, ..])) => format!("{}, and {} more", first.join(", "), rest.len()),
-        _ => names.join(", "),
-    }
 }

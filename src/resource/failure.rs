@@ -14,13 +14,15 @@ pub enum Reason {
     Conflict,
     Forbidden,
     CopyRefused,
+    /// The API server stored something other than what was sent.
+    Altered,
     ApiError,
     /// Neither a failure nor a success.
     Suspended,
 }
 
 impl Reason {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::Synced,
         Self::InvalidManifest,
         Self::WrongScope,
@@ -30,6 +32,7 @@ impl Reason {
         Self::Conflict,
         Self::Forbidden,
         Self::CopyRefused,
+        Self::Altered,
         Self::ApiError,
         Self::Suspended,
     ];
@@ -46,6 +49,7 @@ impl Reason {
             Self::Forbidden => "Forbidden",
             Self::ApiError => "ApiError",
             Self::CopyRefused => "CopyRefused",
+            Self::Altered => "Altered",
             Self::Suspended => "Suspended",
         }
     }
@@ -54,7 +58,7 @@ impl Reason {
         Self::ALL.into_iter().find(|reason| reason.name() == name)
     }
 
-    /// Whether only an edit of the KamusSecret can help.
+    /// Whether waiting cannot help: it takes an edit, or other settings or keys.
     pub fn is_stalled(self) -> bool {
         match self {
             Self::InvalidManifest | Self::WrongScope | Self::DecryptFailed => true,
@@ -64,6 +68,7 @@ impl Reason {
             | Self::Conflict
             | Self::Forbidden
             | Self::CopyRefused
+            | Self::Altered
             | Self::ApiError
             | Self::Suspended => false,
         }

@@ -9,7 +9,7 @@ use tokio::sync::OnceCell;
 
 use super::decide::digester::Digester;
 use crate::cluster::resources::{ROLLOUT_KEY_SECRET, SECRETS};
-use crate::cluster::{ApiError, Cluster};
+use crate::cluster::{ApiError, Cluster, Run};
 use crate::object_id::ObjectId;
 use crate::resource::{Failure, Reason};
 use crate::secret::SecretKey;
@@ -52,7 +52,7 @@ async fn load(cluster: &Cluster) -> Result<Digester, Failure> {
         };
         secret.metadata.namespace = Some(id.namespace.clone());
         secret.metadata.name = Some(id.name.clone());
-        match cluster.create_secret(&secret).await {
+        match cluster.create_secret(&secret, Run::Real).await {
             Ok(_) | Err(ApiError::AlreadyExists) => data = read().await?,
             Err(error) => {
                 return Err(cluster

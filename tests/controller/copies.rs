@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use serde_json::{Value, json};
 
 use crate::support::relay::Relay;
-use crate::support::{Key, Plane, Server, Tenant, with};
+use crate::support::{Key, Mutator, Plane, Server, Tenant, with};
 
 const VALUES: &[(&str, &str)] = &[("a", "1")];
 
@@ -247,4 +247,25 @@ fn a_controller_for_one_namespace_refuses_to_copy() {
     copy(&tenant, &["*"]);
     tenant.wait_failure(&controller, "ca", "CopyRefused", "--watch-namespace");
     tenant.wait_data("ca", VALUES);
+}
+
+#[test]
+fn a_copy_that_admission_alters_is_reported_and_mended_with_no_loop() {
+    let home = shared_sender("altered");
+    let [touched, plain] = ["altered-1", "altered-2"].map(|name| receiver(&home, name));
+    let mutator = Mutator::on(&touched);
+    mutator.set(json!([
+        {"op": "add", "path": "/data/a", "value": "RANDOM"},
+        {"op": "remove", "path": "/metadata/annotations"},
+    ]));
+    copy(&home, &["altered-*"]);
+    home.wait_message("ca", "Altered", "Secret altered-1/ca as it was written");
+    plain.wait_data("ca", VALUES);
+    let altered = touched.get("secrets/ca");
+    mutator.wait_retries();
+    assert_eq!(touched.get("secrets/ca"), altered);
+
+    mutator.mend();
+    home.wait_message("ca", "Synced", "2 namespace");
+    touched.wait_data("ca", VALUES);
 }

@@ -1,5 +1,6 @@
 //! `kamus controller`, on a real control plane.
 
+mod altered;
 mod copies;
 mod failures;
 mod fairness;

@@ -28,7 +28,7 @@ pub use proxy::api_proxy;
 use serde_json::Value;
 pub use server::{Reply, Server};
 pub use tenant::{Tenant, condition, message};
-pub use webhook::Webhook;
+pub use webhook::{Mutator, Webhook};
 
 /// Generous, because it only bounds how long a failing test takes.
 const PATIENCE: Duration = Duration::from_secs(90);

@@ -1,12 +1,13 @@
-//! An admission webhook that holds a tenant's writes, so that a fault meets work in flight.
+//! Admission webhooks: one holds a tenant's writes, so that a fault meets work in flight, and one
+//! changes them.
 
 use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::fake::{Answer, Fake};
-use super::{Tenant, base64, wait_until};
+use super::fake::{Answer, Fake, Received};
+use super::{Tenant, base64, wait_until, with};
 
 /// It sees each write of a Secret, and of a KamusSecret's status.
 pub struct Webhook {
@@ -42,25 +43,10 @@ impl Webhook {
                 Some(left) => *left -= 1,
                 None => {}
             }
-            let response = json!({"uid": request.json()["request"]["uid"], "allowed": true});
-            let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
-            Answer::new(200, review)
+            allow(request, json!({}))
         });
 
-        let rule = |group, resource| json!({"apiGroups": [group], "apiVersions": ["*"], "resources": [resource], "operations": ["CREATE", "UPDATE"]});
-        let webhook = json!({
-            "name": "hold.example.com",
-            "clientConfig": {"url": server.url, "caBundle": base64(tenant.folder.read("webhook-ca.crt"))},
-            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": tenant.namespace}},
-            "rules": [rule("", "secrets"), rule("soluto.com", "kamussecrets/status")],
-            "admissionReviewVersions": ["v1"], "sideEffects": "None", "timeoutSeconds": 30,
-        });
-        let path = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
-        tenant.plane.call(
-            "POST",
-            path,
-            &json!({"metadata": {"name": tenant.namespace}, "webhooks": [webhook]}),
-        );
+        register(tenant, "validating", &server, &["secrets", "kamussecrets/status"]);
         let probe = || {
             tenant.create("secrets?dryRun=All", "probe", json!({}));
             state.0.lock().seen
@@ -95,4 +81,86 @@ impl Drop for Webhook {
     fn drop(&mut self) {
         self.release();
     }
+}
+
+/// It applies a JSON patch to each Secret that a service account writes.
+pub struct Mutator {
+    patch: Arc<Mutex<Value>>,
+    dry_runs: Arc<Mutex<usize>>,
+    _server: Fake,
+}
+
+impl Mutator {
+    /// It changes nothing at first.
+    pub fn on(tenant: &Tenant) -> Self {
+        let patch = Arc::new(Mutex::new(json!([])));
+        let dry_runs = Arc::new(Mutex::new(0));
+        let shared = (patch.clone(), dry_runs.clone());
+        tenant.folder.certificate("webhook");
+        let server = Fake::start_tls(&tenant.folder, "webhook", move |request| {
+            let review = &request.json()["request"];
+            *shared.1.lock() += usize::from(review["dryRun"] == true);
+            // With a new value each time, no second write would be a no-op.
+            let patch = shared
+                .0
+                .lock()
+                .to_string()
+                .replace("RANDOM", &base64(fastrand::u64(..).to_string()));
+            let is_admin = review["userInfo"]["username"] == "admin";
+            let patch = base64(if is_admin { "[]" } else { &patch });
+            allow(request, json!({"patchType": "JSONPatch", "patch": patch}))
+        });
+        register(tenant, "mutating", &server, &["secrets"]);
+        let mutator = Self { patch, dry_runs, _server: server };
+        let probe = || {
+            tenant.create("secrets?dryRun=All", "probe", json!({}));
+            mutator.dry_runs()
+        };
+        wait_until("the webhook to take effect", probe, |&seen| seen > 0);
+        mutator
+    }
+
+    /// `RANDOM` in it stands for base64 that differs at each write.
+    pub fn set(&self, patch: Value) {
+        *self.patch.lock() = patch;
+    }
+
+    pub fn mend(&self) {
+        self.set(json!([]));
+    }
+
+    pub fn dry_runs(&self) -> usize {
+        *self.dry_runs.lock()
+    }
+
+    /// Waits until the controller has tried twice more.
+    #[track_caller]
+    pub fn wait_retries(&self) {
+        let before = self.dry_runs();
+        wait_until("dry runs", || self.dry_runs(), |&count| count >= before + 2);
+    }
+}
+
+fn allow(request: &Received, more: Value) -> Answer {
+    let response = with(json!({"uid": request.json()["request"]["uid"], "allowed": true}), more);
+    Answer::new(
+        200,
+        json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}),
+    )
+}
+
+fn register(tenant: &Tenant, kind: &str, server: &Fake, resources: &[&str]) {
+    let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "resources": resources, "operations": ["CREATE", "UPDATE"]});
+    let webhook = json!({
+        "name": "test.example.com",
+        "clientConfig": {"url": server.url, "caBundle": base64(tenant.folder.read("webhook-ca.crt"))},
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": tenant.namespace}},
+        "rules": [rule], "admissionReviewVersions": ["v1"], "sideEffects": "None", "timeoutSeconds": 30,
+    });
+    let path = format!("/apis/admissionregistration.k8s.io/v1/{kind}webhookconfigurations");
+    tenant.plane.call(
+        "POST",
+        &path,
+        &json!({"metadata": {"name": tenant.namespace}, "webhooks": [webhook]}),
+    );
 }

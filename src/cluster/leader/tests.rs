@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use super::*;
+use crate::cluster::Run;
 use crate::cluster::SecretEntry;
 use crate::cluster::events::{Event, reference};
 use crate::envelope::public::PublicKey;
@@ -129,7 +130,7 @@ impl Candidate {
     }
 
     async fn write(&self) -> Result<(), ApiError> {
-        self.cluster.create_secret(&secret()).await.map(drop)
+        self.cluster.create_secret(&secret(), Run::Real).await.map(drop)
     }
 }
 
@@ -252,8 +253,8 @@ async fn a_frozen_leader_cannot_write_before_it_notices_that_its_term_is_over() 
     let wrapped = WrappedKey::new(KeyRef::new(Provider::File, "0").unwrap(), vec![0]).unwrap();
     let public_key = PublicKey::new(&SecretKey::generate().unwrap(), wrapped);
     let refusals = [
-        cluster.create_secret(&secret()).await.err(),
-        cluster.update_secret(&secret()).await.err(),
+        cluster.create_secret(&secret(), Run::Real).await.err(),
+        cluster.update_secret(&secret(), Run::Real).await.err(),
         cluster.delete_secret(&SecretEntry::of(&secret())).await.err(),
         cluster.write_status::<KamusSecret>(&kamus_secret, &Status::default()).await.err(),
         cluster.patch(&kamus_secret, json!({})).await.err(),

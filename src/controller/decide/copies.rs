@@ -23,6 +23,8 @@ pub struct VerifiedCopies {
     inputs: String,
     versions: Versions,
     repairs: HashMap<String, RepairBackoff>,
+    /// The UID of each copy that admission altered, and the inputs that it was written from.
+    altered: HashMap<String, (String, String)>,
 }
 
 /// A copy that is missing, or not known to be right.
@@ -30,6 +32,16 @@ pub struct DueCopy {
     pub namespace: String,
     /// Present if the copy was right before, so that a write would be a repair.
     pub repair: Option<RepairBackoff>,
+    /// Present if admission altered the last write.
+    pub altered_uid: Option<String>,
+    /// That write had the same inputs, so another would probably meet the same end.
+    pub was_altered: bool,
+}
+
+/// A copy that is still not right.
+pub struct FailedCopy {
+    pub failure: Failure,
+    pub altered_uid: Option<String>,
 }
 
 /// A copy that is now right.
@@ -64,6 +76,7 @@ impl VerifiedCopies {
         }
         self.versions.retain(|namespace, _| agreed.contains(namespace));
         self.repairs.retain(|namespace, _| agreed.contains(namespace));
+        self.altered.retain(|namespace, _| agreed.contains(namespace));
 
         let is_right = |namespace: &String| {
             present
@@ -72,9 +85,12 @@ impl VerifiedCopies {
         };
         let due = |namespace: &String| {
             let backoff = || self.repairs.get(namespace).cloned().unwrap_or_default();
+            let altered = self.altered.get(namespace);
             DueCopy {
                 namespace: namespace.clone(),
-                repair: self.versions.contains_key(namespace).then(backoff),
+                altered_uid: altered.map(|(uid, _)| uid.clone()),
+                was_altered: altered.is_some_and(|(_, from)| from == inputs),
+                repair: (self.versions.contains_key(namespace) || altered.is_some()).then(backoff),
             }
         };
         agreed.iter().filter(|namespace| !is_right(namespace)).map(due).collect()
@@ -83,7 +99,7 @@ impl VerifiedCopies {
     /// Records the result of each due copy. `refused` are the namespaces that have not agreed.
     pub fn record(
         &mut self,
-        results: impl Iterator<Item = (String, Result<SyncedCopy, Failure>)>,
+        results: impl Iterator<Item = (String, Result<SyncedCopy, FailedCopy>)>,
         refused: BTreeMap<String, Failure>,
         now: Instant,
     ) -> (Copied, Option<Failure>) {
@@ -92,6 +108,7 @@ impl VerifiedCopies {
         for (namespace, result) in results {
             match result {
                 Ok(copy) => {
+                    self.altered.remove(&namespace);
                     let was_right =
                         self.versions.insert(namespace.clone(), copy.resource_version).is_some();
                     if was_right && copy.was_written {
@@ -99,7 +116,18 @@ impl VerifiedCopies {
                         repaired.push(namespace);
                     }
                 }
-                Err(failure) => drop(failures.insert(namespace, failure)),
+                Err(FailedCopy { failure, altered_uid }) => {
+                    if let Some(uid) = altered_uid {
+                        let old = self
+                            .altered
+                            .insert(namespace.clone(), (uid.clone(), self.inputs.clone()));
+                        // What admission did may get each new copy deleted.
+                        if old.is_some_and(|(old, _)| old != uid) {
+                            self.repairs.entry(namespace.clone()).or_default().record_repair(now);
+                        }
+                    }
+                    failures.insert(namespace, failure);
+                }
             }
         }
         // A copy that failed keeps its old version in `self`, so that its next write is a repair.
@@ -126,6 +154,7 @@ impl DueCopy {
         // After a failure, someone else's Secret may be in the way of a create.
         let has_failed = status.copies.as_ref().is_some_and(|copies| copies.failed > 0);
         match cached {
+            _ if self.altered_uid.is_some() => FirstCall::Read,
             Some(old) if has_new_inputs && old.is_all_ours => FirstCall::Overwrite(old),
             None if !has_failed && self.repair.is_none() => FirstCall::Create,
             _ => FirstCall::Read,
@@ -240,7 +269,8 @@ mod tests {
             ("it was changed", Some(&ours), repair(), "v1", 0, FirstCall::Read),
         ];
         for (case, cached, repair, inputs, failed, expected) in rules {
-            let copy = DueCopy { namespace: "jobs".into(), repair };
+            let copy =
+                DueCopy { namespace: "jobs".into(), repair, altered_uid: None, was_altered: false };
             assert_eq!(copy.first_call(&status(failed), inputs, cached), expected, "{case}");
         }
     }
@@ -251,7 +281,13 @@ mod tests {
         assert_eq!(due(&mut verified, "v1", ""), "a! b!");
         let results = [
             ("a".into(), Ok(SyncedCopy { resource_version: "2".into(), was_written: true })),
-            ("b".into(), Err(Failure::new(Reason::Forbidden, "Quota."))),
+            (
+                "b".into(),
+                Err(FailedCopy {
+                    failure: Failure::new(Reason::Forbidden, "Quota."),
+                    altered_uid: None,
+                }),
+            ),
         ];
         let refused = [("a-stranger".into(), Failure::new(Reason::CopyRefused, "No."))];
         let (copied, failure) =

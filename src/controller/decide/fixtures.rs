@@ -81,12 +81,7 @@ pub fn entries<'a>(secrets: impl IntoIterator<Item = &'a Secret>) -> Vec<Arc<Sec
 /// The Secret that a plan writes.
 #[track_caller]
 pub fn result(plan: Plan) -> Secret {
-    match plan {
-        Plan::Create(secret) | Plan::Update { secret, .. } | Plan::Replace { new: secret, .. } => {
-            secret
-        }
-        Plan::Keep(_) | Plan::Delete(_) => panic!("it writes no Secret"),
-    }
+    plan.secret().expect("it writes no Secret").clone()
 }
 
 /// A Secret's data, as in "a=1 b=2".

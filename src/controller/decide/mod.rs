@@ -16,3 +16,4 @@ pub mod plan;
 pub mod preview;
 pub mod repair_backoff;
 pub mod target;
+pub mod verify;

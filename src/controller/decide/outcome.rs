@@ -11,6 +11,8 @@ const MAX_LISTED_KEYS: usize = 64;
 pub struct Outcome {
     /// Present if the Secret is right, even when its copies failed.
     pub secret: Option<Synced>,
+    /// Present if admission altered the Secret.
+    pub altered: Option<SyncedSecret>,
     pub copies: Option<Copied>,
     pub failure: Option<Failure>,
     pub usage: KeyUsage,
@@ -119,7 +121,10 @@ impl Outcome {
             legacy_values: i64::try_from(self.usage.legacy_values).ok().filter(|&count| count > 0),
             missing_permissions: failure
                 .and_then(|failure| non_empty(&failure.missing_permissions)),
-            secret: synced.map(|synced| synced.secret.clone()).or(old.secret),
+            secret: synced
+                .map(|synced| synced.secret.clone())
+                .or(self.altered.clone())
+                .or(old.secret),
             copies: self.copies.as_ref().map(|copied| copied.status.clone()),
             failed_attempt: self.attempt.clone(),
         }

@@ -20,6 +20,14 @@ pub fn is_ours(kamus_secret: &ObjectId, secret: &Secret) -> bool {
     }
 }
 
+/// Whether this is the very Secret that we wrote, from which admission took what would prove that.
+pub fn lost_its_marks(secret: &Secret, altered_uid: Option<&str>) -> bool {
+    altered_uid.is_some_and(|uid| secret.metadata.uid.as_deref() == Some(uid))
+        && secret.metadata.deletion_timestamp.is_none()
+        && !secret.owner_references().iter().any(is_controller)
+        && Mark::on(secret).is_none()
+}
+
 /// A copy never takes a Secret over, whatever its annotations say.
 pub fn claim_copy(kamus_secret: &ObjectId, secret: &Secret) -> Result<(), Failure> {
     if !is_ours(kamus_secret, secret) {

@@ -30,6 +30,16 @@ pub enum Plan {
 }
 
 impl Plan {
+    /// The Secret that it sends, if any.
+    pub fn secret(&self) -> Option<&Secret> {
+        match self {
+            Self::Create(secret)
+            | Self::Update { secret, .. }
+            | Self::Replace { new: secret, .. } => Some(secret),
+            Self::Keep(_) | Self::Delete(_) => None,
+        }
+    }
+
     /// The write's name in messages and metrics.
     pub fn verb(&self) -> &'static str {
         match self {

@@ -11,6 +11,7 @@ use super::plan::Plan;
 use super::target;
 use crate::object_id::ObjectId;
 use crate::resource::mark::{Mark, Merged};
+use crate::resource::status::Status;
 use crate::resource::{Failure, KamusSecret, Mode, Reason, Unsealed};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -70,7 +71,7 @@ fn compare(kamus_secret: &KamusSecret, unsealed: &Unsealed, live: Option<&Secret
     if let Some(owner) = owner.filter(|_| kamus_secret.metadata.uid.is_empty()) {
         kamus_secret.metadata.uid.clone_from(&owner.uid);
     }
-    preview.action = match target::permit(&kamus_secret, live)
+    preview.action = match target::permit(&kamus_secret, &Status::default(), live)
         .and_then(|()| target::plan(&kamus_secret, unsealed, live))
     {
         Ok(Plan::Keep(_)) => Action::Unchanged,

@@ -9,11 +9,25 @@ use crate::cluster::SecretEntry;
 use crate::resource::status::{READY, Status, SyncedSecret};
 use crate::resource::{Failure, KamusSecret, Mode, Reason, Unsealed};
 
+/// Starts the `inputs` that status records of a Secret which admission altered.
+const ALTERED: &str = "altered-";
+
 /// Whether the target may be written, as far as that is known before anything is decrypted.
-pub fn permit(kamus_secret: &KamusSecret, live: Option<&Secret>) -> Result<(), Failure> {
-    match kamus_secret.mode() {
-        Mode::Own => live.map_or(Ok(()), |live| ownership::claim(&kamus_secret.id(), live)),
-        Mode::Merge => merge::permit(kamus_secret, live).map(drop),
+pub fn permit(
+    kamus_secret: &KamusSecret,
+    status: &Status,
+    live: Option<&Secret>,
+) -> Result<(), Failure> {
+    let altered = status.secret.as_ref().filter(|last| last.inputs.starts_with(ALTERED));
+    match (kamus_secret.mode(), live) {
+        (Mode::Own, None) => Ok(()),
+        (Mode::Own, Some(live))
+            if ownership::lost_its_marks(live, altered.map(|last| &*last.uid)) =>
+        {
+            Ok(())
+        }
+        (Mode::Own, Some(live)) => ownership::claim(&kamus_secret.id(), live),
+        (Mode::Merge, _) => merge::permit(kamus_secret, live).map(drop),
     }
 }
 
@@ -37,6 +51,16 @@ pub fn record(secret: &SecretEntry, inputs: &str) -> SyncedSecret {
         resource_version: secret.resource_version.clone(),
         inputs: inputs.into(),
     }
+}
+
+/// Like [`record`], but it never counts as up to date.
+pub fn record_altered(secret: &SecretEntry, inputs: &str) -> SyncedSecret {
+    record(secret, &format!("{ALTERED}{inputs}"))
+}
+
+/// Whether admission altered the last write, and the manifest is still the same.
+pub fn was_altered(status: &Status, inputs: &str) -> bool {
+    status.secret.as_ref().is_some_and(|last| last.inputs.strip_prefix(ALTERED) == Some(inputs))
 }
 
 /// `Some` if neither the KamusSecret nor the Secret has changed since they last matched.
@@ -68,7 +92,9 @@ pub fn operation(plan: &Plan, mode: Mode, status: &Status, inputs: &str) -> Oper
         (Plan::Create(_), None) => Operation::Created,
         (_, None) if mode == Mode::Merge => Operation::Merged,
         (_, None) => Operation::TookOver,
-        (_, Some(last)) if last.inputs == inputs => Operation::Repaired,
+        (_, Some(last)) if last.inputs == inputs || was_altered(status, inputs) => {
+            Operation::Repaired
+        }
         (_, Some(_)) => Operation::Updated,
     }
 }
