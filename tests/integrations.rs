@@ -180,6 +180,7 @@ fn each_alert_fires_on_its_fault_and_reads_a_metric_that_exists() {
         ("KamusCheckFailing", r#"kamus_check_passing{check="a"}"#, "0+0x30"),
         ("KamusKmsFailing", r#"kamus_kms_calls_total{outcome="refused"}"#, "0+1x30"),
         ("KamusCannotReport", "kamus_report_failures_total", "0+1x30"),
+        ("KamusKeyLost", "kamus_undecryptable_objects", "2+0x30"),
         ("KamusMemoryNearLimit", "kamus_memory_used_bytes", "6+0x30"),
     ];
     assert_eq!(faults.len(), items(&rules["groups"][0]["rules"]).len());

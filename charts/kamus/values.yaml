@@ -116,6 +116,8 @@ controller:
   trustedCopySources: []
   # For how long copies and merged keys outlive a KamusSecret that went while no controller ran.
   orphanGrace: 1h
+  # How often a sample of the stored values is opened, to notice a lost key. Empty is the default, 1h.
+  sampleInterval: ""
   serviceAccount:
     # For IRSA: {eks.amazonaws.com/role-arn: …}
     annotations: {}

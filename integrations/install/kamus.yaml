@@ -104,7 +104,7 @@ spec:
             description: What the controller last found.
             properties:
               conditions:
-                description: Ready is True while the Secret matches. Stalled is present while only an edit can help.
+                description: Ready is True while the Secret matches. Stalled is present while waiting cannot help. Decryptable is present, and False, while the Secret is right but could not be made again.
                 items:
                   properties:
                     lastTransitionTime:
@@ -125,7 +125,7 @@ spec:
                       description: True or False, or Unknown while suspended.
                       type: string
                     type:
-                      description: Ready or Stalled.
+                      description: Ready, Stalled or Decryptable.
                       type: string
                   required:
                   - type

@@ -57,11 +57,12 @@ impl KmsCallPolicy {
     pub async fn call<T>(
         &self,
         operation: &'static str,
-        (scope, wrapped_key): (impl Hash, &[u8]),
+        (scope, version, wrapped_key): (impl Hash, impl Hash, &[u8]),
         call: impl Future<Output = Result<T, KmsError>>,
     ) -> Result<T, KeyError> {
         let request = Request {
             scope: self.hasher.hash_one(scope),
+            version: self.hasher.hash_one(version),
             wrapped_key: self.hasher.hash_one(wrapped_key),
         };
         self.breaker
@@ -83,7 +84,7 @@ impl KmsCallPolicy {
         let outcome = match error {
             None => "ok",
             Some(KmsError::Unavailable(_)) => "unavailable",
-            Some(KmsError::Refused(_)) => "refused",
+            Some(KmsError::Refused(_) | KmsError::Lost(_)) => "refused",
             Some(KmsError::Rejected) => "rejected",
         };
         self.metrics.kms_call(self.provider.name(), operation, outcome, started.elapsed());

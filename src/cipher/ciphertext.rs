@@ -1,9 +1,12 @@
 //! A value in any format that we can decrypt.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::str::FromStr;
 
 use super::legacy;
 use crate::envelope::{Envelope, FormatError, Suite};
+use crate::kms::reference::version;
+use crate::scope::Scope;
 
 #[derive(Debug, Clone)]
 pub enum Ciphertext {
@@ -12,7 +15,26 @@ pub enum Ciphertext {
     Legacy(legacy::Value),
 }
 
+/// Stands for one version of a key, or one public key: values that share it are lost together.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct KeyId(pub u64);
+
 impl Ciphertext {
+    pub fn key_id(&self, reader: &Scope) -> KeyId {
+        let hasher = BuildHasherDefault::<DefaultHasher>::default();
+        KeyId(match self {
+            Self::Current(value) => {
+                let key = &value.header().key;
+                let private_half = (value.header().suite == Suite::PublicKey).then(|| key.bytes());
+                hasher.hash_one((key.reference(), version(key), private_half))
+            }
+            // In a cloud, Kamus made a key for each account.
+            Self::Legacy(value) => {
+                hasher.hash_one((!matches!(value, legacy::Value::Cbc(_))).then_some(reader))
+            }
+        })
+    }
+
     /// The format's name in metrics and `kamus doctor`.
     pub fn format(&self) -> &'static str {
         match self {

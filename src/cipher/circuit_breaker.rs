@@ -18,6 +18,8 @@ const MAX_FIRST_TRIES: usize = 32;
 #[derive(Debug, Clone, Copy)]
 pub struct Request {
     pub scope: u64,
+    /// Of the key in the service.
+    pub version: u64,
     pub wrapped_key: u64,
 }
 
@@ -40,6 +42,8 @@ struct Denial {
     open: Open,
     /// A denial may be caused by one damaged wrapped key, so every other wrapped key gets one try.
     tried: HashSet<u64>,
+    /// Present if only this version is lost, which says nothing of the others.
+    lost_version: Option<u64>,
 }
 
 impl CircuitBreaker {
@@ -51,7 +55,12 @@ impl CircuitBreaker {
         let Some(denial) = self.denials.get_mut(&(request.scope % MAX_SCOPES)) else {
             return Ok(());
         };
-        if denial.is_first_try(request) { Ok(()) } else { denial.open.admit(now) }
+        let is_other_version = denial.lost_version.is_some_and(|lost| lost != request.version);
+        if is_other_version || denial.is_first_try(request) {
+            Ok(())
+        } else {
+            denial.open.admit(now)
+        }
     }
 
     pub fn record(&mut self, request: Request, error: Option<&KmsError>, now: Instant) {
@@ -66,10 +75,12 @@ impl CircuitBreaker {
                 self.outage.get_or_insert_with(|| new(error)).error = error.clone();
                 return;
             }
-            Some(error @ KmsError::Refused(_)) => {
-                let first = || Denial { open: new(error), tried: HashSet::new() };
+            Some(error @ (KmsError::Refused(_) | KmsError::Lost(_))) => {
+                let first =
+                    || Denial { open: new(error), tried: HashSet::new(), lost_version: None };
                 let denial = self.denials.entry(scope).or_insert_with(first);
                 denial.open.error = error.clone();
+                denial.lost_version = matches!(error, KmsError::Lost(_)).then_some(request.version);
                 denial.is_first_try(request);
             }
             Some(KmsError::Rejected) | None => drop(self.denials.remove(&scope)),
@@ -101,7 +112,7 @@ mod tests {
     use super::*;
 
     fn request(scope: u64, wrapped_key: u64) -> Request {
-        Request { scope, wrapped_key }
+        Request { scope, version: 1, wrapped_key }
     }
 
     /// The seconds of a day in which each scope got a call through, when every request is retried
@@ -120,6 +131,16 @@ mod tests {
             }
         }
         calls
+    }
+
+    #[test]
+    fn a_lost_version_is_not_held_against_another() {
+        let mut breaker = CircuitBreaker::default();
+        let now = Instant::now();
+        let lost = KmsError::Lost("retired".into());
+        (0..100).for_each(|n| breaker.record(request(0, n), Some(&lost), now));
+        assert_eq!(breaker.admit(request(0, 100), now), Err(lost));
+        assert_eq!(breaker.admit(Request { version: 2, ..request(0, 100) }, now), Ok(()));
     }
 
     #[test]

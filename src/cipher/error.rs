@@ -3,6 +3,7 @@
 use super::KeyError;
 use crate::envelope::public::PublicKeyError;
 use crate::envelope::{FormatError, KeyRef, NotAuthentic};
+use crate::kms::KmsError;
 use crate::limits;
 use crate::scope::Scope;
 use crate::secret::NoRandomness;
@@ -51,6 +52,11 @@ pub enum DecryptError {
 }
 
 impl DecryptError {
+    /// An outage or a denial, which says nothing of whether the key still exists.
+    pub fn is_inconclusive(&self) -> bool {
+        matches!(self, Self::Unavailable(failed) if !matches!(failed.error, KmsError::Lost(_)))
+    }
+
     /// What to do, as a sentence to follow the error's own text.
     pub fn advice(&self) -> &'static str {
         match self {

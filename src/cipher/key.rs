@@ -2,7 +2,7 @@
 
 use super::call_policy::{KeyError, KmsCallPolicy};
 use crate::envelope::{KeyRef, WrappedKey};
-use crate::kms::{Context, Holds, KeyName, Kms, Refreshed};
+use crate::kms::{Context, Holds, KeyName, Kms, Refreshed, reference};
 use crate::secret::SecretKey;
 use crate::telemetry::metrics::Metrics;
 
@@ -19,6 +19,13 @@ impl Key {
 
     pub fn name(&self) -> &KeyName {
         &self.name
+    }
+
+    /// Differs between two keys that could treat a value differently.
+    pub fn identity(&self) -> String {
+        self.kms
+            .address()
+            .map_or_else(|| self.name.to_string(), |at| format!("{} at {at}", self.name))
     }
 
     pub fn holds(&self, reference: &KeyRef) -> Holds {
@@ -44,7 +51,7 @@ impl Key {
     }
 
     pub async fn wrap(&self, key: &SecretKey, context: &Context) -> Result<WrappedKey, KeyError> {
-        self.policy.call("wrap", (context, &[]), self.kms.wrap(key, context)).await
+        self.policy.call("wrap", (context, (), &[]), self.kms.wrap(key, context)).await
     }
 
     /// Denials back off by `namespace`. By context, all values sealed with public keys would share
@@ -55,6 +62,7 @@ impl Key {
         context: &Context,
         namespace: &str,
     ) -> Result<SecretKey, KeyError> {
-        self.policy.call("unwrap", (namespace, key.bytes()), self.kms.unwrap(key, context)).await
+        let request = (namespace, reference::version(key), key.bytes());
+        self.policy.call("unwrap", request, self.kms.unwrap(key, context)).await
     }
 }

@@ -43,6 +43,10 @@ impl Keyring {
         self.generation.subscribe()
     }
 
+    pub fn announce_change(&self) {
+        self.generation.send_modify(|generation| *generation += 1);
+    }
+
     /// The key that `reference` selects, and its position.
     pub async fn find(&self, reference: &KeyRef) -> Result<(usize, &Key), DecryptError> {
         let holder = || self.keys().enumerate().find(|(_, key)| key.holds(reference) == Holds::Yes);
@@ -85,7 +89,7 @@ impl Keyring {
         let refreshed = Box::pin(entry.key.refresh()).await;
         if refreshed == Ok(Refreshed::Changed) {
             tracing::info!(key = %entry.key.name(), "loaded a new state of the key");
-            self.generation.send_modify(|generation| *generation += 1);
+            self.announce_change();
         }
         let result = refreshed.map(drop);
         *last = Some((Instant::now(), result.clone()));

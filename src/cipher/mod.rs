@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use call_policy::KeyError;
-pub use ciphertext::Ciphertext;
+pub use ciphertext::{Ciphertext, KeyId};
 pub use error::{DecryptError, EncryptError};
 pub use health_checks::KeyUse;
 use moka::future::Cache;
@@ -225,16 +225,28 @@ impl Cipher {
         answer.map_err(Arc::unwrap_or_clone)?.map_err(rejected)
     }
 
-    /// Returns the names of the configured keys. They differ between two ciphers that could treat a
+    /// Returns the names and addresses of the configured keys. They differ between two ciphers that could treat a
     /// value differently, and hold no secret.
     pub fn settings(&self) -> Vec<String> {
-        let keys = self.keyring.keys().map(|key| key.name().to_string());
+        let keys = self.keyring.keys().map(Key::identity);
         keys.chain(self.legacy.as_ref().map(Legacy::name)).collect()
     }
 
     /// Signals when a configured name resolves to different keys.
     pub fn key_changes(&self) -> watch::Receiver<u64> {
         self.keyring.changes()
+    }
+
+    /// From now on, the KMS is asked again for each key, and for each that it rejected.
+    pub fn forget_keys(&self) {
+        self.unwrapped.invalidate_all();
+        self.legacy.iter().for_each(Legacy::forget_keys);
+    }
+
+    /// For a key that is found to be lost, or back. It signals [`Self::key_changes`].
+    pub fn announce_key_change(&self) {
+        self.forget_keys();
+        self.keyring.announce_change();
     }
 
     pub fn can_encrypt(&self) -> bool {

@@ -53,6 +53,10 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = parse::duration)]
     orphan_grace: Duration,
 
+    /// How often to open a sample of the stored values, to notice a lost key
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = parse::duration)]
+    sample_interval: Duration,
+
     /// Restart annotated workloads when a Secret or ConfigMap that they use changes
     #[arg(long)]
     rollouts: bool,
@@ -83,6 +87,7 @@ impl Args {
                 watched,
                 trusted_copy_origins: self.trusted_copy_source,
                 orphan_grace: self.orphan_grace,
+                sample_interval: self.sample_interval,
                 budget: server.budget() - 2 * rollouts_budget,
             },
             lease: self.leader_elect.then_some(self.lease_name),

@@ -12,6 +12,7 @@ mod publisher;
 mod read;
 mod reconcile;
 mod report;
+mod sample;
 mod sync;
 mod watches;
 mod write;
@@ -23,15 +24,18 @@ use std::time::Duration;
 
 pub use decide::preview::Preview;
 pub use manager::{Manager, ManagerSettings};
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
+use tokio::time::Instant;
 
+use self::decide::sample::Sampler;
 use self::entry::KamusSecretEntry;
 use self::orphans::Deletions;
 use crate::cipher::Cipher;
 use crate::cluster::resources::{EVENTS, STATUS};
 use crate::cluster::{Cluster, NamespaceEntry, RequiredPermissions, SecretEntry};
-use crate::runtime::{Dispatcher, WatchedNamespaces, Watches};
-use crate::telemetry::health::Health;
+use crate::runtime::{Dispatcher, WatchedNamespaces, Watches, until};
+use crate::telemetry::health::{Check, Health};
 use crate::telemetry::metrics::Metrics;
 
 pub struct Settings {
@@ -40,6 +44,8 @@ pub struct Settings {
     pub trusted_copy_origins: Vec<String>,
     /// How long copies and merged keys outlive a KamusSecret whose deletion no watch saw.
     pub orphan_grace: Duration,
+    /// How often a sample of the stored values is opened.
+    pub sample_interval: Duration,
     /// In bytes, for reconciles in flight and for manifests that wait for theirs.
     pub budget: usize,
 }
@@ -60,6 +66,9 @@ pub struct Controller {
     namespaces: Watches<NamespaceEntry>,
     deletions: Deletions,
     dispatcher: Dispatcher,
+    sampler: Mutex<Sampler>,
+    /// Warns while a sample cannot tell whether its key is lost.
+    sample_check: Check,
     /// The bytes that are left for manifests which wait for their reconcile.
     manifest_cache: Arc<Semaphore>,
     /// Rises with each term as leader and each change of keys, after which every object is examined.
@@ -92,6 +101,8 @@ impl Controller {
             deletions: Deletions::default(),
             dispatcher: Dispatcher::new(settings.budget - settings.cache_bytes()),
             manifest_cache: Semaphore::new(settings.cache_bytes()).into(),
+            sampler: Sampler::new(settings.sample_interval, Instant::now()).into(),
+            sample_check: health.advisory("stored values"),
             epoch: AtomicU64::new(0),
             report_permissions: RequiredPermissions::new(
                 "report on KamusSecrets",
@@ -108,6 +119,7 @@ impl Controller {
     /// Runs on the leader only. Ends after `stop`, once the reconciles in flight have finished.
     pub async fn work(self: &Arc<Self>, stop: impl Future) {
         self.epoch.fetch_add(1, Relaxed);
-        self.dispatcher.run(self, stop).await;
+        *self.sampler.lock() = Sampler::new(self.settings.sample_interval, Instant::now());
+        until(self.dispatcher.run(self, stop), self.sample_values()).await;
     }
 }

@@ -18,7 +18,7 @@ use super::orphans::{self, OrphanState};
 use super::read::Grant;
 use super::report::{Unreported, report, report_unread};
 use super::sync::{SyncContext, sync};
-use super::{Controller, cleanup, copies};
+use super::{Controller, cleanup, copies, sample};
 use crate::cluster::Watched;
 use crate::object_id::ObjectId;
 use crate::resource::status::SyncedSecret;
@@ -82,6 +82,7 @@ impl Reconciler for Controller {
             state.next_try(requeue)
         } else {
             self.metrics.object_gauges().remove(id);
+            self.sampler.lock().remove(id);
             orphans::reconcile(self, id, &mut state.orphans, &grant).await
         };
         state.met_large_secret =
@@ -153,7 +154,12 @@ impl Controller {
         let reason = outcome.reason().name();
         self.metrics.reconcile(reason, started.elapsed());
         let reported = report(self, &kamus_secret, &outcome, &mut state.unreported).await;
-        self.metrics.object_gauges().set(&entry.id, reason, &outcome.usage.counts);
+        self.metrics.object_gauges().set(
+            &entry.id,
+            reason,
+            &outcome.usage.counts,
+            outcome.loss.is_some(),
+        );
         let Some(version) = reported.filter(|_| !outcome.needs_retry()) else {
             return Requeue::WithBackoff;
         };
@@ -184,7 +190,13 @@ impl Controller {
         state: &mut State,
     ) -> Requeue {
         self.metrics.reconcile(failure.reason.name(), Duration::ZERO);
-        self.metrics.object_gauges().set(&entry.id, failure.reason.name(), &ValueCounts::new());
+        self.metrics.object_gauges().set(
+            &entry.id,
+            failure.reason.name(),
+            &ValueCounts::new(),
+            false,
+        );
+        self.sampler.lock().set_aside(&entry.id);
         report_unread(self, &entry.to_metadata(), failure, &mut state.unreported).await;
         Requeue::WithBackoff
     }
@@ -199,35 +211,49 @@ impl Controller {
         let sealed = Sealed::read(kamus_secret);
         let usage =
             sealed.as_ref().map(|sealed| sealed.key_usage(&self.cipher)).unwrap_or_default();
-        let mut outcome = match sealed {
+        let sealed = match sealed {
             _ if kamus_secret.suspend == Some(true) => {
                 let message = "The Secret is not kept in step while suspend is true.";
-                Outcome::failed(Failure::new(Reason::Suspended, message))
+                Err(Failure::new(Reason::Suspended, message))
             }
-            Err(failure) => Outcome::failed(failure),
+            other => other,
+        };
+        let mut outcome = match sealed {
             Ok(sealed) => {
                 let inputs = digest::of_inputs(kamus_secret, &sealed.spec, &usage);
                 let mut status = kamus_secret.status.clone().unwrap_or_default();
                 status.secret = state.altered.clone().or(status.secret);
                 let context = SyncContext::new(self, kamus_secret, &sealed, grant, status, inputs);
-                let mut outcome = sync(&context, &mut state.backoff).await?;
-                if outcome.secret.is_some() || outcome.altered.is_some() {
-                    state.altered.clone_from(&outcome.altered);
-                }
-                if outcome.secret.is_some() {
-                    (outcome.copies, outcome.failure) =
-                        copies::sync(&context, &mut state.copies).await;
-                    outcome.add_failure(failure_of(
-                        cleanup::after_sync(self, kamus_secret, grant).await,
-                    )?);
-                }
+                let mut outcome = sync_all(&context, state).await?;
+                outcome.add_failure(cleanup_failure);
+                sample::assess(&context, &mut outcome).await;
+                outcome
+            }
+            Err(failure) => {
+                self.sampler.lock().set_aside(&kamus_secret.id());
+                let mut outcome = Outcome::failed(failure);
+                outcome.add_failure(cleanup_failure);
                 outcome
             }
         };
         if outcome.secret.is_none() {
             outcome.copies = copies::unchanged(self, kamus_secret);
         }
-        outcome.add_failure(cleanup_failure);
         Ok(Outcome { usage, ..outcome })
     }
+}
+
+/// The target, and once that is right, its copies and what they replace.
+async fn sync_all(context: &SyncContext<'_>, state: &mut State) -> Result<Outcome, Superseded> {
+    let SyncContext { controller, kamus_secret, grant, .. } = context;
+    let mut outcome = sync(context, &mut state.backoff).await?;
+    if outcome.secret.is_some() || outcome.altered.is_some() {
+        state.altered.clone_from(&outcome.altered);
+    }
+    if outcome.secret.is_some() {
+        (outcome.copies, outcome.failure) = copies::sync(context, &mut state.copies).await;
+        outcome
+            .add_failure(failure_of(cleanup::after_sync(controller, kamus_secret, grant).await)?);
+    }
+    Ok(outcome)
 }

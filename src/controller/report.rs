@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Controller;
+use super::decide::loss;
 use super::decide::outcome::{Operation, Outcome, failure_event};
 use super::entry::KamusSecretEntry;
 use crate::cluster::events::{Event, reference};
@@ -21,6 +22,10 @@ pub struct Unreported {
     read_failure: Option<(i64, Failure)>,
     /// Why the status was not written. It is reported only when it changes.
     status_failure: Option<Failure>,
+    /// What was last said of `Decryptable`, while status doesn't say it yet.
+    loss: Option<AnnouncedLoss>,
+    /// An Event about that to retry.
+    loss_event: Option<Event>,
     /// An Event to retry.
     event: Option<Event>,
     /// Why the Event was not published. It is logged only when it changes.
@@ -35,6 +40,9 @@ enum Announced {
     Success,
     Failure(Failure),
 }
+
+#[derive(Debug, PartialEq, Eq)]
+struct AnnouncedLoss(Option<String>);
 
 /// Returns the resourceVersion that holds the status, once that and the Event are both written.
 pub async fn report(
@@ -56,6 +64,7 @@ pub async fn report(
         unreported.event =
             publish(controller, kamus_secret, event, &mut unreported.event_failure).await.err();
     }
+    announce_loss(controller, kamus_secret, outcome, unreported).await;
 
     let status = outcome.status(kamus_secret, &now());
     let mut version = kamus_secret.metadata.resource_version.clone();
@@ -65,13 +74,33 @@ pub async fn report(
             Err(error) => {
                 unreported.announced =
                     outcome.failure.clone().map_or(Announced::Success, Announced::Failure);
+                unreported.loss = Some(AnnouncedLoss(outcome.loss.clone()));
                 status_failed(controller, kamus_secret, &error, unreported).await;
                 return None;
             }
         }
     }
     unreported.status_failure = None;
-    unreported.event.is_none().then_some(version)
+    (unreported.event.is_none() && unreported.loss_event.is_none()).then_some(version)
+}
+
+async fn announce_loss(
+    controller: &Controller,
+    kamus_secret: &KamusSecret,
+    outcome: &Outcome,
+    unreported: &mut Unreported,
+) {
+    let announced = unreported.loss.take();
+    let announced = match &announced {
+        Some(AnnouncedLoss(loss)) => loss.as_deref(),
+        None => kamus_secret.status.as_ref().and_then(Status::loss),
+    };
+    let event = loss::event(announced, outcome.loss.as_deref(), outcome.secret.is_some());
+    event.iter().for_each(|event| log_event(kamus_secret, event));
+    if let Some(event) = event.or(unreported.loss_event.take()) {
+        unreported.loss_event =
+            publish(controller, kamus_secret, event, &mut unreported.event_failure).await.err();
+    }
 }
 
 /// For an object that cannot be read, of which only the metadata is known. Each cause is reported
@@ -126,8 +155,7 @@ fn now() -> String {
 
 /// Logs and publishes something that status doesn't show.
 pub async fn announce(controller: &Controller, kamus_secret: &KamusSecret, event: Event) {
-    let (namespace, name) = (&kamus_secret.metadata.namespace, &kamus_secret.metadata.name);
-    tracing::info!(namespace, name, reason = event.reason, "{}", event.note);
+    log_event(kamus_secret, &event);
     publish(controller, kamus_secret, event, &mut None).await.ok();
 }
 
@@ -136,13 +164,20 @@ fn log(kamus_secret: &KamusSecret, outcome: &Outcome, event: Option<&Event>) {
     let reason = outcome.reason().name();
     match (event, &outcome.failure, &outcome.secret) {
         (Some(event), Some(failure), _) if event.is_warning() => log_failure(kamus_secret, failure),
-        (Some(event), ..) => {
-            tracing::info!(namespace, name, reason = event.reason, "{}", event.note)
-        }
+        (Some(event), ..) => log_event(kamus_secret, event),
         (None, _, Some(synced)) if synced.operation == Operation::Created => {
             tracing::info!(namespace, name, reason, "Created Secret {}.", synced.secret.name);
         }
         (None, ..) => tracing::debug!(namespace, name, reason, "Nothing new."),
+    }
+}
+
+fn log_event(kamus_secret: &KamusSecret, event: &Event) {
+    let (namespace, name) = (&kamus_secret.metadata.namespace, &kamus_secret.metadata.name);
+    if event.is_warning() {
+        tracing::warn!(namespace, name, reason = event.reason, "{}", event.note);
+    } else {
+        tracing::info!(namespace, name, reason = event.reason, "{}", event.note);
     }
 }
 

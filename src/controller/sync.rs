@@ -6,7 +6,7 @@ use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use super::Controller;
-use super::decide::outcome::{Operation, Outcome, Synced};
+use super::decide::outcome::{FailedAttempt, Operation, Outcome, Synced};
 use super::decide::repair_backoff::{self, RepairBackoff};
 use super::decide::{digest, target};
 use super::error::{MAX_ATTEMPTS, Superseded, SyncError};
@@ -24,6 +24,8 @@ pub struct SyncContext<'a> {
     pub status: Status,
     /// See [`digest::of_inputs`].
     pub inputs: String,
+    /// A sample has shown that a key of this object is lost, or back.
+    pub is_doubted: bool,
     unsealed: OnceCell<Result<Unsealed, Failure>>,
 }
 
@@ -36,7 +38,21 @@ impl<'a> SyncContext<'a> {
         status: Status,
         inputs: String,
     ) -> Self {
-        Self { controller, kamus_secret, sealed, grant, status, inputs, unsealed: OnceCell::new() }
+        let is_doubted = controller.sampler.lock().is_doubted(&kamus_secret.id());
+        Self {
+            controller,
+            kamus_secret,
+            sealed,
+            grant,
+            status,
+            inputs,
+            is_doubted,
+            unsealed: OnceCell::new(),
+        }
+    }
+
+    pub fn has_decrypted(&self) -> bool {
+        self.unsealed.get().is_some_and(Result::is_ok)
     }
 
     /// Decrypts on the first call, and caches the result.
@@ -57,7 +73,10 @@ pub async fn sync(
             altered: Some(target::record_altered(&secret, &context.inputs)),
             ..Outcome::failed(failure)
         },
-        Err(error) => Outcome { attempt: attempt.digest, ..Outcome::failed(error.into_failure()?) },
+        Err(error) => Outcome {
+            attempt: attempt.digest.map(FailedAttempt::new),
+            ..Outcome::failed(error.into_failure()?)
+        },
     })
 }
 
@@ -129,6 +148,7 @@ impl Attempt<'_> {
             found.as_ref(),
         ));
         if let Some(failure) = target::failure_of_attempt(status, attempt)
+            && !(self.context.is_doubted && failure.reason == Reason::DecryptFailed)
             && would_repeat(controller, &failure).await
         {
             return Err(failure.into());

@@ -7,6 +7,7 @@ use crate::cluster::{ApiError, SecretEntry, Watched};
 use crate::object_id::ObjectId;
 use crate::resource::status::READY;
 use crate::resource::{KamusSecret, Reason};
+use crate::text::truncate;
 
 /// No controller has reported on its current generation.
 const UNSEEN: &str = "Unseen";
@@ -29,6 +30,7 @@ impl Doctor<'_> {
         let known = self.list_with_fallback("kamussecrets", watched, list).await;
 
         self.check_readiness(&kamus_secrets);
+        self.check_losses(&kamus_secrets);
         self.check_values(&kamus_secrets).await;
         let ids = kamus_secrets.iter().map(KamusSecret::id).collect();
         for namespace in known {
@@ -69,7 +71,7 @@ impl Doctor<'_> {
             let fix = match (Reason::from_name(reason), first_message) {
                 (Some(Reason::Synced), _) => continue,
                 (Some(_), Some(message)) => {
-                    format!("The first says: {}", crate::text::truncate(message, 1000))
+                    format!("The first says: {}", truncate(message, 1000))
                 }
                 _ => "Check that the controller is ready, and serves their namespaces.".into(),
             };
@@ -83,6 +85,25 @@ impl Doctor<'_> {
                 "objects",
                 format!("{} KamusSecret(s) are {reason}: {}.", names.len(), abbreviate(&names)),
                 fix,
+            );
+        }
+    }
+
+    fn check_losses(&mut self, kamus_secrets: &[KamusSecret]) {
+        let lost = kamus_secrets
+            .iter()
+            .filter_map(|it| Some((it.id().to_string(), it.status.as_ref()?.loss()?)));
+        let (names, messages): (Vec<_>, Vec<_>) = lost.unzip();
+        if let Some(message) = messages.first() {
+            let problem = format!(
+                "{} Secret(s) could not be made again, because their key is lost: {}.",
+                names.len(),
+                abbreviate(&names)
+            );
+            self.report.fault(
+                "decryptable",
+                problem,
+                format!("The first says: {}", truncate(message, 2000)),
             );
         }
     }

@@ -143,6 +143,7 @@ where
 
 fn classify_reply(action: &str, status: u16, code: &str, message: Option<&str>) -> KmsError {
     let refused = |advice: &str| KmsError::Refused(format!("AWS answered {code}; {advice}"));
+    let says = |phrase| message.is_some_and(|message| message.contains(phrase));
     match code {
         "InvalidCiphertextException" | "IncorrectKeyException" => KmsError::Rejected,
         // Throttling is an HTTP 400, so the status alone would make it look permanent.
@@ -153,9 +154,13 @@ fn classify_reply(action: &str, status: u16, code: &str, message: Option<&str>) 
             "allow kms:{action} on this key, in IAM and in the key's policy{}",
             message.map(|text| format!(" ({})", truncate(text, 400))).unwrap_or_default(),
         )),
-        "DisabledException" | "KMSInvalidStateException" => {
-            refused("enable the key, or cancel its deletion")
+        // The same code stands for any fault of a custom key store.
+        "KMSInvalidStateException" if !says("pending deletion") && !says("pending import") => {
+            refused("check the key's state, and its key store")
         }
+        "DisabledException" | "KMSInvalidStateException" => KmsError::Lost(format!(
+            "AWS answered {code}; enable the key, cancel its deletion, or import its material"
+        )),
         "NotFoundException" => KmsError::no_such_key(),
         "InvalidKeyUsageException" => refused("use a symmetric key for ENCRYPT_DECRYPT"),
         _ if status >= 500 || status == 429 => KmsError::Unavailable(format!(

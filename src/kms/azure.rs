@@ -272,7 +272,7 @@ fn entra_is_silent() -> KmsError {
 }
 
 pub fn disabled() -> KmsError {
-    KmsError::Refused(format!("{SERVICE} says that the key's version is disabled; enable it"))
+    KmsError::Lost(format!("{SERVICE} says that the key's version is disabled; enable it"))
 }
 
 fn classify(operation: &str, reply: &Reply) -> KmsError {

@@ -178,7 +178,9 @@ fn classify(verb: &str, reply: &Reply) -> KmsError {
         }
         "UNAUTHENTICATED" => refused(CREDENTIALS),
         "NOT_FOUND" => KmsError::no_such_key(),
-        "FAILED_PRECONDITION" => refused("enable or restore the key's version"),
+        "FAILED_PRECONDITION" => KmsError::Lost(format!(
+            "{SERVICE} answered {code}; enable or restore the key's version"
+        )),
         _ => reply.general_error(SERVICE),
     }
 }

@@ -35,6 +35,11 @@ pub trait Kms: Send + Sync {
         true
     }
 
+    /// Where the key is, if its name doesn't say. The same name elsewhere is another key.
+    fn address(&self) -> Option<String> {
+        None
+    }
+
     /// Resolves the configured name again, and returns whether the result changed. On failure the
     /// provider keeps its previous state.
     async fn refresh(&self) -> Result<Refreshed, KmsError> {
@@ -116,9 +121,12 @@ pub enum KmsError {
     /// Down, slow or throttling: waiting may be enough.
     #[error("is unavailable: {0}")]
     Unavailable(String),
-    /// Denied, disabled or missing: an operator must act.
+    /// Denied, or set up wrongly: an operator must act.
     #[error("cannot be used: {0}")]
     Refused(String),
+    /// The service says that the key, or that version of it, is missing, disabled or retired.
+    #[error("cannot be used: {0}")]
+    Lost(String),
     /// The wrapped key is damaged, or belongs to another key or context.
     #[error("did not make this wrapped key")]
     Rejected,
@@ -128,13 +136,13 @@ impl KmsError {
     /// Whether the same call can ever succeed.
     pub fn is_retryable(&self) -> bool {
         match self {
-            Self::Unavailable(_) | Self::Refused(_) => true,
+            Self::Unavailable(_) | Self::Refused(_) | Self::Lost(_) => true,
             Self::Rejected => false,
         }
     }
 
     pub fn no_such_key() -> Self {
-        Self::Refused("it doesn't exist; check its name, and the region, project or vault".into())
+        Self::Lost("it doesn't exist; check its name, and the region, project or vault".into())
     }
 
     pub fn not_built_in(provider: Provider) -> Self {

@@ -22,6 +22,7 @@ use crate::text::{self, decode_base64};
 
 const SERVICE: &str = "Vault";
 const NO_ENGINE: &str = "no transit engine is mounted there; check the name, and VAULT_NAMESPACE";
+const WRONG_TYPE: &str = "use a key of type aes256-gcm96 that is not derived";
 const POD_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
 /// A denial may mean that the token was revoked, but a token younger than this is not replaced.
 const FRESH: Duration = Duration::from_secs(2);
@@ -168,6 +169,13 @@ impl Kms for VaultKey {
         (*reference == self.reference).into()
     }
 
+    fn address(&self) -> Option<String> {
+        // Without any password in the URL, since a digest of this goes into status.
+        let url = Url::parse(&self.address).ok()?;
+        let namespace = self.namespace.as_deref().unwrap_or_default();
+        Some(format!("{}{} {namespace}", url.origin().ascii_serialization(), url.path()))
+    }
+
     async fn prove_unwrapping(&self) -> Result<(), KmsError> {
         super::is_rejected(self.decrypt("check", &Context::Check).await)
     }
@@ -236,21 +244,28 @@ fn classify(path: &str, reply: &Reply) -> KmsError {
     let errors = reply.body["errors"].to_string();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| errors.contains(phrase));
     let refused = |advice: &str| KmsError::Refused(advice.into());
+    let lost = |advice: &str| KmsError::Lost(advice.into());
     match reply.status.as_u16() {
-        400 if says(&["too old"]) => {
-            refused("that version of it is retired; lower its min_decryption_version")
+        400 if says(&["too old"]) => lost(
+            "that version of it is retired; lower its min_decryption_version, unless it was trimmed",
+        ),
+        400 if says(&["too new"]) => lost(
+            "this server lacks that version of it: a node lags, or the key was restored or made again",
+        ),
+        400 if says(&["soft-deleted"]) => {
+            lost("it is soft-deleted; write to its soft-delete-restore")
         }
+        400 if says(&["non-AEAD"]) => lost(WRONG_TYPE),
         400 if says(&["authentication failed", "invalid ciphertext"]) => KmsError::Rejected,
         400 if says(&["key not found", "unknown key type"]) => KmsError::no_such_key(),
-        400 => {
-            refused("Vault answered HTTP 400; use a key of type aes256-gcm96 that is not derived")
-        }
+        400 => refused(&format!("Vault answered HTTP 400; {WRONG_TYPE}")),
         403 if says(&["invalid token"]) => {
             refused("the token is not valid, or has expired; log in again")
         }
         403 => refused(&format!(
             "Vault denied it; allow update on {path}, and check that the key exists"
         )),
+        404 if says(&["no handler for route"]) => lost(NO_ENGINE),
         404 => refused(NO_ENGINE),
         307 => {
             refused("Vault redirects to its active node; set VAULT_ADDR to that, or to its Service")

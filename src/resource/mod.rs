@@ -21,7 +21,7 @@ pub use metadata::{LAST_APPLIED, Metadata, Owner, Strings};
 pub use permission::Permission;
 pub use secret_spec::SecretSpec;
 pub use target::Mode;
-pub use unseal::{KeyUsage, Sealed, Unsealed};
+pub use unseal::{CONCURRENT_UNWRAPS, KeyUsage, Sealed, Unsealed};
 
 pub const GROUP: &str = "soluto.com";
 pub const VERSION: &str = "v1alpha2";

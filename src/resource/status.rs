@@ -7,6 +7,9 @@ use super::{Failure, Permission, Reason};
 
 pub const READY: &str = "Ready";
 pub const STALLED: &str = "Stalled";
+pub const DECRYPTABLE: &str = "Decryptable";
+/// The reason of `Decryptable: False`, and of its Event.
+pub const KEY_LOST: &str = "KeyLost";
 
 // Absent fields are written as null, which is how a merge patch removes them.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -15,7 +18,8 @@ pub struct Status {
     /// The metadata.generation that this status describes, or -1 before the controller has seen
     /// the object.
     pub observed_generation: Option<i64>,
-    /// Ready is True while the Secret matches. Stalled is present while only an edit can help.
+    /// Ready is True while the Secret matches. Stalled is present while waiting cannot help.
+    /// Decryptable is present, and False, while the Secret is right but could not be made again.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Option<Vec<Condition>>,
     /// The keys that the values were encrypted with.
@@ -36,7 +40,7 @@ pub struct Status {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
-    /// Ready or Stalled.
+    /// Ready, Stalled or Decryptable.
     #[serde(rename = "type")]
     pub kind: String,
     /// True or False, or Unknown while suspended.
@@ -88,6 +92,11 @@ impl Status {
     /// Whether the Secret itself was synced, even if some copies failed.
     pub fn secret_was_synced(&self) -> bool {
         self.is_ready() || self.copies.as_ref().is_some_and(|copies| copies.failed > 0)
+    }
+
+    /// Why the Secret could not be made again, if status says so.
+    pub fn loss(&self) -> Option<&str> {
+        self.condition(DECRYPTABLE).filter(|it| it.status == "False").map(|it| it.message.as_str())
     }
 
     /// The failure that this status reports, if any.

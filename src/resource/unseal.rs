@@ -21,7 +21,7 @@ use crate::secret::Plaintext;
 use crate::telemetry::object_gauges::ValueCounts;
 use crate::text::decode_base64;
 
-const CONCURRENT_UNWRAPS: usize = 8;
+pub const CONCURRENT_UNWRAPS: usize = 8;
 
 /// A valid manifest whose values are still encrypted.
 #[derive(Debug)]
@@ -68,6 +68,16 @@ impl Sealed {
         let sealed = Self::read(manifest)?;
         sealed.examine(cipher).await?;
         sealed.decrypt(cipher).await
+    }
+
+    /// The scope that it decrypts as.
+    pub fn reader(&self) -> &Scope {
+        &self.reader
+    }
+
+    /// Each key and its value, in order. `None` is not a ciphertext.
+    pub fn values(&self) -> impl Iterator<Item = (&str, Option<&Ciphertext>)> {
+        self.values.iter().map(|(key, value)| (key.as_str(), value.ciphertext.as_ref().ok()))
     }
 
     pub fn key_usage(&self, cipher: &Cipher) -> KeyUsage {

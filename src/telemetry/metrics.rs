@@ -48,6 +48,8 @@ impl Metrics {
         let object_gauges = ObjectGauges::default();
         registry.register("objects", "KamusSecrets by reason", object_gauges.objects.clone());
         registry.register("values", "Their values by key and format", object_gauges.values.clone());
+        let undecryptable = object_gauges.undecryptable.clone();
+        registry.register("undecryptable_objects", "Those whose key is lost", undecryptable);
         let r = &mut registry;
         Self(Arc::new(Inner {
             checks: register(r, "check_passing", "1 while a check of /readyz passes"),

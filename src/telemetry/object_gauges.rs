@@ -19,13 +19,20 @@ pub type ValueCounts = BTreeMap<(String, &'static str), u16>;
 pub struct ObjectGauges {
     pub(super) objects: Family<[(&'static str, &'static str); 1], Gauge>,
     pub(super) values: Family<[(&'static str, String); 2], Gauge>,
+    pub(super) undecryptable: Gauge,
     /// What each object has added, by a hash of its name.
     shares: Mutex<HashMap<u64, Share>>,
     hasher: RandomState,
 }
 
 impl ObjectGauges {
-    pub fn set(&self, object: impl Hash, reason: &'static str, values: &ValueCounts) {
+    pub fn set(
+        &self,
+        object: impl Hash,
+        reason: &'static str,
+        values: &ValueCounts,
+        is_lost: bool,
+    ) {
         let gauge = |(key, format): &(String, &str)| {
             self.values
                 .get_or_create(&[("key", label::sanitize(key)), ("format", (*format).into())])
@@ -36,6 +43,7 @@ impl ObjectGauges {
             .iter()
             .map(|(kind, count)| (gauge(kind), i64::from(*count)))
             .chain([own])
+            .chain(is_lost.then(|| (self.undecryptable.clone(), 1)))
             .collect();
         add(&share, 1);
         let old = self.shares.lock().insert(self.hasher.hash_one(object), share);

@@ -6,6 +6,7 @@ mod failures;
 mod fairness;
 mod forbidden;
 mod keys;
+mod lost_key;
 mod merge;
 mod ownership;
 mod rest;

@@ -18,7 +18,7 @@ fn a_new_object_costs_two_writes_and_no_read() {
 }
 
 #[test]
-fn a_restart_costs_no_write_and_no_kms_call_even_with_broken_objects() {
+fn a_restart_costs_no_write_and_only_its_samples_even_with_broken_objects() {
     let (tenant, aws) = (Tenant::new(), Aws::new());
     let key = aws.create_key();
     let start = || Server::start(&mut aws.with_key(tenant.controller_command(), &key));
@@ -54,12 +54,17 @@ fn a_restart_costs_no_write_and_no_kms_call_even_with_broken_objects() {
     {
         controller.wait_reconciles(reason, count);
     }
+    // One for the key that three objects use, and one for the damaged value.
+    let before = (before.0, before.1 + 2);
+    wait_until("the samples", cost, |cost| cost.1 >= before.1);
     assert_eq!(cost(), before);
 
     // The count can rise: this annotation forces a decrypt.
     let forced = json!({"metadata": {"annotations": {"kamus.soluto.com/reconcile": "now"}}});
-    tenant.patch("kamussecrets/one", forced);
-    wait_until("an unwrap", || aws.unwraps_of_values(), |&unwraps| unwraps == before.1 + 1);
+    ["one", "two"]
+        .iter()
+        .for_each(|name| drop(tenant.patch(&format!("kamussecrets/{name}"), forced.clone())));
+    wait_until("an unwrap", || aws.unwraps_of_values(), |&unwraps| unwraps > before.1);
     controller.stop();
 }
 

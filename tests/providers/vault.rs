@@ -22,10 +22,7 @@ impl Service for Vault {
     }
 
     fn connect(&self, command: &mut Command) {
-        command
-            .env("VAULT_ADDR", &self.url)
-            .env("VAULT_TOKEN", &self.token)
-            .env("VAULT_CACERT", self.folder.path("vault-ca.pem"));
+        Vault::connect(self, command);
     }
 
     fn rotate(&self, key: &str) {

@@ -1,13 +1,15 @@
 //! A real Vault in dev mode, with TLS from an authority of its own.
 
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use reqwest::Certificate;
 use reqwest::blocking::Client;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use super::{Folder, Plane, Reply, text, tool, wait_until};
+use super::{Folder, Plane, Reply, Runner, kamus, text, tool, wait_until};
+
+pub const MAIN_KEY: &str = "team/transit/keys/main";
 
 pub struct Vault {
     server: Child,
@@ -67,6 +69,38 @@ impl Vault {
             "PUT",
             &format!("sys/policies/acl/{policy}"),
             json!({"policy": rules.collect::<String>()}),
+        );
+    }
+
+    pub fn connect(&self, command: &mut Command) {
+        command.env("VAULT_ADDR", &self.url).env("VAULT_TOKEN", &self.token);
+        command.env("VAULT_CACERT", self.folder.path("vault-ca.pem"));
+    }
+
+    /// `command` with the key `main`, which is made if need be.
+    pub fn with_key(&self, mut command: Command) -> Command {
+        self.admin("POST", MAIN_KEY, json!({"exportable": true, "allow_plaintext_backup": true}));
+        self.connect(command.args(["--key", "vault:team/transit/main"]));
+        command
+    }
+
+    pub fn encrypt(&self, namespace: &str, value: &str) -> String {
+        self.with_key(kamus(&format!("encrypt -n {namespace}"))).feed(value).ok().trim().into()
+    }
+
+    /// Deletes the key `main`, and gives a backup of it.
+    pub fn destroy_key(&self) -> Value {
+        let backup = self.admin("GET", "team/transit/backup/main", json!({}))["data"].clone();
+        self.admin("POST", &format!("{MAIN_KEY}/config"), json!({"deletion_allowed": true}));
+        self.admin("DELETE", MAIN_KEY, json!({}));
+        backup
+    }
+
+    pub fn restore_key(&self, backup: &Value) {
+        self.admin(
+            "POST",
+            "team/transit/restore/main",
+            json!({"backup": backup["backup"], "force": true}),
         );
     }
 

@@ -37,6 +37,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Workloads are not restarted ({{ $labels.reason }}). Their Events say why."
+      - alert: KamusKeyLost
+        expr: kamus_undecryptable_objects > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} Secret(s) could not be made again, because their key is lost. Run kamus doctor while they still exist."
       - alert: KamusMemoryNearLimit
         expr: kamus_memory_used_bytes + kamus_memory_budget_bytes > (kamus_memory_limit_bytes > 0)
         for: 10m

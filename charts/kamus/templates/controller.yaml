@@ -1,5 +1,6 @@
 {{- $it := dict "root" $ "component" "controller" }}
 {{- $args := list "--leader-elect" (printf "--lease-name=%s" (include "kamus.fullname" $it)) (printf "--orphan-grace=%s" .Values.controller.orphanGrace) }}
+{{- with .Values.controller.sampleInterval }}{{ $args = append $args (printf "--sample-interval=%s" .) }}{{ end }}
 {{- range .Values.controller.trustedCopySources }}
   {{- $args = append $args (printf "--trusted-copy-source=%s" .) }}
 {{- end }}

@@ -84,6 +84,10 @@ impl Cloud {
         })
     }
 
+    pub fn forget_keys(&self) {
+        self.unwrapped.invalidate_all();
+    }
+
     pub async fn evict_expired(&self) {
         self.unwrapped.run_pending_tasks().await;
     }
@@ -122,7 +126,7 @@ impl Cloud {
             })
         };
         let namespace = identity.split(':').next();
-        match self.policy.call("unwrap", (namespace, ciphertext), call).await {
+        match self.policy.call("unwrap", (namespace, identity, ciphertext), call).await {
             Err(failed) if failed.error.is_retryable() => Err(failed),
             answer => Ok(answer.ok()),
         }

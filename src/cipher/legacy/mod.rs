@@ -91,6 +91,12 @@ impl Legacy {
         opened.ok_or(DecryptError::LegacyFailed)
     }
 
+    pub fn forget_keys(&self) {
+        if let Self::Cloud(cloud) = self {
+            cloud.forget_keys();
+        }
+    }
+
     pub async fn evict_expired(&self) {
         if let Self::Cloud(cloud) = self {
             cloud.evict_expired().await;

@@ -26,6 +26,11 @@ pub fn of_attempt(inputs: &str, settings: &[String], found: Option<&SecretEntry>
     digest(&json!([crate::VERSION, inputs, settings, found]))
 }
 
+/// Changes with anything of ours that could make a lost value open.
+pub fn of_loss(inputs: &str, settings: &[String]) -> String {
+    digest(&json!([inputs, settings]))
+}
+
 /// `versions` has the resourceVersion of the copy in each namespace.
 pub fn of_copies(inputs: &str, versions: &BTreeMap<String, String>) -> String {
     digest(&json!([inputs, versions]))

@@ -8,12 +8,14 @@ pub mod cost;
 pub mod digest;
 #[cfg(test)]
 mod fixtures;
-mod merge;
+pub mod loss;
+pub mod merge;
 pub mod orphans;
 pub mod outcome;
 pub mod ownership;
 pub mod plan;
 pub mod preview;
 pub mod repair_backoff;
+pub mod sample;
 pub mod target;
 pub mod verify;

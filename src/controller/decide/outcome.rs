@@ -1,7 +1,9 @@
 //! The result of a reconcile, and the status and Event that follow from it.
 
 use crate::cluster::events::Event;
-use crate::resource::status::{Condition, Copies, READY, STALLED, Status, SyncedSecret};
+use crate::resource::status::{
+    Condition, Copies, DECRYPTABLE, KEY_LOST, READY, STALLED, Status, SyncedSecret,
+};
 use crate::resource::{Failure, KamusSecret, KeyUsage, Reason};
 
 /// Keeps status small, however many keys the values name.
@@ -16,8 +18,38 @@ pub struct Outcome {
     pub copies: Option<Copied>,
     pub failure: Option<Failure>,
     pub usage: KeyUsage,
-    /// For a failure after the Secret was read: its [`super::digest::of_attempt`].
-    pub attempt: Option<String>,
+    /// For a failure after the Secret was read, and for a loss.
+    pub attempt: Option<FailedAttempt>,
+    /// Why the Secret, although right, could not be made again.
+    pub loss: Option<String>,
+    /// An outage hid whether its values open.
+    pub is_unsure: bool,
+}
+
+/// What `status.failedAttempt` holds, so that a restart needn't repeat the attempt.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct FailedAttempt {
+    /// See [`super::digest`].
+    pub digest: String,
+    /// The position of a value that didn't open.
+    pub culprit: Option<usize>,
+}
+
+impl FailedAttempt {
+    pub fn new(digest: String) -> Self {
+        Self { digest, culprit: None }
+    }
+
+    pub fn of(status: &Status) -> Option<Self> {
+        let text = status.failed_attempt.as_deref()?;
+        let (digest, culprit) = text.split_once('/').unwrap_or((text, ""));
+        Some(Self { digest: digest.into(), culprit: culprit.parse().ok() })
+    }
+
+    fn to_text(&self) -> String {
+        self.culprit
+            .map_or_else(|| self.digest.clone(), |position| format!("{}/{position}", self.digest))
+    }
 }
 
 pub struct Synced {
@@ -82,8 +114,8 @@ impl Outcome {
     /// anyway.
     pub fn needs_retry(&self) -> bool {
         let reason = self.reason();
-        !reason.is_stalled()
-            && !matches!(reason, Reason::Synced | Reason::UnknownKey | Reason::Suspended)
+        let is_final = matches!(reason, Reason::Synced | Reason::UnknownKey | Reason::Suspended);
+        self.is_unsure || !(is_final || reason.is_stalled())
     }
 
     /// Equal to the object's own status unless something has changed.
@@ -112,6 +144,11 @@ impl Outcome {
         };
         let mut conditions = vec![condition(READY, ready)];
         conditions.extend(reason.is_stalled().then(|| condition(STALLED, "True")));
+        conditions.extend(self.loss.clone().map(|message| Condition {
+            reason: KEY_LOST.into(),
+            message,
+            ..condition(DECRYPTABLE, "False")
+        }));
 
         let keys: Vec<_> = self.usage.keys.iter().take(MAX_LISTED_KEYS).cloned().collect();
         Status {
@@ -126,7 +163,7 @@ impl Outcome {
                 .or(self.altered.clone())
                 .or(old.secret),
             copies: self.copies.as_ref().map(|copied| copied.status.clone()),
-            failed_attempt: self.attempt.clone(),
+            failed_attempt: self.attempt.as_ref().map(FailedAttempt::to_text),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::Secret;
 
-use super::outcome::{Operation, Synced};
+use super::outcome::{FailedAttempt, Operation, Synced};
 use super::plan::{self, Plan};
 use super::{merge, ownership};
 use crate::cluster::SecretEntry;
@@ -83,7 +83,9 @@ pub fn may_create_unread(mode: Mode, status: &Status, cached: Option<&SecretEntr
 
 /// Returns the failure in status, if it came from an attempt with the same digest.
 pub fn failure_of_attempt(status: &Status, attempt: &str) -> Option<Failure> {
-    status.failure().filter(|_| status.failed_attempt.as_deref() == Some(attempt))
+    status
+        .failure()
+        .filter(|_| FailedAttempt::of(status).is_some_and(|last| last.digest == attempt))
 }
 
 pub fn operation(plan: &Plan, mode: Mode, status: &Status, inputs: &str) -> Operation {
@@ -119,7 +121,7 @@ mod tests {
 
     fn failed(reason: Reason, attempt: &str) -> Status {
         let outcome = Outcome {
-            attempt: Some(attempt.into()),
+            attempt: Some(FailedAttempt { digest: attempt.into(), culprit: Some(1) }),
             ..Outcome::failed(Failure::new(reason, "why"))
         };
         outcome.status(&kamus_secret(json!({})), "now")

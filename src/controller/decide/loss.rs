@@ -1,0 +1,58 @@
+//! What is said of a Secret that is right, but could not be made again.
+
+use crate::cipher::DecryptError;
+use crate::cluster::events::Event;
+use crate::object_id::ObjectId;
+use crate::resource::status::{DECRYPTABLE, KEY_LOST};
+use crate::text::{abbreviate, truncate};
+
+/// `keys` no longer open, and `error` is the first one's. All names are validated, so they need no
+/// quoting. The advice comes before the list, since an Event is cut short.
+pub fn message(secret: &ObjectId, keys: &[String], error: &DecryptError) -> String {
+    let (namespace, name) = (&secret.namespace, &secret.name);
+    let key = keys.first().map_or("", String::as_str);
+    format!(
+        "Secret {name} is intact, but could not be made again: the value {key} {}. Restore the key, or \
+         seal each value again while the Secret exists, and commit FILE: kubectl get secret {name} -n \
+         {namespace} -o go-template='{{{{index .data \"{key}\" | base64decode}}}}' | kamus seal --into FILE \
+         --allow-other-key --from-file={key}=- # The values: {}",
+        truncate(&error.to_string(), 400),
+        abbreviate(keys),
+    )
+}
+
+/// The Event for a change of the condition. It also goes when the Secret fails, which is no recovery.
+pub fn event(announced: Option<&str>, loss: Option<&str>, secret_is_right: bool) -> Option<Event> {
+    match loss {
+        _ if announced == loss => None,
+        Some(message) => Some(Event::warning(KEY_LOST, message.into())),
+        None => {
+            secret_is_right.then(|| Event::normal(DECRYPTABLE, "Its values open again.".into()))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_change_of_a_loss_is_announced_once() {
+        #[rustfmt::skip]
+        let rules = [
+            ("all is well", None, None, true, None),
+            ("a key is lost", None, Some("a"), true, Some(KEY_LOST)),
+            ("it still is", Some("a"), Some("a"), true, None),
+            ("for another cause", Some("a"), Some("b"), true, Some(KEY_LOST)),
+            ("it is back", Some("a"), None, true, Some(DECRYPTABLE)),
+            ("the Secret has gone too", Some("a"), None, false, None),
+        ];
+        for (case, announced, loss, is_right, expected) in rules {
+            assert_eq!(
+                event(announced, loss, is_right).map(|event| event.reason),
+                expected,
+                "{case}"
+            );
+        }
+    }
+}

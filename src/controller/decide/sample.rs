@@ -1,0 +1,374 @@
+//! Which stored values to open next, so that a lost key is noticed while the Secrets still exist,
+//! and a key that is back is noticed too.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::backoff::Backoff;
+use crate::cipher::KeyId;
+use crate::object_id::ObjectId;
+
+const UNWRAPS_PER_ROUND: usize = 32;
+/// A tenant can make any number of objects fail, so those get only this many of the unwraps.
+const UNWRAPS_FOR_FAILING: usize = 8;
+/// Within a round: for a lost key, and for a sample that met an outage.
+const AGAIN: Backoff = Backoff::new(Duration::from_secs(5), Duration::from_secs(5 * 60));
+/// After a start, objects are noted one by one. The choice waits for a pause, or for this long.
+const PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+
+/// What is believed of one object's values.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Standing {
+    /// `written` is its Secret's resourceVersion.
+    Opens { keys: Box<[KeyId]>, written: u64 },
+    /// The Secret is right, but a value no longer opens.
+    Lost(Culprit),
+    /// It is `DecryptFailed`.
+    Failing(Culprit),
+}
+
+/// A value that doesn't open, by its place among the object's values.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Culprit {
+    pub key: KeyId,
+    pub position: usize,
+}
+
+/// The values for which one sample stands.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+enum Group {
+    Opens(KeyId),
+    Lost(KeyId),
+    /// One may be damaged while another is not, so each stands for itself.
+    Failing(ObjectId),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Sample {
+    group: Group,
+    pub object: ObjectId,
+    pub key: KeyId,
+    /// `None` is any value with that key, and is expected to open.
+    pub position: Option<usize>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Verdict {
+    Opens,
+    Fails,
+    /// With the cause, unless the object had merely changed.
+    Unknown(Option<String>),
+}
+
+#[derive(Default)]
+struct Check {
+    round: u32,
+    repeats: u32,
+    again_at: Option<Instant>,
+    problem: Option<String>,
+}
+
+pub struct Sampler {
+    interval: Duration,
+    /// With the round in which a reconcile last opened the object's values, or 0.
+    standings: HashMap<ObjectId, (Standing, u32)>,
+    /// A sample has contradicted their standing, so their next reconcile opens every value.
+    doubted: HashSet<ObjectId>,
+    checks: HashMap<Group, Check>,
+    round: u32,
+    round_began: Instant,
+    spent: usize,
+    spent_on_failing: usize,
+    /// The first and last time since the last choice that an unproven standing was noted.
+    noted: Option<(Instant, Instant)>,
+    again_at: Option<Instant>,
+}
+
+impl Sampler {
+    pub fn new(interval: Duration, now: Instant) -> Self {
+        Self {
+            interval,
+            standings: HashMap::new(),
+            doubted: HashSet::new(),
+            checks: HashMap::new(),
+            round: 1,
+            round_began: now,
+            spent: 0,
+            spent_on_failing: 0,
+            noted: None,
+            again_at: None,
+        }
+    }
+
+    /// `is_proven` if the values were opened just now, which saves a sample in this round.
+    pub fn note(&mut self, id: &ObjectId, standing: Standing, is_proven: bool, now: Instant) {
+        if !is_proven && self.standings.get(id).is_some_and(|(old, _)| *old == standing) {
+            return;
+        }
+        if !is_proven || matches!(standing, Standing::Lost(_)) {
+            self.noted = Some((self.noted.map_or(now, |(first, _)| first), now));
+        }
+        self.standings.insert(id.clone(), (standing, if is_proven { self.round } else { 0 }));
+    }
+
+    /// For an object that fails for another cause. A loss must show again once that has passed.
+    pub fn set_aside(&mut self, id: &ObjectId) {
+        if let Some((Standing::Lost(_), _)) = self.standings.remove(id) {
+            self.doubted.insert(id.clone());
+        }
+    }
+
+    pub fn remove(&mut self, id: &ObjectId) {
+        self.standings.remove(id);
+        self.doubted.remove(id);
+    }
+
+    pub fn is_doubted(&self, id: &ObjectId) -> bool {
+        self.doubted.contains(id)
+    }
+
+    pub fn end_doubt(&mut self, id: &ObjectId) {
+        self.doubted.remove(id);
+    }
+
+    /// Why a sample could not tell, if one could not.
+    pub fn problem(&self) -> Option<&str> {
+        self.checks.values().filter_map(|check| check.problem.as_deref()).min()
+    }
+
+    /// The samples to take now. Each must be passed to [`Self::record`].
+    pub fn due(&mut self, now: Instant) -> Vec<Sample> {
+        let is_new_round = now.duration_since(self.round_began) >= self.interval;
+        let has_news = self
+            .noted
+            .is_some_and(|(first, last)| now >= last + PAUSE || now >= first + LONGEST_WAIT);
+        if is_new_round {
+            self.round += 1;
+            self.round_began = now;
+            (self.spent, self.spent_on_failing) = (0, 0);
+        } else if !has_news && self.again_at.is_none_or(|at| now < at) {
+            return Vec::new();
+        }
+        self.noted = None;
+
+        let witnesses = self.witnesses();
+        self.checks.retain(|group, _| witnesses.contains_key(group));
+        let repeats = self.checks.values().filter_map(|check| check.again_at);
+        self.again_at = repeats.filter(|at| *at > now).min();
+        let mut waiting: Vec<_> = witnesses
+            .into_values()
+            .filter(|(sample, opened_in)| match self.checks.get(&sample.group) {
+                Some(check) if check.round == self.round => {
+                    check.again_at.is_some_and(|at| at <= now)
+                }
+                _ => *opened_in != self.round || matches!(sample.group, Group::Lost(_)),
+            })
+            .map(|(sample, _)| sample)
+            .collect();
+        // Whichever has waited longest goes first, so that all take turns.
+        let last_round =
+            |sample: &Sample| self.checks.get(&sample.group).map_or(0, |check| check.round);
+        waiting.sort_by_cached_key(|sample| (last_round(sample), sample.group.clone()));
+        waiting.retain(|sample| self.spend(&sample.group));
+        waiting
+    }
+
+    /// Returns whether the verdict contradicts what was believed. All that share the key are then doubted.
+    pub fn record(&mut self, sample: &Sample, verdict: Verdict, now: Instant) -> bool {
+        let was_believed_to_open = matches!(sample.group, Group::Opens(_));
+        let is_contradicted =
+            verdict == if was_believed_to_open { Verdict::Fails } else { Verdict::Opens };
+        let check = self.checks.entry(sample.group.clone()).or_default();
+        let repeats = check.repeats;
+        *check = Check { round: self.round, ..Check::default() };
+        let is_unknown = matches!(verdict, Verdict::Unknown(_));
+        if is_unknown || (matches!(sample.group, Group::Lost(_)) && !is_contradicted) {
+            check.repeats = repeats.saturating_add(1);
+            check.again_at = Some(now + AGAIN.ceiling(repeats));
+            self.again_at = self.again_at.into_iter().chain(check.again_at).min();
+        }
+        if let Verdict::Unknown(problem) = verdict {
+            check.problem = problem;
+            // Nothing was unwrapped.
+            self.spent = self.spent.saturating_sub(1);
+        }
+        if is_contradicted {
+            let shares_key = |standing: &Standing| match standing {
+                Standing::Opens { keys, .. } => was_believed_to_open && keys.contains(&sample.key),
+                Standing::Lost(culprit) | Standing::Failing(culprit) => {
+                    !was_believed_to_open && culprit.key == sample.key
+                }
+            };
+            let sharers = self.standings.iter().filter(|(_, (standing, _))| shares_key(standing));
+            self.doubted.extend(sharers.map(|(id, _)| id.clone()));
+        }
+        is_contradicted
+    }
+
+    /// For each group, its sample and the round in which that object was last opened.
+    ///
+    /// Of those that open, the Secret that was written first is chosen: a key that is made again under
+    /// its old name opens the newer values, and not the older. Those that are lost take turns.
+    fn witnesses(&self) -> HashMap<Group, (Sample, u32)> {
+        let mut best = HashMap::<Group, (u64, Sample, u32)>::new();
+        for (id, (standing, opened_in)) in &self.standings {
+            let mut offer = |group: Group, rank, key, position| {
+                if !self.is_doubted(id) && best.get(&group).is_none_or(|(best, ..)| rank < *best) {
+                    let sample = Sample { group: group.clone(), object: id.clone(), key, position };
+                    best.insert(group, (rank, sample, *opened_in));
+                }
+            };
+            match *standing {
+                Standing::Opens { ref keys, written } => {
+                    keys.iter().for_each(|&key| offer(Group::Opens(key), written, key, None));
+                }
+                Standing::Lost(Culprit { key, position }) => {
+                    let turn =
+                        BuildHasherDefault::<DefaultHasher>::default().hash_one((id, self.round));
+                    offer(Group::Lost(key), turn, key, Some(position));
+                }
+                Standing::Failing(Culprit { key, position }) => {
+                    offer(Group::Failing(id.clone()), 0, key, Some(position));
+                }
+            }
+        }
+        best.into_iter()
+            .map(|(group, (_, sample, opened_in))| (group, (sample, opened_in)))
+            .collect()
+    }
+
+    fn spend(&mut self, group: &Group) -> bool {
+        let is_failing = matches!(group, Group::Failing(_));
+        let has_room = self.spent < UNWRAPS_PER_ROUND
+            && (!is_failing || self.spent_on_failing < UNWRAPS_FOR_FAILING);
+        self.spent += usize::from(has_room);
+        self.spent_on_failing += usize::from(has_room && is_failing);
+        has_room
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOUR: u64 = 3600;
+
+    fn id(number: u64) -> ObjectId {
+        ObjectId::new("shop", &number.to_string())
+    }
+
+    fn opens(key: u64, written: u64) -> Standing {
+        Standing::Opens { keys: [KeyId(key)].into(), written }
+    }
+
+    fn culprit(key: u64) -> Culprit {
+        Culprit { key: KeyId(key), position: 0 }
+    }
+
+    /// Objects are numbered in order.
+    fn sampler(standings: impl IntoIterator<Item = Standing>, are_proven: bool) -> Sampler {
+        let mut sampler = Sampler::new(Duration::from_secs(HOUR), Instant::now());
+        for (number, standing) in (0..).zip(standings) {
+            sampler.note(&id(number), standing, are_proven, sampler.round_began);
+        }
+        sampler
+    }
+
+    /// The samples of each hour. `verdict` gives their results.
+    fn run(
+        sampler: &mut Sampler,
+        hours: u64,
+        verdict: impl Fn(&Sample) -> Verdict,
+    ) -> Vec<Vec<Sample>> {
+        let start = sampler.round_began;
+        let mut taken = vec![Vec::new(); hours as usize];
+        for second in 0..hours * HOUR {
+            let now = start + Duration::from_secs(second);
+            for sample in sampler.due(now) {
+                sampler.record(&sample, verdict(&sample), now);
+                taken[(second / HOUR) as usize].push(sample);
+            }
+        }
+        taken
+    }
+
+    fn as_believed(sample: &Sample) -> Verdict {
+        if sample.position.is_none() { Verdict::Opens } else { Verdict::Fails }
+    }
+
+    #[test]
+    fn how_many_unwraps_each_hour_costs() {
+        let many = |standing: fn(u64) -> Standing| (0..1000).map(standing).collect::<Vec<_>>();
+        #[rustfmt::skip]
+        let rules = [
+            ("one key, after a restart", many(|n| opens(0, n)), false, [1, 1, 1]),
+            ("one key, just decrypted", many(|n| opens(0, n)), true, [0, 1, 1]),
+            ("three versions", many(|n| opens(n % 3, n)), false, [3, 3, 3]),
+            ("a thousand keys", many(|n| opens(n, n)), false, [32, 32, 32]),
+            ("damaged values", many(|_| Standing::Failing(culprit(0))), false, [8, 8, 8]),
+            ("a lost key", many(|_| Standing::Lost(culprit(0))), true, [17, 12, 12]),
+            ("a thousand lost keys", many(|n| Standing::Lost(culprit(n))), true, [32, 32, 32]),
+        ];
+        for (case, standings, are_proven, expected) in rules {
+            let taken = run(&mut sampler(standings, are_proven), 3, as_believed);
+            assert_eq!(taken.iter().map(Vec::len).collect::<Vec<_>>(), expected, "{case}");
+        }
+    }
+
+    #[test]
+    fn all_keys_take_turns_however_many_objects_fail() {
+        let failing = (0..1000).map(|_| Standing::Failing(culprit(1000)));
+        let mut sampler = sampler((0..72).map(|key| opens(key, 0)).chain(failing), false);
+        let taken = run(&mut sampler, 6, as_believed);
+        for hours in taken.chunks(3) {
+            let keys: HashSet<_> = hours.iter().flatten().map(|sample| sample.key).collect();
+            assert_eq!(keys.len(), 73);
+        }
+    }
+
+    #[test]
+    fn the_sample_comes_from_the_oldest_secret() {
+        let mut sampler = sampler([opens(0, 7), opens(0, 3), opens(0, 9)], false);
+        assert_eq!(run(&mut sampler, 1, as_believed)[0][0].object, id(1));
+    }
+
+    #[test]
+    fn whom_a_sample_puts_in_doubt() {
+        let outage = Verdict::Unknown(Some("down".into()));
+        #[rustfmt::skip]
+        let rules: [(_, _, _, &[_]); 4] = [
+            ("all is as believed", 0, Verdict::Opens, &[]),
+            ("a key is lost", 0, Verdict::Fails, &[0, 1]),
+            ("an outage", 0, outage.clone(), &[]),
+            ("a key is back", 2, Verdict::Opens, &[3, 4]),
+        ];
+        for (case, key, verdict, expected) in rules {
+            let standings = [
+                opens(0, 1),
+                opens(0, 2),
+                opens(1, 3),
+                Standing::Lost(culprit(2)),
+                Standing::Failing(culprit(2)),
+            ];
+            let mut sampler = sampler(standings, false);
+            run(&mut sampler, 1, |sample| {
+                if sample.key.0 == key { verdict.clone() } else { as_believed(sample) }
+            });
+            let doubted: Vec<_> =
+                (0..5).filter(|&number| sampler.is_doubted(&id(number))).collect();
+            assert_eq!(doubted, expected, "{case}");
+            assert_eq!(sampler.problem().is_some(), verdict == outage, "{case}");
+        }
+    }
+
+    #[test]
+    fn a_loss_is_looked_at_again_after_another_failure_has_hidden_it() {
+        let mut sampler = sampler([Standing::Lost(culprit(0)), opens(1, 1)], true);
+        (0..2).for_each(|number| sampler.set_aside(&id(number)));
+        assert!(sampler.is_doubted(&id(0)) && !sampler.is_doubted(&id(1)));
+    }
+}
