@@ -94,6 +94,16 @@ impl Controller {
             priority,
             self.kamus_secrets.store.ids_where(|entry| entry.may_copy_with(name)),
         );
+        // An object that fails may have copies which its manifest no longer names.
+        self.dispatcher.enqueue(
+            priority,
+            self.secrets.store.referents_where(|kamus_secret, secret| {
+                kamus_secret.namespace != secret.namespace
+                    && name.is_none_or(|name| {
+                        name == kamus_secret.namespace || name == secret.namespace
+                    })
+            }),
+        );
     }
 
     /// Enqueues every object when keys change: a new key may open values that failed, and a removed

@@ -87,7 +87,14 @@ impl<T: Watched> Store<T> {
 
     /// All that its objects refer to.
     pub fn referents(&self) -> Vec<ObjectId> {
-        let mut all: Vec<_> = self.0.lock().references.iter().map(|(to, _)| to.clone()).collect();
+        self.referents_where(|_, _| true)
+    }
+
+    /// `test` gets what is referred to, and the object that refers to it.
+    pub fn referents_where(&self, test: impl Fn(&ObjectId, &ObjectId) -> bool) -> Vec<ObjectId> {
+        let inner = self.0.lock();
+        let pairs = inner.references.iter().filter(|(to, from)| test(to, from));
+        let mut all: Vec<_> = pairs.map(|(to, _)| to.clone()).collect();
         all.dedup();
         all
     }

@@ -269,3 +269,20 @@ fn a_copy_that_admission_alters_is_reported_and_mended_with_no_loop() {
     home.wait_message("ca", "Synced", "2 namespace");
     touched.wait_data("ca", VALUES);
 }
+
+#[test]
+fn withdrawn_consent_counts_while_the_manifest_is_invalid() {
+    let home = shared_sender("invalid");
+    let [first, second] = ["invalid-1", "invalid-2"].map(|name| receiver(&home, name));
+    copy(&home, &["invalid-*"]);
+    home.wait_message("ca", "Synced", "2 namespace");
+    home.patch("kamussecrets/ca", json!({"target": {"name": "Not Valid"}, "copyTo": null}));
+    home.wait_reason("ca", "InvalidManifest");
+
+    first.agree("accept-copies-from", Value::Null);
+    first.wait("secrets/ca", Value::is_null);
+    second.wait_data("ca", VALUES);
+    home.agree("share-with", Value::Null);
+    second.wait("secrets/ca", Value::is_null);
+    home.wait_data("ca", VALUES);
+}

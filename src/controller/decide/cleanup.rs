@@ -38,7 +38,7 @@ impl Observed<'_> {
     }
 }
 
-/// What must happen even while decryption fails, or the object is suspended.
+/// What must happen even while the manifest is invalid, decryption fails, or it is suspended.
 pub fn before_sync(
     kamus_secret: &KamusSecret,
     observed: &Observed<'_>,
@@ -46,15 +46,15 @@ pub fn before_sync(
 ) -> Cleanup {
     let id = kamus_secret.id();
     let target = kamus_secret.target_id();
-    if kamus_secret.unreadable || !is_dns_subdomain(&target.name) {
-        return Vec::new();
-    }
+    // Consent is not the manifest's to give, so it counts even where the target cannot be read.
+    let has_target = !kamus_secret.unreadable && is_dns_subdomain(&target.name);
     // `Keep` loses nothing, so it always applies. `Delete` waits while the object is suspended, and
     // spares what was kept under an earlier name.
     let on_delete = |is_kept: bool, has_current_name: bool| {
         let applies = kamus_secret.keeps_on_delete()
             || (has_current_name && kamus_secret.suspend != Some(true));
-        (applies && is_kept != kamus_secret.keeps_on_delete()).then_some(CleanupAction::SetOnDelete)
+        (has_target && applies && is_kept != kamus_secret.keeps_on_delete())
+            .then_some(CleanupAction::SetOnDelete)
     };
     let mut cleanup = actions(observed, |entry| match entry.merger(&id) {
         Some(merger) if !merger.has_consent => Some(CleanupAction::Unmerge),
@@ -65,7 +65,8 @@ pub fn before_sync(
     // A Secret that Kamus made has an owner, but not the label that our watch selects.
     let was_never_synced =
         kamus_secret.status.as_ref().is_none_or(|status| status.secret.is_none());
-    if kamus_secret.keeps_on_delete()
+    if has_target
+        && kamus_secret.keeps_on_delete()
         && kamus_secret.mode() == Mode::Own
         && was_never_synced
         && !target_is_watched
@@ -175,7 +176,7 @@ mod tests {
             ("a merge is as asked", merge.clone(), vec![merged("Delete")], ""),
             ("a merge is no longer kept", merge.clone(), vec![merged("Keep")], "SetOnDelete shop/db"),
             ("a merge lost consent", merge, vec![annotated(&merged("Keep"), ALLOW_MERGE, "")], "Unmerge shop/db"),
-            ("target.name is invalid", json!({"target": {"name": "A"}}), vec![secret("web/db")], ""),
+            ("target.name is invalid", json!({"target": {"name": "A"}}), vec![kept("shop/db"), secret("jobs/db"), secret("web/db")], "Delete web/db"),
         ];
         for (case, fields, marked, expected) in rules {
             let kamus_secret = kamus_secret(fields);
