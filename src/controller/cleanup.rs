@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::decide::cleanup::{self, Cleanup, Observed};
 use super::error::SyncError;
 use super::read::Grant;
+use super::write::Cleaned;
 use super::{Controller, report};
 use crate::cluster::SecretEntry;
 use crate::object_id::ObjectId;
@@ -75,11 +76,12 @@ async fn run(
         })
     });
     let results = parallel(grant.parallel_writes(), writes).await;
-    let done = actions.iter().zip(&results).filter(|(_, result)| result.is_ok());
+    let done =
+        actions.iter().zip(&results).filter(|(_, result)| matches!(result, Ok(Cleaned::Wholly)));
     if let Some(event) = cleanup::event(done.map(|(action, _)| action)) {
         report::announce(controller, kamus_secret, event).await;
     }
-    results.into_iter().collect()
+    results.into_iter().try_for_each(|result| result.map(drop))
 }
 
 impl Controller {

@@ -12,8 +12,9 @@ use super::decide::orphans::{self, Next, Propagation};
 use super::entry::KamusSecretEntry;
 use super::error::SyncError;
 use super::read::Grant;
+use super::report::warn_on_secrets;
 use crate::cluster::SecretEntry;
-use crate::cluster::events::{Event, reference};
+use crate::cluster::events::Event;
 use crate::object_id::ObjectId;
 use crate::parallel::parallel;
 use crate::resource::Failure;
@@ -21,8 +22,6 @@ use crate::runtime::{Change, RETRY, Store};
 
 /// A standby records deletions and never acts on them, so they must expire.
 const REMEMBERED_FOR: Duration = Duration::from_secs(60 * 60);
-/// How many of a KamusSecret's orphans get an Event.
-const MAX_EVENTS: usize = 5;
 
 /// The deletions of KamusSecrets that the watch has delivered.
 #[derive(Default)]
@@ -99,7 +98,7 @@ pub async fn reconcile(
             "KamusSecret {id} is gone, but not all of its copies and merged keys. {}",
             failure.message
         );
-        warn(controller, id, &left, failure.reason.name(), note).await;
+        warn_on_secrets(controller, id, &left, Event::warning(failure.reason.name(), note)).await;
         state.announced = Some(failure);
     }
     state.retries = state.retries.saturating_add(1);
@@ -123,7 +122,10 @@ async fn propagate(
         })
     });
     let results = parallel(grant.parallel_writes(), writes).await;
-    results.into_iter().collect::<Result<(), _>>().map_err(SyncError::expect_failure)?;
+    results
+        .into_iter()
+        .try_for_each(|result| result.map(drop))
+        .map_err(SyncError::expect_failure)?;
     let verb = if propagation == Propagation::Orphan { "Kept" } else { "Removed" };
     tracing::info!(
         namespace = id.namespace,
@@ -141,23 +143,5 @@ async fn report_orphans(controller: &Controller, id: &ObjectId, left: &[&SecretE
         left.len(),
         controller.settings.orphan_grace.as_secs(),
     );
-    warn(controller, id, left, "Orphaned", note).await;
-}
-
-/// With no KamusSecret to report on, the Events go to the Secrets.
-async fn warn(
-    controller: &Controller,
-    id: &ObjectId,
-    left: &[&SecretEntry],
-    reason: &'static str,
-    note: String,
-) {
-    tracing::warn!(namespace = id.namespace, name = id.name, reason, "{note}");
-    let event = Event::warning(reason, note);
-    for entry in left.iter().take(MAX_EVENTS) {
-        let about = reference("v1", "Secret", &entry.id, &entry.uid);
-        if controller.cluster.publish(about, &event).await.is_err() {
-            controller.metrics.report_failure("event");
-        }
-    }
+    warn_on_secrets(controller, id, left, Event::warning("Orphaned", note)).await;
 }

@@ -10,7 +10,8 @@ use super::decide::outcome::{Operation, Outcome, failure_event};
 use super::entry::KamusSecretEntry;
 use crate::cluster::events::{Event, reference};
 use crate::cluster::resources::{EVENTS, STATUS};
-use crate::cluster::{ApiError, DeniedBy, Watched};
+use crate::cluster::{ApiError, DeniedBy, SecretEntry, Watched};
+use crate::object_id::ObjectId;
 use crate::resource::status::Status;
 use crate::resource::{API_VERSION, Failure, KIND, KamusSecret, Reason};
 
@@ -157,6 +158,29 @@ fn now() -> String {
 pub async fn announce(controller: &Controller, kamus_secret: &KamusSecret, event: Event) {
     log_event(kamus_secret, &event);
     publish(controller, kamus_secret, event, &mut None).await.ok();
+}
+
+/// Where there may be no KamusSecret to report on. The log line is about `id`.
+pub async fn warn_on_secrets(
+    controller: &Controller,
+    id: &ObjectId,
+    secrets: &[&SecretEntry],
+    event: Event,
+) {
+    const MAX_EVENTS: usize = 5;
+    tracing::warn!(
+        namespace = id.namespace,
+        name = id.name,
+        reason = event.reason,
+        "{}",
+        event.note
+    );
+    for entry in secrets.iter().take(MAX_EVENTS) {
+        let about = reference("v1", "Secret", &entry.id, &entry.uid);
+        if controller.cluster.publish(about, &event).await.is_err() {
+            controller.metrics.report_failure("event");
+        }
+    }
 }
 
 fn log(kamus_secret: &KamusSecret, outcome: &Outcome, event: Option<&Event>) {

@@ -3,15 +3,23 @@
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 
-use super::Controller;
+use super::decide::merge;
 use super::decide::plan::Plan;
 use super::decide::verify::{self, Differences};
 use super::error::{MAX_ATTEMPTS, SyncError};
 use super::read::Grant;
+use super::{Controller, report};
 use crate::cluster::{ApiError, Run, SecretEntry};
 use crate::object_id::ObjectId;
 use crate::resource::{KamusSecret, Unsealed, mark};
 use crate::runtime::Priority;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cleaned {
+    Wholly,
+    /// An Event on the Secret has said so.
+    WithKeysLeft,
+}
 
 impl Controller {
     /// Returns the Secret as it is after the write. See [`verify::differences`] for `content`.
@@ -104,21 +112,27 @@ impl Controller {
         kamus_secret: Option<&KamusSecret>,
         grant: &Grant,
         decide: impl Fn(&Secret) -> Option<Plan>,
-    ) -> Result<(), SyncError> {
-        let mut result = Ok(());
-        for _ in 0..MAX_ATTEMPTS {
-            let Some(plan) = self.read_secret(id, grant).await?.as_ref().and_then(&decide) else {
-                return Ok(());
+    ) -> Result<Cleaned, SyncError> {
+        let mut attempts = 1;
+        loop {
+            let live = self.read_secret(id, grant).await?;
+            let Some((plan, live)) = live.and_then(|live| decide(&live).zip(Some(live))) else {
+                return Ok(Cleaned::Wholly);
             };
             if let Some(kamus_secret) = kamus_secret {
                 self.confirm_kamus_secret(kamus_secret).await?;
             }
-            result = self.apply(id, &plan, None).await.map(drop);
-            if !matches!(result, Err(SyncError::Raced(_))) {
-                break;
-            }
+            let written = match self.apply(id, &plan, None).await {
+                Err(SyncError::Raced(_)) if attempts < MAX_ATTEMPTS => {
+                    attempts += 1;
+                    continue;
+                }
+                result => result?,
+            };
+            let Some(event) = merge::keys_left(&live, &plan) else { return Ok(Cleaned::Wholly) };
+            report::warn_on_secrets(self, id, &[&written], event).await;
+            return Ok(Cleaned::WithKeysLeft);
         }
-        result
     }
 
     /// Deletes the old Secret only after a dry run shows that the new one would be accepted.

@@ -160,3 +160,47 @@ fn keys_of_a_source_that_went_unseen_are_reported_and_go_after_the_grace() {
     let _controller = start("1s");
     assert_eq!(content(&tenant.wait_data("argo", &[("theirs", "0")])), content(&before));
 }
+
+/// `one` and `two` merge into the Secret `shared`.
+fn two_mergers(tenant: &Tenant) {
+    let consent = json!({"annotations": {"kamus.soluto.com/allow-merge": "one,two"}});
+    tenant.create("secrets", "shared", json!({"metadata": consent}));
+    for name in ["one", "two"] {
+        let target = json!({"target": {"name": "shared", "mode": "Merge"}});
+        tenant.create("kamussecrets", name, with(tenant.sealed(&[(name, "1")]), target));
+        tenant.wait_reason(name, "Synced");
+    }
+}
+
+#[test]
+fn two_mergers_both_recover_from_a_lost_annotation() {
+    let tenant = Tenant::new();
+    let _controller = tenant.controller();
+    two_mergers(&tenant);
+    tenant.patch(
+        "secrets/shared",
+        json!({"metadata": {"annotations": {"kamus.soluto.com/merged": null}}}),
+    );
+    tenant.wait("secrets/shared", |secret| {
+        let record = secret["metadata"]["annotations"]["kamus.soluto.com/merged"].to_string();
+        record.contains("one") && record.contains("two")
+    });
+    tenant.delete("kamussecrets");
+    tenant.wait_data("shared", &[]);
+}
+
+#[test]
+fn keys_that_an_immutable_secret_will_not_give_back_are_reported_once() {
+    let tenant = Tenant::new();
+    let _controller = tenant.controller();
+    two_mergers(&tenant);
+    let consent = json!({"annotations": {"kamus.soluto.com/allow-merge": "one"}});
+    tenant.patch("secrets/shared", json!({"immutable": true, "metadata": consent}));
+    tenant.delete("kamussecrets/one");
+    tenant.wait("secrets/shared", |secret| secret["metadata"]["labels"].is_null());
+    for name in ["one", "two"] {
+        tenant.wait_event("shared", &format!("Make it again without these: {name}."));
+    }
+    assert_eq!(tenant.events("shared").len(), 2);
+    assert!(!tenant.events("two").iter().any(|event| event.contains("Removed")));
+}

@@ -7,9 +7,11 @@ use kube::ResourceExt;
 use super::ownership::{is_controller, is_kamus_secret};
 use super::plan::Plan;
 use crate::cluster::SecretEntry;
-use crate::names::is_dns_subdomain;
+use crate::cluster::events::Event;
+use crate::names::{is_dns_subdomain, showable_key};
 use crate::resource::mark::{self, Mark, Merged, Merger};
 use crate::resource::{Failure, KamusSecret, Reason, Unsealed};
+use crate::text::abbreviate;
 
 /// Returns the Secret, if its owner lets the KamusSecret merge into it.
 pub fn permit<'a>(
@@ -54,10 +56,11 @@ pub fn plan(
     let name = &kamus_secret.metadata.name;
     let mut secret = without_keys(live, name);
     let data = secret.data.get_or_insert_default();
-    // The owner may have dropped our annotation. A key that still has our value is then ours.
+    // The owner may have dropped our annotation, and another KamusSecret restored its own part. A key
+    // that still has our value is then ours.
     let last = kamus_secret.status.as_ref().and_then(|status| status.secret.as_ref());
     if last.is_some_and(|last| live.uid().as_ref() == Some(&last.uid))
-        && !live.annotations().contains_key(mark::MERGED)
+        && !Merged::on(live).mergers.contains_key(name)
     {
         data.retain(|key, value| {
             unsealed.data.get(key).is_none_or(|ours| ours.expose() != value.0)
@@ -92,13 +95,29 @@ pub fn plan(
     Ok(update(live, secret).unwrap_or_else(|| Plan::Keep(SecretEntry::of(live))))
 }
 
-/// Takes out the keys of the KamusSecret `name`, and its record.
+/// Takes out the keys of the KamusSecret `name`, and its record. An immutable Secret keeps the keys.
 pub fn undo(live: &Secret, name: &str) -> Option<Plan> {
-    let mut secret = without_keys(live, name);
+    let mut secret =
+        if live.immutable == Some(true) { live.clone() } else { without_keys(live, name) };
     let mut merged = Merged::on(live);
     merged.mergers.remove(name)?;
     merged.put_on(&mut secret);
     update(live, secret)
+}
+
+/// What to tell the Secret's owner, if `plan` gives up keys that it could not take out.
+pub fn keys_left(live: &Secret, plan: &Plan) -> Option<Event> {
+    let after = plan.secret().filter(|_| live.immutable == Some(true)).map(Merged::on)?;
+    let mut before = Merged::on(live).mergers.into_iter();
+    let (name, merger) = before.find(|(name, _)| !after.mergers.contains_key(name))?;
+    let keys: Vec<_> = merger.keys.iter().map(|key| showable_key(key).to_string()).collect();
+    let note = format!(
+        "This Secret has become immutable, so the keys of KamusSecret {} stay in it, and nothing updates \
+         them. Make it again without these: {}.",
+        showable_key(&name),
+        abbreviate(&keys),
+    );
+    Some(Event::warning("KeysLeft", note))
 }
 
 pub fn set_keep(live: &Secret, name: &str, keep: bool) -> Option<Plan> {
@@ -210,6 +229,16 @@ mod tests {
                 "{uid_in_status} {data}"
             );
         }
+    }
+
+    #[test]
+    fn an_undo_in_an_immutable_secret_leaves_the_keys_and_says_so() {
+        let live = edited(&merged("Delete"), json!({"immutable": true}));
+        let plan = undo(&live, "db").unwrap();
+        assert!(keys_left(&live, &plan).unwrap().note.ends_with("without these: ours."));
+        let undone = result(plan);
+        assert!(values(&undone) == "ours=1 theirs=1" && undo(&undone, "db").is_none());
+        assert_eq!(keys_left(&live, &set_keep(&live, "db", true).unwrap()), None);
     }
 
     #[test]
