@@ -52,6 +52,17 @@ impl Deletions {
         }
     }
 
+    /// Forgets a deletion once nothing of it is left. What appears after that comes from a restore,
+    /// and gets its grace.
+    pub fn forget_if_done(&self, id: &ObjectId, secrets: &Store<SecretEntry>) {
+        let mut deletions = self.0.lock();
+        if deletions.contains_key(id)
+            && !secrets.referring_to(id).iter().any(|entry| entry.goes_with(id))
+        {
+            deletions.remove(id);
+        }
+    }
+
     fn get(&self, id: &ObjectId) -> Option<Propagation> {
         self.0.lock().get(id).map(|(propagation, _)| *propagation)
     }
@@ -64,6 +75,7 @@ pub async fn reconcile(
     state: &mut OrphanState,
     grant: &Grant,
 ) -> Option<Duration> {
+    controller.deletions.forget_if_done(id, &controller.secrets.store);
     let marked = controller.marked_for(id);
     let left: Vec<_> =
         marked.iter().filter(|entry| entry.goes_with(id)).map(AsRef::as_ref).collect();
@@ -86,6 +98,7 @@ pub async fn reconcile(
     };
 
     let Err(failure) = propagate(controller, id, &left, propagation, grant).await else {
+        controller.deletions.forget_if_done(id, &controller.secrets.store);
         *state = OrphanState::default();
         return None;
     };

@@ -14,9 +14,13 @@ impl Controller {
     pub async fn observe(&self, on_namespace_event: impl Fn(&WatchEvent<NamespaceEntry>) + Sync) {
         let (attempted, mut attempts) = watch::channel(());
         let secrets = self.secrets.run(|event| match event {
-            WatchEvent::Changed(change) => self
-                .dispatcher
-                .enqueue(change.priority(), change.sides().flat_map(Watched::refers_to)),
+            WatchEvent::Changed(change) => {
+                let concerned: Vec<_> = change.sides().flat_map(Watched::refers_to).collect();
+                concerned
+                    .iter()
+                    .for_each(|id| self.deletions.forget_if_done(id, &self.secrets.store));
+                self.dispatcher.enqueue(change.priority(), concerned);
+            }
             WatchEvent::Listed => {
                 attempted.send_replace(());
                 // A list shows no trace of a Secret that came and went while the watch was down.

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use serde_json::{Value, json};
 
 use crate::support::relay::Relay;
-use crate::support::{Key, Mutator, Plane, Server, Tenant, with};
+use crate::support::{Key, Mutator, Plane, Server, Tenant, wait_until, with};
 
 const VALUES: &[(&str, &str)] = &[("a", "1")];
 
@@ -285,4 +285,24 @@ fn withdrawn_consent_counts_while_the_manifest_is_invalid() {
     home.agree("share-with", Value::Null);
     second.wait("secrets/ca", Value::is_null);
     home.wait_data("ca", VALUES);
+}
+
+#[test]
+fn a_copy_that_is_restored_after_its_source_was_seen_to_go_gets_its_grace() {
+    let home = shared_sender("restored");
+    let team = receiver(&home, "restored-1");
+    copy(&home, &["restored-1"]);
+    let mut backup = team.wait_data("ca", VALUES);
+    home.wait_reason("ca", "Synced");
+    home.delete("kamussecrets/ca");
+    team.wait("secrets/ca", Value::is_null);
+    let is_done = |line: &Value| {
+        line["namespace"] == "restored" && line["message"].to_string().contains("Removed")
+    };
+    wait_until("the clean-up to end", || CLUSTER.1.lines(), |lines| lines.iter().any(is_done));
+
+    backup["metadata"]["resourceVersion"] = Value::Null;
+    team.create("secrets", "ca", backup);
+    team.wait_event("ca", "Warning Orphaned");
+    team.wait_data("ca", VALUES);
 }
