@@ -409,3 +409,26 @@ fn a_release_that_follows_a_change_is_its_restart_and_a_paused_workload_says_so(
     catch_up(&tenant);
     assert_eq!(app.rollouts(), 1);
 }
+
+#[test]
+fn an_event_that_could_not_be_written_comes_once_it_can() {
+    let tenant = tenant();
+    let is_refused = Arc::new(AtomicBool::new(true));
+    let refuses = is_refused.clone();
+    let _proxy = api_proxy(&tenant, move |request| {
+        (request.path.contains("/events") && refuses.load(SeqCst)).then_some(500)
+    });
+    let controller = controller(&tenant, FLAGS);
+    tenant.create("secrets", "db", json!({"stringData": {"a": "1"}}));
+    let app = App::watched(
+        &tenant,
+        "api",
+        json!({"container": {"envFrom": [{"secretRef": {"name": "db"}}]}}),
+    );
+    tenant.patch("secrets/db", json!({"stringData": {"a": "2"}}));
+    controller.wait_log("Cannot write an Event");
+
+    is_refused.store(false, SeqCst);
+    tenant.wait_event("api", "Normal Restarted");
+    app.wait_rollouts(1);
+}

@@ -18,6 +18,9 @@ use crate::object_id::ObjectId;
 use crate::runtime::{Dispatcher, Priority, RETRY, Reconciler, WatchEvent, Watches};
 use crate::telemetry::health::Health;
 
+/// Bounds the memory of a workload whose Events are refused for good.
+const MAX_UNSENT: usize = 8;
+
 pub struct Restarter<K> {
     context: Arc<Context>,
     workloads: Watches<Workload<K>>,
@@ -29,6 +32,8 @@ pub struct State {
     history: History,
     /// The faults that were reported, although the record may not say so yet.
     reported: Vec<Event>,
+    /// The Events that could not be written yet, oldest first.
+    unsent: Vec<Event>,
     retries: u32,
 }
 
@@ -80,7 +85,9 @@ impl<K: WorkloadKind> Reconciler for Restarter<K> {
                 format!("The annotation {OPT_IN} takes \"true\" or \"false\"."),
             );
         }
-        self.report(&workload.spec, &faults, state).await;
+        self.report(&workload.spec, &faults, state);
+        self.publish(&workload.spec, state).await;
+        faults.need_retry |= !state.unsent.is_empty();
 
         let retry = faults.need_retry.then(|| RETRY.delay(state.retries));
         state.retries = if faults.need_retry { state.retries.saturating_add(1) } else { 0 };
@@ -179,7 +186,7 @@ impl<K: WorkloadKind> Restarter<K> {
         }
         if self.patch(workload, patch, faults).await {
             state.history.confirm(record);
-            self.announce_restart(spec, &changed?).await;
+            self.announce_restart(spec, &changed?, state);
         }
         None
     }
@@ -205,7 +212,7 @@ impl<K: WorkloadKind> Restarter<K> {
         false
     }
 
-    async fn announce_restart(&self, spec: &WorkloadSpec, changed: &[String]) {
+    fn announce_restart(&self, spec: &WorkloadSpec, changed: &[String], state: &mut State) {
         let (reason, what) = if spec.is_paused {
             ("RestartPending", "It restarts once it is resumed, or its pods are deleted")
         } else {
@@ -213,20 +220,20 @@ impl<K: WorkloadKind> Restarter<K> {
             ("Restarted", "Restarted")
         };
         let note = format!("{what}, because this changed: {}.", changed.join(", "));
-        self.announce(spec, &Event::normal(reason, note)).await;
+        Self::announce(spec, Event::normal(reason, note), state);
     }
 
-    async fn report(&self, spec: &WorkloadSpec, faults: &Faults, state: &mut State) {
+    fn report(&self, spec: &WorkloadSpec, faults: &Faults, state: &mut State) {
         for event in &faults.events {
             self.context.metrics.restart_fault(event.reason);
             if !state.reported.contains(event) {
-                self.announce(spec, event).await;
+                Self::announce(spec, event.clone(), state);
             }
         }
         state.reported.clone_from(&faults.events);
     }
 
-    async fn announce(&self, spec: &WorkloadSpec, event: &Event) {
+    fn announce(spec: &WorkloadSpec, event: Event, state: &mut State) {
         let (namespace, name) = (&spec.id.namespace, &spec.id.name);
         let kind = K::KIND;
         if event.is_warning() {
@@ -234,10 +241,27 @@ impl<K: WorkloadKind> Restarter<K> {
         } else {
             tracing::info!(kind, namespace, name, reason = event.reason, "{}", event.note);
         }
-        let about = reference(K::API_VERSION, kind, &spec.id, &spec.uid);
-        if let Err(error) = self.context.cluster.publish(about, event).await {
-            self.context.metrics.report_failure("event");
-            tracing::warn!(kind, namespace, name, "Cannot write an Event: {error}.");
+        state.unsent.drain(..state.unsent.len().saturating_sub(MAX_UNSENT - 1));
+        state.unsent.push(event);
+    }
+
+    async fn publish(&self, spec: &WorkloadSpec, state: &mut State) {
+        while let Some(event) = state.unsent.first() {
+            let about = reference(K::API_VERSION, K::KIND, &spec.id, &spec.uid);
+            if let Err(error) = self.context.cluster.publish(about, event).await {
+                self.context.metrics.report_failure("event");
+                if state.retries == 0 {
+                    let (namespace, name) = (&spec.id.namespace, &spec.id.name);
+                    tracing::warn!(
+                        kind = K::KIND,
+                        namespace,
+                        name,
+                        "Cannot write an Event: {error}."
+                    );
+                }
+                return;
+            }
+            state.unsent.remove(0);
         }
     }
 }
