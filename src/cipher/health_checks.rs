@@ -68,7 +68,12 @@ impl Cipher {
                     FILE_INTERVAL
                 }
                 Err(problem) => {
-                    check.fail(problem);
+                    // An old key's outage must not take every server out of its Service.
+                    if position == 0 {
+                        check.fail(problem)
+                    } else {
+                        check.warn(problem)
+                    }
                     failures += 1;
                     RETRY.delay(failures - 1)
                 }

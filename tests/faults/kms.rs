@@ -1,9 +1,10 @@
+use std::process::Command;
 use std::time::Duration;
 
 use super::Fleet;
 use crate::support::aws::Aws;
-use crate::support::fake::Answer;
-use crate::support::{Server, Tenant};
+use crate::support::fake::{Answer, Fake};
+use crate::support::{Reply, Server, Tenant, wait_until};
 
 /// With `fault` from the start, and again under a running controller.
 fn survives(fault: impl Fn(&Aws), cause: &str) {
@@ -54,4 +55,27 @@ fn it_is_slow() {
     let _controller = Server::start(&mut aws.with_key(tenant.controller_command(), &key));
     fleet.ends_right();
     assert_eq!(aws.unwraps_of_values(), 1);
+}
+
+#[test]
+fn an_outage_of_an_old_key_is_a_warning_and_of_the_first_a_failure() {
+    let tenant = Tenant::new();
+    let down = Fake::start(|_| Answer::new(503, ""));
+    let start = |mut command: Command, keys: &str| {
+        Server::start(
+            command.args(keys.split(' ')).env("VAULT_ADDR", &down.url).env("VAULT_TOKEN", "any"),
+        )
+    };
+    let decryptor = start(tenant.decryptor_command(), "--key vault:transit/old");
+    let warns = |reply: &Reply| {
+        reply.status == 200 && reply.body.contains("warning: key vault:transit/old is unavailable")
+    };
+    wait_until("a warning", || decryptor.get("/readyz"), warns);
+    assert_eq!(
+        decryptor.decrypt(&tenant.token("api", &[]), &tenant.encrypt_for("api", "1")).body,
+        "1"
+    );
+
+    let keys = format!("--key vault:transit/new --key {}", tenant.key.name());
+    start(tenant.controller_command(), &keys).wait_unready("key vault:transit/new is unavailable");
 }
