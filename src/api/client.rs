@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, StatusCode};
 use reqwest::redirect::Policy;
 use reqwest::{Certificate, Url};
 use serde_json::{Value, json};
+use tokio::time::{Instant, sleep_until};
 use zeroize::Zeroizing;
 
 use super::{decryptor, encryptor};
@@ -22,6 +23,9 @@ use crate::limits;
 use crate::scope::Scope;
 use crate::secret::Plaintext;
 use crate::text::{root_cause, truncate};
+
+/// `Retry-After: 0` must not start a busy loop.
+const SHORTEST_WAIT: Duration = Duration::from_millis(500);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Service {
@@ -74,7 +78,7 @@ pub enum ClientError {
     #[error("{0} speaks another protocol. Check http:// or https:// in {setting}", setting = .0.setting())]
     Protocol(Service),
     #[error("{service} answered HTTP {}: {detail}", status.as_u16())]
-    Refused { service: Service, status: StatusCode, detail: String },
+    Refused { service: Service, status: StatusCode, detail: String, retry_after: Option<Duration> },
     #[error("the reply is larger than the limit of {}", limits::describe(limits::REQUEST_BYTES))]
     TooLarge,
     #[error(
@@ -94,6 +98,11 @@ impl ClientError {
             }
             _ => false,
         }
+    }
+
+    /// How long the server asks us to wait, if it does.
+    pub fn retry_after(&self) -> Option<Duration> {
+        if let Self::Refused { retry_after, .. } = self { *retry_after } else { None }
     }
 
     fn transport(service: Service, error: reqwest::Error) -> Self {
@@ -202,7 +211,15 @@ impl Client {
             Ok(text) => body["data"] = text.into(),
             Err(_) => body["data-base64"] = STANDARD.encode(value.expose()).into(),
         }
-        let reply = self.post(&body).await?;
+        let deadline = Instant::now() + Service::Encryptor.deadline();
+        let reply = loop {
+            let reply = self.post(&body).await;
+            let wait = reply.as_ref().err().and_then(ClientError::retry_after);
+            match wait.map(|wait| Instant::now() + wait.max(SHORTEST_WAIT)) {
+                Some(again) if again < deadline => sleep_until(again).await,
+                _ => break reply?,
+            }
+        };
         let envelope =
             std::str::from_utf8(&reply).ok().and_then(|text| text.parse::<Envelope>().ok());
         envelope
@@ -232,6 +249,9 @@ impl Client {
                 service: *service,
                 status,
                 detail: detail(*service, status, &reply),
+                retry_after: response.headers().get(RETRY_AFTER).and_then(|seconds| {
+                    Some(Duration::from_secs(seconds.to_str().ok()?.parse::<u32>().ok()?.into()))
+                }),
             }),
         }
     }

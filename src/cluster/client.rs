@@ -15,11 +15,10 @@ use tokio::sync::OnceCell;
 use zeroize::Zeroizing;
 
 use super::fence::Fence;
+use super::transport::{DEADLINE, RETRY_FOR};
 use super::{ApiError, transport};
 use crate::resource::Permission;
 
-/// Long enough for a slow admission webhook, which may take 10 s by default.
-pub(super) const DEADLINE: Duration = Duration::from_secs(15);
 /// A thousand objects that lack one permission share one review in this time.
 const DENIAL_LIFETIME: Duration = Duration::from_secs(3);
 /// Our name in `managedFields`.
@@ -166,7 +165,9 @@ async fn from_kubeconfig(
 }
 
 pub(super) async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
-    Ok(tokio::time::timeout(DEADLINE, request).await.map_err(|_| ApiError::TimedOut)??)
+    Ok(tokio::time::timeout(RETRY_FOR + DEADLINE, request)
+        .await
+        .map_err(|_| ApiError::TimedOut)??)
 }
 
 pub(super) fn post(dry_run: bool) -> PostParams {

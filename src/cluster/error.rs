@@ -4,8 +4,10 @@
 //! a reply is only matched against known forms, and at most a validated name is taken from it.
 
 use std::fmt;
+use std::time::Duration;
 
 use kube::core::Status;
+use tokio::time::error::Elapsed;
 
 use super::fence::FenceClosed;
 use crate::names::{is_data_key_char, is_dns_subdomain};
@@ -30,6 +32,10 @@ pub enum ApiError {
     Invalid(String),
     #[error("the API server rejects the credentials (HTTP 401). Check the token or kubeconfig")]
     Unauthenticated,
+    #[error(
+        "the API server keeps throttling (HTTP 429). If it lasts, check its API Priority and Fairness"
+    )]
+    Throttled { retry_after: Duration },
     #[error("the API server answered HTTP {0}. If it lasts, check the API server's log")]
     Other(u16),
     #[error("the API server cannot be reached ({0}). Check the network path to it")]
@@ -96,6 +102,7 @@ impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
         match error {
             kube::Error::Service(cause) if cause.is::<FenceClosed>() => Self::NotLeader,
+            kube::Error::Service(cause) if cause.is::<Elapsed>() => Self::TimedOut,
             kube::Error::Api(status) => Self::from(&*status),
             kube::Error::HyperError(_) | kube::Error::Service(_) | kube::Error::Auth(_) => {
                 Self::Unreachable(truncate(&root_cause(&error), 200))
@@ -118,6 +125,11 @@ impl From<&Status> for ApiError {
             409 => Self::Stale,
             410 => Self::Expired,
             422 => Self::Invalid(invalid_fields(status)),
+            429 => {
+                let seconds =
+                    status.details.as_ref().map_or(0, |details| details.retry_after_seconds);
+                Self::Throttled { retry_after: Duration::from_secs(seconds.into()) }
+            }
             code => Self::Other(code),
         }
     }

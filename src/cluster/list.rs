@@ -8,8 +8,9 @@ use kube::core::Request;
 use serde::Deserialize;
 use tokio::time::timeout;
 
-use super::client::{DEADLINE, call, parse};
+use super::client::{call, parse};
 use super::list_splitter::ListSplitter;
+use super::transport::DEADLINE;
 use super::watched::{Watched, requests};
 use super::{ApiError, Cluster};
 

@@ -2,21 +2,26 @@
 
 use std::time::Duration;
 
-use http::{Method, Request};
+use http::{Method, Request, Response};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::retry::RetryPolicy;
 use kube::client::{Body, ConfigExt};
 use kube::{Client, Config};
-use tower::retry::RetryLayer;
+use tokio::time::{Instant, Sleep, timeout};
+use tower::retry::{Policy, RetryLayer};
 use tower::{BoxError, ServiceBuilder};
 
 use super::fence::{Fence, FenceClosed};
 
-/// Few, so that a lasting 429, 503 or 504 is reported as such, and not as a missed deadline.
-const RETRIES: u32 = 5;
+/// For each try. Long enough for a slow admission webhook, which may take 10 s by default.
+pub const DEADLINE: Duration = Duration::from_secs(15);
+/// No try of a call starts later than this, whatever `Retry-After` asks for.
+pub const RETRY_FOR: Duration = Duration::from_secs(60);
+/// As in client-go.
+const RETRIES: u32 = 10;
 const FIRST_RETRY: Duration = Duration::from_millis(20);
-const LONGEST_RETRY: Duration = Duration::from_secs(1);
+const LONGEST_RETRY: Duration = Duration::from_millis(500);
 
 /// Shorter than a call's deadline. Connections tend to die together, and this way one missed deadline
 /// outlasts them all, instead of each costing a call.
@@ -32,11 +37,36 @@ pub fn with_retries(transport: Client, fence: Option<Fence>) -> Client {
             if request.method() != Method::GET && fence.is_some_and(|fence| !fence.is_open()) {
                 return Err(BoxError::from(FenceClosed));
             }
-            Ok(transport.send(request).await?)
+            Ok(timeout(DEADLINE, transport.send(request)).await??)
         }
     };
     let policy = RetryPolicy::new(FIRST_RETRY, LONGEST_RETRY, RETRIES, true).unwrap_or_default();
-    Client::new(ServiceBuilder::new().layer(RetryLayer::new(policy)).service_fn(send), namespace)
+    let retries = RetryLayer::new(Bounded { policy, until: None });
+    Client::new(ServiceBuilder::new().layer(retries).service_fn(send), namespace)
+}
+
+/// kube's policy would wait for as long as it is told to.
+#[derive(Clone)]
+struct Bounded {
+    policy: RetryPolicy,
+    until: Option<Instant>,
+}
+
+impl Policy<Request<Body>, Response<Body>, BoxError> for Bounded {
+    type Future = Sleep;
+
+    fn retry(
+        &mut self,
+        request: &mut Request<Body>,
+        result: &mut Result<Response<Body>, BoxError>,
+    ) -> Option<Sleep> {
+        let wait = self.policy.retry(request, result)?;
+        (wait.deadline() <= *self.until.get_or_insert(Instant::now() + RETRY_FOR)).then_some(wait)
+    }
+
+    fn clone_request(&mut self, request: &Request<Body>) -> Option<Request<Body>> {
+        Policy::<_, Response<Body>, _>::clone_request(&mut self.policy, request)
+    }
 }
 
 /// kube's layers without its retries, on a connector with `TCP_NODELAY`. Nagle's algorithm can hold

@@ -56,7 +56,8 @@ async fn one(
                 if failures == 0 {
                     console.warn(&format!("retrying {key:?}: {error}"));
                 }
-                sleep_until(deadline.min(Instant::now() + RETRY.delay(failures))).await;
+                let wait = RETRY.delay(failures).max(error.retry_after().unwrap_or_default());
+                sleep_until(deadline.min(Instant::now() + wait)).await;
                 failures += 1;
             }
             result => return result,

@@ -15,6 +15,9 @@ use crate::cluster::{ApiError, Cluster, StreamEvent, WatchStream, Watched};
 use crate::telemetry::health::{Check, Health};
 
 const RETRY: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(10));
+/// A watch may be throttled this many times in a row before the server is unready.
+const QUIET_THROTTLES: u32 = 3;
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 pub enum WatchEvent<T> {
     Changed(Change<T>),
@@ -118,19 +121,32 @@ impl<T: Watched> Watch<T> {
         failures: &mut u32,
         on_event: &mut impl FnMut(WatchEvent<T>),
     ) -> ApiError {
+        let mut was_throttled = false;
         loop {
-            let stream = match self.cluster.watch::<T>(&self.namespace, &version).await {
-                Ok(stream) => stream,
-                Err(error) => return error,
+            let watched = async {
+                let stream = self.cluster.watch::<T>(&self.namespace, &version).await?;
+                if *failures < QUIET_THROTTLES || !was_throttled {
+                    self.check.pass();
+                }
+                // Keeps a proxy that ends every watch at once from causing a busy loop.
+                let pause = sleep(RETRY.ceiling(0));
+                self.consume(stream, &mut version, on_event).await?;
+                pause.await;
+                Ok(())
             };
-            self.check.pass();
-            // Keeps a proxy that ends every watch at once from causing a busy loop.
-            let pause = sleep(RETRY.ceiling(0));
-            if let Err(error) = self.consume(stream, &mut version, on_event).await {
-                return error;
+            let Err(error) = watched.await else {
+                (*failures, was_throttled) = (0, false);
+                continue;
+            };
+            // Nothing was missed, and a list would only add to the server's load.
+            let ApiError::Throttled { retry_after } = error else { return error };
+            was_throttled = true;
+            *failures = failures.saturating_add(1);
+            if *failures >= QUIET_THROTTLES {
+                self.check
+                    .fail(self.cluster.diagnose_watch::<T>("watch", &self.namespace, &error).await);
             }
-            *failures = 0;
-            pause.await;
+            sleep(retry_after.min(LONGEST_WAIT).max(RETRY.delay(*failures - 1))).await;
         }
     }
 

@@ -4,11 +4,14 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
 use parking_lot::Mutex;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Fleet, History};
 use crate::support::relay::Relay;
-use crate::support::{Plane, Tenant, Webhook, api_proxy, wait_for, wait_for_error, wait_until};
+use crate::support::{
+    Plane, Runner, Server, Tenant, Webhook, api_proxy, assert_has, kamus, wait_for, wait_for_error,
+    wait_until, with,
+};
 
 #[test]
 fn the_api_server_restarts_during_a_burst() {
@@ -77,12 +80,35 @@ fn a_watch_expires() {
 fn each_request_is_throttled_once() {
     let tenant = Tenant::new();
     let throttled = Mutex::new(HashSet::new());
-    let _proxy = api_proxy(&tenant, move |request| {
-        let is_first = throttled.lock().insert((request.path.clone(), request.body.clone()));
-        (is_first && !request.path.contains("watch=true")).then_some(429)
+    let proxy = api_proxy(&tenant, move |request| {
+        let path = request.path.split("resourceVersion").next().unwrap().to_owned();
+        throttled.lock().insert((path, request.body.clone())).then_some(429)
     });
     let controller = tenant.controller().ready();
     tenant.synced("db", &[("a", "1")]);
+    let lists = proxy.received().iter().filter(|request| request.path.contains("limit=")).count();
+    assert_eq!(lists, 2 * 2, "a throttled watch listed again");
     assert!(!controller.log().contains("HTTP 429"), "{}", controller.log());
     assert_eq!(tenant.events("db"), [""; 0]);
+}
+
+#[test]
+fn commands_wait_out_a_429_from_the_api_server_or_the_encryptor() {
+    let tenant = Tenant::new();
+    let is_first = AtomicBool::new(true);
+    let proxy = api_proxy(&tenant, move |_| is_first.swap(false, SeqCst).then_some(429));
+    let manifest = json!({"apiVersion": "soluto.com/v1alpha2", "kind": "KamusSecret", "metadata": {"name": "db"}});
+    let manifest =
+        tenant.folder.write("db.json", with(manifest, tenant.sealed(&[("a", "1")])).to_string());
+    let mut diff =
+        tenant.key.kamus(&format!("diff -n {} -f {}", tenant.namespace, manifest.display()));
+    assert_has(&diff.env("KUBECONFIG", tenant.folder.path("kubeconfig")).run().stdout, "create");
+    assert_eq!(proxy.received()[0].path, proxy.received()[1].path);
+
+    let encryptor = Server::start(&mut tenant.key.kamus("encryptor --rate-limit 1"));
+    let encrypt = || {
+        kamus(&format!("encrypt -n shop -s 1 -u {}", encryptor.url())).run().ok();
+        encryptor.metric(&["kamus_api_requests_total", "429"])
+    };
+    wait_until("a request to be throttled", encrypt, |&count| count > 0.0);
 }

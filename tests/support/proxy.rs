@@ -19,7 +19,8 @@ pub fn api_proxy(
             return if is_watch {
                 Answer::new(200, json!({"type": "ERROR", "object": status}))
             } else {
-                Answer::new(code, status)
+                let headers = Vec::from_iter((code == 429).then(|| ("retry-after", "1".into())));
+                Answer::With { status: code, headers, body: status.to_string() }
             };
         }
         // Replies are passed on whole, so each watch is a short one.

@@ -285,3 +285,20 @@ async fn a_throttled_write_is_retried_only_during_the_term() {
     };
     assert_eq!(tokio::join!(leader.write(), cut).0, Err(ApiError::NotLeader));
 }
+
+#[tokio::test(start_paused = true)]
+async fn retry_after_is_honoured_for_a_minute_and_then_named() {
+    for (seconds, tries) in [(1, 11), (25, 3), (3600, 1)] {
+        let server = Arc::<Mutex<ApiServer>>::default();
+        server.lock().throttle_seconds = Some(seconds);
+        let started = Instant::now();
+        let mut cluster = Candidate::new(&server).cluster.clone();
+        cluster.client = cluster.unfenced.clone();
+        let result = cluster.create_secret(&secret(), Run::Real).await;
+        assert!(matches!(result, Err(ApiError::Throttled { .. })), "{seconds}");
+        assert_eq!(
+            (server.lock().writes as u64, started.elapsed().as_secs()),
+            (tries, seconds * (tries - 1))
+        );
+    }
+}
