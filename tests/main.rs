@@ -10,6 +10,7 @@ mod encryptor;
 mod faults;
 mod format;
 mod integrations;
+mod kubeconfig;
 mod layers;
 mod leaks;
 mod load;

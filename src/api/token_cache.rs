@@ -1,14 +1,13 @@
 //! Remembers for a few seconds whose a token is, so that not every request costs a TokenReview.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use moka::future::Cache;
 use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 
+use crate::cluster::jwt::time_left;
 use crate::scope::Scope;
 
 /// For so long at most, a revoked token still decrypts.
@@ -66,22 +65,13 @@ impl TokenCache {
     }
 }
 
-/// Until a JWT's `exp`. Its signature is the API server's to check.
-fn time_left(token: &str) -> Option<Duration> {
-    #[derive(serde::Deserialize)]
-    struct Claims {
-        exp: f64,
-    }
-    let Claims { exp } =
-        serde_json::from_slice(&URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?).ok()?;
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).ok()?;
-    Duration::try_from_secs_f64((exp - now.as_secs_f64()).max(0.0)).ok()
-}
-
 #[cfg(test)]
 mod tests {
     use std::cell::Cell;
+    use std::time::{SystemTime, UNIX_EPOCH};
 
+    use base64::Engine;
+    use base64::engine::general_purpose::URL_SAFE_NO_PAD;
     use futures::future::join_all;
     use tokio::time::sleep;
 

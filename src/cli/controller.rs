@@ -93,7 +93,7 @@ impl Args {
             lease: self.leader_elect.then_some(self.lease_name),
             publishes_key: !self.no_public_key,
         };
-        let cluster = Cluster::connect().await?;
+        let cluster = Cluster::connect()?;
         let manager =
             Manager::new(cluster, &server.cipher, settings, &server.health, &server.metrics);
         let work = manager.run(server.stop.clone());

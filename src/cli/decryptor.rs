@@ -38,7 +38,7 @@ impl Args {
             .server
             .start("decryptor", settings, Role::Decrypt(&self.legacy, &self.prefixes))
             .await?;
-        let cluster = Cluster::connect().await?;
+        let cluster = Cluster::connect()?;
         let decryptor = Decryptor::new(
             server.cipher.clone(),
             cluster,

@@ -36,7 +36,7 @@ pub struct Args {
 impl Args {
     pub async fn run(self) -> Result<(), CommandError> {
         let cipher = self.opening.cipher().await?;
-        let cluster = self.cluster.connect().await?;
+        let cluster = self.cluster.connect()?;
         let kamus_secrets =
             diff::kamus_secrets(&self.file, self.namespace.as_deref(), &cluster).await?;
         tell(format_args!(

@@ -41,7 +41,7 @@ impl Args {
             (false, true) => return Err(CommandError::usage("--key is used only with --decrypt")),
             (false, false) => None,
         };
-        let cluster = self.cluster.connect().await?;
+        let cluster = self.cluster.connect()?;
         tell(format_args!(
             "Checking namespace {} in {}",
             self.controller_namespace,

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::AsyncReadExt;
+use kube::Client;
 use kube::api::PostParams;
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
-use kube::{Client, Config};
 use moka::future::Cache;
 use serde::Deserialize;
 use tokio::sync::OnceCell;
 use zeroize::Zeroizing;
 
+use super::connect::{self, ConnectError};
 use super::fence::Fence;
 use super::transport::{DEADLINE, RETRY_FOR};
 use super::{ApiError, transport};
@@ -38,36 +38,14 @@ pub struct Cluster {
     pub(super) user_name: Arc<OnceCell<String>>,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("cannot set up a Kubernetes client: {0}. Run in a pod, or set KUBECONFIG")]
-pub struct ConnectError(String);
-
 impl Cluster {
     /// Reads the kubeconfig, or else the pod's credentials. It makes no call.
-    pub async fn connect() -> Result<Self, ConnectError> {
-        Self::connect_to(None, None).await
+    pub fn connect() -> Result<Self, ConnectError> {
+        Self::connect_to(None, None)
     }
 
-    pub async fn connect_to(
-        path: Option<&Path>,
-        context: Option<&str>,
-    ) -> Result<Self, ConnectError> {
-        let is_chosen =
-            path.is_some() || context.is_some() || std::env::var_os("KUBECONFIG").is_some();
-        let (config, description) = match from_kubeconfig(path, context).await {
-            Ok(found) => found,
-            // The parser's message quotes the file, tokens included.
-            Err(KubeconfigError::Parse(_)) => {
-                return Err(ConnectError("the kubeconfig is not valid YAML".into()));
-            }
-            Err(error) if is_chosen => return Err(ConnectError(error.to_string())),
-            Err(error) => (
-                Config::incluster().map_err(|_| ConnectError(error.to_string()))?,
-                "this pod's cluster".into(),
-            ),
-        };
-        let transport =
-            transport::connect(config).map_err(|error| ConnectError(error.to_string()))?;
+    pub fn connect_to(path: Option<&Path>, context: Option<&str>) -> Result<Self, ConnectError> {
+        let (transport, description) = connect::connect(path, context)?;
         Ok(Self::new(transport, &description))
     }
 
@@ -151,17 +129,6 @@ impl Cluster {
         call(async { self.client.request_text(request.map_err(kube::Error::BuildRequest)?).await })
             .await
     }
-}
-
-async fn from_kubeconfig(
-    path: Option<&Path>,
-    context: Option<&str>,
-) -> Result<(Config, String), KubeconfigError> {
-    let file = path.map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
-    let context = context.map(str::to_owned).or_else(|| file.current_context.clone());
-    let description = format!("context {:?}", context.as_deref().unwrap_or_default());
-    let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
-    Ok((Config::from_custom_kubeconfig(file, &options).await?, description))
 }
 
 pub(super) async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {

@@ -9,6 +9,7 @@ use std::time::Duration;
 use kube::core::Status;
 use tokio::time::error::Elapsed;
 
+use super::connect::explain_auth;
 use super::fence::FenceClosed;
 use crate::names::{is_data_key_char, is_dns_subdomain};
 use crate::text::{root_cause, truncate};
@@ -40,6 +41,17 @@ pub enum ApiError {
     Other(u16),
     #[error("the API server cannot be reached ({0}). Check the network path to it")]
     Unreachable(String),
+    #[error(
+        "the API server's certificate is not trusted ({0}). Check the kubeconfig's certificate-authority \
+         and tls-server-name; one with CA:TRUE must itself be among the authorities"
+    )]
+    Untrusted(String),
+    #[error(
+        "the API server refused the TLS handshake ({0}). Check the client certificate and its key, or go through `kubectl proxy`"
+    )]
+    HandshakeRefused(String),
+    #[error("{0}")]
+    NoCredential(String),
     #[error("the API server did not answer in time. Check its load, and any admission webhooks")]
     TimedOut,
     #[error("the API server's reply could not be read. Check any proxy before it")]
@@ -104,8 +116,20 @@ impl From<kube::Error> for ApiError {
             kube::Error::Service(cause) if cause.is::<FenceClosed>() => Self::NotLeader,
             kube::Error::Service(cause) if cause.is::<Elapsed>() => Self::TimedOut,
             kube::Error::Api(status) => Self::from(&*status),
-            kube::Error::HyperError(_) | kube::Error::Service(_) | kube::Error::Auth(_) => {
-                Self::Unreachable(truncate(&root_cause(&error), 200))
+            kube::Error::Auth(cause) => Self::NoCredential(explain_auth(&cause, None)),
+            kube::Error::Service(ref cause) if let Some(cause) = cause.downcast_ref() => {
+                Self::NoCredential(explain_auth(cause, None))
+            }
+            kube::Error::HyperError(_) | kube::Error::Service(_) => {
+                match truncate(&root_cause(&error), 300) {
+                    cause if cause.starts_with("invalid peer certificate") => {
+                        Self::Untrusted(cause)
+                    }
+                    cause if cause.starts_with("received fatal alert") => {
+                        Self::HandshakeRefused(cause)
+                    }
+                    cause => Self::Unreachable(cause),
+                }
             }
             _ => Self::Unreadable,
         }

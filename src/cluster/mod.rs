@@ -3,9 +3,11 @@
 
 mod access;
 mod client;
+mod connect;
 mod error;
 pub mod events;
 mod fence;
+pub mod jwt;
 mod kamus_secrets;
 mod leader;
 mod list;

@@ -1,13 +1,11 @@
-//! The HTTP stack under a cluster's client: retries, then the leader's fence, then the connection.
+//! What lies between a cluster's client and its connection: retries, then the leader's fence.
 
 use std::time::Duration;
 
 use http::{Method, Request, Response};
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
+use kube::Client;
+use kube::client::Body;
 use kube::client::retry::RetryPolicy;
-use kube::client::{Body, ConfigExt};
-use kube::{Client, Config};
 use tokio::time::{Instant, Sleep, timeout};
 use tower::retry::{Policy, RetryLayer};
 use tower::{BoxError, ServiceBuilder};
@@ -22,10 +20,6 @@ pub const RETRY_FOR: Duration = Duration::from_secs(60);
 const RETRIES: u32 = 10;
 const FIRST_RETRY: Duration = Duration::from_millis(20);
 const LONGEST_RETRY: Duration = Duration::from_millis(500);
-
-/// Shorter than a call's deadline. Connections tend to die together, and this way one missed deadline
-/// outlasts them all, instead of each costing a call.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// kube's retry layer, which honours `Retry-After`. The fence is below it, so that each try of a
 /// write checks the leader's term again.
@@ -67,28 +61,4 @@ impl Policy<Request<Body>, Response<Body>, BoxError> for Bounded {
     fn clone_request(&mut self, request: &Request<Body>) -> Option<Request<Body>> {
         Policy::<_, Response<Body>, _>::clone_request(&mut self.policy, request)
     }
-}
-
-/// kube's layers without its retries, on a connector with `TCP_NODELAY`. Nagle's algorithm can hold
-/// the end of a large request for 40 ms.
-pub fn connect(mut config: Config) -> kube::Result<Client> {
-    // Only kube's own connector knows the kinds of tunnel.
-    if config.proxy_url.is_some() {
-        config.default_retry = false;
-        return Client::try_from(config);
-    }
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
-        .pool_timer(TokioTimer::new())
-        .pool_idle_timeout(IDLE_TIMEOUT)
-        .build(config.rustls_https_connector_with_connector(tcp)?);
-    let service = ServiceBuilder::new()
-        .layer(config.base_uri_layer())
-        .option_layer(config.auth_layer()?)
-        .layer(config.extra_headers_layer()?)
-        .map_err(BoxError::from)
-        .service(http);
-    Ok(Client::new(service, config.default_namespace))
 }

@@ -13,6 +13,7 @@ pub mod relay;
 pub mod repo;
 pub mod server;
 mod tenant;
+pub mod tunnel;
 pub mod vault;
 mod webhook;
 

@@ -20,7 +20,7 @@ impl ClusterArgs {
         self.kubeconfig.is_some() || self.context.is_some()
     }
 
-    pub async fn connect(&self) -> Result<Cluster, CommandError> {
-        Ok(Cluster::connect_to(self.kubeconfig.as_deref(), self.context.as_deref()).await?)
+    pub fn connect(&self) -> Result<Cluster, CommandError> {
+        Ok(Cluster::connect_to(self.kubeconfig.as_deref(), self.context.as_deref())?)
     }
 }

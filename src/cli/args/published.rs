@@ -24,7 +24,7 @@ impl PublishedArgs {
     /// Returns the key and the cluster's description. `otherwise` is advice for a user with no
     /// cluster.
     pub async fn fetch(&self, otherwise: &str) -> Result<(PublicKey, String), CommandError> {
-        let cluster = self.cluster.connect().await.map_err(|error| match self.is_chosen() {
+        let cluster = self.cluster.connect().map_err(|error| match self.is_chosen() {
             true => error,
             false => CommandError::usage(format!("{error}. {otherwise}")),
         })?;
