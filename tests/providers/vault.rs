@@ -1,14 +1,18 @@
 //! The Vault provider, against a real Vault.
 
-use std::process::Command;
+use std::process::{Command, Stdio};
 
+use parking_lot::Mutex;
 use rustix::process::Signal;
 use serde_json::json;
 
 use super::{Fault, Remote, Service, Versioned, unseal};
 use crate::support::fake::{Answer, Fake};
+use crate::support::vault::MAIN_KEY;
 pub use crate::support::vault::Vault;
-use crate::support::{Folder, Plane, Runner, Server, Tenant, kamus, pod, wait_for, wait_until};
+use crate::support::{
+    Folder, Plane, Runner, Server, Tenant, kamus, pod, tool, wait_for, wait_until,
+};
 
 fn path(key: &str) -> String {
     key.replace("vault:team/transit/", "team/transit/keys/")
@@ -184,4 +188,97 @@ fn the_charts_servers_log_in_with_least_rights_and_again_in_time() {
         plane.try_call("PATCH", published, &json!({"metadata": {"labels": {"look": "again"}}}))
     });
     controller.wait_log("was made with an earlier version of the key");
+}
+
+#[test]
+fn the_tls_variables_of_vaults_own_client_are_honoured_or_named() {
+    let vault = Vault::new();
+    let (key, folder) = (vault.new_key(), &vault.folder);
+    let encrypt = |variables: &[(&str, &str)]| {
+        let mut command = vault.command(&key, "encrypt -n shop -s 1");
+        command
+            .env_remove("VAULT_CACERT")
+            .envs(variables.iter().copied())
+            .current_dir(folder.root())
+            .run()
+    };
+    let authority = folder.read("vault-ca.pem");
+    folder.write("authorities/ours.pem", &authority);
+    encrypt(&[("VAULT_CAPATH", "authorities")]).ok();
+    encrypt(&[("BAO_CACERT_BYTES", &authority)]).ok();
+    encrypt(&[("VAULT_CAPATH", "absent")]).fails(1, "VAULT_CAPATH holds no certificate");
+    encrypt(&[("VAULT_SKIP_VERIFY", "1"), ("VAULT_TLS_SERVER_NAME", "a")])
+        .fails(1, "VAULT_TLS_SERVER_NAME is ignored; VAULT_SKIP_VERIFY is ignored");
+    encrypt(&[("VAULT_CLIENT_CERT", "me.crt")]).fails(1, "set both");
+}
+
+#[test]
+fn a_real_agent_that_demands_its_header_and_a_client_certificate_lets_us_through() {
+    let vault = Vault::new();
+    let (key, folder) = (vault.new_key(), &vault.folder);
+    ["agent", "me"].iter().for_each(|name| drop(folder.certificate(name)));
+    let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let listener = json!({
+        "address": address, "require_request_header": true, "tls_cert_file": "agent.crt", "tls_key_file": "agent.key",
+        "tls_require_and_verify_client_cert": true, "tls_client_ca_file": "me-ca.crt",
+    });
+    let config = json!({"vault": {"address": vault.url, "ca_cert": "vault-ca.pem"}, "cache": {}, "listener": [{"tcp": listener}]});
+    let mut agent = tool("vault");
+    agent.args(["agent", "-config"]).arg(folder.write("agent.json", config.to_string()));
+    let mut agent = agent
+        .current_dir(folder.root())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    wait_for("the Agent", || std::net::TcpStream::connect(address));
+
+    let mut command = vault.command(&key, "encrypt -n shop -s 1");
+    command
+        .current_dir(folder.root())
+        .env("VAULT_ADDR", format!("https://{address}"))
+        .env("VAULT_CACERT", "agent-ca.crt");
+    let without = command.run();
+    let with =
+        command.envs([("VAULT_CLIENT_CERT", "me.crt"), ("VAULT_CLIENT_KEY", "me.key")]).run();
+    agent.kill().and_then(|()| agent.wait()).unwrap();
+    without.fails(1, "cannot be reached");
+    with.ok();
+}
+
+#[test]
+fn a_version_that_the_server_lacks_is_retried() {
+    let (vault, tenant) = (Vault::new(), Tenant::new());
+    vault.encrypt("shop", "1");
+    let backup = || vault.admin("GET", "team/transit/backup/main", json!({}))["data"].clone();
+    let lagging = backup();
+    vault.admin("POST", &format!("{MAIN_KEY}/rotate"), json!({}));
+    tenant.create(
+        "kamussecrets",
+        "db",
+        json!({"stringData": {"a": vault.encrypt(&tenant.namespace, "1")}}),
+    );
+    let current = backup();
+
+    vault.restore_key(&lagging);
+    let controller = Server::start(&mut vault.with_key(tenant.controller_command()));
+    tenant.wait_failure(&controller, "db", "KeyUnavailable", "a node lags");
+    vault.restore_key(&current);
+    tenant.wait_reason("db", "Synced");
+}
+
+/// A standby of Vault Enterprise, and a denial as older servers word it.
+#[test]
+fn a_412_is_retried_and_a_bare_denial_mentions_expiry() {
+    let replies =
+        Mutex::new(vec![(403, "permission denied"), (412, "required index state not present")]);
+    let server = Fake::start(move |_| {
+        let (status, error) = replies.lock().pop().unwrap();
+        Answer::new(status, json!({"errors": [error]}))
+    });
+    let mut command = kamus("encrypt -n shop -s 1 --key vault:transit/key");
+    command
+        .envs([("VAULT_ADDR", server.url.as_str()), ("VAULT_TOKEN", "a")])
+        .run()
+        .fails(1, "hasn't expired");
 }

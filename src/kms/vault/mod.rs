@@ -1,29 +1,27 @@
 //! The `vault:` provider: one key in the transit engine of Vault or OpenBao.
 
-use std::fs::File;
-use std::path::PathBuf;
+mod settings;
+
 use std::time::Duration;
 
 use async_trait::async_trait;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use reqwest::{Certificate, Url};
+use reqwest::Url;
 use serde_json::{Value, json};
-use tokio::sync::Mutex;
 use tokio::time::Instant;
 use zeroize::Zeroizing;
 
+use self::settings::{Auth, Session, Settings, read};
 use super::rest::{self, Reply, retried};
 use super::{Context, Holds, Kms, KmsError};
 use crate::envelope::{KeyRef, Provider, WrappedKey};
-use crate::limits;
 use crate::secret::SecretKey;
-use crate::text::{self, decode_base64};
+use crate::text::decode_base64;
 
 const SERVICE: &str = "Vault";
 const NO_ENGINE: &str = "no transit engine is mounted there; check the name, and VAULT_NAMESPACE";
 const WRONG_TYPE: &str = "use a key of type aes256-gcm96 that is not derived";
-const POD_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
 /// A denial may mean that the token was revoked, but a token younger than this is not replaced.
 const FRESH: Duration = Duration::from_secs(2);
 
@@ -32,49 +30,20 @@ pub(super) struct VaultKey {
     address: String,
     namespace: Option<String>,
     auth: Auth,
+    /// For a server that cannot be reached.
+    advice: String,
     reference: KeyRef,
-}
-
-enum Auth {
-    Token(Zeroizing<String>),
-    /// Read at each call, since an agent may renew it.
-    TokenFile(PathBuf),
-    Kubernetes {
-        mount: String,
-        role: String,
-        jwt_file: PathBuf,
-        session: Mutex<Option<Session>>,
-    },
-}
-
-struct Session {
-    token: Zeroizing<String>,
-    began: Instant,
-    lasts: Duration,
 }
 
 impl VaultKey {
     pub fn connect(name: &str) -> Result<Self, KmsError> {
-        let address = setting("ADDR")
-            .filter(|url| Url::parse(url).is_ok_and(|url| url.scheme().starts_with("http")));
-        let address =
-            address.ok_or(KmsError::Refused("set VAULT_ADDR to the server's URL".into()))?;
-        let authorities = setting("CACERT").map(|path| {
-            let found =
-                Certificate::from_pem_bundle(read(path.as_ref(), "VAULT_CACERT")?.as_bytes()).ok();
-            found
-                .filter(|found| !found.is_empty())
-                .ok_or(KmsError::Refused("VAULT_CACERT holds no certificate in PEM form".into()))
-        });
-        let http = match authorities.transpose()? {
-            Some(authorities) => rest::client(|builder| builder.tls_certs_only(authorities))?,
-            None => rest::client(|builder| builder)?,
-        };
+        let settings = Settings::new(rest::setting);
         Ok(Self {
-            http,
-            address: address.trim_end_matches('/').into(),
-            namespace: setting("NAMESPACE"),
-            auth: Auth::from_environment()?,
+            address: settings.address()?,
+            http: settings.client()?,
+            namespace: settings.get("NAMESPACE"),
+            auth: settings.auth()?,
+            advice: settings.advice(),
             reference: super::reference_to(Provider::Vault, name)?,
         })
     }
@@ -131,7 +100,7 @@ impl VaultKey {
         let began = Instant::now();
         let login = json!({"role": role, "jwt": *read(jwt_file, "the service account's token")?});
         let reply = self.post(&format!("auth/{mount}/login"), None, &login).await?;
-        if matches!(reply.status.as_u16(), 400 | 403) {
+        if matches!(reply.status.as_u16(), 400 | 403 | 404) {
             return Err(KmsError::Refused(format!(
                 "Vault refused the login at auth/{mount}; check that this mount and the role {role:?} exist, and \
                  that the role is bound to this service account, its namespace and its token's audience"
@@ -154,12 +123,8 @@ impl VaultKey {
         {
             request = value.into_iter().fold(request, |request, value| request.header(name, value));
         }
-        rest::send(
-            request,
-            Some(body),
-            "check VAULT_ADDR, and VAULT_CACERT for a private authority",
-        )
-        .await
+        // An Agent can demand this header, which Vault's own client always sends.
+        rest::send(request.header("x-vault-request", "true"), Some(body), &self.advice).await
     }
 }
 
@@ -200,45 +165,6 @@ impl Kms for VaultKey {
     }
 }
 
-impl Auth {
-    fn from_environment() -> Result<Self, KmsError> {
-        if let Some(role) = setting("KUBERNETES_ROLE") {
-            return Ok(Self::Kubernetes {
-                role,
-                mount: setting("KUBERNETES_MOUNT").unwrap_or("kubernetes".into()),
-                jwt_file: setting("KUBERNETES_TOKEN_FILE").unwrap_or(POD_TOKEN.into()).into(),
-                session: Mutex::default(),
-            });
-        }
-        let of_login = || {
-            std::env::home_dir().map(|home| home.join(".vault-token")).filter(|file| file.exists())
-        };
-        let file =
-            || setting("TOKEN_FILE").map(PathBuf::from).or_else(of_login).map(Self::TokenFile);
-        setting("TOKEN").map(|token| Self::Token(token.into())).or_else(file).ok_or_else(|| {
-            KmsError::Refused(
-                "set VAULT_TOKEN, VAULT_TOKEN_FILE or VAULT_KUBERNETES_ROLE, or run `vault login`"
-                    .into(),
-            )
-        })
-    }
-}
-
-fn setting(name: &str) -> Option<String> {
-    ["VAULT", "BAO"].iter().find_map(|product| rest::setting(&format!("{product}_{name}")))
-}
-
-fn read(path: &std::path::Path, what: &str) -> Result<Zeroizing<String>, KmsError> {
-    let bytes = File::open(path)
-        .map_err(Into::into)
-        .and_then(|file| text::read_bytes(file, limits::PLAINTEXT_BYTES));
-    let read =
-        bytes.and_then(|bytes| text::decode(&bytes)).map(|text| text.trim().to_owned().into());
-    read.map_err(|error| {
-        KmsError::Refused(format!("cannot read {what}, {}: {error}", path.display()))
-    })
-}
-
 /// Vault's errors have no codes, so their text is matched, and never passed on.
 fn classify(path: &str, reply: &Reply) -> KmsError {
     let errors = reply.body["errors"].to_string();
@@ -263,13 +189,16 @@ fn classify(path: &str, reply: &Reply) -> KmsError {
             refused("the token is not valid, or has expired; log in again")
         }
         403 => refused(&format!(
-            "Vault denied it; allow update on {path}, and check that the key exists"
+            "Vault denied it; allow update on {path}, and check that the key exists and that the token hasn't expired"
         )),
         404 if says(&["no handler for route"]) => lost(NO_ENGINE),
         404 => refused(NO_ENGINE),
         307 => {
             refused("Vault redirects to its active node; set VAULT_ADDR to that, or to its Service")
         }
+        412 => KmsError::Unavailable(
+            "a standby of Vault has not caught up yet; if it lasts, check its replication".into(),
+        ),
         503 if says(&["sealed"]) => KmsError::Unavailable("Vault is sealed; unseal it".into()),
         _ => reply.general_error(SERVICE),
     }
