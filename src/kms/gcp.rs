@@ -73,9 +73,15 @@ impl Client {
         *self.credentials.lock() = Some(credentials.clone());
         match credentials.headers(http::Extensions::new()).await {
             Ok(CacheableResource::New { data, .. }) => Ok(data),
-            _ => {
+            failed => {
                 *self.credentials.lock() = None;
-                Err(KmsError::Unavailable(format!("Google gave no access token; {CREDENTIALS}")))
+                let problem = format!("Google gave no access token; {CREDENTIALS}");
+                let is_lasting = failed.is_err_and(|error| !error.is_transient());
+                Err(if is_lasting {
+                    KmsError::Refused(problem)
+                } else {
+                    KmsError::Unavailable(problem)
+                })
             }
         }
     }
@@ -161,26 +167,55 @@ fn corrupted() -> KmsError {
 fn classify(verb: &str, reply: &Reply) -> KmsError {
     let error = &reply.body["error"];
     let code = error["status"].as_str().unwrap_or_default();
-    let refused = |advice: &str| KmsError::Refused(format!("{SERVICE} answered {code}; {advice}"));
-    match code {
-        "INVALID_ARGUMENT"
-            if error["message"].as_str().is_some_and(|text| text.contains("checksum")) =>
-        {
-            corrupted()
+    let says = |phrase| error["message"].as_str().is_some_and(|text| text.contains(phrase));
+    let answer = |advice: &str| format!("{SERVICE} answered {code}; {advice}");
+    let refused = |advice: &str| KmsError::Refused(answer(advice));
+    let lost = |advice: &str| KmsError::Lost(answer(advice));
+    match (code, detail(error)) {
+        (_, Some("CRYPTO_SCHEME_MISMATCH")) => refused("use a symmetric key for ENCRYPT_DECRYPT"),
+        (_, Some("KEY_DISABLED")) => lost("enable the key's version"),
+        (_, Some("KEY_DESTROY_SCHEDULED")) => {
+            lost("restore the key's version before it is destroyed, and enable it")
         }
-        "INVALID_ARGUMENT" if verb == "decrypt" => KmsError::Rejected,
-        "INVALID_ARGUMENT" => refused("use a symmetric key for ENCRYPT_DECRYPT"),
-        "PERMISSION_DENIED" => {
+        (_, Some("KEY_DESTROYED")) => {
+            lost("the key's version is destroyed, so the value must be sealed again")
+        }
+        (_, Some("USER_PROJECT_DENIED")) => refused(
+            "grant roles/serviceusage.serviceUsageConsumer on the quota project, or choose another with GOOGLE_CLOUD_QUOTA_PROJECT",
+        ),
+        (_, Some("SERVICE_DISABLED")) => refused("enable the API cloudkms.googleapis.com"),
+        (_, Some("BILLING_DISABLED")) => refused("enable billing for the project"),
+        (_, Some("ACCESS_TOKEN_SCOPE_INSUFFICIENT")) => {
+            refused("use Workload Identity, or give the node the cloud-platform scope")
+        }
+        (_, Some("SECURITY_POLICY_VIOLATED")) => {
+            refused("let this caller through VPC Service Controls")
+        }
+        ("INVALID_ARGUMENT", _) if says("checksum") => corrupted(),
+        ("INVALID_ARGUMENT", _) if verb == "decrypt" => KmsError::Rejected,
+        ("INVALID_ARGUMENT", _) => refused("check each part of the key's name"),
+        // Without a grant on the key ring, Google hides whether the key exists.
+        ("PERMISSION_DENIED", _) => {
             let action = if verb == "decrypt" { "Decrypt" } else { "Encrypt" };
             refused(&format!(
-                "allow cloudkms.cryptoKeyVersions.useTo{action} on this key, and enable the API"
+                "allow cloudkms.cryptoKeyVersions.useTo{action} on this key, and check each part of its name"
             ))
         }
-        "UNAUTHENTICATED" => refused(CREDENTIALS),
-        "NOT_FOUND" => KmsError::no_such_key(),
-        "FAILED_PRECONDITION" => KmsError::Lost(format!(
-            "{SERVICE} answered {code}; enable or restore the key's version"
-        )),
+        ("UNAUTHENTICATED", _) => refused(CREDENTIALS),
+        ("NOT_FOUND", _) => KmsError::no_such_key(),
+        ("FAILED_PRECONDITION", _) if says("is not enabled") => {
+            lost("enable or restore the key's version")
+        }
+        ("FAILED_PRECONDITION", _) => {
+            refused("check the key's state, and any external key manager")
+        }
         _ => reply.general_error(SERVICE),
     }
+}
+
+/// An `ErrorInfo`'s reason, or the type of a `PreconditionFailure`.
+fn detail(error: &Value) -> Option<&str> {
+    let mut details = error["details"].as_array()?.iter();
+    details
+        .find_map(|detail| detail["reason"].as_str().or(detail["violations"][0]["type"].as_str()))
 }

@@ -91,10 +91,25 @@ fn a_version_can_be_retired(service: &dyn Versioned) {
     publish("repo/key.pub");
     run(service.command(&key, "reencrypt repo --all")).ok();
     check().ok();
+    let tenant = Tenant::new();
+    let mut controller = tenant.controller_command();
+    service.connect(controller.args(["--key", &key, "--sample-interval", "1s"]));
+    tenant.create(
+        "kamussecrets",
+        "db",
+        json!({"stringData": {"a": service.encrypt(&key, &tenant.namespace, "3")}}),
+    );
+    let _controller = Server::start(&mut controller);
+    tenant.wait_reason("db", "Synced");
+
     service.retire_old_versions(&key);
     assert_eq!(opened(&run(service.command(&key, "unseal -f repo/db.yaml -o json"))), "1");
     assert_eq!(opened(&service.unseal(&key, &folder.read("repo/value"))), "2");
     service.unseal(&key, &old).fails(1, "KeyUnavailable").fails(1, "version");
+
+    service.rotate(&key);
+    service.retire_old_versions(&key);
+    tenant.wait_event("db", "Warning KeyLost");
 }
 
 fn conforms(service: &dyn Versioned) {

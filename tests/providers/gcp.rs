@@ -26,6 +26,8 @@ struct State {
     /// Each version's material, or `None` once it is disabled.
     keys: HashMap<String, Vec<Option<SecretKey>>>,
     fault: Option<Fault>,
+    /// In place of every answer of the KMS.
+    scripted: Option<Answer>,
     /// Laid over the next replies, one each.
     corruptions: Vec<Value>,
 }
@@ -46,6 +48,24 @@ fn error(code: u16, status: &str, message: &str) -> Answer {
     Answer::new(code, json!({"error": {"code": code, "status": status, "message": message}}))
 }
 
+/// A 400 names its cause as a violation, and a 403 as a reason.
+fn detailed(code: u16, cause: &str) -> Answer {
+    let (status, detail) = match code {
+        400 => (
+            "FAILED_PRECONDITION",
+            json!({"@type": "type.googleapis.com/google.rpc.PreconditionFailure", "violations": [{"type": cause}]}),
+        ),
+        _ => (
+            "PERMISSION_DENIED",
+            json!({"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": cause}),
+        ),
+    };
+    Answer::new(
+        code,
+        json!({"error": {"code": code, "status": status, "message": "", "details": [detail]}}),
+    )
+}
+
 fn encrypt(versions: &[Option<SecretKey>], plaintext: &[u8], context: &[u8]) -> Vec<u8> {
     let salt = random::<35>().unwrap();
     let sealed = MessageKey::derive(versions.last().unwrap().as_ref().unwrap(), &salt, b"")
@@ -63,11 +83,14 @@ impl State {
                 json!({"access_token": "from-metadata", "expires_in": 3600, "token_type": "Bearer"}),
             );
         }
+        if let Some(answer) = &self.scripted {
+            return answer.clone();
+        }
         match self.fault {
             _ if !request.header("authorization").starts_with("Bearer ") => {
                 return error(401, "UNAUTHENTICATED", "");
             }
-            Some(Fault::Denial) => return error(403, "PERMISSION_DENIED", ""),
+            Some(Fault::Denial) => return detailed(403, "IAM_PERMISSION_DENIED"),
             Some(Fault::Throttling) => return error(429, "RESOURCE_EXHAUSTED", ""),
             Some(Fault::Outage) => return error(503, "UNAVAILABLE", ""),
             Some(Fault::Hang) => return Answer::Never,
@@ -75,7 +98,15 @@ impl State {
         }
         let ((name, verb), body) =
             (request.path["/v1/".len()..].rsplit_once(':').unwrap(), request.json());
-        let Some(versions) = self.keys.get(name) else { return error(404, "NOT_FOUND", "") };
+        let Some(versions) = self.keys.get(name) else {
+            // Kamus's role covers its whole ring. With a grant on one key, a missing key is a denial.
+            let is_ours = name.contains("/cryptoKeys/key-");
+            return if is_ours {
+                detailed(403, "IAM_PERMISSION_DENIED")
+            } else {
+                error(404, "NOT_FOUND", "")
+            };
+        };
         let [input, context] = [
             if verb == "encrypt" { "plaintext" } else { "ciphertext" },
             "additionalAuthenticatedData",
@@ -96,7 +127,7 @@ impl State {
             let version = input.get(2).and_then(|number| versions.get(usize::from(*number) - 1));
             let opened = match version {
                 Some(None) => {
-                    return error(400, "FAILED_PRECONDITION", "the version is not enabled");
+                    return detailed(400, "KEY_DISABLED");
                 }
                 Some(Some(key)) => {
                     MessageKey::derive(key, &input[3..38], b"").open(&input[38..], &context).ok()
@@ -221,4 +252,26 @@ fn kamuss_old_values_open_with_the_key_of_their_account() {
     open("shop").fails(1, "an old value from Kamus that doesn't open");
     unseal(&mut gcp.command(&gcp.new_key(), "unseal"), "prod", &value)
         .fails(1, "KeyManagement__Provider");
+}
+
+#[test]
+fn advice_follows_the_details_of_an_error() {
+    let gcp = Gcp::new();
+    let key = gcp.new_key();
+    let encrypt = |key: &str| gcp.command(key, "encrypt -n shop -s 1").run();
+    encrypt(&format!("{key}-typo")).fails(1, "check each part of its name");
+    for (code, cause, advice) in [
+        (400, "CRYPTO_SCHEME_MISMATCH", "use a symmetric key"),
+        (400, "KEY_DESTROY_SCHEDULED", "restore the key's version"),
+        (400, "KEY_DESTROYED", "sealed again"),
+        (400, "ANOTHER", "external key manager"),
+        (403, "USER_PROJECT_DENIED", "serviceUsageConsumer"),
+        (403, "SERVICE_DISABLED", "enable the API"),
+        (403, "BILLING_DISABLED", "enable billing"),
+        (403, "ACCESS_TOKEN_SCOPE_INSUFFICIENT", "cloud-platform scope"),
+        (403, "SECURITY_POLICY_VIOLATED", "VPC Service Controls"),
+    ] {
+        gcp.state.lock().scripted = Some(detailed(code, cause));
+        encrypt(&key).fails(1, advice);
+    }
 }
