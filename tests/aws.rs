@@ -1,10 +1,12 @@
 //! The `aws:` provider, through the real SDK.
 
+use kamus::text::hex;
 use serde_json::json;
+use sha2::{Digest, Sha256};
 
 use crate::support::aws::Aws;
-use crate::support::fake::Answer;
-use crate::support::{Run, Runner, Server, Tenant, base64, condition, kamus};
+use crate::support::fake::{Answer, Fake};
+use crate::support::{Folder, Run, Runner, Server, Tenant, assert_has, base64, condition, kamus};
 
 fn unseal(aws: &Aws, key: &str, ciphertext: &str) -> Run {
     let manifest = json!({
@@ -50,13 +52,25 @@ fn each_answer_of_the_service_has_its_reason_and_its_advice() {
         (400, "ThrottlingException", "KeyUnavailable", "request quota"),
         (500, "KMSInternalException", "KeyUnavailable", "service's health"),
         (400, "AccessDeniedException", "KeyUnavailable", "allow kms:Decrypt"),
-        (400, "KMSInvalidStateException", "KeyUnavailable", "cancel its deletion"),
+        (400, "KMSInvalidStateException", "KeyUnavailable", "its key store"),
+        (400, "DependencyTimeoutException", "KeyUnavailable", "is unavailable"),
         (400, "NotFoundException", "KeyUnavailable", "the region"),
         (400, "InvalidCiphertextException", "DecryptFailed", "is damaged"),
         (400, "IncorrectKeyException", "DecryptFailed", "is damaged"),
     ] {
         aws.fail("Decrypt", status, code);
         unseal(&aws, &key, &ciphertext).fails(1, reason).fails(1, advice);
+    }
+    for (code, message, advice) in [
+        ("KMSInvalidStateException", "arn is pending deletion.", "cancel its deletion"),
+        (
+            "AccessDeniedException",
+            "The ciphertext refers to a key that does not exist",
+            "the key was deleted",
+        ),
+    ] {
+        aws.answer("Decrypt", Answer::new(400, json!({"__type": code, "message": message})));
+        unseal(&aws, &key, &ciphertext).fails(1, "KeyUnavailable").fails(1, advice);
     }
     aws.heal();
     aws.admin("DisableKey", json!({"KeyId": key}));
@@ -135,4 +149,59 @@ fn a_service_that_is_down_at_start_ends_no_server_and_turns_no_object_red() {
     aws.heal();
     controller.wait_ready();
     assert_eq!(encryptor.ready().post("/api/v1/encrypt", &request).status, 200);
+}
+
+#[test]
+fn a_key_that_is_disabled_under_a_synced_secret_is_lost_and_a_denial_is_not() {
+    let (tenant, aws) = (Tenant::new(), Aws::new());
+    let key = aws.create_key();
+    let controller = Server::start(
+        aws.with_key(tenant.controller_command(), &key).args(["--sample-interval", "1s"]),
+    );
+    tenant.create(
+        "kamussecrets",
+        "db",
+        json!({"stringData": {"a": aws.encrypt(&key, &tenant.namespace, "1")}}),
+    );
+    let synced = tenant.wait_reason("db", "Synced");
+    aws.fail("Decrypt", 400, "AccessDeniedException");
+    controller.wait_log("Cannot tell whether stored values still open");
+    assert_eq!(tenant.get("kamussecrets/db"), synced);
+
+    aws.admin("DisableKey", json!({"KeyId": key}));
+    aws.heal();
+    tenant.wait_event("db", "Warning KeyLost");
+}
+
+#[test]
+fn a_profile_from_aws_login_works_and_sts_keeps_its_own_region() {
+    let (aws, home) = (Aws::new(), Folder::new());
+    let key = aws.create_key();
+    let sts = Fake::start(|_| Answer::new(403, ""));
+    let session = "arn:aws:iam::111122223333:user/me";
+    let profiles = format!(
+        "[default]\nregion = us-east-2\nlogin_session = {session}\n\
+         [profile role]\nregion = us-east-2\nsource_profile = default\nrole_arn = arn:aws:iam::111122223333:role/a\n"
+    );
+    home.write(".aws/config", profiles);
+    let credentials = json!({
+        "accessKeyId": "FROMLOGIN", "secretAccessKey": "a", "sessionToken": "a", "accountId": "111122223333",
+        "expiresAt": "2100-01-01T00:00:00Z",
+    });
+    let token = json!({"accessToken": credentials, "tokenType": "aws_sigv4", "refreshToken": "a", "idToken": "a", "clientId": "a", "dpopKey": "a"});
+    home.write(
+        &format!(".aws/login/cache/{}.json", hex(&Sha256::digest(session))),
+        token.to_string(),
+    );
+    let mut command = aws.with_key(kamus("encrypt -n shop -s 1"), &key);
+    command.env("HOME", home.root()).env("AWS_ENDPOINT_URL_STS", &sts.url);
+    for name in ["AWS_REGION", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"] {
+        command.env_remove(name);
+    }
+
+    command.run().ok();
+    assert_has(&aws.last_authorization(), "Credential=FROMLOGIN/");
+    assert_has(&aws.last_authorization(), "/eu-west-1/kms/");
+    command.env("AWS_PROFILE", "role").run().fails(1, "credentials");
+    assert_has(sts.received()[0].header("authorization"), "/us-east-2/sts/");
 }

@@ -3,9 +3,12 @@
 use std::collections::HashMap;
 
 use async_trait::async_trait;
+use aws_config::environment::EnvironmentVariableRegionProvider;
 use aws_config::meta::region::RegionProviderChain;
+use aws_config::profile::ProfileFileRegionProvider;
 use aws_config::{BehaviorVersion, ConfigLoader, Region};
 use aws_sdk_kms::Client;
+use aws_sdk_kms::config::Builder;
 use aws_sdk_kms::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_kms::primitives::Blob;
 use parking_lot::RwLock;
@@ -29,11 +32,15 @@ impl AwsKey {
     pub async fn connect(name: &str) -> Result<Self, KmsError> {
         let parsed = AwsName::parse(name).unwrap_or_default();
         let region = parsed.region.map(|region| Region::new(region.to_owned()));
+        // Credentials come from STS in the caller's own region, wherever the key is. The default
+        // chain would also ask the instance's metadata, which a laptop waits for in vain.
+        let own = RegionProviderChain::first_try(EnvironmentVariableRegionProvider::new())
+            .or_else(ProfileFileRegionProvider::new())
+            .or_else(region.clone());
+        let loader = if region.is_some() { loader().region(own) } else { loader() };
+        let config = client(loader).await?.config().to_builder();
         Ok(Self {
-            client: client(
-                loader().region(RegionProviderChain::first_try(region).or_default_provider()),
-            )
-            .await?,
+            client: Client::from_conf(region.into_iter().fold(config, Builder::region).build()),
             name: name.to_owned(),
             is_alias: parsed.key_id.is_none(),
             key_id: RwLock::new(parsed.key_id.map(str::to_owned)),
@@ -150,6 +157,10 @@ fn classify_reply(action: &str, status: u16, code: &str, message: Option<&str>) 
         "ThrottlingException" | "LimitExceededException" => KmsError::Unavailable(format!(
             "AWS answered {code}; if it lasts, raise the account's KMS request quota"
         )),
+        // AWS hides whether a key exists.
+        "AccessDeniedException" if says("does not exist") => refused(&format!(
+            "the key was deleted or is in another region, or its policy doesn't allow kms:{action}"
+        )),
         "AccessDeniedException" => refused(&format!(
             "allow kms:{action} on this key, in IAM and in the key's policy{}",
             message.map(|text| format!(" ({})", truncate(text, 400))).unwrap_or_default(),
@@ -163,9 +174,14 @@ fn classify_reply(action: &str, status: u16, code: &str, message: Option<&str>) 
         )),
         "NotFoundException" => KmsError::no_such_key(),
         "InvalidKeyUsageException" => refused("use a symmetric key for ENCRYPT_DECRYPT"),
-        _ if status >= 500 || status == 429 => KmsError::Unavailable(format!(
-            "AWS answered HTTP {status} ({code}); if it lasts, check the service's health"
-        )),
+        _ if status >= 500
+            || status == 429
+            || ["KeyUnavailableException", "DependencyTimeoutException"].contains(&code) =>
+        {
+            KmsError::Unavailable(format!(
+                "AWS answered HTTP {status} ({code}); if it lasts, check the service's health"
+            ))
+        }
         _ => refused("check the AWS credentials and the clock"),
     }
 }

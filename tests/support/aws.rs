@@ -113,6 +113,10 @@ impl Aws {
         calls.map(|request| serde_json::from_str(&request.body).unwrap()).collect()
     }
 
+    pub fn last_authorization(&self) -> String {
+        self.proxy.received().last().unwrap().header("authorization").into()
+    }
+
     /// The calls that values caused, as opposed to a server's checks of its own key.
     pub fn unwraps_of_values(&self) -> usize {
         let is_for_value = |call: &&Value| call["EncryptionContext"]["kamus:purpose"] == "data-key";
