@@ -18,9 +18,15 @@ const DEADLINE: Duration = Duration::from_secs(8);
 
 /// Callers choose scopes and wrapped keys, and so could miss the caches at will. Each call costs
 /// money, and comes out of a quota that other programs share.
-const CALLS_PER_SECOND: NonZeroU32 = NonZeroU32::new(200).unwrap();
-const BURST: NonZeroU32 = NonZeroU32::new(1000).unwrap();
+const QUOTA: Quota = quota(200, 1000);
+/// A vault allows 1,000 calls with RSA-3072 keys in any 10 s.
+const AZURE_QUOTA: Quota = quota(80, 200);
 const MAX_WAIT: Duration = Duration::from_secs(4);
+
+const fn quota(per_second: u32, burst: u32) -> Quota {
+    Quota::per_second(NonZeroU32::new(per_second).unwrap())
+        .allow_burst(NonZeroU32::new(burst).unwrap())
+}
 
 /// A failure of the KMS, with the key that it concerns.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -42,8 +48,11 @@ pub struct KmsCallPolicy {
 
 impl KmsCallPolicy {
     pub fn new(name: String, provider: Provider, metrics: Metrics) -> Self {
-        let rate_limiter = (provider != Provider::File)
-            .then(|| RateLimiter::direct(Quota::per_second(CALLS_PER_SECOND).allow_burst(BURST)));
+        let rate_limiter = match provider {
+            Provider::File => None,
+            Provider::Azure => Some(RateLimiter::direct(AZURE_QUOTA)),
+            Provider::Aws | Provider::Gcp | Provider::Vault => Some(RateLimiter::direct(QUOTA)),
+        };
         Self {
             name,
             provider,
@@ -70,12 +79,10 @@ impl KmsCallPolicy {
             .admit(request, Instant::now())
             .map_err(|error| self.key_error(error))?;
         if let Some(rate_limiter) = &self.rate_limiter {
-            let over_limit = format!(
-                "this process has reached its limit of {CALLS_PER_SECOND} calls a second; try again"
-            );
+            let over_limit = "this process has reached its limit of calls a second; try again";
             timeout(MAX_WAIT, rate_limiter.until_ready())
                 .await
-                .map_err(|_| self.key_error(KmsError::Unavailable(over_limit)))?;
+                .map_err(|_| self.key_error(KmsError::Unavailable(over_limit.into())))?;
         }
         let started = Instant::now();
         let result = self.with_deadline(call).await;
@@ -107,5 +114,20 @@ impl KmsCallPolicy {
 
     fn key_error(&self, error: KmsError) -> KeyError {
         KeyError { name: self.name.clone(), error }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn azures_rate_fits_a_vaults_limit_and_the_controllers_wait() {
+        let calls_in = |time: Duration| time.div_duration_f64(AZURE_QUOTA.replenish_interval());
+        assert!(
+            f64::from(AZURE_QUOTA.burst_size().get()) + calls_in(Duration::from_secs(10)) <= 1000.0
+        );
+        // 32 reconciles, with 8 unwraps each.
+        assert!(calls_in(MAX_WAIT) >= 256.0);
     }
 }

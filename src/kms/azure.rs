@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use azure_core::cloud::CloudConfiguration;
 use azure_core::credentials::{AccessToken, TokenCredential};
 use azure_core::http::{ClientOptions, RetryOptions};
 use azure_core::time::OffsetDateTime;
@@ -155,7 +156,12 @@ impl Client {
         };
         let tenant_id = setting("AZURE_TENANT_ID").filter(|_| self.login.is_none());
         // The SDK's own retries would outlast the deadline.
-        let client_options = ClientOptions { retry: RetryOptions::none(), ..Default::default() };
+        let cloud = cloud_of(&self.host).filter(|_| setting("AZURE_AUTHORITY_HOST").is_none());
+        let client_options = ClientOptions {
+            retry: RetryOptions::none(),
+            cloud: cloud.map(Arc::new),
+            ..Default::default()
+        };
         let credential: azure_core::Result<Arc<dyn TokenCredential>> = match self
             .login
             .clone()
@@ -244,6 +250,15 @@ impl Kms for AzureKey {
     }
 }
 
+/// A vault outside the public cloud trusts only that cloud's Entra.
+fn cloud_of(host: &str) -> Option<CloudConfiguration> {
+    match host.split(':').next()?.to_lowercase() {
+        host if host.ends_with(".usgovcloudapi.net") => Some(CloudConfiguration::AzureGovernment),
+        host if host.ends_with(".azure.cn") => Some(CloudConfiguration::AzureChina),
+        _ => None,
+    }
+}
+
 /// Only Entra's code is passed on: its text has a new trace id each time.
 fn no_token(error: &azure_core::Error) -> KmsError {
     let causes = || successors(Some(error as &dyn Error), |&error| error.source());
@@ -251,6 +266,13 @@ fn no_token(error: &azure_core::Error) -> KmsError {
     let code = text
         .find("AADSTS")
         .and_then(|at| text[at..].split(|c: char| !c.is_ascii_alphanumeric()).next());
+    let status =
+        causes().find_map(|cause| cause.downcast_ref::<azure_core::Error>()?.http_status());
+    if let Some(status @ (408 | 429 | 500..)) = status.map(u16::from) {
+        return KmsError::Unavailable(format!(
+            "Microsoft Entra answered HTTP {status}; if it lasts, check its health"
+        ));
+    }
     let advice = match code {
         Some(code) => {
             format!(" ({code}); check the workload identity, or the client id and secret")
@@ -279,8 +301,14 @@ fn classify(operation: &str, reply: &Reply) -> KmsError {
     let refused = |advice: &str| {
         KmsError::Refused(format!("{SERVICE} answered HTTP {}; {advice}", reply.status.as_u16()))
     };
-    match (reply.status.as_u16(), reply.body["error"]["innererror"]["code"].as_str()) {
-        (400, _) if ["unwrapkey", "decrypt"].contains(&operation) => KmsError::Rejected,
+    let error = &reply.body["error"];
+    let message = error["message"].as_str().unwrap_or_default();
+    let is_wrong_key = message.contains("incompatible") || message.contains("Invalid algorithm");
+    let action = operation.replace("key", "Key");
+    match (reply.status.as_u16(), error["innererror"]["code"].as_str().or(error["code"].as_str())) {
+        (400, _) if ["unwrapkey", "decrypt"].contains(&operation) && !is_wrong_key => {
+            KmsError::Rejected
+        }
         (400, _) => refused("use an RSA key that allows wrapKey and unwrapKey"),
         (401, _) => refused("check that the identity is in the vault's tenant"),
         (403, Some("KeyDisabled")) => disabled(),
@@ -294,8 +322,32 @@ fn classify(operation: &str, reply: &Reply) -> KmsError {
         (403, Some("ForbiddenByFirewall")) => {
             refused("let this network through the vault's firewall")
         }
-        (403, _) => refused(&format!("allow keys/{} on this key", operation.replace("key", "Key"))),
-        (404, _) => KmsError::no_such_key(),
+        (403, Some("KeyNotYetValid")) => {
+            refused("the key is not active yet; move its activation date")
+        }
+        (403, Some("ForbiddenByRbac")) => refused(&format!(
+            "assign a role that allows keys/{action} on this key, which can take minutes"
+        )),
+        (403, _) => refused(&format!("allow keys/{action} on this key")),
+        (404, Some("KeyNotFound")) => KmsError::no_such_key(),
+        (409, _) => {
+            KmsError::Unavailable("the key is being deleted or recovered; wait for that".into())
+        }
         _ => reply.general_error(SERVICE),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_vaults_host_chooses_the_authority() {
+        assert!(matches!(
+            cloud_of("a.vault.usgovcloudapi.net"),
+            Some(CloudConfiguration::AzureGovernment)
+        ));
+        assert!(matches!(cloud_of("A.Vault.Azure.CN:443"), Some(CloudConfiguration::AzureChina)));
+        assert!(cloud_of("a.vault.azure.net").is_none());
     }
 }

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use http::StatusCode;
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use reqwest::redirect::Policy;
 use reqwest::{Client, ClientBuilder, RequestBuilder};
 use serde_json::Value;
+use tokio::time::{Instant, sleep, sleep_until};
 use zeroize::Zeroizing;
 
 use super::KmsError;
@@ -16,6 +17,10 @@ use crate::text::{root_cause, truncate};
 const MAX_REPLY_BYTES: usize = 1024 * 1024;
 const ATTEMPTS: u32 = 3;
 const RETRY: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(1));
+
+/// After a 429. Azure asks for waits of 1 s, 2 s and so on.
+const FIRST_WAIT: Duration = Duration::from_secs(1);
+const WAIT_OUT: Duration = Duration::from_secs(5);
 
 pub struct Reply {
     pub status: StatusCode,
@@ -32,8 +37,32 @@ pub fn client(adjust: impl FnOnce(ClientBuilder) -> ClientBuilder) -> Result<Cli
     built.map_err(|error| KmsError::Refused(format!("cannot set up TLS ({})", root_cause(&error))))
 }
 
-/// Fails only if no reply came. `advice` is for that case.
+/// Fails only if no reply came. `advice` is for that case. A 429 is waited out, as far as a call's
+/// deadline allows.
 pub async fn send(
+    request: RequestBuilder,
+    body: Option<&Value>,
+    advice: &str,
+) -> Result<Reply, KmsError> {
+    let give_up = Instant::now() + WAIT_OUT;
+    let mut wait = FIRST_WAIT;
+    while let Some(attempt) = request.try_clone() {
+        let reply = send_once(attempt, body, advice).await?;
+        let asked = reply
+            .headers
+            .get(RETRY_AFTER)
+            .and_then(|seconds| seconds.to_str().ok()?.parse::<u32>().ok());
+        let again = Instant::now() + wait.max(Duration::from_secs(asked.unwrap_or(0).into()));
+        if reply.status != StatusCode::TOO_MANY_REQUESTS || again > give_up {
+            return Ok(reply);
+        }
+        sleep_until(again).await;
+        wait *= 2;
+    }
+    send_once(request, body, advice).await
+}
+
+async fn send_once(
     request: RequestBuilder,
     body: Option<&Value>,
     advice: &str,
@@ -67,9 +96,7 @@ impl Reply {
     /// Classifies an HTTP status that means the same at every service.
     pub fn general_error(&self, service: &str) -> KmsError {
         match self.status.as_u16() {
-            429 => KmsError::Unavailable(format!(
-                "{service} is throttling; if it lasts, raise its request quota"
-            )),
+            429 => throttled(),
             code @ (408 | 500..) => KmsError::Unavailable(format!(
                 "{service} answered HTTP {code}; if it lasts, check the service's health"
             )),
@@ -80,13 +107,19 @@ impl Reply {
     }
 }
 
+fn throttled() -> KmsError {
+    KmsError::Unavailable("the service is throttling; if it lasts, raise its request quota".into())
+}
+
 /// Retries while the service is unavailable. Wrapping or unwrapping twice does no harm.
 pub async fn retried<T, F: Future<Output = Result<T, KmsError>>>(
     call: impl Fn() -> F,
 ) -> Result<T, KmsError> {
     for failures in 0..ATTEMPTS - 1 {
         match call().await {
-            Err(KmsError::Unavailable(_)) => tokio::time::sleep(RETRY.delay(failures)).await,
+            // `send` has waited for as long as it could.
+            Err(error) if error == throttled() => return Err(error),
+            Err(KmsError::Unavailable(_)) => sleep(RETRY.delay(failures)).await,
             answer => return answer,
         }
     }

@@ -31,6 +31,8 @@ struct State {
     /// Each version, and whether it is enabled.
     keys: HashMap<String, Vec<(PrivateDecryptingKey, bool)>>,
     fault: Option<Fault>,
+    /// The next answers to requests whose path has that part, last first.
+    scripted: Vec<(&'static str, Answer)>,
 }
 
 impl Azure {
@@ -56,12 +58,20 @@ impl Azure {
     }
 }
 
+/// Only a 403 has its cause in an inner error.
 fn error(status: u16, code: &str) -> Answer {
-    Answer::new(status, json!({"error": {"code": "Error", "innererror": {"code": code}}}))
+    let error = match status {
+        403 => json!({"code": "Forbidden", "innererror": {"code": code}}),
+        _ => json!({"code": code}),
+    };
+    Answer::new(status, json!({"error": error}))
 }
 
 impl State {
-    fn answer(&self, request: &Received) -> Answer {
+    fn answer(&mut self, request: &Received) -> Answer {
+        if let Some((_, answer)) = self.scripted.pop_if(|(part, _)| request.path.contains(*part)) {
+            return answer;
+        }
         if request.path == format!("/{TENANT}/oauth2/v2.0/token") {
             assert_has(&request.body, "vault.azure.net%2F.default");
             return match ["client_secret=right", "client_assertion=right"]
@@ -276,5 +286,43 @@ fn kamuss_old_values_open_with_no_tenant_and_after_rotations() {
         items(&parsing["decrypt"]).iter().filter(|row| text(&row["variant"]).starts_with("azure"));
     for row in rows.filter(|row| !row["plaintext"].is_null() && row["plaintext"] != "") {
         assert_eq!(opened(&open("prod", text(&row["ciphertext"]))), row["plaintext"], "{row}");
+    }
+}
+
+#[test]
+fn what_passes_is_retried_and_what_does_not_gets_its_advice() {
+    let azure = Azure::new();
+    let key = azure.new_key();
+    let value = azure.encrypt(&key, "shop", "1");
+    let after = |part, answer: Answer| {
+        azure.state.lock().scripted = vec![(part, answer)];
+        azure.unseal(&key, &value)
+    };
+    let throttled = |seconds: &str| Answer::With {
+        status: 429,
+        headers: vec![("retry-after", seconds.into())],
+        body: String::new(),
+    };
+    let busy = Answer::new(
+        503,
+        json!({"error": "temporarily_unavailable", "error_description": "AADSTS90033: later"}),
+    );
+    for (part, answer) in
+        [("unwrapkey", throttled("1")), ("unwrapkey", error(409, "Conflict")), ("oauth2", busy)]
+    {
+        assert_eq!(opened(&after(part, answer)), "1");
+    }
+
+    let wrong_type =
+        json!({"error": {"code": "BadParameter", "message": "Key type is incompatible"}});
+    for (answer, advice) in [
+        (throttled("60"), "is throttling"),
+        (Answer::new(400, wrong_type), "use an RSA key"),
+        (error(403, "KeyNotYetValid"), "activation date"),
+        (error(403, "ForbiddenByRbac"), "assign a role"),
+        (error(404, "KeyNotFound"), "it doesn't exist"),
+        (Answer::new(404, ""), "check its address"),
+    ] {
+        after("unwrapkey", answer).fails(1, "KeyUnavailable").fails(1, advice);
     }
 }

@@ -38,7 +38,7 @@ impl AccountKeys for KeyVault {
         }
         // Name the key: the pattern alone doesn't show which of the vault's keys is meant.
         let named =
-            || KmsError::Refused(format!("the newest version of {key_id} is disabled; enable it"));
+            || KmsError::Lost(format!("the newest version of {key_id} is disabled; enable it"));
         newest.map_err(|error| if error == disabled() { named() } else { error })
     }
 }
