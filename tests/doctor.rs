@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::old::OldKey;
 use crate::support::{
-    Key, Plane, Run, Runner, Server, Tenant, assert_has, items, kamus, text, wait_until,
+    Key, Plane, Run, Runner, Server, Tenant, assert_has, items, kamus, text, wait_until, with,
 };
 
 const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
@@ -161,12 +161,16 @@ fn a_sound_installation_passes_and_each_fault_is_found() {
         "[kamus] Kamus still runs",
         "[leader] No controller holds",
         "[servers] The servers need the serviceaccount kamus/kamus,",
-        "[publicKey] ConfigMap kamus/kamus-public-key is missing",
         "[objects] 1 KamusSecret(s) are DecryptFailed",
-        "[objects] 1 KamusSecret(s) are Unseen",
         "[orphans] These copies or merged keys have no KamusSecret",
     ] {
         assert_has(&run.stdout, &format!("FAULT {fault}"));
+    }
+    for effect in [
+        "[publicKey] ConfigMap kamus/kamus-public-key is missing",
+        "[objects] 1 KamusSecret(s) are Unseen",
+    ] {
+        assert_has(&run.stdout, &format!("  As a result: {effect}"));
     }
     let repair = run.stdout.lines().find_map(|line| line.split_once("Run: kubectl ")).unwrap().1;
     plane.tool("kubectl", repair).run().ok();
@@ -201,6 +205,10 @@ fn values_are_counted_everywhere_and_a_backup_is_proven_or_not() {
     );
 
     assert_eq!(findings(&report(plane, ""), "unchecked", "keys").len(), 1);
+    let shown = doctor(plane, "").stdout;
+    assert_has(&shown, &format!("Needed by: ConfigMap {}/init\n", tenant.namespace));
+    assert_eq!(shown.matches("Needed by").count(), 1, "the current key's users are no news");
+    assert_eq!(report(plane, "")["neededBy"][&key], json!([format!("{}/db", tenant.namespace)]));
 
     let backup = format!("--decrypt --key {}", tenant.key.name());
     let partial = report(plane, &backup);
@@ -288,4 +296,117 @@ fn a_memory_limit_that_is_too_small_and_a_kill_are_warned_of() {
     let warnings = findings(&report(plane, ""), "warning", "memory").join("\n");
     assert_has(&warnings, "memory limit of 24Mi is too small");
     assert_has(&warnings, "was killed at its memory limit");
+}
+
+#[test]
+fn a_missing_key_or_a_misnamed_entry_is_the_one_fault_and_comes_first() {
+    let tenant = Tenant::on(Plane::start(&[]));
+    let plane = &tenant.plane;
+    tenant.create("kamussecrets", "db", json!({}));
+    wait_until("pods", || plane.list("/api/v1/namespaces/kamus/pods"), |pods| pods.len() == 3);
+    let leads_with = |cause: &str| {
+        let run = doctor(plane, "");
+        assert!(
+            run.stdout.starts_with(&format!("FAULT [servers] The servers need the {cause}")),
+            "{run:?}"
+        );
+        assert_eq!(
+            (run.stdout.matches("FAULT").count(), run.stdout.matches("As a result").count()),
+            (1, 6)
+        );
+        assert_has(&run.stderr, "1 fault(s)");
+        assert_has(&run.stdout, "\nNot looked at: ");
+        let all = report(plane, "");
+        assert!(items(&all["findings"])[1..].iter().all(|effect| effect["causedBy"] == 0), "{all}");
+    };
+    leads_with("secret kamus/kamus-key, which doesn't exist");
+    plane
+        .tool(
+            "kubectl",
+            "create secret generic kamus-key -n kamus --from-literal kamus.key=hunter2",
+        )
+        .run()
+        .ok();
+    leads_with("entry key in the secret kamus/kamus-key, which has only: kamus.key.");
+    doctor(plane, "").never_says("hunter2");
+}
+
+fn needing(tenant: &Tenant, name: &str, secret: Value) {
+    let labels = json!({"app": name});
+    let pod = json!({"containers": [{"name": "app", "image": "app", "envFrom": [{"secretRef": secret}]}]});
+    let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
+    tenant.create("deployments", name, json!({"spec": spec}));
+}
+
+#[test]
+fn the_workloads_that_need_a_removed_copy_are_named() {
+    let (home, _controller) = healthy(Plane::start(&[]));
+    let team = Tenant::named(home.plane.clone(), "team-a");
+    home.agree("share-with", "*");
+    team.agree("accept-copies-from", "*");
+    home.create(
+        "kamussecrets",
+        "ca",
+        with(home.sealed(&[("a", "1")]), json!({"copyTo": ["team-*"]})),
+    );
+    ["api", "web"].iter().for_each(|name| needing(&team, name, json!({"name": "ca"})));
+    needing(&team, "easy", json!({"name": "absent", "optional": true}));
+    home.wait_message("ca", "Synced", "1 namespace");
+    assert_eq!(report(&home.plane, "")["findings"], json!([]));
+
+    team.agree("accept-copies-from", Value::Null);
+    home.wait_message("ca", "Synced", "0 namespace");
+    let run = doctor(&home.plane, "");
+    assert_eq!(run.code, Some(1));
+    assert_has(
+        &run.stdout,
+        "no new pod of these can start: Deployment team-a/api, Deployment team-a/web.",
+    );
+    assert_has(&run.stdout, &format!("a copy of KamusSecret {}/ca", home.namespace));
+}
+
+#[test]
+fn a_developer_with_edit_in_one_namespace_gets_an_answer_for_it() {
+    let (tenant, mut controller) = healthy(Plane::start(&[]));
+    let (plane, namespace) = (&tenant.plane, &tenant.namespace);
+    let config =
+        tenant.folder.write("developer", plane.kubeconfig(&tenant.token("developer", &[]), "none"));
+    let bind = format!(
+        "create rolebinding developer -n {namespace} --clusterrole edit --serviceaccount {namespace}:developer"
+    );
+    plane.tool("kubectl", &bind).run().ok();
+    let ask = |flags: &str| doctor(plane, &format!("--kubeconfig {} {flags}", config.display()));
+    let own = || ask(&format!("-n {namespace}"));
+    tenant.synced("db", &[("a", "1")]);
+    Tenant::on(plane.clone()).create(
+        "kamussecrets",
+        "elsewhere",
+        json!({"stringData": {"a": "bad"}}),
+    );
+    let run = wait_until("the role", own, |run| run.code == Some(0));
+    assert_has(&run.stderr, "0 fault(s); 0 thing(s) could not be checked");
+    assert_has(&run.stdout, "KamusSecrets: 1 Synced\n");
+    assert_has(&run.stdout, "Not looked at: The servers");
+    assert_has(
+        &ask(&format!("-n {namespace} --decrypt --key {}", tenant.key.name())).stderr,
+        "Opened 1 value(s)\n0 fault(s)",
+    );
+
+    tenant.create("kamussecrets", "bad", json!({"stringData": {"a": "hunter2"}}));
+    needing(&tenant, "api", json!({"name": "bad"}));
+    tenant.wait_reason("bad", "DecryptFailed");
+    controller.stop();
+    tenant.delete("secrets/db");
+    let run = own();
+    assert_has(
+        &run.stdout,
+        &format!("FAULT [objects] 1 KamusSecret(s) are DecryptFailed: {namespace}/bad"),
+    );
+    assert_has(&run.stdout, "As a result: [workloads]");
+    assert_has(&run.stdout, "Status says Synced, but these Secrets are gone");
+    assert_has(&run.never_says("hunter2").stderr, "2 fault(s)");
+
+    assert_has(&ask("").stderr, "For one namespace, pass -n");
+    assert_has(&ask("-n default").stderr, "its KamusSecrets could not be listed");
+    assert_has(&doctor(plane, "-n mistyped").stdout, "Namespace mistyped doesn't exist");
 }

@@ -10,11 +10,17 @@ use crate::doctor::{self, Severity};
 ///
 /// It changes nothing. It exits with 1 on a fault, and says what it could not check.
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  kamus doctor\n  kamus doctor --decrypt --key file:backup.key")]
+#[command(
+    after_help = "Examples:\n  kamus doctor\n  kamus doctor -n shop\n  kamus doctor --decrypt --key file:backup.key"
+)]
 pub struct Args {
     /// Where the chart is installed
     #[arg(long, value_name = "NAMESPACE", default_value = "kamus", value_parser = parse::namespace)]
     controller_namespace: String,
+
+    /// Check only this namespace, which takes no more than the role `edit` there
+    #[arg(short, long, value_name = "NAMESPACE", value_parser = parse::namespace)]
+    namespace: Option<String>,
 
     /// Prove that --key opens every value in KamusSecrets and ConfigMaps
     #[arg(long)]
@@ -44,10 +50,16 @@ impl Args {
         let cluster = self.cluster.connect()?;
         tell(format_args!(
             "Checking namespace {} in {}",
-            self.controller_namespace,
+            self.namespace.as_ref().unwrap_or(&self.controller_namespace),
             cluster.description()
         ));
-        let report = doctor::examine(&cluster, &self.controller_namespace, cipher.as_ref()).await?;
+        let report = doctor::examine(
+            &cluster,
+            &self.controller_namespace,
+            self.namespace.as_deref(),
+            cipher.as_ref(),
+        )
+        .await?;
         print(&match self.output {
             ReportFormat::Text => report.to_string(),
             ReportFormat::Json => format!("{:#}\n", serde_json::json!(report)),
@@ -62,15 +74,18 @@ impl Args {
         if faults > 0 {
             return Err(CommandError::failed(summary));
         }
-        if self.decrypt && !report.values_are_complete {
+        if self.decrypt && !report.saw_all_values {
             return Err(CommandError::failed(
                 "not every value could be read, so nothing is proven",
             ));
         }
-        if !report.saw_servers {
-            return Err(CommandError::failed(
-                "the servers could not be read, so little was checked",
-            ));
+        if !report.saw_enough {
+            return Err(CommandError::failed(match self.namespace {
+                None => {
+                    "the servers could not be read, so little was checked. For one namespace, pass -n"
+                }
+                Some(_) => "its KamusSecrets could not be listed, so little was checked",
+            }));
         }
         tell(summary);
         Ok(())

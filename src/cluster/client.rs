@@ -84,7 +84,7 @@ impl Cluster {
     }
 
     /// Requests only metadata, so that a Secret's data stays in the cluster.
-    pub async fn exists(&self, path: &str) -> Result<bool, ApiError> {
+    pub async fn get_metadata(&self, path: &str) -> Result<Option<serde_json::Value>, ApiError> {
         let request = http::Request::get(path)
             .header(
                 http::header::ACCEPT,
@@ -92,7 +92,7 @@ impl Cluster {
             )
             .body(Vec::new())
             .map_err(kube::core::request::Error::BuildRequest);
-        Ok(optional(self.send(request).await)?.is_some())
+        optional(self.send(request).await)?.as_deref().map(parse).transpose()
     }
 
     /// Reads one object, and gives up as soon as its JSON is longer than `max_bytes`.

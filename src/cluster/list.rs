@@ -13,6 +13,8 @@ use super::list_splitter::ListSplitter;
 use super::transport::DEADLINE;
 use super::watched::{Watched, requests};
 use super::{ApiError, Cluster};
+use crate::object_id::ObjectId;
+use crate::resource::Metadata;
 
 const PAGE_SIZE: u32 = 500;
 
@@ -45,6 +47,18 @@ impl Cluster {
     /// For a kind that we have no type for.
     pub async fn list_json(&self, path: &str, each: impl FnMut(&str)) -> Result<(), ApiError> {
         self.list_pages(Request::new(path), ListParams::default().limit(PAGE_SIZE), false, each)
+            .await
+            .map(drop)
+    }
+
+    /// Requests only metadata.
+    pub async fn list_ids(
+        &self,
+        path: &str,
+        mut each: impl FnMut(ObjectId),
+    ) -> Result<(), ApiError> {
+        let each = |json: &str| Metadata::of_object(json).iter().for_each(|meta| each(meta.id()));
+        self.list_pages(Request::new(path), ListParams::default().limit(PAGE_SIZE), true, each)
             .await
             .map(drop)
     }

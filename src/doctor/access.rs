@@ -3,8 +3,10 @@
 use serde_json::{Value, json};
 
 use super::Doctor;
+use super::causes::Part;
 use super::installation::Server;
 use crate::cluster::Subject;
+use crate::cluster::resources::{EVENTS, STATUS};
 use crate::cluster::rules::{Feature, Place, RULES, Rule};
 use crate::document::render::{Format, render};
 use crate::resource::Permission;
@@ -12,9 +14,10 @@ use crate::resource::Permission;
 impl Doctor<'_> {
     pub(super) async fn check_access(&mut self, servers: &[Server]) {
         let mut grants = Vec::new();
-        for (subject, rule, permission) in
-            servers.iter().flat_map(|server| needs(server, self.controller_namespace))
-        {
+        let all = servers.iter().flat_map(|server| {
+            needs(server, self.controller_namespace).into_iter().map(move |need| (server, need))
+        });
+        for (server, (subject, rule, permission)) in all.collect::<Vec<_>>() {
             let answer = self.cluster.allows_for(&subject, &permission).await;
             let place = if permission.namespace.is_empty() {
                 "the whole cluster"
@@ -28,10 +31,31 @@ impl Doctor<'_> {
                 continue;
             }
             let fix = format!("Apply the RBAC below. Its purpose: {}", rule.why);
-            self.report.fault("rbac", format!("{subject} may not {permission}."), fix);
+            self.report
+                .fault("rbac", format!("{subject} may not {permission}."), fix)
+                .breaks(stops(server, rule, &permission));
             grants.extend(grant(&subject, &permission));
         }
         self.report.rbac = render(&grants, Format::Yaml).unwrap_or_default();
+    }
+}
+
+/// What fails without a permission.
+fn stops(server: &Server, rule: &Rule, permission: &Permission) -> Vec<Part> {
+    let unready = Part::Readiness(server.command.clone());
+    let is_watch = ["list", "watch"].contains(&permission.verb.as_str());
+    match rule.feature {
+        Feature::LeaderElection => vec![unready, Part::Leader],
+        Feature::Decryptor => vec![unready],
+        Feature::PublicKey => vec![Part::PublicKey],
+        Feature::Sealing => vec![],
+        Feature::Rollouts => Vec::from_iter(is_watch.then_some(unready)),
+        Feature::Sync | Feature::Copies
+            if is_watch || [STATUS, EVENTS].contains(&rule.resource) =>
+        {
+            vec![unready, Part::Reconciles, Part::Permissions]
+        }
+        Feature::Sync | Feature::Copies => vec![Part::Permissions],
     }
 }
 

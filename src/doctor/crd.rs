@@ -4,19 +4,26 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use super::causes::Part;
 use super::{Doctor, abbreviate, text};
 use crate::resource::crd;
 
 const APPLY: &str = "Upgrade the chart, or run: kamus crd | kubectl apply -f -";
 
 impl Doctor<'_> {
+    pub(super) fn report_no_crd(&mut self) {
+        self.report
+            .fault("crd", "The CRD is not installed.", APPLY)
+            .breaks([Part::Readiness("controller".into())]);
+    }
+
     pub(super) async fn check_crd(&mut self) {
         let wanted = crd::definition();
         let name = text(&wanted["metadata"]["name"]);
         let path = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{name}");
         let found = match self.read("crd", "read the CRD", self.cluster.get_json(&path).await) {
             Some(Some(found)) => found,
-            Some(None) => return self.report.fault("crd", "The CRD is not installed.", APPLY),
+            Some(None) => return self.report_no_crd(),
             None => return,
         };
 
@@ -24,7 +31,7 @@ impl Doctor<'_> {
         if !missing.is_empty() {
             let problem =
                 format!("The CRD is Kamus's or an older one, and lacks: {}.", abbreviate(&missing));
-            self.report.fault("crd", problem, APPLY);
+            self.report.fault("crd", problem, APPLY).breaks([Part::Reconciles]);
         }
         let marks = wanted["metadata"]["annotations"].as_object().into_iter().flatten();
         let repairs: Vec<_> = marks

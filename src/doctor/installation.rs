@@ -1,13 +1,13 @@
 //! The servers, their public key, and what is left of Kamus.
 
-use std::collections::BTreeSet;
-
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
+use super::causes::{CONTROLLERS_WORK, Part};
 use super::{Doctor, Severity, abbreviate, items, text};
 use crate::cluster::resources::{DEFAULT_LEASE, PUBLIC_KEY_CONFIG_MAP};
 use crate::envelope::public::PublicKey;
+use crate::kms::reference::describe;
 use crate::runtime::WatchedNamespaces;
 
 /// Far more than a Lease lasts, since this machine's clock may differ from the leader's.
@@ -77,61 +77,26 @@ impl Doctor<'_> {
             );
             return Vec::new();
         };
-        self.report.saw_servers = true;
+        self.report.saw_enough = true;
         let servers: Vec<_> = deployments.into_iter().filter_map(Server::of).collect();
         if !servers.iter().any(|server| server.command == "controller") {
             let problem = format!("Namespace {namespace} has no Deployment of the controller.");
-            self.report.fault(
-                "servers",
-                problem,
-                "Install the chart, or pass --controller-namespace.",
-            );
+            self.report
+                .fault("servers", problem, "Install the chart, or pass --controller-namespace.")
+                .breaks(CONTROLLERS_WORK);
         }
         let pods =
             self.list("pods", &format!("/api/v1/namespaces/{namespace}/pods"), |_| true).await;
+        let mut are_all_ready = true;
         for server in &servers {
             self.check_version(server);
-            pods.iter().for_each(|pods| self.check_pods(server, pods));
+            pods.iter().for_each(|pods| are_all_ready &= self.check_pods(server, pods));
             if server.has("--leader-elect") {
                 self.check_leader(&server.lease()).await;
             }
         }
-        self.check_prerequisites(&servers).await;
+        self.check_prerequisites(&servers, are_all_ready).await;
         servers
-    }
-
-    /// Checks for the Secrets and service accounts that the pods need to start.
-    async fn check_prerequisites(&mut self, servers: &[Server]) {
-        let namespace = self.controller_namespace;
-        let mut needs = BTreeSet::new();
-        for server in servers {
-            let volumes = items(&server.deployment["spec"]["template"]["spec"]["volumes"]).iter();
-            let secrets =
-                volumes.map(|volume| &volume["secret"]).filter(|secret| secret["optional"] != true);
-            needs.extend(
-                secrets.filter_map(|secret| Some(("secret", secret["secretName"].as_str()?))),
-            );
-            needs.insert(("serviceaccount", &server.account));
-        }
-        for (kind, name) in needs {
-            let exists = self
-                .cluster
-                .exists(&format!("/api/v1/namespaces/{namespace}/{kind}s/{name}"))
-                .await;
-            if self.read("servers", &format!("get {kind} {name}"), exists) == Some(false) {
-                let fix = match kind {
-                    "secret" => {
-                        "Create it, as the chart's notes show. If it held a key, restore that from your backup."
-                    }
-                    _ => "Upgrade the chart, which makes it again.",
-                };
-                self.report.fault(
-                    "servers",
-                    format!("The servers need the {kind} {namespace}/{name}, which doesn't exist."),
-                    fix,
-                );
-            }
-        }
     }
 
     async fn check_leader(&mut self, name: &str) {
@@ -151,8 +116,8 @@ impl Doctor<'_> {
                 format!(
                     "No controller holds the Lease {namespace}/{name}, so nothing is kept in step."
                 ),
-                "Fix the other faults first. If there are none, the controller's log says why.",
-            );
+                "The controller's log says why.",
+            ).needs(Part::Leader).breaks([Part::PublicKey, Part::Reconciles]);
         }
     }
 
@@ -173,7 +138,7 @@ impl Doctor<'_> {
                         "Deployment {name} runs the image {image}, and its chart is for {chart}."
                     ),
                     "Leave image.tag empty, or upgrade the chart to match.",
-                )
+                );
             }
             (Some(chart), Some(_)) if chart != crate::VERSION && server.command == "controller" => {
                 self.report.add(
@@ -181,21 +146,24 @@ impl Doctor<'_> {
                     "versions",
                     format!("The cluster runs {chart}, and this command is {}.", crate::VERSION),
                     "Use the same release, or its checks may not fit.",
-                )
+                );
             }
             (Some(_), Some(_)) => {}
-            _ => self.report.add(
+            _ => {
+                self.report.add(
                 Severity::Unchecked,
                 "versions",
                 format!(
                     "Deployment {name} doesn't show the versions of both its chart and its image."
                 ),
                 "The first line of its log has the image's.",
-            ),
+            );
+            }
         }
     }
 
-    fn check_pods(&mut self, server: &Server, pods: &[Value]) {
+    /// Returns whether all are ready.
+    fn check_pods(&mut self, server: &Server, pods: &[Value]) -> bool {
         let selector = server.deployment["spec"]["selector"]["matchLabels"]
             .as_object()
             .cloned()
@@ -206,36 +174,44 @@ impl Doctor<'_> {
         };
         let namespace = self.controller_namespace;
         let name = &server.name;
-        let mut own_pods = pods.iter().filter(is_own_pod).peekable();
-        if own_pods.peek().is_none() {
+        let own_pods: Vec<_> = pods.iter().filter(is_own_pod).collect();
+        let is_ready = |pod: &&Value| {
+            let mut conditions = items(&pod["status"]["conditions"]).iter();
+            conditions
+                .any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
+        };
+        let is_down = server.command == "controller" && !own_pods.iter().any(is_ready);
+        let stopped = || CONTROLLERS_WORK.into_iter().filter(move |_| is_down);
+        let start = || Part::Start(server.command.clone());
+        if own_pods.is_empty() {
             let fix = format!(
                 "Scale it up, or see what stops it: kubectl describe replicasets --namespace {namespace}"
             );
-            self.report.fault("pods", format!("Deployment {name} has no pod."), fix);
+            self.report
+                .fault("pods", format!("Deployment {name} has no pod."), fix)
+                .needs(start())
+                .breaks(stopped());
         }
-        for pod in own_pods {
-            self.check_memory_kills(pod);
+        own_pods.iter().for_each(|pod| self.check_memory_kills(pod));
+        for pod in own_pods.iter().filter(|pod| !is_ready(pod)) {
             let status = &pod["status"];
             let name = text(&pod["metadata"]["name"]);
-            if items(&status["conditions"])
-                .iter()
-                .any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
-            {
-                continue;
-            }
             let waiting = items(&status["containerStatuses"])
                 .iter()
                 .find_map(|container| container["state"]["waiting"]["reason"].as_str());
-            let (state, verb) = match waiting.unwrap_or(text(&status["phase"])) {
-                state @ ("Running" | "CrashLoopBackOff") => (state, "logs"),
-                state => (state, "describe pod"),
+            let state = waiting.unwrap_or(text(&status["phase"]));
+            let (verb, needs) = match state {
+                "Running" => ("logs", Some(Part::Readiness(server.command.clone()))),
+                "CrashLoopBackOff" => ("logs", Some(start())),
+                _ => ("describe pod", (!state.contains("Image")).then(start)),
             };
-            self.report.fault(
-                "pods",
-                format!("Pod {name} is not ready ({state})."),
-                format!("See why: kubectl {verb} {name} --namespace {namespace}"),
-            );
+            let fix = format!("See why: kubectl {verb} {name} --namespace {namespace}");
+            self.report
+                .fault("pods", format!("Pod {name} is not ready ({state})."), fix)
+                .needs(needs)
+                .breaks(stopped());
         }
+        own_pods.iter().all(is_ready)
     }
 
     pub(super) async fn check_for_kamus(&mut self) {
@@ -265,13 +241,7 @@ impl Doctor<'_> {
         }
     }
 
-    pub(super) async fn check_public_key(&mut self, servers: &[Server]) {
-        if !servers
-            .iter()
-            .any(|server| server.command == "controller" && !server.has("--no-public-key"))
-        {
-            return;
-        }
+    pub(super) async fn check_public_key(&mut self) {
         let published = self.cluster.get_public_key(self.controller_namespace).await;
         let Some(published) =
             self.read("publicKey", &format!("read ConfigMap {PUBLIC_KEY_CONFIG_MAP}"), published)
@@ -284,13 +254,19 @@ impl Doctor<'_> {
                 "ConfigMap {}/{PUBLIC_KEY_CONFIG_MAP} is missing or damaged, so nobody can seal.",
                 self.controller_namespace
             );
-            return self.report.fault(
-                "publicKey",
-                problem,
-                "The controller's log says why it doesn't publish one.",
-            );
+            let (severity, fix) = match self.namespace {
+                None => (Severity::Fault, "The controller's log says why it doesn't publish one."),
+                // It may be turned off, or elsewhere.
+                Some(_) => (
+                    Severity::Warning,
+                    "Pass --controller-namespace, or ask whoever runs the controller how to seal.",
+                ),
+            };
+            self.report.add(severity, "publicKey", problem, fix).needs(Part::PublicKey);
+            return;
         };
         self.keys.configured.insert(public.private_half().reference().clone());
+        self.report.current_key = Some(describe(public.private_half()));
         let Some(cipher) = self.cipher else { return };
         if let Err(error) = cipher.verify_public_key(&public).await {
             let problem =

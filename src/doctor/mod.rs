@@ -1,27 +1,35 @@
 //! Checks an installation from outside. It changes nothing, and shows no value.
 
 mod access;
+mod causes;
 mod crd;
 mod installation;
 mod keys;
 mod memory;
 mod objects;
+mod prerequisites;
 mod report;
 mod values;
+mod workloads;
 
 pub use report::{Report, Severity};
 use serde_json::Value;
 
+use self::installation::Server;
 use self::keys::Keys;
 use crate::cipher::Cipher;
 use crate::cluster::{ApiError, Cluster};
 use crate::text::abbreviate;
 
 const NOT_COUNTED: &str = "Git, backups, other clusters, Secrets and objects of other kinds, and Kamus's Google and Azure values inside a longer text.";
+const NOT_CHECKED: &str = "The servers' logs and /readyz, and the data in Secrets. Whether values still open is the controller's word, for synced KamusSecrets only; --decrypt tries them all.";
+const NOT_CHECKED_IN_A_NAMESPACE: &str = "The servers, their permissions and the CRD, so a status may be stale if the controller is down; other namespaces, and where copies come from; the data in Secrets. Whether values still open is the controller's word.";
 
 pub struct Doctor<'a> {
     cluster: &'a Cluster,
     controller_namespace: &'a str,
+    /// If set, only this namespace is looked at, and not the installation.
+    namespace: Option<&'a str>,
     /// If set, every value is decrypted.
     cipher: Option<&'a Cipher>,
     keys: Keys,
@@ -31,19 +39,23 @@ pub struct Doctor<'a> {
 pub async fn examine(
     cluster: &Cluster,
     controller_namespace: &str,
+    namespace: Option<&str>,
     cipher: Option<&Cipher>,
 ) -> Result<Report, ApiError> {
     // Fail early: an unreachable cluster would otherwise give many unchecked items and no fault.
     cluster.get_json("/version").await?;
-    let report =
-        Report { values_are_complete: true, not_counted: NOT_COUNTED, ..Report::default() };
+    let report = Report {
+        saw_all_values: true,
+        not_counted: NOT_COUNTED,
+        not_checked: namespace.map_or(NOT_CHECKED, |_| NOT_CHECKED_IN_A_NAMESPACE),
+        ..Report::default()
+    };
     let mut doctor =
-        Doctor { cluster, controller_namespace, cipher, keys: Keys::default(), report };
-    doctor.check_crd().await;
-    let servers = doctor.check_servers().await;
-    doctor.check_access(&servers).await;
-    doctor.check_for_kamus().await;
-    doctor.check_public_key(&servers).await;
+        Doctor { cluster, controller_namespace, namespace, cipher, keys: Keys::default(), report };
+    let servers = match namespace {
+        Some(namespace) => doctor.check_namespace(namespace).await,
+        None => doctor.check_installation().await,
+    };
 
     let controller = servers.iter().find(|server| server.command == "controller");
     let watched =
@@ -55,11 +67,42 @@ pub async fn examine(
     doctor.check_config_maps(&watched).await;
     doctor.check_needed_keys(&servers);
     doctor.check_old_key(&servers).await;
-    doctor.report.findings.sort_by_key(|finding| finding.severity);
-    Ok(doctor.report)
+
+    let mut report = doctor.report;
+    report.values_are_complete = report.saw_all_values && namespace.is_none();
+    report.findings = causes::arrange(report.findings);
+    Ok(report)
 }
 
 impl Doctor<'_> {
+    async fn check_installation(&mut self) -> Vec<Server> {
+        self.check_crd().await;
+        let servers = self.check_servers().await;
+        self.check_access(&servers).await;
+        self.check_for_kamus().await;
+        if servers
+            .iter()
+            .any(|server| server.command == "controller" && !server.has("--no-public-key"))
+        {
+            self.check_public_key().await;
+        }
+        servers
+    }
+
+    /// A developer may not see the servers, so it returns none.
+    async fn check_namespace(&mut self, namespace: &str) -> Vec<Server> {
+        // A list in a namespace that doesn't exist is merely empty.
+        if self.cluster.get_metadata(&format!("/api/v1/namespaces/{namespace}")).await == Ok(None) {
+            self.report.fault(
+                "objects",
+                format!("Namespace {namespace} doesn't exist."),
+                "Check its name, and --context.",
+            );
+        }
+        self.check_public_key().await;
+        Vec::new()
+    }
+
     /// Returns `None` for a failed read, and adds it to the report as unchecked.
     fn read<T>(
         &mut self,
@@ -73,11 +116,13 @@ impl Doctor<'_> {
         };
         result
             .map_err(note)
-            .map_err(|(problem, fix)| self.report.add(Severity::Unchecked, check, problem, fix))
+            .map_err(|(problem, fix)| {
+                self.report.add(Severity::Unchecked, check, problem, fix);
+            })
             .ok()
     }
 
-    /// Lists in all namespaces, or failing that in each of `watched`. Returns the namespaces
+    /// Lists in all namespaces that are looked at, or failing that in each of `watched`. Returns the namespaces
     /// listed.
     async fn list_with_fallback(
         &mut self,
@@ -85,11 +130,12 @@ impl Doctor<'_> {
         watched: &[String],
         mut list: impl AsyncFnMut(&str) -> Result<(), ApiError>,
     ) -> Vec<String> {
-        if self.read("values", &format!("list {what} in all namespaces"), list("").await).is_some()
-        {
-            return vec![String::new()];
+        let scope = self.namespace.unwrap_or_default();
+        let place = self.namespace.unwrap_or("all namespaces");
+        if self.read("values", &format!("list {what} in {place}"), list(scope).await).is_some() {
+            return vec![scope.into()];
         }
-        self.report.values_are_complete = false;
+        self.report.saw_all_values = false;
         let mut listed = Vec::new();
         for namespace in watched {
             let answer =
@@ -112,6 +158,14 @@ impl Doctor<'_> {
         let listed = self.cluster.list_json(path, each).await;
         self.read(check, &format!("list {}", path.rsplit('/').next().unwrap_or(path)), listed)
             .map(|()| found)
+    }
+}
+
+/// The path of a list. An empty namespace means all.
+fn path_of(api: &str, namespace: &str, resource: &str) -> String {
+    match namespace {
+        "" => format!("{api}/{resource}"),
+        _ => format!("{api}/namespaces/{namespace}/{resource}"),
     }
 }
 

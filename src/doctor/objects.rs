@@ -1,40 +1,58 @@
 //! KamusSecrets that are not ready, and Secrets whose KamusSecret is gone.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use super::causes::Part;
 use super::{Doctor, Severity, abbreviate};
 use crate::cluster::{ApiError, SecretEntry, Watched};
 use crate::object_id::ObjectId;
-use crate::resource::status::READY;
+use crate::resource::status::{READY, Status};
 use crate::resource::{KamusSecret, Reason};
 use crate::text::truncate;
 
 /// No controller has reported on its current generation.
 const UNSEEN: &str = "Unseen";
+const NO_CONTROLLER: &str = "Check that the controller is ready, and serves their namespaces.";
+
+/// The reason that status gives for the current generation.
+pub fn reason_of(kamus_secret: &KamusSecret) -> &'static str {
+    let ready = kamus_secret.status.as_ref().and_then(|status| status.condition(READY));
+    let ready = ready.filter(|ready| ready.observed_generation == kamus_secret.metadata.generation);
+    ready.and_then(|ready| Reason::from_name(&ready.reason)).map_or(UNSEEN, Reason::name)
+}
 
 impl Doctor<'_> {
     /// Returns how many KamusSecrets and copies the controller keeps in memory.
     pub(super) async fn check_objects(&mut self, watched: &[String]) -> usize {
         let mut kamus_secrets = Vec::new();
+        let mut has_crd = true;
         let cluster = self.cluster;
         let list = async |namespace: &str| {
             match cluster
                 .list(namespace, |kamus_secret: KamusSecret| kamus_secrets.push(kamus_secret))
                 .await
             {
+                Ok(_) => Ok(()),
                 // Without the CRD there are none.
-                Ok(_) | Err(ApiError::NotFound) => Ok(()),
+                Err(ApiError::NotFound) => {
+                    has_crd = false;
+                    Ok(())
+                }
                 Err(error) => Err(error),
             }
         };
         let known = self.list_with_fallback("kamussecrets", watched, list).await;
+        self.report.saw_enough |= self.namespace.is_some() && !known.is_empty();
+        if !has_crd {
+            self.report_no_crd();
+        }
 
         self.check_readiness(&kamus_secrets);
         self.check_losses(&kamus_secrets);
         self.check_values(&kamus_secrets).await;
-        let ids = kamus_secrets.iter().map(KamusSecret::id).collect();
         for namespace in known {
-            self.check_orphans(&namespace, &ids).await;
+            self.check_secrets(&namespace, &kamus_secrets).await;
+            self.check_workloads(&namespace, &kamus_secrets).await;
         }
         let is_watched =
             |it: &&KamusSecret| watched.is_empty() || watched.contains(&it.metadata.namespace);
@@ -54,38 +72,40 @@ impl Doctor<'_> {
             .iter()
             .filter(|kamus_secret| kamus_secret.metadata.deletion_timestamp.is_none())
         {
-            let ready = kamus_secret.status.as_ref().and_then(|status| status.condition(READY));
-            let ready =
-                ready.filter(|ready| ready.observed_generation == kamus_secret.metadata.generation);
-            let reason = ready
-                .and_then(|ready| Reason::from_name(&ready.reason))
-                .map_or(UNSEEN, Reason::name);
             by_reason
-                .entry(reason)
-                .or_insert((Vec::new(), ready.map(|ready| &ready.message)))
+                .entry(reason_of(kamus_secret))
+                .or_insert((Vec::new(), kamus_secret.status.as_ref().and_then(Status::failure)))
                 .0
                 .push(kamus_secret.id().to_string());
         }
-        for (reason, (names, first_message)) in by_reason {
+        for (reason, (names, first)) in by_reason {
             self.report.objects.insert(reason.into(), names.len());
-            let fix = match (Reason::from_name(reason), first_message) {
+            let fix = match (Reason::from_name(reason), &first) {
                 (Some(Reason::Synced), _) => continue,
-                (Some(_), Some(message)) => {
-                    format!("The first says: {}", truncate(message, 1000))
+                (Some(_), Some(first)) => {
+                    format!("The first says: {}", truncate(&first.message, 1000))
                 }
-                _ => "Check that the controller is ready, and serves their namespaces.".into(),
+                _ => NO_CONTROLLER.into(),
             };
             let severity = if reason == Reason::Suspended.name() {
                 Severity::Warning
             } else {
                 Severity::Fault
             };
-            self.report.add(
-                severity,
-                "objects",
-                format!("{} KamusSecret(s) are {reason}: {}.", names.len(), abbreviate(&names)),
-                fix,
-            );
+            let needs = match first {
+                _ if reason == UNSEEN => Some(Part::Reconciles),
+                Some(first) if !first.missing_permissions.is_empty() => Some(Part::Permissions),
+                _ => None,
+            };
+            self.report
+                .add(
+                    severity,
+                    "objects",
+                    format!("{} KamusSecret(s) are {reason}: {}.", names.len(), abbreviate(&names)),
+                    fix,
+                )
+                .needs(needs)
+                .breaks((severity == Severity::Fault).then_some(Part::Secrets(reason)));
         }
     }
 
@@ -108,10 +128,19 @@ impl Doctor<'_> {
         }
     }
 
-    async fn check_orphans(&mut self, namespace: &str, kamus_secrets: &HashSet<ObjectId>) {
+    /// Finds Secrets with no KamusSecret, and synced KamusSecrets with no Secret.
+    async fn check_secrets(&mut self, namespace: &str, kamus_secrets: &[KamusSecret]) {
+        let synced = kamus_secrets.iter().filter(|it| {
+            reason_of(it) == Reason::Synced.name()
+                && it.metadata.deletion_timestamp.is_none()
+                && (namespace.is_empty() || it.metadata.namespace == namespace)
+        });
+        let mut missing: BTreeSet<_> = synced.map(KamusSecret::target_id).collect();
+        let kamus_secrets: HashSet<_> = kamus_secrets.iter().map(KamusSecret::id).collect();
         let mut to_be_removed = Vec::new();
         let mut kept = Vec::new();
         let each = |entry: SecretEntry| {
+            missing.remove(&entry.id);
             let is_known = |kamus_secret: &&ObjectId| {
                 namespace.is_empty() || kamus_secret.namespace == namespace
             };
@@ -123,7 +152,14 @@ impl Doctor<'_> {
             }
         };
         let listed = self.cluster.list(namespace, each).await;
-        self.read("orphans", "list secrets", listed);
+        if self.read("orphans", "list secrets", listed).is_some() && !missing.is_empty() {
+            let names: Vec<_> = missing.iter().map(ToString::to_string).collect();
+            let problem = format!(
+                "Status says Synced, but these Secrets are gone or have lost our label: {}.",
+                abbreviate(&names)
+            );
+            self.report.fault("objects", problem, NO_CONTROLLER).needs(Part::Reconciles);
+        }
         if !to_be_removed.is_empty() {
             let problem = format!(
                 "These copies or merged keys have no KamusSecret: {}.",

@@ -1,9 +1,12 @@
 //! What the doctor found.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::Serialize;
+
+use super::causes::Part;
+use crate::text::abbreviate;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -14,12 +17,33 @@ pub enum Severity {
     Unchecked,
 }
 
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Finding {
     pub severity: Severity,
     pub check: &'static str,
     pub problem: String,
     pub fix: String,
+    /// The position of the finding that this one follows from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caused_by: Option<usize>,
+    #[serde(skip)]
+    pub(super) needs: Option<Part>,
+    #[serde(skip)]
+    pub(super) breaks: Vec<Part>,
+}
+
+impl Finding {
+    /// It is an effect of whatever breaks `part`.
+    pub(super) fn needs(&mut self, part: impl Into<Option<Part>>) -> &mut Self {
+        self.needs = part.into();
+        self
+    }
+
+    pub(super) fn breaks(&mut self, parts: impl IntoIterator<Item = Part>) -> &mut Self {
+        self.breaks.extend(parts);
+        self
+    }
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -34,9 +58,20 @@ pub struct Report {
     pub values_are_complete: bool,
     /// What `values` never covers.
     pub not_counted: &'static str,
-    /// Whether the Deployments could be listed. If not, too little was checked to report success.
+    /// The KamusSecrets and ConfigMaps that need each key of `values`.
+    pub needed_by: BTreeMap<String, BTreeSet<String>>,
+    /// The key of `values` that new values get, if the public key shows it.
     #[serde(skip)]
-    pub saw_servers: bool,
+    pub current_key: Option<String>,
+    /// What this run never looks at.
+    pub not_checked: &'static str,
+    /// Whether the Deployments could be listed, or for one namespace its KamusSecrets. If not, too
+    /// little was checked to report success.
+    #[serde(skip)]
+    pub saw_enough: bool,
+    /// Whether it could list all the values that it set out to.
+    #[serde(skip)]
+    pub saw_all_values: bool,
     /// With `--decrypt`: how many values opened.
     pub opened: usize,
     /// The roles and bindings that grant what is missing, as YAML.
@@ -57,14 +92,26 @@ impl Report {
         check: &'static str,
         problem: impl Into<String>,
         fix: impl Into<String>,
-    ) {
+    ) -> &mut Finding {
         // Names and messages come from the cluster, so strip terminal control characters.
-        let plain = |text: String| text.replace(char::is_control, " ");
-        let finding =
-            Finding { severity, check, problem: plain(problem.into()), fix: plain(fix.into()) };
-        if !self.findings.contains(&finding) {
-            self.findings.push(finding);
-        }
+        let [problem, fix] =
+            [problem.into(), fix.into()].map(|text| text.replace(char::is_control, " "));
+        let known = self.findings.iter().position(|it| {
+            (it.severity, it.check, &it.problem, &it.fix) == (severity, check, &problem, &fix)
+        });
+        let position = known.unwrap_or_else(|| {
+            self.findings.push(Finding {
+                severity,
+                check,
+                problem,
+                fix,
+                caused_by: None,
+                needs: None,
+                breaks: Vec::new(),
+            });
+            self.findings.len() - 1
+        });
+        &mut self.findings[position]
     }
 
     pub(super) fn fault(
@@ -72,30 +119,34 @@ impl Report {
         check: &'static str,
         problem: impl Into<String>,
         fix: impl Into<String>,
-    ) {
-        self.add(Severity::Fault, check, problem, fix);
+    ) -> &mut Finding {
+        self.add(Severity::Fault, check, problem, fix)
     }
 
+    /// Effects are not counted.
     pub fn count(&self, severity: Severity) -> usize {
-        self.findings.iter().filter(|finding| finding.severity == severity).count()
+        self.findings.iter().filter(|it| it.severity == severity && it.caused_by.is_none()).count()
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for Finding { severity, check, problem, fix } in &self.findings {
-            writeln!(
-                f,
-                "{} [{check}] {problem}\n  {fix}\n",
-                format!("{severity:?}").to_uppercase()
-            )?;
+        for group in self.findings.chunk_by(|_, next| next.caused_by.is_some()) {
+            let [Finding { severity, check, problem, fix, .. }, effects @ ..] = group else {
+                continue;
+            };
+            writeln!(f, "{} [{check}] {problem}\n  {fix}", format!("{severity:?}").to_uppercase())?;
+            for Finding { check, problem, .. } in effects {
+                writeln!(f, "  As a result: [{check}] {problem}")?;
+            }
+            writeln!(f)?;
         }
         let objects: Vec<_> =
             self.objects.iter().map(|(reason, count)| format!("{count} {reason}")).collect();
         writeln!(
             f,
             "KamusSecrets: {}",
-            match (objects.is_empty(), self.values_are_complete) {
+            match (objects.is_empty(), self.saw_all_values) {
                 (true, true) => "none".into(),
                 (true, false) => "none that could be listed".into(),
                 _ => objects.join(", "),
@@ -113,8 +164,18 @@ impl fmt::Display for Report {
                     "  {key} ({format}): {in_kamus_secrets} in KamusSecrets, {in_config_maps} in ConfigMaps"
                 )?;
             }
+            let is_current =
+                self.current_key.as_ref().map_or(self.values.len() == 1, |current| current == key);
+            if let Some(names) = self.needed_by.get(key).filter(|_| !is_current) {
+                writeln!(
+                    f,
+                    "    Needed by: {}",
+                    abbreviate(&Vec::from_iter(names.iter().cloned()))
+                )?;
+            }
         }
         writeln!(f, "  Not counted: {}", self.not_counted)?;
+        writeln!(f, "Not looked at: {}", self.not_checked)?;
         if !self.rbac.is_empty() {
             write!(
                 f,

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::ConfigMap;
 
+use super::objects::reason_of;
 use super::report::Count;
-use super::{Doctor, Severity, abbreviate, text};
+use super::{Doctor, Severity, abbreviate, path_of, text};
 use crate::cipher::{Cipher, Ciphertext, DecryptError, legacy};
 use crate::envelope::KeyRef;
 use crate::envelope::scan::scan;
 use crate::kms::reference::describe;
 use crate::names::showable_key;
 use crate::object_id::ObjectId;
-use crate::resource::status::READY;
 use crate::resource::{KamusSecret, Reason, Value};
 use crate::scope::Scope;
 
@@ -34,10 +34,7 @@ impl Doctor<'_> {
                 &kamus_secret.metadata.namespace,
                 kamus_secret.service_account.as_deref().unwrap_or_default(),
             );
-            let ready = kamus_secret.status.as_ref().and_then(|status| status.condition(READY));
-            let ready =
-                ready.filter(|ready| ready.observed_generation == kamus_secret.metadata.generation);
-            let reason = ready.and_then(|ready| Reason::from_name(&ready.reason));
+            let reason = Reason::from_name(reason_of(kamus_secret));
             for (key, value) in kamus_secret
                 .data
                 .iter()
@@ -52,7 +49,8 @@ impl Doctor<'_> {
                 };
                 match value {
                     Some(value) => {
-                        self.count(&value, old_key).in_kamus_secrets += 1;
+                        self.count(&value, old_key, kamus_secret.id().to_string())
+                            .in_kamus_secrets += 1;
                         match reason {
                             Some(Reason::Synced) => self.keys.configured.extend(key_of(&value)),
                             Some(Reason::Suspended) => self.keys.needed.extend(key_of(&value)),
@@ -91,25 +89,21 @@ impl Doctor<'_> {
                 let old = whole.map_or_else(|| legacy::Value::within(&text), |whole| vec![whole]);
                 let old = old.into_iter().map(|value| Some(Ciphertext::Legacy(value)));
                 found.extend(
-                    current.chain(old).map(|value| {
-                        (id.namespace.clone(), format!("ConfigMap {id} {key}"), value)
-                    }),
+                    current
+                        .chain(old)
+                        .map(|value| (id.clone(), format!("ConfigMap {id} {key}"), value)),
                 );
             }
         };
-        let list = async |namespace: &str| match namespace {
-            "" => cluster.list_json("/api/v1/configmaps", &mut each).await,
-            _ => {
-                cluster
-                    .list_json(&format!("/api/v1/namespaces/{namespace}/configmaps"), &mut each)
-                    .await
-            }
+        let list = async |namespace: &str| {
+            cluster.list_json(&path_of("/api/v1", namespace, "configmaps"), &mut each).await
         };
         self.list_with_fallback("configmaps", watched, list).await;
 
         let mut failures = Failures::new();
         let mut accounts = BTreeMap::new();
-        for (namespace, place, value) in found {
+        for (id, place, value) in found {
+            let namespace = id.namespace.clone();
             let Some(value) = value else {
                 let severity =
                     if self.cipher.is_some() { Severity::Fault } else { Severity::Warning };
@@ -121,7 +115,7 @@ impl Doctor<'_> {
                 );
                 continue;
             };
-            self.count(&value, OLD_KEY).in_config_maps += 1;
+            self.count(&value, OLD_KEY, format!("ConfigMap {id}")).in_config_maps += 1;
             self.keys.needed.extend(key_of(&value));
             // An old value doesn't name its account, so try each account in its namespace.
             if self.cipher.is_some()
@@ -143,11 +137,12 @@ impl Doctor<'_> {
         names.filter_map(|name| Scope::of_reader(namespace, name).ok()).collect()
     }
 
-    fn count(&mut self, value: &Ciphertext, old_key: &str) -> &mut Count {
+    fn count(&mut self, value: &Ciphertext, old_key: &str, holder: String) -> &mut Count {
         let key = match value {
             Ciphertext::Current(value) => describe(&value.header().key),
             Ciphertext::Legacy(_) => old_key.replace(char::is_control, " "),
         };
+        self.report.needed_by.entry(key.clone()).or_default().insert(holder);
         self.report.values.entry(key).or_default().entry(value.format()).or_default()
     }
 

@@ -111,6 +111,13 @@ impl Uses {
     }
 }
 
+/// The Secrets without which a pod with that spec doesn't start.
+pub fn required_secrets(spec: &Value, namespace: &str) -> impl Iterator<Item = ObjectId> + use<> {
+    let uses = Uses::of_pod(spec, namespace).0.into_iter();
+    uses.filter(|(source, used)| source.kind == Kind::Secret && used.need == Need::Required)
+        .map(|(source, _)| source.id)
+}
+
 fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
