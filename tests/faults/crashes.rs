@@ -83,36 +83,6 @@ fn a_restore_in_either_order() {
 }
 
 #[test]
-fn a_seeded_run_of_edits_deletes_and_kills_ends_as_the_model_says() {
-    let tenant = Tenant::new();
-    let (mut fleet, mut controller) = (Fleet::new(&tenant), tenant.controller());
-    let mut random = fastrand::Rng::with_seed(0x6b61_6d75);
-    for step in 1..=300 {
-        let number = random.usize(..15);
-        let name = format!("db-{number}");
-        let meddle = |method, body| {
-            drop(tenant.plane.try_call(method, &tenant.path(&format!("secrets/{name}")), &body))
-        };
-        match random.usize(..20) {
-            0 => {
-                drop(controller);
-                controller = tenant.controller();
-            }
-            1..=3 if fleet.wanted.remove(&name).is_some() => {
-                tenant.delete(&format!("kamussecrets/{name}"))
-            }
-            4 => meddle("DELETE", Value::Null),
-            5 => meddle("PATCH", json!({"stringData": {"a": "by-hand", "extra": "1"}})),
-            _ => fleet.set(number, random.usize(..Fleet::VERSIONS)),
-        }
-        if step % 50 == 0 {
-            fleet.wait_right();
-        }
-    }
-    fleet.ends_right();
-}
-
-#[test]
 fn huge_objects_fill_no_memory_and_starve_no_other_namespace() {
     let (greedy, quiet) = (Tenant::new(), Tenant::new());
     quiet.key.rewrite(&greedy.key.line);

@@ -5,6 +5,7 @@ mod crashes;
 mod history;
 mod kms;
 mod leader;
+mod random;
 
 use std::collections::BTreeMap;
 
