@@ -55,6 +55,12 @@ impl Bench {
         )
     }
 
+    /// How many the controllers have made so far, apart from the Lease's.
+    pub fn writes(&self) -> usize {
+        let calls = self.tenant.plane.calls();
+        calls.iter().filter(|call| call.is_write() && call.resource != "leases").count()
+    }
+
     /// Makes a fresh ciphertext at each call.
     pub fn encrypter(&self) -> impl Fn() -> String {
         self.encrypter_of(VALUE.into())

@@ -1,15 +1,18 @@
-//! The controller with many objects: its memory, the chart's own limit, and an edit behind them.
+//! The controller with many objects: its memory, the chart's own limit, an edit behind them, and rest.
 
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use kamus::envelope::public::PublicKey;
+use kamus::scope::Scope;
+use kamus::secret::Plaintext;
 use serde_json::Value;
 
 use crate::cluster::{Bench, VALUE, manifest_of, wait_synced};
 use crate::figure::rounds;
 use crate::release::{Release, process_of};
 use crate::support::server::{CLIENT, peak_kib, sum_of};
-use crate::support::{base64, repository, text};
+use crate::support::{Runner, base64, repository, text};
 use crate::sync::sync_all;
 use crate::{ROUNDS, row, seconds};
 
@@ -129,5 +132,38 @@ pub fn edit_behind_a_backlog() {
         ),
         "0.5 s; 5%",
         edit.median() <= 0.5 && share.median() <= 5.0,
+    );
+}
+
+/// An hour is shortened to ten seconds. There are more public keys than one round may open.
+pub fn at_rest() {
+    const HOUR: Duration = Duration::from_secs(10);
+    let bench = Bench::new();
+    let scope = Scope::new(&bench.tenant.namespace, "").unwrap();
+    let public_key =
+        |_| bench.tenant.key.kamus("public-key").run().ok().parse::<PublicKey>().unwrap();
+    let keys: Vec<_> = (0..100).map(public_key).collect();
+    bench.create_sources(2000, &|| {
+        keys[fastrand::usize(..100)].seal(&scope, &Plaintext::new(VALUE)).unwrap().to_string()
+    });
+    sync_all(|| bench.controller(&[]), 2000);
+
+    let writes = bench.writes();
+    let controller = bench.controller(&["--sample-interval", "10s"]);
+    wait_synced(&controller, 2000);
+    let unwraps = || controller.metric(&["kamus_kms_calls_total", "unwrap"]);
+    // Each count is taken half-way between two rounds.
+    std::thread::sleep(HOUR * 3 / 2);
+    let [each_hour] = rounds(ROUNDS, || {
+        let before = unwraps();
+        std::thread::sleep(HOUR);
+        [unwraps() - before]
+    });
+    let (writes, most) = (bench.writes() - writes, each_hour.highest());
+    row(
+        "At rest, with 2,000 objects under 100 public keys",
+        format!("writes: {writes}; unwraps an hour: {:.0} to {most:.0}", each_hour.percentile(0)),
+        "0 writes; 32 unwraps",
+        writes == 0 && most <= 32.0,
     );
 }

@@ -24,11 +24,12 @@ fn main() {
     if std::env::var_os("KAMUS_NODE").is_some() {
         return limits::on_the_node();
     }
-    let groups: [(&str, fn()); 11] = [
+    let groups: [(&str, fn()); 12] = [
         ("sync", sync::new_objects),
         ("shapes", limits::shapes),
         ("pod", limits::default_pod),
         ("backlog", limits::edit_behind_a_backlog),
+        ("rest", limits::at_rest),
         ("latency", running::latency),
         ("memory", running::beside_other_secrets),
         ("copies", running::copies),
