@@ -18,15 +18,12 @@ const DEADLINE: Duration = Duration::from_secs(8);
 
 /// Callers choose scopes and wrapped keys, and so could miss the caches at will. Each call costs
 /// money, and comes out of a quota that other programs share.
-const QUOTA: Quota = quota(200, 1000);
+const QUOTA: Quota =
+    Quota::per_second(NonZeroU32::new(200).unwrap()).allow_burst(NonZeroU32::new(1000).unwrap());
 /// A vault allows 1,000 calls with RSA-3072 keys in any 10 s.
-const AZURE_QUOTA: Quota = quota(80, 200);
+const AZURE_QUOTA: Quota =
+    Quota::per_second(NonZeroU32::new(80).unwrap()).allow_burst(NonZeroU32::new(200).unwrap());
 const MAX_WAIT: Duration = Duration::from_secs(4);
-
-const fn quota(per_second: u32, burst: u32) -> Quota {
-    Quota::per_second(NonZeroU32::new(per_second).unwrap())
-        .allow_burst(NonZeroU32::new(burst).unwrap())
-}
 
 /// A failure of the KMS, with the key that it concerns.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
