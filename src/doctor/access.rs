@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::Doctor;
-use super::causes::Part;
 use super::installation::Server;
+use super::report::Part;
 use crate::cluster::Subject;
 use crate::cluster::resources::{EVENTS, STATUS};
 use crate::cluster::rules::{Feature, Place, RULES, Rule};

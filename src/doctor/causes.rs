@@ -4,25 +4,6 @@ use std::cmp::Reverse;
 
 use super::report::Finding;
 
-/// Something that one finding breaks, and that another finds broken.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Part {
-    /// That server's pods start.
-    Start(String),
-    /// Once started, they are ready.
-    Readiness(String),
-    Leader,
-    PublicKey,
-    /// The controller reports on KamusSecrets, and repairs their Secrets.
-    Reconciles,
-    Permissions,
-    /// The Secrets of the KamusSecrets with that reason.
-    Secrets(&'static str),
-}
-
-/// All that stops while no controller runs.
-pub const CONTROLLERS_WORK: [Part; 3] = [Part::Leader, Part::PublicKey, Part::Reconciles];
-
 /// Orders by severity, and then by the number of effects. Each cause is followed by its effects,
 /// whose `caused_by` gives its position.
 pub fn arrange(findings: Vec<Finding>) -> Vec<Finding> {
@@ -51,6 +32,7 @@ pub fn arrange(findings: Vec<Finding>) -> Vec<Finding> {
 
 #[cfg(test)]
 mod tests {
+    use super::super::report::{CONTROLLERS_WORK, Part};
     use super::super::{Report, Severity};
     use super::*;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::causes::Part;
+use super::report::Part;
 use super::{Doctor, abbreviate, text};
 use crate::resource::crd;
 

@@ -3,7 +3,7 @@
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::causes::{CONTROLLERS_WORK, Part};
+use super::report::{CONTROLLERS_WORK, Part};
 use super::{Doctor, Severity, abbreviate, items, text};
 use crate::cluster::resources::{DEFAULT_LEASE, PUBLIC_KEY_CONFIG_MAP};
 use crate::envelope::public::PublicKey;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::causes::Part;
+use super::report::Part;
 use super::{Doctor, Severity, abbreviate};
 use crate::cluster::{ApiError, SecretEntry, Watched};
 use crate::object_id::ObjectId;

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::causes::Part;
 use super::installation::Server;
+use super::report::Part;
 use super::{Doctor, abbreviate, items, text};
 use crate::names::showable_key;
 

@@ -5,7 +5,6 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::causes::Part;
 use crate::text::abbreviate;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -16,6 +15,25 @@ pub enum Severity {
     /// It could not be checked or counted.
     Unchecked,
 }
+
+/// Something that one finding breaks, and that another finds broken.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Part {
+    /// That server's pods start.
+    Start(String),
+    /// Once started, they are ready.
+    Readiness(String),
+    Leader,
+    PublicKey,
+    /// The controller reports on KamusSecrets, and repairs their Secrets.
+    Reconciles,
+    Permissions,
+    /// The Secrets of the KamusSecrets with that reason.
+    Secrets(&'static str),
+}
+
+/// All that stops while no controller runs.
+pub const CONTROLLERS_WORK: [Part; 3] = [Part::Leader, Part::PublicKey, Part::Reconciles];
 
 #[derive(Debug, Clone, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::causes::Part;
 use super::objects::reason_of;
+use super::report::Part;
 use super::{Doctor, Severity, abbreviate, path_of, text};
 use crate::names::matches_namespace;
 use crate::object_id::ObjectId;
