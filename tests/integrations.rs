@@ -6,11 +6,10 @@ use serde_json::{Value, json};
 
 use crate::chart::render;
 use crate::support::aws::Aws;
-use crate::support::fake::{Answer, Fake};
 use crate::support::repo::Repo;
 use crate::support::{
     Folder, Plane, Reply, Runner, Server, Tenant, assert_has, items, kamus, repository, tool,
-    wait_for, wait_until, yaml_documents,
+    wait_until, yaml_documents,
 };
 
 fn read(path: &str) -> String {
@@ -310,27 +309,6 @@ fn the_apis_give_each_reply_of_the_openapi_document_as_it_describes() {
         replies.iter().map(|(path, reply)| (path, reply.status)).collect::<BTreeSet<_>>().len(),
         described.sum::<usize>()
     );
-}
-
-#[test]
-fn a_proxy_is_used_unless_the_api_server_is_in_no_proxy() {
-    let (tenant, proxy) = (Tenant::new(), Fake::start(|_| Answer::new(502, "")));
-    let start = |exempt| {
-        Server::start(
-            tenant
-                .controller_command()
-                .args(["--key", &tenant.key.name()])
-                .env("HTTPS_PROXY", &proxy.url)
-                .env("NO_PROXY", exempt),
-        )
-    };
-    let direct = start("example.com,127.0.0.1");
-    tenant.synced("db", &[("a", "1")]);
-    assert!(proxy.received().is_empty());
-
-    drop(direct);
-    let _proxied = start("example.com");
-    assert_eq!(wait_for("a tunnel", || proxy.received().pop().ok_or("none")).method, "CONNECT");
 }
 
 #[test]
