@@ -51,6 +51,10 @@ pub struct Args {
     #[arg(long, value_name = "KEY", requires = "into", help_heading = "Editing")]
     regenerate: Vec<String>,
 
+    /// Of the given values, take only those whose keys the file has already
+    #[arg(long, requires = "into", help_heading = "Editing")]
+    replace_only: bool,
+
     /// Go ahead although the file's values are under another key
     #[arg(long, requires = "into", help_heading = "Editing")]
     allow_other_key: bool,
@@ -117,6 +121,7 @@ impl Args {
             into: self.into,
             remove: self.remove,
             regenerate: self.regenerate,
+            replace_only: self.replace_only,
             allow_other_key: self.allow_other_key,
         };
         let connect = async || self.encrypter.connect(options.into.as_deref()).await;

@@ -9,9 +9,9 @@ use tokio::time::Instant;
 
 use super::decide::copies::VerifiedCopies;
 use super::decide::cost::{Allowance, Size};
-use super::decide::digest;
 use super::decide::outcome::{Outcome, Synced};
 use super::decide::repair_backoff::RepairBackoff;
+use super::decide::{digest, loss};
 use super::entry::KamusSecretEntry;
 use super::error::{Superseded, SyncError, failure_of};
 use super::orphans::{self, OrphanState};
@@ -21,6 +21,7 @@ use super::sync::{SyncContext, sync};
 use super::{Controller, cleanup, copies, sample};
 use crate::cluster::Watched;
 use crate::object_id::ObjectId;
+use crate::resource::status::Status;
 use crate::resource::status::SyncedSecret;
 use crate::resource::{Failure, KamusSecret, Reason, Sealed};
 use crate::runtime::{RETRY, Reconciler};
@@ -238,6 +239,12 @@ impl Controller {
         };
         if outcome.secret.is_none() {
             outcome.copies = copies::unchanged(self, kamus_secret);
+        }
+        if let Some(status @ Status { secret: Some(secret), .. }) = &kamus_secret.status {
+            let id = ObjectId::new(&kamus_secret.metadata.namespace, &secret.name);
+            if loss::outlasts_failure(&outcome, self.secrets.store.get(&id).is_some()) {
+                outcome.loss = status.loss().map(String::from);
+            }
         }
         Ok(Outcome { usage, ..outcome })
     }

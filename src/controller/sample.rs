@@ -89,6 +89,7 @@ enum Trial {
 pub async fn assess(context: &SyncContext<'_>, outcome: &mut Outcome) {
     let SyncContext { controller, kamus_secret, sealed, status, inputs, is_doubted, .. } = context;
     let id = kamus_secret.id();
+    outcome.has_decrypted = context.has_decrypted();
     let attempt = match (&outcome.secret, &outcome.attempt) {
         (Some(_), _) => digest::of_loss(inputs, &controller.cipher.settings()),
         (None, Some(failed)) if outcome.reason() == Reason::DecryptFailed => failed.digest.clone(),
@@ -98,9 +99,9 @@ pub async fn assess(context: &SyncContext<'_>, outcome: &mut Outcome) {
     let recorded = recorded.and_then(|last| culprit(sealed, last.culprit?));
     let is_suspect = *is_doubted || status.loss().is_some() || outcome.secret.is_none();
     let (trial, is_proven) = match recorded {
-        _ if context.has_decrypted() => (Trial::Opens, true),
+        _ if outcome.has_decrypted => (Trial::Opens, true),
         Some(culprit) => (Trial::Fails(culprit, status.loss().unwrap_or_default().into()), false),
-        None if is_suspect => (try_all(sealed, &controller.cipher).await, true),
+        None if is_suspect => (try_all(&id.name, sealed, &controller.cipher).await, true),
         None => (Trial::Opens, false),
     };
 
@@ -131,7 +132,8 @@ pub async fn assess(context: &SyncContext<'_>, outcome: &mut Outcome) {
     }
 }
 
-async fn try_all(sealed: &Sealed, cipher: &Cipher) -> Trial {
+/// `name` is the KamusSecret's.
+async fn try_all(name: &str, sealed: &Sealed, cipher: &Cipher) -> Trial {
     // No key can mend what isn't a ciphertext.
     let Some(values) = sealed.values().map(|(_, value)| value).collect::<Option<Vec<_>>>() else {
         return Trial::Unknown;
@@ -149,7 +151,7 @@ async fn try_all(sealed: &Sealed, cipher: &Cipher) -> Trial {
     let keys: Vec<_> = lost().map(|(_, key, _)| key.to_owned()).collect();
     match lost().find_map(|(position, _, error)| culprit(sealed, position).zip(Some(error))) {
         Some((culprit, error)) => {
-            Trial::Fails(culprit, loss::message(&sealed.spec.id, &keys, error))
+            Trial::Fails(culprit, loss::message(name, &sealed.spec.id, &keys, error))
         }
         None if errors.iter().any(Option::is_some) => Trial::Unknown,
         None => Trial::Opens,

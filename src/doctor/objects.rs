@@ -92,8 +92,14 @@ impl Doctor<'_> {
             } else {
                 Severity::Fault
             };
+            let mut these = kamus_secrets.iter().filter(|it| reason_of(it) == reason);
+            let are_all_lost =
+                these.all(|it| it.status.as_ref().is_some_and(|it| it.loss().is_some()));
+            let is_about_keys =
+                [Reason::KeyUnavailable, Reason::DecryptFailed].map(Reason::name).contains(&reason);
             let needs = match first {
                 _ if reason == UNSEEN => Some(Part::Reconciles),
+                _ if are_all_lost && is_about_keys => Some(Part::Keys),
                 Some(first) if !first.missing_permissions.is_empty() => Some(Part::Permissions),
                 _ => None,
             };
@@ -120,11 +126,13 @@ impl Doctor<'_> {
                 names.len(),
                 abbreviate(&names)
             );
-            self.report.fault(
-                "decryptable",
-                problem,
-                format!("The first says: {}", truncate(message, 2000)),
-            );
+            self.report
+                .fault(
+                    "decryptable",
+                    problem,
+                    format!("The first says: {}", truncate(message, 2000)),
+                )
+                .breaks([Part::Keys]);
         }
     }
 

@@ -28,6 +28,8 @@ pub enum Part {
     /// The controller reports on KamusSecrets, and repairs their Secrets.
     Reconciles,
     Permissions,
+    /// The KMS has the keys that values need.
+    Keys,
     /// The Secrets of the KamusSecrets with that reason.
     Secrets(&'static str),
 }

@@ -139,10 +139,14 @@ fn doctor_names_what_is_lost_and_the_printed_command_seals_it_again() {
         shell.env("HOME", tenant.folder.root()).run()
     };
     let seal = format!(
-        "printf 'one\\n\\xff' | kamus seal -n {} --into db.yaml --from-file a=-",
+        "printf 'one\\n\\xff' | kamus seal -n {} --into db.yaml --from-file a=- --generate b=hex",
         tenant.namespace
     );
-    shell(&format!("{seal} && kubectl apply -f db.yaml")).ok();
+    shell(&seal).ok();
+    let other =
+        shell(&format!("kamus seal -n {} --name other --generate a=hex", tenant.namespace)).ok();
+    let db = tenant.folder.read("db.yaml") + "templates: {url: 'x:<%= b %>'}\n";
+    shell(&format!("kubectl apply -f {}", tenant.folder.write("db.yaml", &db).display())).ok();
     tenant.wait_reason("db", "Synced");
     let secret = tenant.get("secrets/db");
 
@@ -154,10 +158,25 @@ fn doctor_names_what_is_lost_and_the_printed_command_seals_it_again() {
     controller.wait_log("doesn't open");
     let message = wait_lost(&tenant, "db");
     let advice = message.split_once("commit FILE: ").unwrap().1.replace("FILE", "db.yaml");
+
+    // The Secret is still the only copy after an edit, which GitOps makes unasked.
+    tenant.patch("kamussecrets/db", json!({"metadata": {"labels": {"release": "2"}}}));
+    let failing = tenant.wait_reason("db", "DecryptFailed");
+    assert_eq!(condition(&failing, "Decryptable")["message"], message);
+    assert_eq!(controller.metric(&["kamus_undecryptable_objects"]), 1.0);
+    assert_has(
+        &shell("kamus doctor").stdout,
+        "As a result: [objects] 1 KamusSecret(s) are DecryptFailed",
+    );
+
+    let file = format!("{db}---\n{other}");
+    tenant.folder.write("db.yaml", &file);
+    shell(&advice.replace("kubectl", "kubectl --as nobody")).fails(1, "found no Secret");
+    assert_eq!(tenant.folder.read("db.yaml"), file);
     shell(&format!("{advice}\nkubectl apply -f db.yaml")).ok();
     tenant.wait_reason("db", "Synced");
     wait_found(&tenant, "db");
-    assert_eq!(tenant.get("secrets/db"), secret);
+    assert_eq!(tenant.get("secrets/db")["data"], secret["data"]);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! What is said of a Secret that is right, but could not be made again.
 
+use super::outcome::Outcome;
 use crate::cipher::DecryptError;
 use crate::cluster::events::Event;
 use crate::object_id::ObjectId;
@@ -8,20 +9,32 @@ use crate::text::{abbreviate, truncate};
 
 /// `keys` no longer open, and `error` is the first one's. All names are validated, so they need no
 /// quoting. The advice comes before the list, since an Event is cut short.
-pub fn message(secret: &ObjectId, keys: &[String], error: &DecryptError) -> String {
+pub fn message(
+    kamus_secret: &str,
+    secret: &ObjectId,
+    keys: &[String],
+    error: &DecryptError,
+) -> String {
     let (namespace, name) = (&secret.namespace, &secret.name);
     let key = keys.first().map_or("", String::as_str);
+    // If kubectl fails, `seal` finds no Secret and changes nothing.
     format!(
         "Secret {name} is intact, but could not be made again: the value {key} {}. Restore the key, or \
-         seal each value again while the Secret exists, and commit FILE: kubectl get secret {name} -n \
-         {namespace} -o go-template='{{{{index .data \"{key}\" | base64decode}}}}' | kamus seal --into FILE \
-         --allow-other-key --from-file={key}=- # The values: {}",
+         seal the values again while the Secret exists, and commit FILE: kubectl get secret {name} -n \
+         {namespace} -o yaml | kamus seal --into FILE --name {kamus_secret} -n {namespace} --replace-only \
+         --allow-other-key # The values: {}",
         truncate(&error.to_string(), 400),
         abbreviate(keys),
     )
 }
 
-/// The Event for a change of the condition. It also goes when the Secret fails, which is no recovery.
+/// An edit makes the object fail, but its Secret is still the only copy. So the loss stays until
+/// the values open, or the Secret is gone.
+pub fn outlasts_failure(outcome: &Outcome, secret_exists: bool) -> bool {
+    outcome.secret.is_none() && !outcome.has_decrypted && secret_exists
+}
+
+/// The Event for a change of the condition. It also goes with the Secret, which is no recovery.
 pub fn event(announced: Option<&str>, loss: Option<&str>, secret_is_right: bool) -> Option<Event> {
     match loss {
         _ if announced == loss => None,

@@ -22,6 +22,8 @@ pub struct Outcome {
     pub attempt: Option<FailedAttempt>,
     /// Why the Secret, although right, could not be made again.
     pub loss: Option<String>,
+    /// Every value opened during this reconcile.
+    pub has_decrypted: bool,
     /// An outage hid whether its values open.
     pub is_unsure: bool,
 }

@@ -24,6 +24,7 @@ use crate::repo::encrypter::{Encrypter, to_strings};
 use crate::resource::validate::check_size;
 use crate::resource::{KIND, KamusSecret, SecretSpec, Strings};
 use crate::scope::Scope;
+use crate::text::abbreviate;
 
 /// The names of keys.
 pub struct Changes {
@@ -66,6 +67,11 @@ pub async fn edit(
         let recipes = due_recipes(&options.values.recipes, &options.regenerate, &keys, console)?;
         let encrypter = connect().await?;
         let (values, public_halves) = new_values(options, &recipes, &scope, console)?;
+        let values = if options.replace_only {
+            only_existing(values, &keys, console).map_err(|problem| failed(&problem))?
+        } else {
+            values
+        };
         let new = encrypter.encrypt_all(&scope, &values).await?;
         if let Some(value) = new.values().next().filter(|_| !options.allow_other_key) {
             check_same_key(&encrypter, value.header(), &headers)
@@ -146,6 +152,27 @@ fn new_values(
     }
     check_size(&values).map_err(CommandError::failed)?;
     Ok((values, public_halves))
+}
+
+/// A live Secret also holds what templates, merges and webhooks have put there.
+fn only_existing(
+    mut values: Values,
+    keys: &BTreeSet<&str>,
+    console: &dyn Console,
+) -> Result<Values, &'static str> {
+    values.retain(|key, _| keys.contains(key.as_str()));
+    if values.is_empty() {
+        return Err("it has none of the given keys, so --replace-only leaves nothing to seal");
+    }
+    let kept: Vec<_> = keys
+        .iter()
+        .filter(|key| !values.contains_key(**key))
+        .map(|key| showable_key(key))
+        .collect();
+    if !kept.is_empty() {
+        console.warn(&format!("no new value was given for {}", abbreviate(&kept)));
+    }
+    Ok(values)
 }
 
 fn read(object: &Node, input: &Input) -> Result<KamusSecret, FileError> {

@@ -45,7 +45,7 @@ pub async fn seal<'a>(
         let (changes, public_halves) = into::edit(file, options, connect, console).await?;
         return Ok((Output::Edited(file, changes), public_halves));
     }
-    if !options.remove.is_empty() || !options.regenerate.is_empty() {
+    if !options.remove.is_empty() || !options.regenerate.is_empty() || options.replace_only {
         return Err(CommandError::failed(format!("{} doesn't exist, or is empty", file.display())));
     }
     let (text, public_halves) = create::manifests(options, connect, console).await?;

@@ -21,6 +21,7 @@ pub struct Options {
     pub into: Option<PathBuf>,
     pub remove: Vec<String>,
     pub regenerate: Vec<String>,
+    pub replace_only: bool,
     pub allow_other_key: bool,
 }
 
