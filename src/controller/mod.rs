@@ -24,16 +24,19 @@ use std::time::Duration;
 
 pub use decide::preview::Preview;
 pub use manager::{Manager, ManagerSettings};
+use moka::future::Cache;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use self::decide::sample::Sampler;
+use self::decide::verify::PAUSE_AFTER_VAIN_REPLACEMENT;
 use self::entry::KamusSecretEntry;
 use self::orphans::Deletions;
 use crate::cipher::Cipher;
 use crate::cluster::resources::{EVENTS, STATUS};
 use crate::cluster::{Cluster, NamespaceEntry, RequiredPermissions, SecretEntry};
+use crate::object_id::ObjectId;
 use crate::runtime::{Dispatcher, WatchedNamespaces, Watches, until};
 use crate::telemetry::health::{Check, Health};
 use crate::telemetry::metrics::Metrics;
@@ -65,6 +68,8 @@ pub struct Controller {
     /// Watched only if the controller serves the whole cluster.
     namespaces: Watches<NamespaceEntry>,
     deletions: Deletions,
+    /// The Secrets that admission altered as they were replaced, a short while ago.
+    replaced_in_vain: Cache<ObjectId, ()>,
     dispatcher: Dispatcher,
     sampler: Mutex<Sampler>,
     /// Warns while a sample cannot tell whether its key is lost.
@@ -99,6 +104,7 @@ impl Controller {
                 health,
             ),
             deletions: Deletions::default(),
+            replaced_in_vain: Cache::builder().time_to_live(PAUSE_AFTER_VAIN_REPLACEMENT).build(),
             dispatcher: Dispatcher::new(settings.budget - settings.cache_bytes()),
             manifest_cache: Semaphore::new(settings.cache_bytes()).into(),
             sampler: Sampler::new(settings.sample_interval, Instant::now()).into(),

@@ -57,10 +57,12 @@ impl Controller {
             entry.mergers.iter().map(|merger| ObjectId::new(&id.namespace, &merger.name)),
         );
         if differences.is_empty() {
-            Ok(entry)
-        } else {
-            Err(SyncError::Altered(entry.into(), verify::failure(id, &differences)))
+            return Ok(entry);
         }
+        if matches!(plan, Plan::Replace { .. }) {
+            self.replaced_in_vain.insert(id.clone(), ()).await;
+        }
+        Err(SyncError::Altered(entry.into(), verify::failure(id, &differences)))
     }
 
     /// For a Secret that admission has altered: fails unless a dry run shows that `plan` would mend
@@ -74,9 +76,13 @@ impl Controller {
         let Some(sent) = plan.secret() else { return Ok(()) };
         let entry = SecretEntry::of(live);
         let now = verify::differences(sent, live, Some(content));
-        let after = self.predict(plan, sent, live, content).await;
-        if verify::would_mend(&now, &self.explain(&entry.id, plan, after).await?) {
-            return Ok(());
+        let must_wait =
+            matches!(plan, Plan::Replace { .. }) && self.replaced_in_vain.contains_key(&entry.id);
+        if !must_wait {
+            let after = self.predict(plan, sent, live, content).await;
+            if verify::would_mend(&now, &self.explain(&entry.id, plan, after).await?) {
+                return Ok(());
+            }
         }
         let failure = verify::failure(&entry.id, &now);
         Err(SyncError::Altered(entry.into(), failure))
@@ -96,7 +102,7 @@ impl Controller {
             // A dry run cannot create a Secret whose name is taken, so try the like of it.
             Err(ApiError::Invalid(_)) if matches!(plan, Plan::Replace { .. }) => {
                 probe.metadata.resource_version = None;
-                probe.metadata.generate_name = probe.metadata.name.take();
+                probe.metadata.name = Some(verify::probe_name(&sent.name_any(), fastrand::u32(..)));
                 self.cluster.create_secret(&probe, Run::Dry).await
             }
             other => other,

@@ -65,6 +65,22 @@ fn a_changed_type() {
 }
 
 #[test]
+fn a_webhook_that_no_dry_run_can_show_causes_one_replacement_and_no_loop() {
+    let tenant = Tenant::new();
+    let mutator = Mutator::on(&tenant);
+    mutator.set(change_a());
+    mutator.only_at_creation_of("db");
+    let controller = tenant.controller();
+    tenant.create(
+        "kamussecrets",
+        "db",
+        with(tenant.sealed(VALUES), json!({"target": {"immutable": true}})),
+    );
+    controller.wait_reconciles("Altered", 6);
+    assert_eq!(controller.metric(&["kamus_secret_writes_total", "replace"]), 1.0);
+}
+
+#[test]
 fn every_mark_of_ours_removed() {
     let patch = remove(&["/metadata/labels", "/metadata/annotations", "/metadata/ownerReferences"]);
     alter(patch, json!({}), "the owner, the label kamus.soluto.com/managed, the annotation");

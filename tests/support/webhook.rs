@@ -87,6 +87,7 @@ impl Drop for Webhook {
 pub struct Mutator {
     patch: Arc<Mutex<Value>>,
     dry_runs: Arc<Mutex<usize>>,
+    only_created: Arc<Mutex<Option<String>>>,
     _server: Fake,
 }
 
@@ -95,7 +96,8 @@ impl Mutator {
     pub fn on(tenant: &Tenant) -> Self {
         let patch = Arc::new(Mutex::new(json!([])));
         let dry_runs = Arc::new(Mutex::new(0));
-        let shared = (patch.clone(), dry_runs.clone());
+        let only_created = Arc::new(Mutex::new(None));
+        let shared = (patch.clone(), dry_runs.clone(), only_created.clone());
         tenant.folder.certificate("webhook");
         let server = Fake::start_tls(&tenant.folder, "webhook", move |request| {
             let review = &request.json()["request"];
@@ -107,11 +109,14 @@ impl Mutator {
                 .to_string()
                 .replace("RANDOM", &base64(fastrand::u64(..).to_string()));
             let is_admin = review["userInfo"]["username"] == "admin";
-            let patch = base64(if is_admin { "[]" } else { &patch });
+            let is_picked = shared.2.lock().as_ref().is_none_or(|name: &String| {
+                review["operation"] == "CREATE" && review["object"]["metadata"]["name"] == **name
+            });
+            let patch = base64(if is_admin || !is_picked { "[]" } else { &patch });
             allow(request, json!({"patchType": "JSONPatch", "patch": patch}))
         });
         register(tenant, "mutating", &server, &["secrets"]);
-        let mutator = Self { patch, dry_runs, _server: server };
+        let mutator = Self { patch, dry_runs, only_created, _server: server };
         let probe = || {
             tenant.create("secrets?dryRun=All", "probe", json!({}));
             mutator.dry_runs()
@@ -123,6 +128,11 @@ impl Mutator {
     /// `RANDOM` in it stands for base64 that differs at each write.
     pub fn set(&self, patch: Value) {
         *self.patch.lock() = patch;
+    }
+
+    /// From now on it changes only the Secret `name`, as it is created.
+    pub fn only_at_creation_of(&self, name: &str) {
+        *self.only_created.lock() = Some(name.into());
     }
 
     pub fn mend(&self) {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
@@ -10,6 +11,10 @@ use super::ownership::is_controller;
 use crate::object_id::ObjectId;
 use crate::resource::{Failure, Reason, Unsealed, mark};
 use crate::text::abbreviate;
+
+/// No dry run shows what a webhook does that picks a Secret by its name as it is created. So once a
+/// replacement was altered, the next waits this long.
+pub const PAUSE_AFTER_VAIN_REPLACEMENT: Duration = Duration::from_secs(5 * 60);
 
 /// A part of ours that is not as it was sent. It holds names from the manifest, and never a value.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,6 +69,12 @@ pub fn differences(sent: &Secret, stored: &Secret, content: Option<&Unsealed>) -
 /// run of that write does.
 pub fn would_mend(now: &Differences, after: &Differences) -> bool {
     now.is_empty() || !now.is_subset(after)
+}
+
+/// An unused name that is like `name`, for a dry run of its creation.
+pub fn probe_name(name: &str, random: u32) -> String {
+    let start = name.get(..240).unwrap_or(name).trim_end_matches(['.', '-']);
+    format!("{start}-{random:08x}")
 }
 
 pub fn failure(id: &ObjectId, differences: &Differences) -> Failure {
