@@ -86,6 +86,9 @@ fn the_limit_on_a_request_holds_from_both_sides() {
 
     let mut announced = start_request(&server, 8 * MIB + 1, "");
     assert_has(&read_status_line(&mut announced), "413");
+    let mut sent_whole = start_request(&server, 32 * MIB, "");
+    sent_whole.write_all(&vec![b' '; 32 * MIB]).unwrap();
+    assert_has(&read_status_line(&mut sent_whole), "413");
 }
 
 #[test]

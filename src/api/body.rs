@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use axum::body::{Body, BodyDataStream, Bytes};
-use futures::StreamExt;
-use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use futures::{StreamExt, TryStreamExt};
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, EXPECT};
 use http::{HeaderMap, StatusCode};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 use zeroize::Zeroizing;
 
 use super::budget::{BodyBudget, Charge};
@@ -50,6 +50,10 @@ pub async fn read(
     }
     let most = header(CONTENT_LENGTH).parse().unwrap_or(limits::REQUEST_BYTES);
     if most > limits::REQUEST_BYTES {
+        // Many clients read the reply only when they have sent it all, and would get a reset.
+        if !headers.contains_key(EXPECT) {
+            tokio::spawn(timeout(DEADLINE, body.into_data_stream().try_for_each(async |_| Ok(()))));
+        }
         return Err(too_large());
     }
 
