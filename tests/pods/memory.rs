@@ -56,8 +56,8 @@ fn a_flood_of_the_largest_bodies_gets_413_or_503_and_kills_neither_api() {
                 CLIENT.post(&url).bearer_auth(&token).header("content-type", "application/json");
             Reply::to(request.body(body)).status
         };
-        let statuses: BTreeSet<_> =
-            in_parallel(100, |_| [send(), send()]).into_iter().flatten().collect();
+        // Nearly as many connections as a server takes, since each has a buffer outside the budget.
+        let statuses: BTreeSet<_> = in_parallel(500, |_| send()).into_iter().collect();
         assert!(
             statuses.contains(&refusal) && statuses.is_subset(&[refusal, 503].into()),
             "{statuses:?}"

@@ -32,7 +32,9 @@ pub fn prefix(text: &str) -> Result<String, &'static str> {
 }
 
 pub fn memory_limit(text: &str) -> Result<MemoryLimit, &'static str> {
-    MemoryLimit::parse(text).ok_or("use a quantity as Kubernetes does, such as 128Mi or 1Gi")
+    // A lower one has lost its unit.
+    let limit = MemoryLimit::parse(text).filter(|limit| Some(*limit) >= MemoryLimit::parse("1Mi"));
+    limit.ok_or("use a quantity as Kubernetes does, such as 128Mi or 1Gi")
 }
 
 pub fn token_lifetime(text: &str) -> Result<Duration, &'static str> {
