@@ -36,18 +36,25 @@ pub fn against_kubeseal() {
     )
     .run()
     .ok();
-    let mut commands = [
-        repo.command("seal --public-key key.pub -f secret.json"),
-        other("kubeseal", "--cert seal.crt -f secret.json -o yaml"),
-    ];
-    let [ours, theirs, ratio] = rounds(101, || {
-        let [ours, theirs] = commands.each_mut().map(|command| {
-            1000.0 * seconds(|| assert!(quiet(command).status().unwrap().success()))
+    repo.add_key("us", "");
+    repo.add_key("recovery", "");
+    for (work, more) in [
+        ("`kamus seal`, against `kubeseal --cert`", ""),
+        ("The same, for three X25519 recipients", "--public-key us.pub --public-key recovery.pub"),
+    ] {
+        let mut commands = [
+            repo.command(&format!("seal --public-key key.pub -f secret.json {more}")),
+            other("kubeseal", "--cert seal.crt -f secret.json -o yaml"),
+        ];
+        let [ours, theirs, ratio] = rounds(101, || {
+            let [ours, theirs] = commands.each_mut().map(|command| {
+                1000.0 * seconds(|| assert!(quiet(command).status().unwrap().success()))
+            });
+            [ours, theirs, ours / theirs]
         });
-        [ours, theirs, ours / theirs]
-    });
-    let measured = format!("{ours:.1} ms against {theirs:.1} ms: {}", ratio.times());
-    row("`kamus seal`, against `kubeseal --cert`", measured, "0.33×", ratio.median() <= 1.0 / 3.0);
+        let measured = format!("{ours:.1} ms against {theirs:.1} ms: {}", ratio.times());
+        row(work, measured, "0.33×", ratio.median() <= 1.0 / 3.0);
+    }
 }
 
 /// Seconds, and the last peak of memory that was seen before it ended.

@@ -3,7 +3,8 @@
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use kamus::envelope::public::PublicKey;
+use kamus::cipher::encrypt_to;
+use kamus::envelope::PublicKeys;
 use kamus::scope::Scope;
 use kamus::secret::Plaintext;
 use serde_json::Value;
@@ -141,10 +142,12 @@ pub fn at_rest() {
     let bench = Bench::new();
     let scope = Scope::new(&bench.tenant.namespace, "").unwrap();
     let public_key =
-        |_| bench.tenant.key.kamus("public-key").run().ok().parse::<PublicKey>().unwrap();
+        |_| bench.tenant.key.kamus("public-key").run().ok().parse::<PublicKeys>().unwrap();
     let keys: Vec<_> = (0..100).map(public_key).collect();
     bench.create_sources(2000, &|| {
-        keys[fastrand::usize(..100)].seal(&scope, &Plaintext::new(VALUE)).unwrap().to_string()
+        encrypt_to(&keys[fastrand::usize(..100)], &(&scope).into(), &Plaintext::new(VALUE))
+            .unwrap()
+            .to_string()
     });
     sync_all(|| bench.controller(&[]), 2000);
 

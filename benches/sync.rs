@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use kamus::envelope::public::PublicKey;
+use kamus::cipher::encrypt_to;
+use kamus::envelope::{PublicKey, PublicKeys};
 use kamus::scope::Scope;
 use kamus::secret::Plaintext;
 use serde_json::{Value, json};
@@ -10,7 +11,7 @@ use serde_json::{Value, json};
 use crate::cluster::{Bench, VALUE, wait_synced};
 use crate::figure::{Figure, rounds};
 use crate::support::fake::{Answer, Fake};
-use crate::support::{Runner, Server, kamus};
+use crate::support::{Key, Runner, Server, kamus};
 use crate::{ROUNDS, plot, row, seconds};
 
 /// Seconds from its start until all are ready, and its peak memory.
@@ -120,7 +121,8 @@ pub fn new_objects() {
         "1.3×",
         ratio.median() <= 1.3,
     );
-    behind_a_slow_kms();
+    behind_a_slow_kms(1, "1,000 sealed with one public key, behind a KMS that takes 20 ms");
+    behind_a_slow_kms(3, "The same, with three recipients");
 
     let idle = figure(|round| round.small.idle_memory).median();
     let memory = figure(|round| round.small.memory).median();
@@ -149,7 +151,8 @@ pub fn new_objects() {
     );
 }
 
-fn behind_a_slow_kms() {
+/// One of the recipients is the controller's.
+fn behind_a_slow_kms(recipients: usize, work: &str) {
     // It speaks Vault's protocol and wraps nothing, since only its delay matters.
     let kms = Fake::start(|request| {
         std::thread::sleep(Duration::from_millis(20));
@@ -169,6 +172,8 @@ fn behind_a_slow_kms() {
     };
     let [ours, theirs, ratio, unwraps] = rounds(ROUNDS, || {
         let public: PublicKey = with_key(kamus("public-key")).run().ok().parse().unwrap();
+        let other = |_| Key::new().kamus("public-key").run().ok().parse().unwrap();
+        let keys = PublicKeys::new((1..recipients).map(other).chain([public.clone()])).unwrap();
         let unwraps = || {
             let wrapped = Some(public.private_half().bytes());
             let calls = kms.received();
@@ -180,7 +185,7 @@ fn behind_a_slow_kms() {
         let fill = |bench: &Bench| {
             let scope = Scope::new(&bench.tenant.namespace, "").unwrap();
             bench.create_sources(1000, &|| {
-                public.seal(&scope, &Plaintext::new(VALUE)).unwrap().to_string()
+                encrypt_to(&keys, &(&scope).into(), &Plaintext::new(VALUE)).unwrap().to_string()
             })
         };
         let before = unwraps();
@@ -191,10 +196,5 @@ fn behind_a_slow_kms() {
     let unwraps = unwraps.highest();
     let measured =
         format!("unwraps: {unwraps}; {ours:.2} s against {theirs:.2} s: {}", ratio.times());
-    row(
-        "1,000 sealed with one public key, behind a KMS that takes 20 ms",
-        measured,
-        "1 unwrap; 1.5×",
-        unwraps == 1.0 && ratio.median() <= 1.5,
-    );
+    row(work, measured, "1 unwrap; 1.5×", unwraps == 1.0 && ratio.median() <= 1.5);
 }

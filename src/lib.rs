@@ -12,6 +12,7 @@ pub mod cli;
 pub mod cluster;
 mod command;
 mod controller;
+pub mod day;
 mod doctor;
 pub mod document;
 pub mod envelope;

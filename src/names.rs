@@ -15,6 +15,10 @@ pub fn matches_namespace(pattern: &str, namespace: &str) -> bool {
     pattern.strip_suffix('*').map_or(pattern == namespace, |start| namespace.starts_with(start))
 }
 
+pub fn is_prefix(pattern: &str) -> bool {
+    pattern.ends_with('*')
+}
+
 pub fn is_namespace_pattern(pattern: &str) -> bool {
     is_dns_label(&pattern.strip_suffix('*').map_or(pattern.into(), |start| format!("{start}x")))
 }

@@ -1,8 +1,10 @@
 //! Who may read a value.
 
+use std::collections::BTreeSet;
 use std::fmt;
+use std::str::FromStr;
 
-use crate::names::{is_dns_label, is_dns_subdomain, matches_namespace};
+use crate::names::{is_dns_label, is_dns_subdomain, is_prefix, matches_namespace};
 
 /// A namespace and, optionally, one service account in it. In a value's scope the namespace may be
 /// a prefix, as in `preview-*`.
@@ -11,6 +13,18 @@ pub struct Scope {
     namespace: String,
     account: Option<String>,
 }
+
+/// Who asks to decrypt, and what for.
+#[derive(Debug, Clone, Copy)]
+pub struct Reader<'a> {
+    pub scope: &'a Scope,
+    /// The name of the Secret that the plaintext goes into. The decryptor's callers have none.
+    pub secret: Option<&'a str>,
+}
+
+/// The names or prefixes that one value is for: 1 to [`Self::MAX`].
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Namespaces(BTreeSet<String>);
 
 /// These errors don't quote the name: a secret typed into the wrong field would end up in a log.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -30,6 +44,8 @@ pub enum ScopeError {
          otherwise: name another account, or none"
     )]
     DefaultAccount,
+    #[error("a value can be for at most {} namespaces: use a prefix, or copyTo", Namespaces::MAX)]
+    TooManyNamespaces,
 }
 
 impl Scope {
@@ -65,16 +81,6 @@ impl Scope {
     pub fn account(&self) -> Option<&str> {
         self.account.as_deref()
     }
-
-    pub fn is_prefix(&self) -> bool {
-        self.namespace.ends_with('*')
-    }
-
-    /// Whether a value encrypted for this scope opens for `reader`.
-    pub fn admits(&self, reader: &Scope) -> bool {
-        matches_namespace(&self.namespace, &reader.namespace)
-            && (self.account.is_none() || self.account == reader.account)
-    }
 }
 
 impl fmt::Display for Scope {
@@ -86,36 +92,78 @@ impl fmt::Display for Scope {
     }
 }
 
+impl<'a> From<&'a Scope> for Reader<'a> {
+    fn from(scope: &'a Scope) -> Self {
+        Self { scope, secret: None }
+    }
+}
+
+impl Namespaces {
+    pub const MAX: usize = 16;
+
+    pub fn new<'a>(patterns: impl IntoIterator<Item = &'a str>) -> Result<Self, ScopeError> {
+        let checked = patterns.into_iter().map(|pattern| Ok(Scope::new(pattern, "")?.namespace));
+        let patterns: BTreeSet<_> = checked.collect::<Result<_, _>>()?;
+        match patterns.len() {
+            0 => Err(ScopeError::Namespace),
+            1..=Self::MAX => Ok(Self(patterns)),
+            _ => Err(ScopeError::TooManyNamespaces),
+        }
+    }
+
+    /// In order.
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(String::as_str)
+    }
+
+    /// `None` if there are several.
+    pub fn only(&self) -> Option<&str> {
+        self.iter().next().filter(|_| self.0.len() == 1)
+    }
+
+    /// The one namespace that they stand for. `None` for several, or a prefix.
+    pub fn name(&self) -> Option<&str> {
+        self.only().filter(|only| !is_prefix(only))
+    }
+
+    /// `namespace` may be a prefix too.
+    pub fn covers(&self, namespace: &str) -> bool {
+        self.iter().any(|pattern| matches_namespace(pattern, namespace))
+    }
+
+    pub fn covers_all(&self, others: &Self) -> bool {
+        others.iter().all(|other| self.covers(other))
+    }
+}
+
+impl From<&Scope> for Namespaces {
+    fn from(scope: &Scope) -> Self {
+        Self([scope.namespace.clone()].into())
+    }
+}
+
+/// Between commas.
+impl FromStr for Namespaces {
+    type Err = ScopeError;
+
+    fn from_str(list: &str) -> Result<Self, ScopeError> {
+        Self::new(list.split(','))
+    }
+}
+
+impl fmt::Display for Namespaces {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&Vec::from_iter(self.iter()).join(","))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn scope(namespace: &str, account: &str) -> Scope {
-        Scope::of_reader(namespace, account).unwrap()
-    }
-
-    #[test]
-    fn a_value_without_an_account_opens_for_its_whole_namespace() {
-        assert!(scope("shop", "").admits(&scope("shop", "")));
-        assert!(scope("shop", "").admits(&scope("shop", "api")));
-        assert!(!scope("shop", "").admits(&scope("shop2", "")));
-    }
-
-    #[test]
-    fn a_value_with_an_account_opens_for_that_account_alone() {
-        assert!(scope("shop", "api").admits(&scope("shop", "api")));
-        assert!(!scope("shop", "api").admits(&scope("shop", "")));
-        assert!(!scope("shop", "api").admits(&scope("shop", "web")));
-        assert!(!scope("shop", "api").admits(&scope("jobs", "api")));
-    }
-
     #[test]
     fn a_prefix_is_a_scope_for_values_and_never_for_readers() {
-        let previews = Scope::new("preview-*", "api").unwrap();
-        assert!(previews.admits(&scope("preview-7", "api")));
-        assert!(
-            !previews.admits(&scope("preview", "api")) && !previews.admits(&scope("preview-7", ""))
-        );
+        assert!(Scope::new("preview-*", "api").is_ok());
         assert_eq!(Scope::of_reader("preview-*", ""), Err(ScopeError::Namespace));
         for pattern in ["*", "-*", "a**", "a*b", "*a"] {
             assert_eq!(Scope::new(pattern, ""), Err(ScopeError::Namespace), "{pattern}");
@@ -125,6 +173,18 @@ mod tests {
     #[test]
     fn default_may_read_but_is_never_encrypted_for() {
         assert_eq!(Scope::new("shop", "default"), Err(ScopeError::DefaultAccount));
-        assert!(scope("shop", "").admits(&scope("shop", "default")));
+        assert!(Scope::of_reader("shop", "default").is_ok());
+    }
+
+    #[test]
+    fn a_list_of_namespaces_is_sorted_and_bounded() {
+        let parse = |list: &str| list.parse::<Namespaces>().map(|parsed| parsed.to_string());
+        assert_eq!(parse("shop,pr-*,pay,shop").unwrap(), "pay,pr-*,shop");
+        for list in ["", "shop,", "shop, pay", "Shop"] {
+            assert_eq!(parse(list), Err(ScopeError::Namespace), "{list}");
+        }
+        let many = |count| Vec::from_iter((0..count).map(|n| format!("n{n}"))).join(",");
+        assert!(parse(&many(16)).is_ok());
+        assert_eq!(parse(&many(17)), Err(ScopeError::TooManyNamespaces));
     }
 }

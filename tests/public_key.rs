@@ -79,9 +79,9 @@ fn a_missing_damaged_or_foreign_key_is_replaced_and_a_good_one_is_kept() {
     let mut current = published(plane, &Value::Null);
 
     let foreign = Key::new().kamus("public-key").run().ok();
-    let ours: kamus::envelope::public::PublicKey = text(&current).parse().unwrap();
+    let ours: kamus::envelope::PublicKey = text(&current).parse().unwrap();
     let seed = kamus::secret::SecretKey::generate().unwrap();
-    let forged = kamus::envelope::public::PublicKey::new(&seed, ours.private_half().clone());
+    let forged = kamus::envelope::PublicKey::new(ours.kem(), &seed, ours.private_half().clone());
     for (planted, why) in [
         (foreign, "not made with the first key"),
         (forged.to_string(), "doesn't open"),

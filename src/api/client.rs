@@ -17,7 +17,7 @@ use zeroize::Zeroizing;
 
 use super::{decryptor, encryptor};
 use crate::command::CommandError;
-use crate::envelope::Envelope;
+use crate::envelope::{Claims, Envelope};
 use crate::files::input::Input;
 use crate::limits;
 use crate::scope::Scope;
@@ -223,7 +223,7 @@ impl Client {
         let envelope =
             std::str::from_utf8(&reply).ok().and_then(|text| text.parse::<Envelope>().ok());
         envelope
-            .filter(|envelope| envelope.header().scope == *scope)
+            .filter(|envelope| envelope.claims().into_owned().undated() == Claims::from(scope))
             .ok_or(ClientError::NotACiphertext)
     }
 

@@ -73,16 +73,17 @@ impl Decryptor {
         let body = body::read(headers, body, &self.limits.bodies, Some(caller.namespace())).await?;
         let value: Ciphertext =
             Fields::parse(&body.bytes)?.required("data")?.parse().map_err(DecryptError::from)?;
-        audit.key = self.cipher.key_name(&value);
+        audit.key =
+            Some(self.cipher.key_names(&value).join(", ")).filter(|names| !names.is_empty());
         // Otherwise any pod of the namespace could read what was meant for its Secrets.
-        if matches!(&value, Ciphertext::Current(envelope) if envelope.header().scope.account().is_none())
+        if matches!(&value, Ciphertext::Current(envelope) if envelope.claims().account().is_none())
         {
             let detail = "the value names no service account, so only a KamusSecret opens it. \
                           Encrypt it again with -a";
             return Err(Problem::new(StatusCode::FORBIDDEN, detail));
         }
         let _permit = self.limits.acquire().await?;
-        Ok(body.reply(self.cipher.decrypt(&value, caller).await?.expose().into()))
+        Ok(body.reply(self.cipher.decrypt(&value, (&*caller).into()).await?.expose().into()))
     }
 
     async fn identify(&self, headers: &HeaderMap) -> Result<Scope, Problem> {
@@ -145,9 +146,10 @@ fn bearer_token(headers: &HeaderMap) -> Option<&str> {
 impl From<DecryptError> for Problem {
     fn from(error: DecryptError) -> Self {
         let status = match error {
-            DecryptError::WrongScope { .. } | DecryptError::PrefixNotAllowed(_) => {
-                StatusCode::FORBIDDEN
-            }
+            DecryptError::WrongScope { .. }
+            | DecryptError::WrongName { .. }
+            | DecryptError::OnlyIntoSecret(_)
+            | DecryptError::PrefixNotAllowed(_) => StatusCode::FORBIDDEN,
             DecryptError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
             DecryptError::Format(_)
             | DecryptError::NotAuthentic(_)

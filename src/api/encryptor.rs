@@ -17,6 +17,7 @@ use super::limits::Limits;
 use super::problem::Problem;
 use super::public_key_file::PublicKeyFile;
 use crate::cipher::{Cipher, EncryptError, encrypt_to};
+use crate::envelope::{Envelope, Kem, PublicKeys};
 use crate::scope::Scope;
 use crate::secret::Plaintext;
 use crate::telemetry::metrics::Metrics;
@@ -33,12 +34,34 @@ pub enum EncryptionKey {
 
 struct Encryptor {
     key: EncryptionKey,
+    recovery: Option<PublicKeys>,
     limits: Limits,
     metrics: Metrics,
 }
 
-pub fn routes(key: EncryptionKey, limits: Limits, metrics: Metrics) -> Router {
-    Router::new().route(PATH, post(handle)).with_state(Arc::new(Encryptor { key, limits, metrics }))
+/// Every value is sealed to the `recovery` keys too.
+pub fn routes(
+    key: EncryptionKey,
+    recovery: Option<PublicKeys>,
+    limits: Limits,
+    metrics: Metrics,
+) -> Router {
+    let encryptor = Encryptor { key, recovery, limits, metrics };
+    Router::new().route(PATH, post(handle)).with_state(Arc::new(encryptor))
+}
+
+impl Encryptor {
+    async fn encrypt(&self, scope: &Scope, value: &Plaintext) -> Result<Envelope, EncryptError> {
+        let own = match (&self.key, &self.recovery) {
+            (EncryptionKey::Key(cipher), None) => return cipher.encrypt(scope, value).await,
+            // Of the same kind as the recovery keys, so that ours is never the weak one.
+            (EncryptionKey::Key(cipher), Some(recovery)) => {
+                cipher.own_public_key(Kem::new(recovery.are_post_quantum())).await?.into()
+            }
+            (EncryptionKey::Public(file), _) => file.current(),
+        };
+        encrypt_to(&own.with(self.recovery.as_ref())?, &scope.into(), value)
+    }
 }
 
 async fn handle(
@@ -54,11 +77,8 @@ async fn handle(
         let (scope, value) = parse(&body.bytes)?;
         let scope = audit.scope.insert(scope);
         let _permit = encryptor.limits.acquire().await?;
-        let envelope = match &encryptor.key {
-            EncryptionKey::Key(cipher) => cipher.encrypt(scope, &value).await?,
-            EncryptionKey::Public(file) => encrypt_to(&file.current(), scope, &value)?,
-        };
-        audit.key = Some(envelope.header().key.reference().to_string());
+        let envelope = encryptor.encrypt(scope, &value).await?;
+        audit.key = Some(envelope.key_names());
         Ok(body.reply(envelope.to_string().into()))
     };
     let result = result.await;

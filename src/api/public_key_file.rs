@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use parking_lot::RwLock;
 
-use crate::envelope::public::PublicKey;
+use crate::envelope::PublicKeys;
 use crate::files::public_key::{PublicKeyFileError, read};
 use crate::telemetry::health::Check;
 
@@ -14,7 +14,7 @@ const RELOAD_INTERVAL: Duration = Duration::from_secs(2);
 
 pub struct PublicKeyFile {
     path: PathBuf,
-    current: RwLock<PublicKey>,
+    current: RwLock<PublicKeys>,
 }
 
 impl PublicKeyFile {
@@ -22,7 +22,7 @@ impl PublicKeyFile {
         Ok(Arc::new(Self { current: RwLock::new(read(&path)?), path }))
     }
 
-    pub fn current(&self) -> PublicKey {
+    pub fn current(&self) -> PublicKeys {
         self.current.read().clone()
     }
 
@@ -32,7 +32,7 @@ impl PublicKeyFile {
             match read(&self.path) {
                 Ok(fresh) => {
                     if fresh != self.current() {
-                        let fingerprint = fresh.fingerprint();
+                        let fingerprint = fresh.fingerprints().join(", ");
                         *self.current.write() = fresh;
                         tracing::info!(fingerprint, "loaded a new public key");
                     }

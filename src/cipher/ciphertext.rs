@@ -15,7 +15,8 @@ pub enum Ciphertext {
     Legacy(legacy::Value),
 }
 
-/// Stands for one version of a key, or one public key: values that share it are lost together.
+/// Stands for one version of a key, one public key, or one list of them: values that share it are
+/// lost together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct KeyId(pub u64);
 
@@ -23,7 +24,10 @@ impl Ciphertext {
     pub fn key_id(&self, reader: &Scope) -> KeyId {
         let hasher = BuildHasherDefault::<DefaultHasher>::default();
         KeyId(match self {
-            Self::Current(value) => {
+            Self::Current(value @ Envelope::Multi(_)) => {
+                hasher.hash_one(Vec::from_iter(value.identities()))
+            }
+            Self::Current(Envelope::Single(value)) => {
                 let key = &value.header().key;
                 let private_half = (value.header().suite == Suite::PublicKey).then(|| key.bytes());
                 hasher.hash_one((key.reference(), version(key), private_half))
@@ -38,8 +42,11 @@ impl Ciphertext {
     /// The format's name in metrics and `kamus doctor`.
     pub fn format(&self) -> &'static str {
         match self {
-            Self::Current(value) if value.header().suite == Suite::Symmetric => "symmetric",
-            Self::Current(_) => "public-key",
+            Self::Current(value) => match value.suite() {
+                Suite::Symmetric => "symmetric",
+                Suite::PublicKey => "public-key",
+                Suite::Multi => "recipients",
+            },
             Self::Legacy(_) => "legacy",
         }
     }

@@ -1,8 +1,7 @@
 //! Why a value could not be encrypted or decrypted.
 
 use super::KeyError;
-use crate::envelope::public::PublicKeyError;
-use crate::envelope::{FormatError, KeyRef, NotAuthentic};
+use crate::envelope::{Claims, FormatError, KeyRef, NotAuthentic, PublicKeyError};
 use crate::kms::KmsError;
 use crate::limits;
 use crate::scope::Scope;
@@ -35,11 +34,16 @@ pub enum DecryptError {
     )]
     RejectedByVault,
     #[error("was encrypted for [{value}], not for [{reader}]")]
-    WrongScope { value: Scope, reader: Scope },
+    WrongScope { value: Claims, reader: Scope },
+    #[error("is bound to the Secret {bound_to}, and would go into {target}")]
+    WrongName { bound_to: String, target: String },
+    #[error("is bound to the Secret {0}, so only a KamusSecret opens it")]
+    OnlyIntoSecret(String),
     #[error("was encrypted for the namespaces {0}, and that prefix is not allowed here")]
     PrefixNotAllowed(String),
-    #[error("needs the key {0}, which is not configured")]
-    UnknownKey(KeyRef),
+    /// With all of the value's keys.
+    #[error("needs {}", describe_unknown(.0))]
+    UnknownKey(Vec<KeyRef>),
     #[error("cannot be decrypted now, because {0}")]
     Unavailable(KeyError),
     #[error("is an old value from Kamus, and KeyManagement__Provider is not set to its provider")]
@@ -49,6 +53,14 @@ pub enum DecryptError {
          or for another namespace or service account"
     )]
     LegacyFailed,
+}
+
+fn describe_unknown(keys: &[KeyRef]) -> String {
+    let names = Vec::from_iter(keys.iter().map(KeyRef::to_string)).join(", ");
+    match keys {
+        [_] => format!("the key {names}, which is not configured"),
+        _ => format!("one of the keys {names}, and none is configured"),
+    }
 }
 
 impl DecryptError {
@@ -67,9 +79,14 @@ impl DecryptError {
             Self::WrongScope { .. } => {
                 ". Encrypt it again, or correct the namespace or service account"
             }
+            Self::WrongName { .. } => ". Encrypt it again, or correct the name or target.name",
+            Self::OnlyIntoSecret(_) => ". Encrypt it again without --bind-name",
             Self::PrefixNotAllowed(_) => {
                 ". Pass it with --allow-prefix (in the chart: allowPrefixes), or encrypt the value \
                  for one namespace"
+            }
+            Self::UnknownKey(keys) if keys.len() > 1 => {
+                ". Add one of them to --key, or add a key that is there with `kamus reencrypt --to`"
             }
             Self::UnknownKey(_) => {
                 ". Add that key to --key, or encrypt the value again with one that is there"

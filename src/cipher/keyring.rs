@@ -47,10 +47,14 @@ impl Keyring {
         self.generation.send_modify(|generation| *generation += 1);
     }
 
-    /// The key that `reference` selects, and its position.
+    /// The key that is known to hold `reference`, and its position.
+    pub fn holder(&self, reference: &KeyRef) -> Option<(usize, &Key)> {
+        self.keys().enumerate().find(|(_, key)| key.holds(reference) == Holds::Yes)
+    }
+
+    /// Like [`Self::holder`], but refreshes the keys before it gives up.
     pub async fn find(&self, reference: &KeyRef) -> Result<(usize, &Key), DecryptError> {
-        let holder = || self.keys().enumerate().find(|(_, key)| key.holds(reference) == Holds::Yes);
-        if let Some(found) = holder() {
+        if let Some(found) = self.holder(reference) {
             return Ok(found);
         }
         // The value may be newer than what we know: an alias was moved, or a line was added.
@@ -63,7 +67,8 @@ impl Keyring {
                 undecided = Some(DecryptError::Unavailable(error));
             }
         }
-        holder().ok_or_else(|| undecided.unwrap_or(DecryptError::UnknownKey(reference.clone())))
+        self.holder(reference)
+            .ok_or_else(|| undecided.unwrap_or(DecryptError::UnknownKey(vec![reference.clone()])))
     }
 
     /// Checks that the key at `position` still matches `reference`. A KMS rejects a value whose
@@ -73,7 +78,7 @@ impl Keyring {
         self.refresh(position, Duration::ZERO).await.ok();
         match self.keys().nth(position).map(|key| key.holds(reference)) {
             Some(Holds::Yes) => Ok(()),
-            _ => Err(DecryptError::UnknownKey(reference.clone())),
+            _ => Err(DecryptError::UnknownKey(vec![reference.clone()])),
         }
     }
 

@@ -1,5 +1,6 @@
 //! Encrypts and decrypts values with the configured keys, calling a KMS as rarely as is safe.
 
+mod admission;
 mod cache;
 mod call_policy;
 mod ciphertext;
@@ -10,6 +11,7 @@ mod key;
 mod keyring;
 pub mod legacy;
 mod public;
+mod recipients;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,18 +21,18 @@ pub use ciphertext::{Ciphertext, KeyId};
 pub use error::{DecryptError, EncryptError};
 pub use health_checks::KeyUse;
 use moka::future::Cache;
-pub use public::encrypt_to;
+pub use public::{encrypt_to, encrypt_to_recipients};
 use tokio::sync::watch;
 
+use self::admission::admit;
 use self::cache::{CACHE_LIFETIME, key_cache};
 use self::key::Key;
 use self::keyring::Keyring;
 use self::legacy::Legacy;
 use crate::envelope::symmetric::{self, DataKey};
-use crate::envelope::{self, Envelope, NotAuthentic, Provider, Suite, WrappedKey};
-use crate::kms::{self, Context, Holds, KeyName, SetupError};
-use crate::limits;
-use crate::scope::Scope;
+use crate::envelope::{self, Envelope, Kem, NotAuthentic, Provider, PublicKey, Suite, WrappedKey};
+use crate::kms::{self, Context, KeyName, SetupError};
+use crate::scope::{Reader, Scope};
 use crate::secret::{Plaintext, SecretKey};
 use crate::telemetry::metrics::Metrics;
 
@@ -48,6 +50,8 @@ pub struct Cipher {
     prefixes: Vec<String>,
     /// Keyed by the keyring's generation too, so a rotated key stops encrypting at once.
     data_keys: Cache<(u64, Scope), Arc<DataKey>>,
+    /// Stand in for the first key where a value needs suite 3. Keyed like `data_keys`.
+    public_keys: Cache<(u64, Kem), PublicKey>,
     /// Rejections are kept too, so a damaged value doesn't cost a call each time.
     unwrapped: Cache<UnwrapRequest, Result<Arc<SecretKey>, NotAuthentic>>,
 }
@@ -81,6 +85,7 @@ impl Cipher {
             legacy: None,
             prefixes: Vec::new(),
             data_keys: key_cache(lifetime, |_, key: &Arc<DataKey>| key.wrapped.bytes().len()),
+            public_keys: key_cache(lifetime, |_, key: &PublicKey| key.private_half().bytes().len()),
             unwrapped: key_cache(lifetime, |request: &UnwrapRequest, _| {
                 request.wrapped.bytes().len()
             }),
@@ -92,9 +97,7 @@ impl Cipher {
         scope: &Scope,
         value: &Plaintext,
     ) -> Result<Envelope, EncryptError> {
-        if value.expose().len() > limits::PLAINTEXT_BYTES {
-            return Err(EncryptError::TooLarge);
-        }
+        let value = public::within_limit(value)?;
         let entry = (self.keyring.generation(), scope.clone());
         let data_key = match self.data_keys.get(&entry).await {
             Some(data_key) => data_key,
@@ -105,15 +108,19 @@ impl Cipher {
                     .map_err(Arc::unwrap_or_clone)?
             }
         };
-        Ok(symmetric::seal(&data_key, scope, value)?)
+        Ok(Envelope::Single(symmetric::seal(&data_key, scope, value)?))
     }
 
     /// Runs the checks that need no unwrap, such as scope and whether the key is configured.
-    pub async fn examine(&self, value: &Ciphertext, reader: &Scope) -> Result<(), DecryptError> {
+    pub async fn examine(
+        &self,
+        value: &Ciphertext,
+        reader: Reader<'_>,
+    ) -> Result<(), DecryptError> {
         match value {
             Ciphertext::Current(value) => {
-                self.admit(value, reader)?;
-                self.keyring.find(value.header().key.reference()).await.map(drop)
+                admit(&value.claims(), reader, &self.prefixes)?;
+                self.require_a_key(value).await
             }
             Ciphertext::Legacy(value) => self.legacy(value)?.examine(value),
         }
@@ -122,31 +129,35 @@ impl Cipher {
     pub async fn decrypt(
         &self,
         value: &Ciphertext,
-        reader: &Scope,
+        reader: Reader<'_>,
     ) -> Result<Plaintext, DecryptError> {
         match value {
             Ciphertext::Current(value) => self.open(value, reader).await,
-            Ciphertext::Legacy(value) => Box::pin(self.legacy(value)?.decrypt(value, reader)).await,
+            Ciphertext::Legacy(value) => {
+                Box::pin(self.legacy(value)?.decrypt(value, reader.scope)).await
+            }
         }
     }
 
-    /// The key that a value needs, as status shows it. An old value doesn't name its own.
-    pub fn key_name(&self, value: &Ciphertext) -> Option<String> {
+    /// The keys of a value, as status shows them. An old value doesn't name its own.
+    pub fn key_names(&self, value: &Ciphertext) -> Vec<String> {
         match value {
-            Ciphertext::Current(value) => Some(value.header().key.reference().to_string()),
-            Ciphertext::Legacy(_) => self.legacy.as_ref().map(Legacy::name),
+            Ciphertext::Current(value) => {
+                value.keys().iter().map(|key| key.reference().to_string()).collect()
+            }
+            Ciphertext::Legacy(_) => self.legacy.iter().map(Legacy::name).collect(),
         }
     }
 
-    /// Like [`Self::key_name`], for a metric label. Returns only configured names, so that a value
-    /// cannot choose a label.
+    /// The first configured key that a value names, for a metric label. Returns only configured
+    /// names, so that a value cannot choose a label.
     pub fn key_label(&self, value: &Ciphertext) -> String {
         let label = match value {
             Ciphertext::Current(value) => {
-                let reference = value.header().key.reference();
-                let holder = self.keyring.keys().find(|key| key.holds(reference) == Holds::Yes);
-                // One file holds several keys.
-                holder.map(|key| {
+                let references = value.keys().into_iter().map(WrappedKey::reference);
+                let held = references.filter_map(|it| Some((self.keyring.holder(it)?, it)));
+                held.min_by_key(|((position, _), _)| *position).map(|((_, key), reference)| {
+                    // One file holds several keys.
                     if reference.provider() == Provider::File {
                         reference.to_string()
                     } else {
@@ -154,7 +165,7 @@ impl Cipher {
                     }
                 })
             }
-            Ciphertext::Legacy(_) => self.key_name(value),
+            Ciphertext::Legacy(_) => self.legacy.as_ref().map(Legacy::name),
         };
         label.unwrap_or_else(|| "unknown".into())
     }
@@ -163,25 +174,32 @@ impl Cipher {
         self.legacy.as_ref().ok_or_else(|| Legacy::cannot_take(value))
     }
 
-    async fn open(&self, value: &Envelope, reader: &Scope) -> Result<Plaintext, DecryptError> {
-        self.admit(value, reader)?;
-        self.recover(value).await
+    async fn open(&self, value: &Envelope, reader: Reader<'_>) -> Result<Plaintext, DecryptError> {
+        let claims = value.claims();
+        self.open_for(value, admit(&claims, reader, &self.prefixes)?).await
     }
 
-    /// Opens a value whatever its scope, for whoever holds the keys.
+    /// Opens a value whatever its claims, for whoever holds the keys.
     pub async fn recover(&self, value: &Envelope) -> Result<Plaintext, DecryptError> {
-        let header = value.header();
-        let namespace = header.scope.namespace();
-        Ok(match header.suite {
-            Suite::Symmetric => {
-                let data_key =
-                    self.unwrap(&header.key, Context::DataKey(header.scope.clone()), namespace);
-                symmetric::open(&*data_key.await?, value)?
+        self.open_for(value, &value.claims().namespaces.to_string()).await
+    }
+
+    /// A denial by the KMS backs off for `namespace`.
+    async fn open_for(&self, value: &Envelope, namespace: &str) -> Result<Plaintext, DecryptError> {
+        Ok(match value {
+            Envelope::Single(value) if value.header().suite == Suite::Symmetric => {
+                let header = value.header();
+                let context = Context::DataKey(header.scope.clone());
+                symmetric::open(&*self.unwrap(&header.key, context, namespace).await?, value)?
             }
-            Suite::PublicKey => envelope::public::open(
-                &*self.unwrap(&header.key, Context::PublicKey, namespace).await?,
-                value,
-            )?,
+            Envelope::Single(value) => {
+                let seed = self.unwrap(&value.header().key, Context::PublicKey, namespace).await?;
+                envelope::public::open(&seed, value)?
+            }
+            // Boxed to keep callers' futures small, as in `unwrap`.
+            Envelope::Multi(value) => {
+                value.open(&Box::pin(self.content_key(value, namespace)).await?)?
+            }
         })
     }
 
@@ -251,18 +269,6 @@ impl Cipher {
 
     pub fn can_encrypt(&self) -> bool {
         self.keyring.keys().next().is_some()
-    }
-
-    fn admit(&self, value: &Envelope, reader: &Scope) -> Result<(), DecryptError> {
-        let scope = &value.header().scope;
-        if !scope.admits(reader) {
-            return Err(DecryptError::WrongScope { value: scope.clone(), reader: reader.clone() });
-        }
-        // Whoever can create a namespace with such a name could read the value.
-        if scope.is_prefix() && !self.prefixes.iter().any(|prefix| prefix == scope.namespace()) {
-            return Err(DecryptError::PrefixNotAllowed(scope.namespace().into()));
-        }
-        Ok(())
     }
 
     async fn new_data_key(&self, scope: &Scope) -> Result<Arc<DataKey>, EncryptError> {

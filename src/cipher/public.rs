@@ -1,12 +1,14 @@
-//! Creates and checks public keys.
+//! Creates and checks public keys, and encrypts to them.
+
+use std::sync::Arc;
 
 use super::{Cipher, DecryptError, EncryptError};
-use crate::envelope::public::PublicKey;
-use crate::envelope::{Envelope, NotAuthentic, WrappedKey};
+use crate::envelope::{
+    Claims, Envelope, Kem, NotAuthentic, PublicKey, PublicKeys, Unlocked, WrappedKey, public,
+};
 use crate::kms::Context;
 use crate::kms::reference::version;
 use crate::limits;
-use crate::scope::Scope;
 use crate::secret::{Plaintext, SecretKey};
 
 /// Why a public key should be replaced. The texts complete "the public key …".
@@ -16,15 +18,24 @@ pub enum StalePublicKey {
     OtherKey,
     #[error("was made with an earlier version of the key")]
     OldVersion,
+    #[error("doesn't fit the setting --post-quantum")]
+    OtherKem,
     #[error("doesn't open")]
     Broken,
 }
 
 impl Cipher {
-    pub async fn new_public_key(&self) -> Result<PublicKey, EncryptError> {
+    pub async fn new_public_key(&self, kem: Kem) -> Result<PublicKey, EncryptError> {
         let key = self.keyring.keys().next().ok_or(EncryptError::NoKey)?;
         let seed = SecretKey::generate()?;
-        Ok(PublicKey::new(&seed, key.wrap(&seed, &Context::PublicKey).await?))
+        Ok(PublicKey::new(kem, &seed, key.wrap(&seed, &Context::PublicKey).await?))
+    }
+
+    /// A public key of the first key, which is made once and then used for as long as a data key.
+    pub async fn own_public_key(&self, kem: Kem) -> Result<PublicKey, EncryptError> {
+        let entry = (self.keyring.generation(), kem);
+        let made = self.public_keys.try_get_with(entry, Box::pin(self.new_public_key(kem)));
+        Box::pin(made).await.map_err(Arc::unwrap_or_clone)
     }
 
     /// `None` if what is encrypted to `public` needs only the first key, and opens. An error means
@@ -32,7 +43,11 @@ impl Cipher {
     pub async fn check_public_key(
         &self,
         public: &PublicKey,
+        kem: Kem,
     ) -> Result<Option<StalePublicKey>, DecryptError> {
+        if public.kem() != kem {
+            return Ok(Some(StalePublicKey::OtherKem));
+        }
         let wrapped = public.private_half();
         let proof = match self.is_first_key(wrapped).await {
             Ok(true) if self.has_newer_version(wrapped).await? => {
@@ -54,7 +69,8 @@ impl Cipher {
     pub async fn verify_public_key(&self, public: &PublicKey) -> Result<(), DecryptError> {
         let seed = self.unwrap(public.private_half(), Context::PublicKey, "").await?;
         // Anyone can pair our wrapped private half with a public point of their own.
-        let is_its_own = PublicKey::new(&seed, public.private_half().clone()) == *public;
+        let is_its_own =
+            PublicKey::new(public.kem(), &seed, public.private_half().clone()) == *public;
         if is_its_own { Ok(()) } else { Err(NotAuthentic.into()) }
     }
 
@@ -75,13 +91,30 @@ impl Cipher {
     }
 }
 
+/// Writes suite 2 if that can hold it all, since more releases open it. Otherwise it writes suite 3,
+/// dated today.
 pub fn encrypt_to(
-    public: &PublicKey,
-    scope: &Scope,
+    keys: &PublicKeys,
+    claims: &Claims,
     value: &Plaintext,
 ) -> Result<Envelope, EncryptError> {
-    if value.expose().len() > limits::PLAINTEXT_BYTES {
-        return Err(EncryptError::TooLarge);
+    match keys.for_suite_2().zip(claims.as_scope()) {
+        Some((key, scope)) => {
+            Ok(Envelope::Single(public::seal(key, &scope, within_limit(value)?)?))
+        }
+        None => encrypt_to_recipients(keys, claims.clone().dated(), value),
     }
-    Ok(public.seal(scope, value)?)
+}
+
+/// Writes suite 3, with exactly these claims.
+pub fn encrypt_to_recipients(
+    keys: &PublicKeys,
+    claims: Claims,
+    value: &Plaintext,
+) -> Result<Envelope, EncryptError> {
+    Ok(Envelope::Multi(Unlocked::new(claims, within_limit(value)?)?.seal_to(keys)?))
+}
+
+pub(super) fn within_limit(value: &Plaintext) -> Result<&Plaintext, EncryptError> {
+    (value.expose().len() <= limits::PLAINTEXT_BYTES).then_some(value).ok_or(EncryptError::TooLarge)
 }

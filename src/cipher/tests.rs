@@ -8,8 +8,7 @@ use futures::future::join_all;
 
 use super::cache::{CACHE_BYTES, ENTRY_BYTES};
 use super::*;
-use crate::envelope::KeyRef;
-use crate::envelope::public::PublicKey;
+use crate::envelope::{Claims, KeyRef, PublicKeys};
 use crate::kms::{Holds, Kms, KmsError};
 
 struct Counted {
@@ -62,6 +61,18 @@ fn scope(namespace: &str) -> Scope {
     Scope::new(namespace, "").unwrap()
 }
 
+fn sealed<'a>(keys: impl IntoIterator<Item = &'a PublicKey>, namespaces: &str) -> Envelope {
+    let keys = PublicKeys::new(keys.into_iter().cloned()).unwrap();
+    let claims = Claims::new(namespaces.parse().unwrap(), "").unwrap();
+    encrypt_to(&keys, &claims, &Plaintext::new("v")).unwrap()
+}
+
+/// A public key with the reference of `ours`, whose private half is `bytes`.
+fn lookalike(ours: &PublicKey, bytes: &[&[u8]]) -> PublicKey {
+    let wrapped = WrappedKey::new(ours.private_half().reference().clone(), bytes.concat());
+    PublicKey::new(Kem::X25519, &SecretKey::generate().unwrap(), wrapped.unwrap())
+}
+
 #[tokio::test(start_paused = true)]
 async fn concurrent_misses_make_one_call() {
     let (cipher, calls) = cipher(QUICK, CACHE_LIFETIME).await;
@@ -69,7 +80,8 @@ async fn concurrent_misses_make_one_call() {
     let value = Plaintext::new("v");
     let sealed = join_all((0..50).map(|_| cipher.encrypt(&shop, &value))).await;
     assert_eq!(calls.load(SeqCst), 1);
-    let opened = join_all(sealed.iter().map(|s| cipher.open(s.as_ref().unwrap(), &shop))).await;
+    let opened =
+        join_all(sealed.iter().map(|s| cipher.open(s.as_ref().unwrap(), (&shop).into()))).await;
     assert!(opened.iter().all(|opened| opened.as_ref() == Ok(&value)));
     assert_eq!(calls.load(SeqCst), 2);
 }
@@ -79,8 +91,8 @@ async fn scopes_share_no_data_key_and_a_wrong_scope_costs_no_call() {
     let (cipher, calls) = cipher(QUICK, CACHE_LIFETIME).await;
     let shop = cipher.encrypt(&scope("shop"), &Plaintext::new("v")).await.unwrap();
     let jobs = cipher.encrypt(&scope("jobs"), &Plaintext::new("v")).await.unwrap();
-    assert_ne!(shop.header().key, jobs.header().key);
-    let refused = cipher.open(&shop, &scope("jobs")).await;
+    assert_ne!(shop.keys(), jobs.keys());
+    let refused = cipher.open(&shop, (&scope("jobs")).into()).await;
     assert!(matches!(refused, Err(DecryptError::WrongScope { .. })));
     assert_eq!(calls.load(SeqCst), 2);
 }
@@ -90,11 +102,12 @@ async fn a_cached_key_does_not_open_for_another_scope() {
     let (cipher, calls) = cipher(QUICK, CACHE_LIFETIME).await;
     let stolen = cipher.new_data_key(&scope("shop")).await.unwrap();
     let genuine = symmetric::seal(&stolen, &scope("shop"), &Plaintext::new("v")).unwrap();
-    cipher.open(&genuine, &scope("shop")).await.unwrap();
+    cipher.open(&Envelope::Single(genuine), (&scope("shop")).into()).await.unwrap();
 
-    let forged = symmetric::seal(&stolen, &scope("jobs"), &Plaintext::new("v")).unwrap();
+    let forged =
+        Envelope::Single(symmetric::seal(&stolen, &scope("jobs"), &Plaintext::new("v")).unwrap());
     for _ in 0..3 {
-        assert_eq!(cipher.open(&forged, &scope("jobs")).await, Err(NotAuthentic.into()));
+        assert_eq!(cipher.open(&forged, (&scope("jobs")).into()).await, Err(NotAuthentic.into()));
     }
     assert_eq!(calls.load(SeqCst), 3, "the rejection is remembered");
 }
@@ -106,9 +119,9 @@ async fn keys_leave_the_caches_when_their_time_is_up() {
     let value = Plaintext::new("v");
     let first = cipher.encrypt(&shop, &value).await.unwrap();
     let second = cipher.encrypt(&shop, &value).await.unwrap();
-    assert_ne!(first.header().key, second.header().key);
-    cipher.open(&first, &shop).await.unwrap();
-    cipher.open(&first, &shop).await.unwrap();
+    assert_ne!(first.keys(), second.keys());
+    cipher.open(&first, (&shop).into()).await.unwrap();
+    cipher.open(&first, (&shop).into()).await.unwrap();
     assert_eq!(calls.load(SeqCst), 4);
 }
 
@@ -132,22 +145,44 @@ async fn a_hanging_kms_fails_at_the_deadline() {
 #[tokio::test(start_paused = true)]
 async fn one_namespaces_denied_keys_hold_up_no_other() {
     let (cipher, calls) = cipher(QUICK, CACHE_LIFETIME).await;
-    let public = cipher.new_public_key().await.unwrap();
-    let value = Plaintext::new("v");
+    let public = cipher.new_public_key(Kem::X25519).await.unwrap();
     for number in 0..100 {
-        let wrapped = WrappedKey::new(
-            public.private_half().reference().clone(),
-            [DENIED, &[number]].concat(),
-        );
-        let forged = PublicKey::new(&SecretKey::generate().unwrap(), wrapped.unwrap());
-        let refused = cipher.recover(&forged.seal(&scope("greedy"), &value).unwrap()).await;
+        let forged = lookalike(&public, &[DENIED, &[number]]);
+        let refused = cipher.recover(&sealed([&forged], "greedy")).await;
         assert!(matches!(refused, Err(DecryptError::Unavailable(_))));
     }
     assert!(calls.load(SeqCst) < 40, "its own back off");
     // Two namespaces share a slot by a chance of 1 in 1,024.
     let mut opened = false;
     for namespace in ["shop", "jobs", "web"] {
-        opened |= cipher.recover(&public.seal(&scope(namespace), &value).unwrap()).await.is_ok();
+        opened |= cipher.recover(&sealed([&public], namespace)).await.is_ok();
     }
     assert!(opened);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_recipient_costs_one_unwrap_at_most_however_many_values_have_it() {
+    let (cipher, calls) = cipher(QUICK, CACHE_LIFETIME).await;
+    let ours = cipher.new_public_key(Kem::X25519).await.unwrap();
+    let others: Vec<_> = (0..15).map(|number| lookalike(&ours, &[DENIED, &[number]])).collect();
+    let before = calls.load(SeqCst);
+    for _ in 0..20 {
+        let value = sealed(others.iter().chain([&ours]), "shop");
+        assert_eq!(cipher.recover(&value).await, Ok(Plaintext::new("v")));
+    }
+    assert!(calls.load(SeqCst) - before <= 16);
+}
+
+#[tokio::test(start_paused = true)]
+async fn naming_another_namespace_does_not_spend_its_first_tries() {
+    let (cipher, _) = cipher(QUICK, CACHE_LIFETIME).await;
+    let ours = cipher.new_public_key(Kem::X25519).await.unwrap();
+    for number in 0..100 {
+        let value = sealed([&lookalike(&ours, &[DENIED, &[number]])], "a,b,c,greedy");
+        assert!(cipher.open(&value, (&scope("greedy")).into()).await.is_err());
+    }
+    // Two namespaces share a slot by a chance of 1 in 1,024, so one of two may be held up.
+    let value = sealed([&ours], "a,b");
+    let opens = async |namespace| cipher.open(&value, (&scope(namespace)).into()).await.is_ok();
+    assert!(opens("a").await || opens("b").await);
 }

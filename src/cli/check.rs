@@ -2,11 +2,12 @@ use std::path::PathBuf;
 
 use globset::{Glob, GlobSet};
 
-use super::args::{ReportFormat, parse};
+use super::args::ReportFormat;
 use super::terminal::{print, tell};
 use crate::command::CommandError;
 use crate::files::public_key;
 use crate::repo::check::{Finding, ForbiddenKeys, Options, Summary, check};
+use crate::scope::Namespaces;
 
 /// Check manifests for plaintext, wrong scopes and other mistakes, with no key and no cluster
 ///
@@ -20,9 +21,9 @@ pub struct Args {
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
 
-    /// The namespace of manifests that name none
-    #[arg(short, long, value_parser = parse::namespace_or_prefix)]
-    namespace: Option<String>,
+    /// The namespace of manifests that name none, or several between commas
+    #[arg(short, long)]
+    namespace: Option<Namespaces>,
 
     /// List the keys that the values need
     #[arg(long)]
@@ -32,9 +33,10 @@ pub struct Args {
     #[arg(long, value_name = "KEY")]
     forbid_key: Vec<String>,
 
-    /// The current public key. Fail on values and public keys under another key, or another version
+    /// The current public key. Fail on values and public keys under another key, or another version.
+    /// It may repeat, and a value then needs a recipient for each
     #[arg(long, value_name = "FILE")]
-    public_key: Option<PathBuf>,
+    public_key: Vec<PathBuf>,
 
     /// Let the plain Secret of this name have data. It may repeat
     #[arg(long, value_name = "NAME")]
@@ -57,9 +59,9 @@ impl Args {
     pub fn run(self) -> Result<(), CommandError> {
         let options = Options {
             forbidden: ForbiddenKeys::parse(&self.forbid_key)?,
-            current_key: self.public_key.as_deref().map(public_key::read).transpose()?,
+            current_keys: public_key::read_all(&self.public_key)?,
             excluded: GlobSet::new(&self.exclude)?,
-            namespace: self.namespace,
+            namespaces: self.namespace,
             allowed_secrets: self.allow_secret,
         };
         let summary = check(&self.paths, &options)?;

@@ -5,11 +5,13 @@ use axum::Router;
 use super::args::keys::PrefixArgs;
 use super::args::legacy::LegacyArgs;
 use super::args::parse;
+use super::args::recovery::RecoveryArgs;
 use super::args::server::{Role, ServerArgs};
 use crate::cluster::Cluster;
 use crate::cluster::resources::DEFAULT_LEASE;
 use crate::command::CommandError;
-use crate::controller::{self, Manager, ManagerSettings};
+use crate::controller::{self, Manager, ManagerSettings, Publication};
+use crate::envelope::Kem;
 use crate::rollout;
 use crate::runtime::WatchedNamespaces;
 
@@ -42,8 +44,15 @@ pub struct Args {
     lease_name: String,
 
     /// Don't keep the ConfigMap kamus-public-key in the controller's namespace
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["post_quantum", "recovery_key"])]
     no_public_key: bool,
+
+    /// Publish a post-quantum public key, which makes each value about 1.5 kB longer
+    #[arg(long)]
+    post_quantum: bool,
+
+    #[command(flatten)]
+    recovery: RecoveryArgs,
 
     /// Let this namespace, or prefix, copy Secrets without the receiver's consent. It may repeat
     #[arg(long, value_name = "NAMESPACE", value_parser = parse::namespace_or_prefix)]
@@ -74,6 +83,8 @@ impl Args {
     pub async fn run(self) -> Result<(), CommandError> {
         let role = Role::Decrypt(&self.legacy, &self.prefixes);
         let server = self.server.start("controller", Some(self.describe()), role).await?;
+        let publication =
+            Publication { kem: Kem::new(self.post_quantum), recovery: self.recovery.keys()? };
         let watched = WatchedNamespaces::new(&self.watch_namespace);
         let rollouts_budget = if self.rollouts { server.budget() / 16 } else { 0 };
         let settings = ManagerSettings {
@@ -91,7 +102,7 @@ impl Args {
                 budget: server.budget() - 2 * rollouts_budget,
             },
             lease: self.leader_elect.then_some(self.lease_name),
-            publishes_key: !self.no_public_key,
+            publication: (!self.no_public_key).then_some(publication),
         };
         let cluster = Cluster::connect()?;
         let manager =
@@ -110,6 +121,7 @@ impl Args {
         let mut settings = vec![format!("namespaces={namespaces}")];
         let flags = [
             (self.leader_elect, "leader-elect"),
+            (self.post_quantum, "post-quantum"),
             (self.rollouts, "rollouts"),
             (self.wave_annotations, "wave-annotations"),
         ];

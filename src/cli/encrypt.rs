@@ -3,13 +3,15 @@ use std::path::PathBuf;
 
 use super::args::encrypter::EncrypterArgs;
 use super::args::kamus_flags::KamusFlags;
+use super::args::parse;
 use super::terminal::{Terminal, print};
 use crate::command::{CommandError, Console};
+use crate::day::Day;
 use crate::files::atomic;
 use crate::files::input::Input;
 use crate::limits;
 use crate::repo::defaults;
-use crate::scope::Scope;
+use crate::repo::terms::Terms;
 use crate::secret::Plaintext;
 
 /// Encrypt one value, and print its ciphertext
@@ -21,12 +23,18 @@ use crate::secret::Plaintext;
     after_help = "Example:\n  printf %s 'hunter2' | kamus encrypt -n shop --key file:kamus.key"
 )]
 pub struct Args {
-    /// The namespace in which the value will open, or a prefix such as 'preview-*'
+    /// The namespace in which the value will open, a prefix such as 'preview-*', or several between commas
     #[arg(short, long)]
     namespace: Option<String>,
     /// Let it open only for this service account
     #[arg(short = 'a', long, value_name = "ACCOUNT")]
     service_account: Option<String>,
+    /// Let it open only into the Secret of this name
+    #[arg(long, value_name = "NAME", value_parser = parse::name)]
+    bind_name: Option<String>,
+    /// Record when the secret expires: a day such as 2027-06-30, or 90d. It still opens after that
+    #[arg(long, value_name = "DAY", value_parser = parse::expiry)]
+    expires: Option<Day>,
     /// The value. Other users of this machine, and your shell's history, can see it here
     #[arg(short, long, value_name = "VALUE", allow_hyphen_values = true)]
     secret: Option<OsString>,
@@ -52,13 +60,19 @@ impl Args {
     pub async fn run(self) -> Result<(), CommandError> {
         self.kamus_flags.check()?;
         let output = self.output.as_deref().filter(|path| *path != "-");
-        let namespace = match &self.namespace {
-            Some(given) => given.clone(),
-            None => defaults::namespace(output)?
+        let policy = defaults::policy(output)?;
+        let namespaces = match &self.namespace {
+            Some(given) => given.parse().map_err(CommandError::usage)?,
+            None => defaults::namespaces(output)?
                 .ok_or_else(|| CommandError::usage("pass --namespace"))?,
         };
-        let account = self.service_account.as_deref().unwrap_or_default();
-        let scope = Scope::new(&namespace, account).map_err(CommandError::usage)?;
+        let terms = Terms {
+            namespaces,
+            account: self.service_account.as_deref().unwrap_or_default(),
+            secret: self.bind_name.as_deref(),
+            expires_on: self.expires,
+        };
+        let claims = terms.claims(policy.as_ref())?;
         // Check everything else first, so that nobody types a secret in vain.
         if let Some(path) = output.filter(|path| !self.overwrite && path.exists()) {
             return Err(CommandError::failed(format!(
@@ -66,8 +80,9 @@ impl Args {
                 path.display()
             )));
         }
-        let encrypter = self.encrypter.connect(output).await?;
-        let line = format!("{}\n", encrypter.encrypt(&scope, &self.value()?).await?);
+        let encrypter = self.encrypter.connect(output, policy.as_ref()).await?;
+        encrypter.check(&claims)?;
+        let line = format!("{}\n", encrypter.encrypt(&claims, &self.value()?).await?);
         match output {
             Some(path) => Ok(atomic::write(path, line.as_bytes())?),
             None => print(&line),

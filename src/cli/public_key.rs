@@ -1,14 +1,19 @@
 use super::args::keys::KeyArgs;
 use super::args::published::PublishedArgs;
-use super::terminal::{print, tell};
-use crate::command::CommandError;
+use super::terminal::{Terminal, print, tell};
+use crate::command::{CommandError, Console};
+use crate::envelope::{Kem, PublicKeys};
 
 /// Print the public key, with which anyone can encrypt and nobody can decrypt
 ///
-/// It comes from the cluster. With --key a new one is made, which works just as well.
+/// It comes from the cluster, followed by any recovery keys. With --key a new one is made, which works just as well.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kamus public-key --context prod > keys/prod.pub")]
 pub struct Args {
+    /// Make an X-Wing key, which joins ML-KEM-768 and X25519. Without --key, insist on one
+    #[arg(long)]
+    post_quantum: bool,
+
     #[command(flatten)]
     keys: KeyArgs,
 
@@ -21,14 +26,24 @@ impl Args {
         if self.published.is_chosen() && self.keys.is_chosen() {
             return Err(CommandError::usage("pass --key, or the flags of a cluster, but not both"));
         }
-        let (key, origin) = if self.published.is_chosen() || self.keys.names()?.is_empty() {
+        let (keys, origin) = if self.published.is_chosen() || self.keys.names()?.is_empty() {
             self.published.fetch("To make one, pass --key").await?
         } else {
-            let key = self.keys.cipher().await?.new_public_key().await?;
+            let key = self.keys.cipher().await?.new_public_key(Kem::new(self.post_quantum)).await?;
             let origin = key.private_half().reference().to_string();
-            (key, origin)
+            (PublicKeys::from(key), origin)
         };
-        tell(format_args!("Public key {} from {origin}", key.fingerprint()));
-        print(&format!("{key}\n"))
+        if self.post_quantum && !keys.are_post_quantum() {
+            return Err(CommandError::failed(format!(
+                "not every public key from {origin} is post-quantum. Set the chart's postQuantum, \
+                 and make its recoveryKeys with --post-quantum"
+            )));
+        }
+        for (position, key) in keys.iter().enumerate() {
+            let role = if position == 0 { "Public" } else { "Recovery" };
+            tell(format_args!("{role} key {} from {origin}", key.fingerprint()));
+        }
+        keys.quantum_weakness().iter().for_each(|weakness| Terminal.warn(&weakness.to_string()));
+        print(&format!("{keys}\n"))
     }
 }

@@ -6,26 +6,41 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::args::keys::KeyArgs;
 use super::args::legacy::LegacyArgs;
 use super::args::parse;
-use super::terminal::{print, tell};
+use super::terminal::{Terminal, print, tell};
 use crate::cipher::Cipher;
-use crate::command::CommandError;
+use crate::command::{CommandError, Console};
 use crate::files::input::Input;
+use crate::files::public_key;
 use crate::files::walk::{Ignored, walk};
-use crate::repo::reencrypt::{FileOutcome, Options, Totals, reencrypt};
-use crate::scope::Scope;
+use crate::repo::reencrypt::{Destination, FileOutcome, Options, Totals, reencrypt};
+use crate::scope::{Namespaces, Scope};
 
-/// Move the values in files to the first --key, in place
+/// Move the values in files to other keys or namespaces, in place
 ///
-/// It rewrites kamus1. values in any text, and Kamus's old values in KamusSecrets. Each new value is
-/// opened before it is written, and a file changes whole or not at all.
+/// It rewrites kamus1. values in any text, and Kamus's old values in KamusSecrets. They go to the first
+/// --key, unless --to or --to-rules is given; then --key only opens. A file changes whole or not at all.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  kamus reencrypt . --key file:new.key --key file:old.key")]
+#[command(after_help = "Examples:
+  kamus reencrypt . --key file:new.key --key file:old.key
+  kamus reencrypt . --key file:recovery.key --to eu.pub --to us.pub --to recovery.pub")]
 pub struct Args {
     /// Files and folders
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
 
-    /// Also rewrite the values that are under the first key already
+    /// Move to exactly the public keys in this file. It may repeat
+    #[arg(long, value_name = "FILE")]
+    to: Vec<PathBuf>,
+
+    /// Move each file's values to the public keys of its rule in .kamus.yaml
+    #[arg(long, conflicts_with = "to")]
+    to_rules: bool,
+
+    /// Make new values for this namespace, a prefix, or several between commas
+    #[arg(long, value_name = "NAME")]
+    to_namespace: Option<Namespaces>,
+
+    /// Also rewrite the values that have those keys already
     #[arg(long)]
     all: bool,
 
@@ -33,7 +48,7 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
 
-    /// The namespace of manifests that name none
+    /// The namespace of manifests that name none. It moves nothing
     #[arg(short, long, value_parser = parse::namespace)]
     namespace: Option<String>,
 
@@ -52,8 +67,20 @@ impl Args {
     pub async fn run(self) -> Result<(), CommandError> {
         let cipher = self.cipher().await?;
         let files = walk(&self.paths, Ignored::Include)?;
-        let Self { all, dry_run, namespace, service_account, .. } = self;
-        let options = Options { all, dry_run, namespace, service_account };
+        let (destination, there) = match public_key::read_all(&self.to)? {
+            Some(keys) => (Destination::PublicKeys(keys), "sealed to those public keys"),
+            None if self.to_rules => (Destination::Rules, "sealed as their rules say"),
+            None => (Destination::FirstKey, "under the first key"),
+        };
+        let Self { to_namespace, all, dry_run, namespace, service_account, .. } = self;
+        let options = Options {
+            destination,
+            to_namespaces: to_namespace,
+            all,
+            dry_run,
+            namespace,
+            service_account,
+        };
 
         let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} files")?;
         let bar = ProgressBar::new(files.len() as u64).with_style(style);
@@ -66,11 +93,22 @@ impl Args {
         }
         bar.finish_and_clear();
 
-        let Totals { moved, kept, left, changed_files, failed_files } = totals;
+        let Totals { moved, rewrapped, with_new_claims, kept, left, changed_files, failed_files } =
+            totals;
         let verb = if dry_run { "Would move" } else { "Moved" };
         tell(format_args!(
-            "{verb} {moved} value(s) in {changed_files} file(s); {kept} under the first key already"
+            "{verb} {moved} value(s) in {changed_files} file(s); {kept} {there} already"
         ));
+        if rewrapped > 0 {
+            tell(format_args!(
+                "{rewrapped} of them keep their fingerprint: only the recipients change"
+            ));
+        }
+        if with_new_claims > 0 {
+            tell(format_args!(
+                "{with_new_claims} of them get other claims, and so are new values with new fingerprints"
+            ));
+        }
         if left > 0 {
             tell(format_args!(
                 "warning: {left} old value(s) still need Kamus's key. For ConfigMaps, pass their -n \
@@ -97,9 +135,11 @@ impl Args {
             scope.account().ok_or_else(|| CommandError::usage("-a needs a name"))?;
         }
         if self.keys.names()?.is_empty() {
-            return Err(CommandError::usage(
-                "pass the key to move to with --key, and then the old ones",
-            ));
+            return Err(CommandError::usage(if self.to_rules || !self.to.is_empty() {
+                "pass a key that opens the values with --key"
+            } else {
+                "pass the key to move to with --key, and then the old ones"
+            }));
         }
         self.keys.decrypting_cipher(&self.legacy).await
     }
@@ -115,6 +155,8 @@ fn show(input: &Input, outcome: &FileOutcome) -> Result<(), CommandError> {
             for line in &rewritten.left {
                 tell(format_args!("warning: {input}:{line}: an old value from Kamus was left"));
             }
+            rewritten.notes.iter().for_each(|note| Terminal.note(&format!("{input}: {note}")));
+            rewritten.warnings.iter().for_each(|it| Terminal.warn(&format!("{input}: {it}")));
             if rewritten.moved > 0 {
                 print(&format!("{input}: {} value(s)\n", rewritten.moved))?;
             }

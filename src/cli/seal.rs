@@ -5,8 +5,10 @@ use super::args::encrypter::EncrypterArgs;
 use super::args::parse;
 use super::terminal::{Terminal, print, tell};
 use crate::command::CommandError;
+use crate::day::Day;
 use crate::document::render::Format;
 use crate::repo::seal::{Changes, Options, Output, Recipe, RegistryLogin, ValueInputs, seal};
+use crate::scope::Namespaces;
 
 /// Make a KamusSecret from Secrets, files, literals or generated values, or edit one in place
 #[derive(clap::Args)]
@@ -23,13 +25,22 @@ pub struct Args {
     #[arg(long, value_parser = parse::name)]
     name: Option<String>,
 
-    /// The namespace, where a manifest names none. A prefix such as 'preview-*' widens the scope
-    #[arg(short, long, value_parser = parse::namespace_or_prefix)]
-    namespace: Option<String>,
+    /// The namespace, where a manifest names none. A prefix such as 'preview-*', or several between
+    /// commas, widens the scope
+    #[arg(short, long)]
+    namespace: Option<Namespaces>,
 
     /// Let the values open only for this service account
     #[arg(short = 'a', long, value_name = "ACCOUNT")]
     service_account: Option<String>,
+
+    /// Let the values open only into a Secret of this one's name
+    #[arg(long)]
+    bind_name: bool,
+
+    /// Record when the secrets expire: a day such as 2027-06-30, or 90d. They still open after that
+    #[arg(long, value_name = "DAY", value_parser = parse::expiry)]
+    expires: Option<Day>,
 
     /// The Secret's type
     #[arg(long = "type", value_name = "TYPE")]
@@ -55,7 +66,7 @@ pub struct Args {
     #[arg(long, requires = "into", help_heading = "Editing")]
     replace_only: bool,
 
-    /// Go ahead although the file's values are under another key
+    /// Go ahead although the file's values are under other keys
     #[arg(long, requires = "into", help_heading = "Editing")]
     allow_other_key: bool,
 
@@ -114,7 +125,9 @@ impl Args {
             manifests: self.file,
             values: self.values.into(),
             name: self.name,
-            namespace: self.namespace,
+            namespaces: self.namespace,
+            bind_name: self.bind_name,
+            expires_on: self.expires,
             service_account: self.service_account,
             secret_type: self.secret_type,
             format: self.output,
@@ -124,7 +137,9 @@ impl Args {
             replace_only: self.replace_only,
             allow_other_key: self.allow_other_key,
         };
-        let connect = async || self.encrypter.connect(options.into.as_deref()).await;
+        let connect = async |policy: Option<&_>| {
+            self.encrypter.connect(options.into.as_deref(), policy).await
+        };
         let (output, public_halves) = seal(&options, connect, &Terminal).await?;
         match output {
             Output::Manifests(text) => print(&text)?,

@@ -9,10 +9,11 @@ use super::client::{FIELD_MANAGER, call, optional, post};
 use super::resources::{self, PUBLIC_KEY_CONFIG_MAP, Resource};
 use super::watched::{Selector, Watched};
 use super::{ApiError, Cluster};
-use crate::envelope::public::PublicKey;
+use crate::envelope::{PublicKey, PublicKeyError, PublicKeys};
 use crate::object_id::ObjectId;
 
 const KEY: &str = "key";
+const RECOVERY: &str = "recovery";
 
 #[derive(Debug, Clone)]
 pub struct Published {
@@ -20,14 +21,29 @@ pub struct Published {
     resource_version: String,
     /// Untrusted: anyone who may write the ConfigMap controls it.
     pub text: String,
+    /// The recovery keys, one a line. Untrusted too.
+    pub recovery: Option<String>,
+}
+
+impl Published {
+    pub fn recovery_keys(&self) -> Result<Option<PublicKeys>, PublicKeyError> {
+        self.recovery.as_deref().map(str::parse).transpose()
+    }
+
+    /// All that a new value is sealed to. The cluster's own key is first.
+    pub fn keys(&self) -> Result<PublicKeys, PublicKeyError> {
+        PublicKeys::from(self.text.parse::<PublicKey>()?).with(self.recovery_keys()?.as_ref())
+    }
 }
 
 impl From<ConfigMap> for Published {
     fn from(map: ConfigMap) -> Self {
+        let mut data = map.data.unwrap_or_default();
         Self {
             namespace: map.metadata.namespace.unwrap_or_default(),
             resource_version: map.metadata.resource_version.unwrap_or_default(),
-            text: map.data.and_then(|mut data| data.remove(KEY)).unwrap_or_default(),
+            text: data.remove(KEY).unwrap_or_default(),
+            recovery: data.remove(RECOVERY),
         }
     }
 }
@@ -61,16 +77,21 @@ impl Cluster {
     pub async fn publish_key(
         &self,
         key: &PublicKey,
+        recovery: Option<&PublicKeys>,
         old: Option<&Published>,
     ) -> Result<(), ApiError> {
         let api = Api::<ConfigMap>::namespaced(self.client.clone(), self.namespace());
-        let data = [(KEY.to_owned(), key.to_string())].into();
+        let (key, recovery) = (key.to_string(), recovery.map(|keys| format!("{keys}\n")));
         let Some(old) = old else {
+            let recovery = recovery.map(|keys| (RECOVERY.into(), keys));
+            let data = [(KEY.into(), key)].into_iter().chain(recovery).collect();
             let metadata =
                 ObjectMeta { name: Some(PUBLIC_KEY_CONFIG_MAP.into()), ..ObjectMeta::default() };
             let map = ConfigMap { metadata, data: Some(data), ..ConfigMap::default() };
             return call(api.create(&post(false), &map)).await.map(drop);
         };
+        // A null removes the entry.
+        let data = json!({KEY: key, RECOVERY: recovery});
         let patch = json!({"metadata": {"resourceVersion": old.resource_version}, "data": data});
         let params =
             PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..Default::default() };

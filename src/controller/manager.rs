@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::future::OptionFuture;
 
-use super::publisher::Publisher;
+use super::publisher::{Publication, Publisher};
 use super::{Controller, Settings};
 use crate::cipher::Cipher;
 use crate::cluster::{Cluster, Elector};
@@ -19,7 +19,8 @@ pub struct ManagerSettings {
     pub rollouts: Option<rollout::Settings>,
     /// The Lease's name. `None` disables leader election.
     pub lease: Option<String>,
-    pub publishes_key: bool,
+    /// `None` publishes no public key.
+    pub publication: Option<Publication>,
 }
 
 pub struct Manager {
@@ -41,8 +42,9 @@ impl Manager {
         // First, since only later clones of `cluster` get its fence.
         let elector =
             settings.lease.map(|name| Elector::new(&mut cluster, name, health, metrics.clone()));
-        let publisher = (settings.publishes_key && cipher.can_encrypt())
-            .then(|| Publisher::new(cluster.clone(), cipher.clone(), health));
+        let publisher = settings.publication.filter(|_| cipher.can_encrypt());
+        let publisher =
+            publisher.map(|what| Publisher::new(cluster.clone(), cipher.clone(), what, health));
         let controller = Controller::new(
             cluster.clone(),
             cipher.clone(),

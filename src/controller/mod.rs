@@ -26,6 +26,7 @@ pub use decide::preview::Preview;
 pub use manager::{Manager, ManagerSettings};
 use moka::future::Cache;
 use parking_lot::Mutex;
+pub use publisher::Publication;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 

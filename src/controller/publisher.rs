@@ -1,4 +1,4 @@
-//! Keeps a public key of ours in the ConfigMap from which developers seal.
+//! Keeps a public key of ours, and the recovery keys, in the ConfigMap from which developers seal.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 use crate::cipher::Cipher;
 use crate::cluster::resources::{CONFIG_MAPS, PUBLIC_KEY_CONFIG_MAP};
 use crate::cluster::{ApiError, Cluster, Published};
-use crate::envelope::public::PublicKey;
+use crate::envelope::{Kem, PublicKey, PublicKeys};
 use crate::runtime::{RETRY, Watch, WatchEvent};
 use crate::telemetry::health::{Check, Health};
 
@@ -17,7 +17,13 @@ const RECHECK_INTERVAL: Duration = Duration::from_secs(60 * 60);
 /// Renewals closer together than this back off, in case another writer keeps undoing them.
 const RESET_AFTER: Duration = Duration::from_secs(60);
 
+pub struct Publication {
+    pub kem: Kem,
+    pub recovery: Option<PublicKeys>,
+}
+
 pub struct Publisher {
+    publication: Publication,
     cluster: Cluster,
     cipher: Arc<Cipher>,
     check: Check,
@@ -25,11 +31,16 @@ pub struct Publisher {
 }
 
 impl Publisher {
-    pub fn new(cluster: Cluster, cipher: Arc<Cipher>, health: &Health) -> Self {
+    pub fn new(
+        cluster: Cluster,
+        cipher: Arc<Cipher>,
+        publication: Publication,
+        health: &Health,
+    ) -> Self {
         // Syncing doesn't depend on the public key, so these failures don't affect readiness.
         let check = health.advisory("public key");
         let watch_check = health.advisory("watch the public key");
-        Self { cluster, cipher, check, watch_check }
+        Self { publication, cluster, cipher, check, watch_check }
     }
 
     /// Never ends.
@@ -75,29 +86,49 @@ impl Publisher {
         }
     }
 
-    /// Returns whether it renewed the key.
+    /// Returns whether it wrote the ConfigMap.
     async fn renew_if_stale(&self) -> Result<bool, String> {
+        let Publication { kem, recovery } = &self.publication;
         let found = match self.cluster.get_public_key(self.cluster.namespace()).await {
             Ok(found) => found,
             Err(error) => return Err(self.explain("get", &error).await),
         };
-        let why = match found.as_ref().map(|found| found.text.parse::<PublicKey>()) {
+        let why = match found.as_ref().map(|found| (found, found.text.parse::<PublicKey>())) {
             None => "there was none".into(),
-            Some(Err(_)) => "the one there was damaged".into(),
-            Some(Ok(public)) => match self.cipher.check_public_key(&public).await {
-                Ok(None) => return Ok(false),
+            Some((_, Err(_))) => "the one there was damaged".into(),
+            Some((old, Ok(public))) => match self.cipher.check_public_key(&public, *kem).await {
                 Ok(Some(stale)) => format!("the one there, {}, {stale}", public.fingerprint()),
+                // Even while the KMS is down, nobody may go on sealing to a planted recovery key.
+                _ if old.recovery_keys().as_ref() != Ok(recovery) => {
+                    return self.publish(&public, Some(old), "published other recovery keys").await;
+                }
+                Ok(None) => return Ok(false),
                 Err(error) => return Err(format!("The private half of the public key {error}.")),
             },
         };
 
-        let public = self.cipher.new_public_key().await;
+        let public = self.cipher.new_public_key(*kem).await;
         let public = public.map_err(|error| format!("Cannot make a public key: {error}."))?;
-        match self.cluster.publish_key(&public, found.as_ref()).await {
+        let message = format!("published a new public key, because {why}");
+        self.publish(&public, found.as_ref(), &message).await
+    }
+
+    async fn publish(
+        &self,
+        public: &PublicKey,
+        found: Option<&Published>,
+        message: &str,
+    ) -> Result<bool, String> {
+        let recovery = self.publication.recovery.as_ref();
+        match self.cluster.publish_key(public, recovery, found).await {
             Ok(()) => {
                 let fingerprint = public.fingerprint();
                 let key = public.private_half().reference();
-                tracing::info!(fingerprint, %key, "published a new public key, because {why}");
+                tracing::info!(fingerprint, %key, "{message}");
+                let all = PublicKeys::from(public.clone()).with(recovery);
+                if let Some(weakness) = all.ok().and_then(|all| all.quantum_weakness()) {
+                    tracing::warn!("{weakness}");
+                }
                 Ok(true)
             }
             Err(ApiError::Stale | ApiError::AlreadyExists) => Ok(true),

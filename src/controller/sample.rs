@@ -64,7 +64,7 @@ impl Controller {
         let value = values
             .filter(|(position, _)| sample.position.is_none_or(|chosen| chosen == *position))
             .find_map(|(_, (_, value))| {
-                value.filter(|value| value.key_id(sealed.reader()) == sample.key)
+                value.filter(|value| value.key_id(sealed.reader().scope) == sample.key)
             });
         let Some(value) = value else { return Verdict::Unknown(None) };
         match self.cipher.decrypt(value, sealed.reader()).await {
@@ -159,11 +159,11 @@ async fn try_all(name: &str, sealed: &Sealed, cipher: &Cipher) -> Trial {
 }
 
 fn culprit(sealed: &Sealed, position: usize) -> Option<Culprit> {
-    Some(Culprit { key: sealed.values().nth(position)?.1?.key_id(sealed.reader()), position })
+    Some(Culprit { key: sealed.values().nth(position)?.1?.key_id(sealed.reader().scope), position })
 }
 
 fn key_ids(sealed: &Sealed) -> Box<[KeyId]> {
     let values = sealed.values().filter_map(|(_, value)| value);
-    let keys: BTreeSet<_> = values.map(|value| value.key_id(sealed.reader())).collect();
+    let keys: BTreeSet<_> = values.map(|value| value.key_id(sealed.reader().scope)).collect();
     keys.into_iter().collect()
 }

@@ -3,10 +3,11 @@
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
+use super::recovery::Recovery;
 use super::report::{CONTROLLERS_WORK, Part};
 use super::{Doctor, Severity, abbreviate, items, text};
 use crate::cluster::resources::{DEFAULT_LEASE, PUBLIC_KEY_CONFIG_MAP};
-use crate::envelope::public::PublicKey;
+use crate::envelope::PublicKeys;
 use crate::kms::reference::describe;
 use crate::runtime::WatchedNamespaces;
 
@@ -248,7 +249,8 @@ impl Doctor<'_> {
         else {
             return;
         };
-        let Some(public) = published.and_then(|published| published.text.parse::<PublicKey>().ok())
+        let keys = published.and_then(|published| published.keys().ok());
+        let Some((keys, public)) = keys.as_ref().and_then(|keys| Some((keys, keys.iter().next()?)))
         else {
             let problem = format!(
                 "ConfigMap {}/{PUBLIC_KEY_CONFIG_MAP} is missing or damaged, so nobody can seal.",
@@ -267,8 +269,25 @@ impl Doctor<'_> {
         };
         self.keys.configured.insert(public.private_half().reference().clone());
         self.report.current_key = Some(describe(public.private_half()));
+        self.recovery = PublicKeys::new(keys.iter().skip(1).cloned()).ok().map(Recovery::new);
+        if let Some(weakness) = keys.quantum_weakness() {
+            let problem = "New values are not as safe from a quantum computer as they seem.";
+            self.report.add(
+                Severity::Warning,
+                "publicKey",
+                problem,
+                format!("That is because {weakness}."),
+            );
+        }
+
         let Some(cipher) = self.cipher else { return };
-        if let Err(error) = cipher.verify_public_key(&public).await {
+        // New values go to the recovery keys too, so any one of them is a good backup.
+        for recovery in keys.iter().skip(1) {
+            if cipher.verify_public_key(recovery).await.is_ok() {
+                return;
+            }
+        }
+        if let Err(error) = cipher.verify_public_key(public).await {
             let problem =
                 format!("What is sealed with the public key {} {error}.", public.fingerprint());
             self.report.fault("decrypt", problem, "Add the cluster's first key to the backup.");

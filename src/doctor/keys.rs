@@ -1,6 +1,6 @@
 //! Whether the servers have the keys that values need, and whether Kamus's old key is safe.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::installation::Server;
 use super::values::OLD_KEY;
@@ -16,8 +16,8 @@ use crate::text::decode_base64;
 pub struct Keys {
     /// Keys that the controller is seen to use. The Secret that holds them is never read.
     pub configured: HashSet<KeyRef>,
-    /// Keys needed by values that no status covers: those in ConfigMaps and suspended KamusSecrets.
-    pub needed: HashSet<KeyRef>,
+    /// The keys of each value that no status covers: those in ConfigMaps and suspended KamusSecrets.
+    pub needed: HashSet<BTreeSet<KeyRef>>,
 }
 
 impl Doctor<'_> {
@@ -28,7 +28,7 @@ impl Doctor<'_> {
             .filter(|name| !name.starts_with("file:"))
             .filter_map(|name| KeyPattern::parse(&name).ok())
             .collect();
-        let is_configured = |key: &&KeyRef| {
+        let is_configured = |key: &KeyRef| {
             self.keys.configured.iter().any(|one| is_same_key(one, key))
                 || named.iter().any(|name| name.matches(key))
         };
@@ -36,8 +36,8 @@ impl Doctor<'_> {
             .keys
             .needed
             .iter()
-            .filter(|key| !is_configured(key))
-            .map(ToString::to_string)
+            .filter(|keys| !keys.iter().any(is_configured))
+            .map(|keys| Vec::from_iter(keys.iter().map(KeyRef::to_string)).join(" or "))
             .collect();
         unconfirmed.sort();
         for key in unconfirmed {

@@ -8,6 +8,7 @@ mod keys;
 mod memory;
 mod objects;
 mod prerequisites;
+mod recovery;
 mod report;
 mod values;
 mod workloads;
@@ -17,6 +18,7 @@ use serde_json::Value;
 
 use self::installation::Server;
 use self::keys::Keys;
+use self::recovery::Recovery;
 use crate::cipher::Cipher;
 use crate::cluster::{ApiError, Cluster};
 use crate::text::abbreviate;
@@ -33,6 +35,8 @@ pub struct Doctor<'a> {
     /// If set, every value is decrypted.
     cipher: Option<&'a Cipher>,
     keys: Keys,
+    /// Set once the published recovery keys have been read.
+    recovery: Option<Recovery>,
     report: Report,
 }
 
@@ -50,8 +54,15 @@ pub async fn examine(
         not_checked: namespace.map_or(NOT_CHECKED, |_| NOT_CHECKED_IN_A_NAMESPACE),
         ..Report::default()
     };
-    let mut doctor =
-        Doctor { cluster, controller_namespace, namespace, cipher, keys: Keys::default(), report };
+    let mut doctor = Doctor {
+        cluster,
+        controller_namespace,
+        namespace,
+        cipher,
+        keys: Keys::default(),
+        recovery: None,
+        report,
+    };
     let servers = match namespace {
         Some(namespace) => doctor.check_namespace(namespace).await,
         None => doctor.check_installation().await,
@@ -66,6 +77,7 @@ pub async fn examine(
     }
     doctor.check_config_maps(&watched).await;
     doctor.check_needed_keys(&servers);
+    doctor.check_recovery(servers.iter().any(|it| !it.values_of("--recovery-key").is_empty()));
     doctor.check_old_key(&servers).await;
 
     let mut report = doctor.report;

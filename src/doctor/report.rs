@@ -83,6 +83,9 @@ pub struct Report {
     /// The key of `values` that new values get, if the public key shows it.
     #[serde(skip)]
     pub current_key: Option<String>,
+    /// Absent unless the cluster publishes recovery keys.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recovery: Option<RecoveryCount>,
     /// What this run never looks at.
     pub not_checked: &'static str,
     /// Whether the Deployments could be listed, or for one namespace its KamusSecrets. If not, too
@@ -103,6 +106,14 @@ pub struct Report {
 pub struct Count {
     pub in_kamus_secrets: usize,
     pub in_config_maps: usize,
+}
+
+#[derive(Debug, Serialize)]
+pub struct RecoveryCount {
+    /// Their fingerprints.
+    pub keys: Vec<String>,
+    /// How many of `values` none of them opens.
+    pub unrecoverable: usize,
 }
 
 impl Report {
@@ -193,6 +204,9 @@ impl fmt::Display for Report {
                     abbreviate(&Vec::from_iter(names.iter().cloned()))
                 )?;
             }
+        }
+        if let Some(RecoveryCount { keys, unrecoverable }) = &self.recovery {
+            writeln!(f, "  Out of reach of the recovery key {}: {unrecoverable}", keys.join(", "))?;
         }
         writeln!(f, "  Not counted: {}", self.not_counted)?;
         writeln!(f, "Not looked at: {}", self.not_checked)?;

@@ -1,6 +1,6 @@
 //! Which keys the cluster's values need, and whether a backup of the keys opens them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::ConfigMap;
 
@@ -49,11 +49,14 @@ impl Doctor<'_> {
                 };
                 match value {
                     Some(value) => {
-                        self.count(&value, old_key, kamus_secret.id().to_string())
-                            .in_kamus_secrets += 1;
-                        match reason {
-                            Some(Reason::Synced) => self.keys.configured.extend(key_of(&value)),
-                            Some(Reason::Suspended) => self.keys.needed.extend(key_of(&value)),
+                        let holder = kamus_secret.id().to_string();
+                        self.count(&value, old_key, &holder, &place, |it| it.in_kamus_secrets += 1);
+                        match (reason, keys_of(&value)) {
+                            // Of several keys, status doesn't say which one opened it.
+                            (Some(Reason::Synced), Some(keys)) if keys.len() == 1 => {
+                                self.keys.configured.extend(keys)
+                            }
+                            (Some(Reason::Suspended), keys) => self.keys.needed.extend(keys),
                             _ => {}
                         }
                         self.open(&value, reader.as_ref().ok().into_iter(), place, &mut failures)
@@ -115,11 +118,13 @@ impl Doctor<'_> {
                 );
                 continue;
             };
-            self.count(&value, OLD_KEY, format!("ConfigMap {id}")).in_config_maps += 1;
-            self.keys.needed.extend(key_of(&value));
+            self.count(&value, OLD_KEY, &format!("ConfigMap {id}"), &place, |it| {
+                it.in_config_maps += 1
+            });
+            self.keys.needed.extend(keys_of(&value));
             // An old value doesn't name its account, so try each account in its namespace.
             if self.cipher.is_some()
-                && key_of(&value).is_none()
+                && keys_of(&value).is_none()
                 && !accounts.contains_key(&namespace)
             {
                 accounts.insert(namespace.clone(), self.accounts(&namespace).await);
@@ -137,13 +142,28 @@ impl Doctor<'_> {
         names.filter_map(|name| Scope::of_reader(namespace, name).ok()).collect()
     }
 
-    fn count(&mut self, value: &Ciphertext, old_key: &str, holder: String) -> &mut Count {
-        let key = match value {
-            Ciphertext::Current(value) => describe(&value.header().key),
-            Ciphertext::Legacy(_) => old_key.replace(char::is_control, " "),
+    /// Counts a value under each of its keys.
+    fn count(
+        &mut self,
+        value: &Ciphertext,
+        old_key: &str,
+        holder: &str,
+        place: &str,
+        add: fn(&mut Count),
+    ) {
+        let keys: BTreeSet<_> = match value {
+            Ciphertext::Current(value) => value.keys().into_iter().map(describe).collect(),
+            Ciphertext::Legacy(_) => [old_key.replace(char::is_control, " ")].into(),
         };
-        self.report.needed_by.entry(key.clone()).or_default().insert(holder);
-        self.report.values.entry(key).or_default().entry(value.format()).or_default()
+        // With the current key, a value needs none of its others here.
+        let current = self.report.current_key.clone().filter(|current| keys.contains(current));
+        for key in keys {
+            if current.as_ref().is_none_or(|current| *current == key) {
+                self.report.needed_by.entry(key.clone()).or_default().insert(holder.into());
+            }
+            add(self.report.values.entry(key).or_default().entry(value.format()).or_default());
+        }
+        self.recovery.iter_mut().for_each(|recovery| recovery.note(value, place));
     }
 
     async fn open(
@@ -170,9 +190,11 @@ impl Doctor<'_> {
     }
 }
 
-fn key_of(value: &Ciphertext) -> Option<KeyRef> {
+fn keys_of(value: &Ciphertext) -> Option<BTreeSet<KeyRef>> {
     match value {
-        Ciphertext::Current(value) => Some(value.header().key.reference().clone()),
+        Ciphertext::Current(value) => {
+            Some(value.keys().iter().map(|key| key.reference().clone()).collect())
+        }
         Ciphertext::Legacy(_) => None,
     }
 }
@@ -187,7 +209,7 @@ async fn open(
         return cipher.recover(value).await.map(drop);
     }
     for reader in readers {
-        match cipher.decrypt(value, reader).await {
+        match cipher.decrypt(value, reader.into()).await {
             Err(DecryptError::LegacyFailed) => {}
             answer => return answer.map(drop),
         }

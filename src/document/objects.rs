@@ -75,6 +75,12 @@ pub fn name_and_namespace(object: &Node) -> Result<(&str, Option<&str>), Diagnos
     Ok((name, namespace.transpose()?))
 }
 
+/// The name of the Secret that a KamusSecret writes.
+pub fn target_name(kamus_secret: &Node) -> Option<&str> {
+    let target = kamus_secret.text_at(&["target", "name"]).filter(|name| !name.is_empty());
+    target.or_else(|| kamus_secret.text_at(&["metadata", "name"]))
+}
+
 pub fn misspelt_metadata(object: &Node) -> Vec<Diagnostic> {
     let fields = object.get("metadata").map(Node::entries).unwrap_or_default().iter();
     let diagnostic = |field: &Entry| {

@@ -18,7 +18,7 @@ pub struct MessageKey {
 }
 
 impl MessageKey {
-    /// `salt` must be random and fresh for each message.
+    /// `key` or `salt` must be random and fresh for each message.
     pub fn derive(key: &SecretKey, salt: &[u8], info: &[u8]) -> Self {
         let output = hkdf::<44>(key.expose(), salt, info);
         let (mut key, mut nonce) = (Zeroizing::new([0; 32]), [0; 12]);

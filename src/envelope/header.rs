@@ -1,6 +1,4 @@
-//! The readable part of a ciphertext.
-
-use std::cmp::Ordering;
+//! The preamble of every value, and the header of suites 1 and 2.
 
 use super::wire::{self, Reader};
 use super::{FormatError, KeyRef, PREFIX, Provider, WrappedKey};
@@ -15,11 +13,14 @@ const USUAL_BYTES: usize = 512;
 pub enum Suite {
     Symmetric = 1,
     PublicKey = 2,
+    Multi = 3,
 }
 
 impl Suite {
-    fn from_code(code: u8) -> Option<Self> {
-        [Self::Symmetric, Self::PublicKey].into_iter().find(|suite| *suite as u8 == code)
+    pub(super) fn from_code(code: u8) -> Option<Self> {
+        [Self::Symmetric, Self::PublicKey, Self::Multi]
+            .into_iter()
+            .find(|suite| *suite as u8 == code)
     }
 
     /// The `info` input for deriving a value's key.
@@ -44,8 +45,9 @@ pub struct Header {
 pub(super) const PREAMBLE_BYTES: usize = 6;
 
 pub(super) struct Preamble {
-    suite: Suite,
-    provider: Provider,
+    pub suite: Suite,
+    /// `None` in suite 3, where each recipient has its own.
+    pub provider: Option<Provider>,
     pub total_bytes: u32,
 }
 
@@ -53,12 +55,20 @@ impl Preamble {
     pub fn decode(
         [suite, provider, total @ ..]: [u8; PREAMBLE_BYTES],
     ) -> Result<Self, FormatError> {
-        Ok(Self {
-            suite: Suite::from_code(suite).ok_or(FormatError::Unsupported)?,
-            provider: Provider::from_code(provider).ok_or(FormatError::Unsupported)?,
-            total_bytes: u32::from_be_bytes(total),
-        })
+        let suite = Suite::from_code(suite).ok_or(FormatError::Unsupported)?;
+        let provider = match (suite, provider) {
+            (Suite::Multi, 0) => None,
+            (Suite::Multi, _) => return Err(FormatError::Unsupported),
+            _ => Some(Provider::from_code(provider).ok_or(FormatError::Unsupported)?),
+        };
+        Ok(Self { suite, provider, total_bytes: u32::from_be_bytes(total) })
     }
+}
+
+/// Fills in the preamble at the start of `value`, of which `more_bytes` are still to come.
+pub(super) fn set_total_length(value: &mut [u8], more_bytes: usize) {
+    let total = u32::try_from(value.len() + more_bytes).unwrap_or(u32::MAX);
+    value[2..PREAMBLE_BYTES].copy_from_slice(&total.to_be_bytes());
 }
 
 impl Header {
@@ -70,8 +80,7 @@ impl Header {
         wire::put_scope(&mut out, &self.scope);
         wire::put(&mut out, self.key.bytes());
         out.extend_from_slice(&self.salt);
-        let total = u32::try_from(out.len() + body_bytes).unwrap_or(u32::MAX);
-        out[2..PREAMBLE_BYTES].copy_from_slice(&total.to_be_bytes());
+        set_total_length(&mut out, body_bytes);
         out
     }
 
@@ -80,21 +89,12 @@ impl Header {
         [PREFIX.as_bytes(), &self.encode(body_bytes)].concat()
     }
 
-    /// Splits a whole decoded value into its header and its body.
-    pub(super) fn decode(bytes: &[u8]) -> Result<(Self, &[u8]), FormatError> {
-        let mut reader = Reader(bytes);
-        let Preamble { suite, provider, total_bytes } =
-            Preamble::decode(reader.array().ok_or(FormatError::TooShort)?)?;
-        match (bytes.len() as u64).cmp(&total_bytes.into()) {
-            Ordering::Less => return Err(FormatError::TooShort),
-            Ordering::Greater => return Err(FormatError::TooLong),
-            Ordering::Equal => {}
-        }
-        let header = Self::read_fields(suite, provider, &mut reader).ok_or(FormatError::Header)?;
-        Ok((header, reader.0))
-    }
-
-    fn read_fields(suite: Suite, provider: Provider, reader: &mut Reader<'_>) -> Option<Self> {
+    /// `reader` starts after the preamble, and ends up at the body.
+    pub(super) fn decode(
+        suite: Suite,
+        provider: Provider,
+        reader: &mut Reader<'_>,
+    ) -> Option<Self> {
         let reference = KeyRef::new(provider, reader.text()?)?;
         let scope = Scope::new(reader.text()?, reader.text()?).ok()?;
         let key = WrappedKey::new(reference, reader.field()?.to_vec())?;

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::wire::{self, Reader};
+
 /// The numbers are part of the format.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[repr(u8)]
@@ -86,5 +88,17 @@ impl WrappedKey {
 
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
+    }
+
+    /// As a public key and a recipient hold it: the provider, the reference and the bytes.
+    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+        out.push(self.reference.provider as u8);
+        wire::put(out, self.reference.id.as_bytes());
+        wire::put(out, &self.bytes);
+    }
+
+    /// `reader` starts after the provider.
+    pub(super) fn decode(provider: Provider, reader: &mut Reader<'_>) -> Option<Self> {
+        Self::new(KeyRef::new(provider, reader.text()?)?, reader.field()?.to_vec())
     }
 }

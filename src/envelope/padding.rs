@@ -2,6 +2,7 @@
 
 use zeroize::Zeroizing;
 
+use super::aead::TAG_BYTES;
 use crate::secret::Plaintext;
 
 const BLOCK: usize = 32;
@@ -9,7 +10,7 @@ const MARKER: u8 = 0x80;
 
 pub fn pad(plaintext: &Plaintext) -> Zeroizing<Vec<u8>> {
     let value = plaintext.expose();
-    let mut padded = Zeroizing::new(vec![0; (value.len() + 1).next_multiple_of(BLOCK)]);
+    let mut padded = Zeroizing::new(vec![0; padded_length(value.len())]);
     padded[..value.len()].copy_from_slice(value);
     padded[value.len()] = MARKER;
     padded
@@ -20,8 +21,13 @@ pub fn unpad(padded: &[u8]) -> Option<Plaintext> {
     (padded[end] == MARKER && padded.len() - end <= BLOCK).then(|| Plaintext::new(&padded[..end]))
 }
 
-pub fn is_padded_length(length: usize) -> bool {
-    length > 0 && length.is_multiple_of(BLOCK)
+pub const fn padded_length(plaintext_bytes: usize) -> usize {
+    (plaintext_bytes + 1).next_multiple_of(BLOCK)
+}
+
+/// Whether a padded plaintext and its tag can have this length.
+pub fn is_body_length(length: usize) -> bool {
+    length > TAG_BYTES && (length - TAG_BYTES).is_multiple_of(BLOCK)
 }
 
 #[cfg(test)]

@@ -6,9 +6,11 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
 use super::header::{PREAMBLE_BYTES, Preamble};
-use super::{Envelope, FormatError, PREFIX};
+use super::{Envelope, FormatError, PREFIX, Suite};
 
 const PREAMBLE_CHARACTERS: usize = PREAMBLE_BYTES / 3 * 4;
+/// No word is this long, so such a run after an unknown preamble is a value from a newer release.
+const UNBROKEN_CHARACTERS: usize = 100;
 
 pub struct Found {
     pub span: Range<usize>,
@@ -35,14 +37,21 @@ pub fn scan(text: &str) -> Vec<Found> {
     found
 }
 
-/// `new`, folded at the same places as the value `old`.
-pub fn refold(old: &str, new: &str) -> String {
-    let mut old = old;
+/// `new`, folded at the same places as the value `old`. In suite 3 its start stays unbroken, so that
+/// releases without that suite still find it.
+pub fn refold(old: &str, new: &Envelope) -> String {
+    let unbroken = match new.suite() {
+        Suite::Symmetric | Suite::PublicKey => 0,
+        Suite::Multi => PREFIX.len() + PREAMBLE_CHARACTERS + UNBROKEN_CHARACTERS,
+    };
+    let (mut old, new) = (old, new.to_string());
     let mut new = new.chars();
     let mut folded = String::new();
     while !old.is_empty() && !new.as_str().is_empty() {
         let gap = gap(old);
-        folded.push_str(&old[..gap]);
+        if folded.len() >= unbroken {
+            folded.push_str(&old[..gap]);
+        }
         folded.extend(new.next());
         old = old.get(gap + 1..).unwrap_or_default();
     }
@@ -70,12 +79,7 @@ fn read(text: &str) -> Option<(usize, Result<Envelope, FormatError>)> {
         Ok(preamble) => {
             take_up_to((preamble.total_bytes as usize).saturating_mul(4).div_ceil(3)).parse()
         }
-        // No word is this long, so it is a value from a newer release.
-        Err(error)
-            if text[end..].chars().take(100).filter(|&c| is_in_alphabet(c)).count() == 100 =>
-        {
-            Err(error)
-        }
+        Err(error) if starts_with_long_run(&text[end..]) => Err(error),
         Err(_) => return None,
     };
     match &text[end..] {
@@ -97,6 +101,10 @@ fn gap(text: &str) -> usize {
             _ => return text.len() - rest.len(),
         }
     }
+}
+
+fn starts_with_long_run(text: &str) -> bool {
+    text.chars().take_while(|&c| is_in_alphabet(c)).nth(UNBROKEN_CHARACTERS - 1).is_some()
 }
 
 fn is_in_alphabet(c: char) -> bool {

@@ -1,7 +1,7 @@
-//! The symmetric suite: each value under its own key, derived from a data key that a KMS wraps.
+//! Suite 1: each value under its own key, derived from a data key that a KMS wraps.
 
 use super::aead::{MessageKey, TAG_BYTES};
-use super::{Envelope, Header, NotAuthentic, Suite, WrappedKey, padding};
+use super::{Header, NotAuthentic, Single, Suite, WrappedKey, padding};
 use crate::scope::Scope;
 use crate::secret::{NoRandomness, Plaintext, SecretKey, random};
 
@@ -12,7 +12,7 @@ pub struct DataKey {
     pub wrapped: WrappedKey,
 }
 
-pub fn seal(key: &DataKey, scope: &Scope, value: &Plaintext) -> Result<Envelope, NoRandomness> {
+pub fn seal(key: &DataKey, scope: &Scope, value: &Plaintext) -> Result<Single, NoRandomness> {
     let header = Header {
         suite: Suite::Symmetric,
         key: key.wrapped.clone(),
@@ -22,11 +22,11 @@ pub fn seal(key: &DataKey, scope: &Scope, value: &Plaintext) -> Result<Envelope,
     let padded = padding::pad(value);
     let associated = header.associated_data(padded.len() + TAG_BYTES);
     let body = value_key(&key.secret, &header).seal(&padded, &associated);
-    Ok(Envelope { header, body })
+    Ok(Single { header, body })
 }
 
-pub fn open(data_key: &SecretKey, envelope: &Envelope) -> Result<Plaintext, NotAuthentic> {
-    let Envelope { header, body } = envelope;
+pub fn open(data_key: &SecretKey, envelope: &Single) -> Result<Plaintext, NotAuthentic> {
+    let Single { header, body } = envelope;
     let padded = value_key(data_key, header).open(body, &header.associated_data(body.len()))?;
     padding::unpad(&padded).ok_or(NotAuthentic)
 }

@@ -24,9 +24,17 @@ impl<'a> Reader<'a> {
         Some(*head)
     }
 
+    pub fn byte(&mut self) -> Option<u8> {
+        self.array().map(|[byte]| byte)
+    }
+
+    pub fn take(&mut self, count: usize) -> Option<&'a [u8]> {
+        self.0.split_off(..count)
+    }
+
     pub fn field(&mut self) -> Option<&'a [u8]> {
         let length = u16::from_be_bytes(self.array()?);
-        self.0.split_off(..usize::from(length))
+        self.take(length.into())
     }
 
     pub fn text(&mut self) -> Option<&'a str> {

@@ -1,9 +1,9 @@
-//! A file that holds a public key.
+//! Files that hold public keys.
 
 use std::path::{Path, PathBuf};
 
 use super::input::{Input, InputError};
-use crate::envelope::public::{PublicKey, PublicKeyError};
+use crate::envelope::{PublicKeyError, PublicKeys};
 
 #[derive(Debug, thiserror::Error)]
 pub enum PublicKeyFileError {
@@ -13,7 +13,15 @@ pub enum PublicKeyFileError {
     Invalid(PathBuf, PublicKeyError),
 }
 
-pub fn read(path: &Path) -> Result<PublicKey, PublicKeyFileError> {
+pub fn read(path: &Path) -> Result<PublicKeys, PublicKeyFileError> {
     let text = Input::File(path.into()).text()?;
     text.parse().map_err(|error| PublicKeyFileError::Invalid(path.into(), error))
+}
+
+/// Returns the keys of all files together, or `None` if there is no file.
+pub fn read_all(paths: &[PathBuf]) -> Result<Option<PublicKeys>, PublicKeyFileError> {
+    paths.iter().try_rfold(None, |later, path| {
+        let all = read(path)?.with(later.as_ref());
+        all.map(Some).map_err(|error| PublicKeyFileError::Invalid(path.clone(), error))
+    })
 }

@@ -102,6 +102,17 @@ pub fn is_same_version(a: &WrappedKey, b: &WrappedKey) -> bool {
     is_same_key(a.reference(), b.reference()) && version(a) == version(b)
 }
 
+/// Returns the first of `needed` that `present` has no key for. Two Vaults can share a reference, so
+/// a key stands for only one that is needed.
+pub fn first_missing<'a>(
+    needed: &[&'a WrappedKey],
+    present: &[&WrappedKey],
+    is_same: impl Fn(&WrappedKey, &WrappedKey) -> bool,
+) -> Option<&'a WrappedKey> {
+    let count = |keys: &[&WrappedKey], like| keys.iter().filter(|key| is_same(key, like)).count();
+    needed.iter().copied().find(|key| count(present, key) < count(needed, key).max(1))
+}
+
 /// Whether `text` is safe in a URL's path without escaping.
 pub fn is_word(text: &str, also: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')

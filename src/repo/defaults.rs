@@ -1,46 +1,63 @@
-//! What `.kamus.yaml` says about a file. It is read only for what no flag has given.
+//! What `.kamus.yaml` says about a file. Version 1 is read only for what no flag has given.
 
 use std::path::Path;
 
-use super::config::Config;
-use crate::command::Console;
-use crate::envelope::public::PublicKey;
+use super::config::{Config, Policy, Ruling};
+use crate::command::{CommandError, Console};
+use crate::envelope::PublicKeys;
 use crate::files::input::{FileError, Input};
+use crate::scope::Namespaces;
 
 /// Standard input and output count as a file in the current folder.
-fn location(file: Option<&Path>) -> &Path {
+pub(super) fn location(file: Option<&Path>) -> &Path {
     file.unwrap_or(Path::new("-"))
 }
 
-pub fn namespace(file: Option<&Path>) -> Result<Option<String>, FileError> {
-    let config = Config::above(location(file))?;
-    Ok(config.and_then(|config| config.rule_for(location(file))?.namespace.clone()))
+pub fn namespaces(file: Option<&Path>) -> Result<Option<Namespaces>, FileError> {
+    Config::above(location(file))?.map_or(Ok(None), |config| config.namespaces(location(file)))
 }
 
-/// Returns the default namespace for the manifests in `input`. A prefix in `.kamus.yaml` is
-/// ignored, since it doesn't say where they will be applied.
+/// Returns the default namespace for the manifests in `input`. A prefix or a list in `.kamus.yaml`
+/// is ignored, since it doesn't say where they will be applied.
 pub fn namespace_of_manifests(
     given: Option<&str>,
     input: &Input,
 ) -> Result<Option<String>, FileError> {
     match (given, input.path()) {
-        (None, Some(file)) => Ok(namespace(Some(file))?.filter(|name| !name.ends_with('*'))),
+        (None, Some(file)) => {
+            Ok(namespaces(Some(file))?.as_ref().and_then(Namespaces::name).map(String::from))
+        }
         _ => Ok(given.map(String::from)),
     }
 }
 
-/// Returns the public key for `file`, and the name of the config file that gave it.
-pub fn public_key(
+/// Returns the public keys for `file`, and the name of the config file that gave them.
+pub fn public_keys(
     file: Option<&Path>,
     console: &dyn Console,
-) -> Result<Option<(PublicKey, String)>, FileError> {
+) -> Result<Option<(PublicKeys, String)>, FileError> {
     let Some(config) = Config::above(location(file))? else { return Ok(None) };
-    let key =
-        config.rule_for(location(file)).map(|rule| config.public_key(rule)).transpose()?.flatten();
+    let keys = config.policy(location(file))?.map(|policy| policy.keys);
     let name = config.file.display().to_string();
-    if key.is_none() {
+    if keys.is_none() {
         let file = file.map_or("this folder".into(), |file| file.display().to_string());
         console.note(&format!("{name} names no public key for {file}"));
     }
-    Ok(key.map(|key| (key, name)))
+    Ok(keys.map(|keys| (keys, name)))
+}
+
+/// Returns the policy for new values in `file`. It fails if none may be there.
+pub fn policy(file: Option<&Path>) -> Result<Option<Policy>, CommandError> {
+    match (Ruling::of(location(file))?, file) {
+        (Ruling::Free, _) => Ok(None),
+        (Ruling::Bound(policy), _) => Ok(Some(policy)),
+        (Ruling::NoRule(no_rule), Some(file)) => Err(CommandError::failed(format!(
+            "{no_rule} {}. Choose another path, or add a rule",
+            file.display()
+        ))),
+        (Ruling::NoRule(no_rule), None) => Err(CommandError::failed(format!(
+            "{no_rule} this folder, and a redirection would hide where the result goes. Name its \
+             file, with `seal --into` or `encrypt -o`"
+        ))),
+    }
 }

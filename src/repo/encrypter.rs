@@ -1,4 +1,4 @@
-//! What a command encrypts with: a public key, a key, or an encryptor.
+//! What a command encrypts with: public keys, a key, or an encryptor.
 
 use std::collections::BTreeMap;
 
@@ -9,8 +9,7 @@ use crate::cipher::{Cipher, encrypt_to};
 use crate::cluster::Cluster;
 use crate::cluster::resources::{CONFIG_MAPS, PUBLIC_KEY_CONFIG_MAP};
 use crate::command::CommandError;
-use crate::envelope::public::PublicKey;
-use crate::envelope::{Envelope, WrappedKey};
+use crate::envelope::{Claims, Envelope, Kem, PublicKeyError, PublicKeys, WrappedKey};
 use crate::resource::Strings;
 use crate::scope::Scope;
 use crate::secret::Plaintext;
@@ -18,57 +17,83 @@ use crate::secret::Plaintext;
 const PARALLEL_VALUES: usize = 8;
 
 pub enum Encrypter {
-    Public(PublicKey),
-    Key(Box<Cipher>),
+    Public(PublicKeys),
+    /// With the kind of public key to make, where a value needs suite 3.
+    Key(Box<Cipher>, Kem),
     Encryptor(Client),
 }
 
 impl Encrypter {
+    /// Fails if it cannot state `claims`, so that nobody types a secret in vain.
+    pub fn check(&self, claims: &Claims) -> Result<(), CommandError> {
+        if matches!(self, Self::Encryptor(_)) {
+            scope_for_encryptor(claims).map(drop)
+        } else {
+            Ok(())
+        }
+    }
+
     pub async fn encrypt(
         &self,
-        scope: &Scope,
+        claims: &Claims,
         value: &Plaintext,
     ) -> Result<Envelope, CommandError> {
         Ok(match self {
-            Self::Key(cipher) => cipher.encrypt(scope, value).await?,
-            Self::Public(key) => encrypt_to(key, scope, value)?,
-            Self::Encryptor(client) => client.encrypt(scope, value).await?,
+            Self::Key(cipher, kem) => match claims.as_scope() {
+                Some(scope) => cipher.encrypt(&scope, value).await?,
+                None => encrypt_to(&cipher.own_public_key(*kem).await?.into(), claims, value)?,
+            },
+            Self::Public(keys) => encrypt_to(keys, claims, value)?,
+            Self::Encryptor(client) => client.encrypt(&scope_for_encryptor(claims)?, value).await?,
         })
     }
 
     pub async fn encrypt_all(
         &self,
-        scope: &Scope,
+        claims: &Claims,
         values: &BTreeMap<String, Plaintext>,
     ) -> Result<BTreeMap<String, Envelope>, CommandError> {
         let each = values
             .iter()
-            .map(async |(key, value)| Ok((key.clone(), self.encrypt(scope, value).await?)));
+            .map(async |(key, value)| Ok((key.clone(), self.encrypt(claims, value).await?)));
         stream::iter(each).buffered(PARALLEL_VALUES).try_collect().await
     }
 
     pub async fn can_decrypt(&self, wrapped: &WrappedKey) -> bool {
-        matches!(self, Self::Key(cipher) if cipher.is_first_key(wrapped).await.is_ok())
+        matches!(self, Self::Key(cipher, _) if cipher.is_first_key(wrapped).await.is_ok())
     }
+}
+
+/// The encryptor chooses the suite, and so the date.
+fn scope_for_encryptor(claims: &Claims) -> Result<Scope, CommandError> {
+    claims.clone().undated().as_scope().ok_or_else(|| {
+        CommandError::usage(
+            "the encrypt API takes one namespace, and neither a Secret's name nor an expiry. Leave \
+             --kamus-url out, to seal with the cluster's public key",
+        )
+    })
 }
 
 pub fn to_strings(sealed: &BTreeMap<String, Envelope>) -> Strings {
     sealed.iter().map(|(key, value)| (key.clone(), value.to_string())).collect()
 }
 
-/// Returns the public key that the controller in `namespace` publishes. `otherwise` is advice for a
+/// Returns the public keys that the controller in `namespace` publishes. `otherwise` is advice for a
 /// user who may not read it.
-pub async fn published_key(
+pub async fn published_keys(
     cluster: &Cluster,
     namespace: &str,
     otherwise: &str,
-) -> Result<PublicKey, CommandError> {
+) -> Result<PublicKeys, CommandError> {
     let place =
         format!("ConfigMap {namespace}/{PUBLIC_KEY_CONFIG_MAP} in {}", cluster.description());
     let elsewhere = "If the controller runs in another namespace, pass --controller-namespace";
     let problem = match cluster.get_public_key(namespace).await {
-        Ok(Some(found)) => match found.text.parse() {
-            Ok(key) => return Ok(key),
+        Ok(Some(found)) => match found.keys() {
+            Ok(keys) => return Ok(keys),
+            Err(error @ PublicKeyError::Unsupported) => {
+                format!("the public key in {place} {error}")
+            }
             Err(_) => format!("{place} holds no valid public key. Check that the controller runs"),
         },
         Ok(None) => format!("there is no {place}. Check the controller's log. {elsewhere}"),

@@ -16,7 +16,7 @@ use crate::cipher::{Cipher, Ciphertext, DecryptError};
 use crate::limits;
 use crate::names::{is_data_key, showable_key};
 use crate::parallel::parallel;
-use crate::scope::Scope;
+use crate::scope::{Reader, Scope};
 use crate::secret::Plaintext;
 use crate::telemetry::object_gauges::ValueCounts;
 use crate::text::decode_base64;
@@ -27,7 +27,7 @@ pub const CONCURRENT_UNWRAPS: usize = 8;
 #[derive(Debug)]
 pub struct Sealed {
     pub spec: SecretSpec,
-    reader: Scope,
+    scope: Scope,
     values: BTreeMap<String, SealedValue>,
 }
 
@@ -59,8 +59,8 @@ pub struct Unsealed {
 
 impl Sealed {
     pub fn read(manifest: &KamusSecret) -> Result<Self, Failure> {
-        let (spec, reader) = SecretSpec::read(manifest)?;
-        Ok(Self { spec, reader, values: read_values(manifest)? })
+        let (spec, scope) = SecretSpec::read(manifest)?;
+        Ok(Self { spec, scope, values: read_values(manifest)? })
     }
 
     /// All three steps.
@@ -70,9 +70,9 @@ impl Sealed {
         sealed.decrypt(cipher).await
     }
 
-    /// The scope that it decrypts as.
-    pub fn reader(&self) -> &Scope {
-        &self.reader
+    /// The target's name counts, and not the KamusSecret's, which `target.name` would defeat.
+    pub fn reader(&self) -> Reader<'_> {
+        Reader { scope: &self.scope, secret: Some(&self.spec.id.name) }
     }
 
     /// Each key and its value, in order. `None` is not a ciphertext.
@@ -88,7 +88,7 @@ impl Sealed {
         });
         KeyUsage {
             counts,
-            keys: values().filter_map(|value| cipher.key_name(value)).collect(),
+            keys: values().flat_map(|value| cipher.key_names(value)).collect(),
             legacy_values: values().filter(|value| matches!(value, Ciphertext::Legacy(_))).count(),
         }
     }
@@ -97,7 +97,7 @@ impl Sealed {
         let mut problems = Problems::default();
         for (key, value) in &self.values {
             let examined = match &value.ciphertext {
-                Ok(ciphertext) => cipher.examine(ciphertext, &self.reader).await,
+                Ok(ciphertext) => cipher.examine(ciphertext, self.reader()).await,
                 Err(error) => Err(error.clone()),
             };
             if let Err(error) = examined {
@@ -113,9 +113,9 @@ impl Sealed {
 
     /// Returns all of the values, or none.
     pub async fn decrypt(&self, cipher: &Cipher) -> Result<Unsealed, Failure> {
-        let Self { spec, reader, values } = self;
+        let Self { spec, values, .. } = self;
         let attempts = values.values().map(|value| async {
-            cipher.decrypt(value.ciphertext.as_ref().map_err(Clone::clone)?, reader).await
+            cipher.decrypt(value.ciphertext.as_ref().map_err(Clone::clone)?, self.reader()).await
         });
         let opened: Vec<_> = parallel(CONCURRENT_UNWRAPS, attempts).await;
 
@@ -239,9 +239,10 @@ impl Problems {
             | DecryptError::NotAuthentic(_)
             | DecryptError::RejectedByVault
             | DecryptError::LegacyFailed => Reason::DecryptFailed,
-            DecryptError::WrongScope { .. } | DecryptError::PrefixNotAllowed(_) => {
-                Reason::WrongScope
-            }
+            DecryptError::WrongScope { .. }
+            | DecryptError::WrongName { .. }
+            | DecryptError::OnlyIntoSecret(_)
+            | DecryptError::PrefixNotAllowed(_) => Reason::WrongScope,
             DecryptError::UnknownKey(_) | DecryptError::NoLegacyKey => Reason::UnknownKey,
             DecryptError::Unavailable(_) => Reason::KeyUnavailable,
         };

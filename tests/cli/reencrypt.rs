@@ -62,7 +62,7 @@ fn a_file_in_another_encoding_keeps_its_bytes_and_a_prefix_its_scope() {
     let after = std::fs::read(file).unwrap();
     let value: kamus::envelope::Envelope =
         std::str::from_utf8(after.strip_prefix(b"caf\xe9=").unwrap()).unwrap().parse().unwrap();
-    assert_eq!(value.header().scope.namespace(), "preview-*");
+    assert_eq!(value.claims().namespaces.to_string(), "preview-*");
 }
 
 #[test]

@@ -164,7 +164,7 @@ fn a_damaged_or_private_key_is_refused_as_a_public_one() {
     let good = repo.folder.read("key.pub");
     for (text, cause) in [
         (crate::support::damage(&good), "is damaged"),
-        (good.repeat(2), "more than one"),
+        (format!("{good}{}", &good[..60]), "is damaged"),
         (repo.key.line.clone(), "must start with"),
     ] {
         repo.folder.write("key.pub", text);

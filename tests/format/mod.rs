@@ -1,10 +1,11 @@
 //! The `kamus1.` format: frozen vectors, and seeded properties.
 
+mod recipients;
+
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use kamus::cipher::{Cipher, DecryptError};
-use kamus::envelope::public::PublicKey;
-use kamus::envelope::{Envelope, PREFIX, Suite, symmetric};
+use kamus::cipher::{Cipher, DecryptError, encrypt_to};
+use kamus::envelope::{Claims, Envelope, Kem, PREFIX, PublicKey, Suite, symmetric};
 use kamus::scope::Scope;
 use kamus::secret::{Plaintext, SecretKey};
 use kamus::telemetry::metrics::Metrics;
@@ -20,7 +21,7 @@ struct Bench {
     runtime: Runtime,
     cipher: Cipher,
     public: PublicKey,
-    _key: Key,
+    key: Key,
 }
 
 impl Bench {
@@ -30,25 +31,27 @@ impl Bench {
             runtime.block_on(Cipher::connect(&[key.name().parse().unwrap()], &Metrics::new()));
         let cipher = cipher.unwrap().with_prefixes(vec!["preview-*".into()]);
         Self {
-            public: runtime.block_on(cipher.new_public_key()).unwrap(),
+            public: runtime.block_on(cipher.new_public_key(Kem::X25519)).unwrap(),
             runtime,
             cipher,
-            _key: key,
+            key,
         }
     }
 
     fn encrypt(&self, suite: Suite, scope: &Scope, value: &[u8]) -> String {
-        let value = Plaintext::new(value);
-        match suite {
-            Suite::Symmetric => {
-                self.runtime.block_on(self.cipher.encrypt(scope, &value)).unwrap().to_string()
-            }
-            Suite::PublicKey => self.public.seal(scope, &value).unwrap().to_string(),
-        }
+        let (value, keys) = (Plaintext::new(value), self.public.clone().into());
+        let sealed = match suite {
+            Suite::Symmetric => self.runtime.block_on(self.cipher.encrypt(scope, &value)),
+            Suite::PublicKey => encrypt_to(&keys, &scope.into(), &value),
+            Suite::Multi => encrypt_to(&keys, &Claims::from(scope).dated(), &value),
+        };
+        let sealed = sealed.unwrap();
+        assert_eq!(sealed.suite(), suite);
+        sealed.to_string()
     }
 
     fn decrypt(&self, reader: &Scope, text: &str) -> Result<Vec<u8>, DecryptError> {
-        let value = self.runtime.block_on(self.cipher.decrypt(&text.parse()?, reader))?;
+        let value = self.runtime.block_on(self.cipher.decrypt(&text.parse()?, reader.into()))?;
         Ok(value.expose().to_vec())
     }
 }
@@ -63,7 +66,7 @@ fn scopes() -> impl Strategy<Value = Scope> {
 }
 
 fn suites() -> impl Strategy<Value = Suite> {
-    prop_oneof![Just(Suite::Symmetric), Just(Suite::PublicKey)]
+    prop_oneof![Just(Suite::Symmetric), Just(Suite::PublicKey), Just(Suite::Multi)]
 }
 
 fn decoded(text: &str) -> Vec<u8> {
@@ -74,12 +77,16 @@ fn encoded(bytes: &[u8]) -> String {
     format!("{PREFIX}{}", URL_SAFE_NO_PAD.encode(bytes))
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig {
+fn seeded(cases: u32) -> ProptestConfig {
+    ProptestConfig {
         rng_seed: RngSeed::Fixed(0x6b61_6d75),
         failure_persistence: None,
-        ..ProptestConfig::with_cases(512)
-    })]
+        ..ProptestConfig::with_cases(cases)
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(512))]
 
     #[test]
     fn any_bytes_round_trip(scope in scopes(), suite in suites(), value in vec(any::<u8>(), 0..300)) {
@@ -123,7 +130,7 @@ proptest! {
         let expected = if entitled {
             Ok(b"value".to_vec())
         } else {
-            Err(DecryptError::WrongScope { value: made_for, reader: reader.clone() })
+            Err(DecryptError::WrongScope { value: text.parse::<Envelope>().unwrap().claims().into_owned(), reader: reader.clone() })
         };
         prop_assert_eq!(BENCH.with(|bench| bench.decrypt(&reader, &text)), expected);
     }
@@ -141,7 +148,7 @@ proptest! {
 /// The reader follows the altered header, so a rewritten scope must fail on the cryptography.
 #[test]
 fn no_flipped_bit_opens_for_anyone() {
-    [Suite::Symmetric, Suite::PublicKey].into_iter().for_each(flip_each_bit);
+    [Suite::Symmetric, Suite::PublicKey, Suite::Multi].into_iter().for_each(flip_each_bit);
 }
 
 fn flip_each_bit(suite: Suite) {
@@ -152,7 +159,11 @@ fn flip_each_bit(suite: Suite) {
         let mut bytes = genuine.clone();
         bytes[bit / 8] ^= 1 << (bit % 8);
         let text = encoded(&bytes);
-        let reader = text.parse().map_or(scope.clone(), |e: Envelope| e.header().scope.clone());
+        let claimed = text
+            .parse()
+            .ok()
+            .and_then(|it: Envelope| it.claims().into_owned().undated().as_scope());
+        let reader = claimed.unwrap_or(scope.clone());
         rescoped += usize::from(reader != scope);
         assert!(bench.decrypt(&reader, &text).is_err(), "bit {bit}");
     }
@@ -176,7 +187,10 @@ fn frozen_values_still_open() {
 
     let public: PublicKey = text(&vectors["publicKey"]).parse().unwrap();
     assert_eq!(public.to_string(), vectors["publicKey"]);
-    assert_eq!(bench.runtime.block_on(bench.cipher.check_public_key(&public)), Ok(None));
+    assert_eq!(
+        bench.runtime.block_on(bench.cipher.check_public_key(&public, Kem::X25519)),
+        Ok(None)
+    );
 }
 
 /// No KMS can be frozen, so these record the data key that it gave back.
@@ -185,7 +199,9 @@ fn frozen_values_of_key_services_still_open() {
     let vectors = vectors("kamus1.json");
     assert!(!items(&vectors["services"]).is_empty());
     for vector in items(&vectors["services"]) {
-        let envelope: Envelope = text(&vector["ciphertext"]).parse().unwrap();
+        let Ok(Envelope::Single(envelope)) = text(&vector["ciphertext"]).parse() else {
+            panic!("{vector}")
+        };
         assert_eq!(envelope.header().key.reference().to_string(), text(&vector["keyReference"]));
         assert_eq!(envelope.header().key.bytes(), unbase64(&vector["wrappedKeyBase64"]));
         let data_key = SecretKey::from_slice(&unbase64(&vector["dataKeyBase64"])).unwrap();

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 
+use kamus::envelope::Envelope;
 use serde_json::Value;
 
 use super::{Folder, Key, Run, Runner, kamus, unbase64};
@@ -18,6 +19,20 @@ impl Repo {
         repo.folder.write(".git/HEAD", "");
         repo.folder.write("key.pub", repo.key.kamus("public-key").run().ok());
         repo
+    }
+
+    /// Makes a key, and writes its public key to `NAME.pub`.
+    pub fn add_key(&self, name: &str, flags: &str) -> Key {
+        let key = Key::new();
+        self.folder
+            .write(&format!("{name}.pub"), key.kamus(&format!("public-key {flags}")).run().ok());
+        key
+    }
+
+    /// The values in a file, in order.
+    #[track_caller]
+    pub fn envelopes(&self, file: &str) -> Vec<Envelope> {
+        envelopes(&self.folder.read(file))
     }
 
     pub fn command(&self, arguments: &str) -> Command {
@@ -57,6 +72,20 @@ impl Repo {
         let expected = values.iter().map(|(key, value)| (key.to_string(), value.to_string()));
         assert_eq!(self.values(manifest), expected.collect());
     }
+}
+
+#[track_caller]
+pub fn envelopes(text: &str) -> Vec<Envelope> {
+    kamus::envelope::scan::scan(text).into_iter().map(|found| found.value.unwrap()).collect()
+}
+
+#[track_caller]
+pub fn fingerprints(values: &[Envelope]) -> Vec<String> {
+    let fingerprint = |value: &Envelope| match value {
+        Envelope::Multi(value) => value.fingerprint(),
+        Envelope::Single(_) => panic!("only suite 3 has a fingerprint"),
+    };
+    values.iter().map(fingerprint).collect()
 }
 
 /// A text as editors and shells save it.

@@ -6,19 +6,21 @@ use super::keys::KeyArgs;
 use super::published::PublishedArgs;
 use crate::api::client::{Client, Connection, Endpoint, Service, Token, read_authorities};
 use crate::cli::terminal::{Terminal, tell};
-use crate::command::CommandError;
+use crate::command::{CommandError, Console};
+use crate::envelope::Kem;
 use crate::files::input::Input;
 use crate::files::public_key;
+use crate::repo::config::Policy;
 use crate::repo::defaults;
 use crate::repo::encrypter::Encrypter;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "How to encrypt")]
 pub struct EncrypterArgs {
-    /// Encrypt with the public key in this file. With none of these flags, the key that .kamus.yaml
-    /// names is used, or KAMUS_KEY, or the cluster's public key
+    /// Encrypt to the public keys in this file, any one of which then opens the value. It may repeat.
+    /// With none of these flags, what .kamus.yaml names is used, or KAMUS_KEY, or the cluster's public key
     #[arg(long, value_name = "FILE")]
-    public_key: Option<PathBuf>,
+    public_key: Vec<PathBuf>,
 
     #[command(flatten)]
     published: PublishedArgs,
@@ -40,10 +42,14 @@ pub struct EncrypterArgs {
 }
 
 impl EncrypterArgs {
-    /// `file` is where the result goes, if that is known.
-    pub async fn connect(&self, file: Option<&Path>) -> Result<Encrypter, CommandError> {
+    /// `file` is where the result goes, if that is known, and `policy` is that of its rule.
+    pub async fn connect(
+        &self,
+        file: Option<&Path>,
+        policy: Option<&Policy>,
+    ) -> Result<Encrypter, CommandError> {
         let chosen = [
-            self.public_key.is_some(),
+            !self.public_key.is_empty(),
             self.published.is_chosen(),
             self.keys.is_chosen(),
             self.kamus_url.is_some(),
@@ -54,25 +60,33 @@ impl EncrypterArgs {
                 "pass only one of --public-key, --key, --kamus-url and the flags of a cluster",
             ));
         }
+        if let Some(policy) = policy.filter(|_| self.kamus_url.is_some() || self.keys.is_chosen()) {
+            return Err(policy.refusal("--key and --kamus-url would use others"));
+        }
         if let Some(url) = &self.kamus_url {
             return Ok(Encrypter::Encryptor(self.client(url)?));
         }
 
-        let (key, origin) = if let Some(path) = &self.public_key {
-            (public_key::read(path)?, path.display().to_string())
+        let (keys, origin) = if let Some(keys) = public_key::read_all(&self.public_key)? {
+            let paths = self.public_key.iter().map(|path| path.display().to_string());
+            (keys, Vec::from_iter(paths).join(", "))
         } else if chosen == 0
-            && let Some(named) = defaults::public_key(file, &Terminal)?
+            && let Some(named) = defaults::public_keys(file, &Terminal)?
         {
             named
         } else if !self.published.is_chosen() && !self.keys.names()?.is_empty() {
-            return Ok(Encrypter::Key(self.keys.cipher().await?.into()));
+            return Ok(Encrypter::Key(self.keys.cipher().await?.into(), Kem::default()));
         } else {
             self.published
                 .fetch("Or say how to encrypt: pass --public-key, --key or --kamus-url")
                 .await?
         };
-        tell(format_args!("Encrypting with public key {} from {origin}", key.fingerprint()));
-        Ok(Encrypter::Public(key))
+        if let Some(policy) = policy.filter(|policy| policy.keys != keys) {
+            return Err(policy.refusal(&format!("{origin} gives the {}", keys.describe())));
+        }
+        tell(format_args!("Encrypting with {} from {origin}", keys.describe()));
+        keys.quantum_weakness().iter().for_each(|weakness| Terminal.warn(&weakness.to_string()));
+        Ok(Encrypter::Public(keys))
     }
 
     fn client(&self, url: &str) -> Result<Client, CommandError> {

@@ -7,6 +7,7 @@ pub mod keys;
 pub mod legacy;
 pub mod parse;
 pub mod published;
+pub mod recovery;
 pub mod server;
 
 /// The formats of a command that reports findings.

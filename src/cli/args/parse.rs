@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use crate::api::token_cache;
+use crate::day::Day;
 use crate::memory::MemoryLimit;
-use crate::names::is_dns_subdomain;
+use crate::names::{is_dns_subdomain, is_prefix};
 use crate::scope::{Scope, ScopeError};
 
 pub fn namespace(name: &str) -> Result<String, ScopeError> {
@@ -26,9 +27,13 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
     parsed.ok_or("use a time of up to a year with its unit, such as 30s, 10m or 1h")
 }
 
+pub fn expiry(text: &str) -> Result<Day, &'static str> {
+    Day::today().parse_later(text).ok_or("use a day after today in UTC, such as 2027-06-30 or 90d")
+}
+
 pub fn prefix(text: &str) -> Result<String, &'static str> {
-    let is_prefix = Scope::new(text, "").is_ok_and(|scope| scope.is_prefix());
-    is_prefix.then(|| text.into()).ok_or("use the start of a namespace's name and `*`, in quotes")
+    let is_valid = Scope::new(text, "").is_ok() && is_prefix(text);
+    is_valid.then(|| text.into()).ok_or("use the start of a namespace's name and `*`, in quotes")
 }
 
 pub fn memory_limit(text: &str) -> Result<MemoryLimit, &'static str> {

@@ -3,8 +3,8 @@
 use super::cluster::ClusterArgs;
 use super::parse;
 use crate::command::CommandError;
-use crate::envelope::public::PublicKey;
-use crate::repo::encrypter::published_key;
+use crate::envelope::PublicKeys;
+use crate::repo::encrypter::published_keys;
 
 #[derive(clap::Args)]
 pub struct PublishedArgs {
@@ -21,14 +21,14 @@ impl PublishedArgs {
         self.controller_namespace.is_some() || self.cluster.is_chosen()
     }
 
-    /// Returns the key and the cluster's description. `otherwise` is advice for a user with no
+    /// Returns the keys and the cluster's description. `otherwise` is advice for a user with no
     /// cluster.
-    pub async fn fetch(&self, otherwise: &str) -> Result<(PublicKey, String), CommandError> {
+    pub async fn fetch(&self, otherwise: &str) -> Result<(PublicKeys, String), CommandError> {
         let cluster = self.cluster.connect().map_err(|error| match self.is_chosen() {
             true => error,
             false => CommandError::usage(format!("{error}. {otherwise}")),
         })?;
         let namespace = self.controller_namespace.as_deref().unwrap_or("kamus");
-        Ok((published_key(&cluster, namespace, otherwise).await?, cluster.description().into()))
+        Ok((published_keys(&cluster, namespace, otherwise).await?, cluster.description().into()))
     }
 }

@@ -18,7 +18,7 @@ use super::*;
 use crate::cluster::Run;
 use crate::cluster::SecretEntry;
 use crate::cluster::events::{Event, reference};
-use crate::envelope::public::PublicKey;
+use crate::envelope::{Kem, PublicKey};
 use crate::envelope::{KeyRef, Provider, WrappedKey};
 use crate::object_id::ObjectId;
 use crate::resource::KamusSecret;
@@ -251,7 +251,7 @@ async fn a_frozen_leader_cannot_write_before_it_notices_that_its_term_is_over() 
     let kamus_secret = KamusSecret::from_stored(&json!(secret()).to_string()).unwrap();
     let about = reference("v1", "Secret", &ObjectId::new("shop", "db"), "uid");
     let wrapped = WrappedKey::new(KeyRef::new(Provider::File, "0").unwrap(), vec![0]).unwrap();
-    let public_key = PublicKey::new(&SecretKey::generate().unwrap(), wrapped);
+    let public_key = PublicKey::new(Kem::X25519, &SecretKey::generate().unwrap(), wrapped);
     let refusals = [
         cluster.create_secret(&secret(), Run::Real).await.err(),
         cluster.update_secret(&secret(), Run::Real).await.err(),
@@ -259,7 +259,7 @@ async fn a_frozen_leader_cannot_write_before_it_notices_that_its_term_is_over() 
         cluster.write_status::<KamusSecret>(&kamus_secret, &Status::default()).await.err(),
         cluster.patch(&kamus_secret, json!({})).await.err(),
         cluster.publish(about, &Event::normal("Synced", String::new())).await.err(),
-        cluster.publish_key(&public_key, None).await.err(),
+        cluster.publish_key(&public_key, None, None).await.err(),
     ];
     assert_eq!(refusals, [const { Some(ApiError::NotLeader) }; 7]);
     assert_eq!(server.lock().writes, 1);

@@ -1,12 +1,14 @@
 //! The rules about which keys values and public keys may need.
 
+use std::collections::BTreeSet;
+
 use super::rules::{Checked, Rule};
 use crate::command::CommandError;
 use crate::document::Diagnostic;
-use crate::envelope::public::PublicKey;
-use crate::envelope::{Provider, WrappedKey};
+use crate::envelope::{Envelope, Provider, PublicKey, PublicKeys, WrappedKey};
 use crate::kms::KeyPattern;
-use crate::kms::reference::{describe, is_same_version};
+use crate::kms::reference::{describe, first_missing, is_same_version};
+use crate::repo::config::Ruling;
 
 /// Stands for the key of each of Kamus's old values.
 const LEGACY: &str = "legacy";
@@ -33,52 +35,126 @@ impl ForbiddenKeys {
         let mut flag = |line, message| {
             checked.findings.push((Rule::ForbiddenKey, Diagnostic { line, message }))
         };
-        for (line, key) in checked.public_keys.iter().filter(|(_, key)| self.contains(Some(key))) {
+        for (line, key) in checked.public_keys.iter().filter(|(_, key)| self.contains(key)) {
             let advice = "Replace it with the output of `kamus public-key`";
             flag(
                 *line,
                 format!("a public key seals for the forbidden key {}. {advice}", key.reference()),
             );
         }
-        for (line, key) in checked.values.iter().filter(|(_, key)| self.contains(key.as_ref())) {
-            let name = key_name(key.as_ref());
+        for (line, value) in &checked.values {
+            let forbidden = match value {
+                None => self.legacy.then(|| LEGACY.into()),
+                Some(value) => {
+                    let mut keys = value.keys().into_iter();
+                    keys.find(|key| self.contains(key)).map(|key| key.reference().to_string())
+                }
+            };
+            let Some(name) = forbidden else { continue };
             flag(
                 *line,
-                format!("a value needs the forbidden key {name}. Move it with `kamus reencrypt`"),
+                if value.as_ref().is_some_and(|value| value.keys().len() > 1) {
+                    format!(
+                        "a value opens with the forbidden key {name}. Drop it with `kamus reencrypt --to`"
+                    )
+                } else {
+                    format!(
+                        "a value needs the forbidden key {name}. Move it with `kamus reencrypt`"
+                    )
+                },
             );
         }
     }
 
-    fn contains(&self, key: Option<&WrappedKey>) -> bool {
-        key.map_or(self.legacy, |key| {
-            self.patterns.iter().any(|pattern| pattern.matches(key.reference()))
-        })
+    fn contains(&self, key: &WrappedKey) -> bool {
+        self.patterns.iter().any(|pattern| pattern.matches(key.reference()))
     }
 }
 
-/// Returns the name that `--list-keys` shows and `--forbid-key` takes.
-pub fn key_name(key: Option<&WrappedKey>) -> String {
-    key.map_or(LEGACY.into(), |key| key.reference().to_string())
+/// Returns the names that `--list-keys` shows and `--forbid-key` takes.
+pub fn key_names(value: Option<&Envelope>) -> BTreeSet<String> {
+    value.map_or_else(
+        || [LEGACY.into()].into(),
+        |value| value.keys().iter().map(|key| key.reference().to_string()).collect(),
+    )
 }
 
-/// Flags the values and public keys that `current` would not have made.
-pub fn flag_stale(checked: &mut Checked, current: &PublicKey, rule: Rule) {
-    let current = current.private_half();
-    let mut flag = |line, key: Option<&WrappedKey>, what: &str, advice: &str| {
-        if !key.is_some_and(|key| is_same_version(key, current)) {
-            let needed = key.map_or("Kamus's old key".into(), describe);
-            let message = format!(
-                "{what} needs {needed}, and the current public key has {}. {advice}",
-                describe(current)
-            );
-            checked.findings.push((rule, Diagnostic { line, message }));
-        }
-    };
-    for (line, key) in &checked.values {
-        let advice = "Run `kamus reencrypt --all`, or renew the public key if it is the older";
-        flag(*line, key.as_ref(), "a value", advice);
+/// Flags the values that lack the key or version of one of `current`, and the public keys that match
+/// none of them.
+pub fn flag_stale(checked: &mut Checked, current: &PublicKeys, rule: Rule) {
+    let current: Vec<_> = current.iter().map(PublicKey::private_half).collect();
+    let mut flag = |line, message| checked.findings.push((rule, Diagnostic { line, message }));
+    for (line, value) in &checked.values {
+        let keys = value.as_ref().map(Envelope::keys).unwrap_or_default();
+        let Some(missing) = first_missing(&current, &keys, is_same_version) else { continue };
+        let command = if current.len() > 1 || keys.len() > 1 { "--to" } else { "--all" };
+        let advice =
+            format!("Run `kamus reencrypt {command}`, or renew the public key if it is the older");
+        let has = if keys.is_empty() { "Kamus's old key".into() } else { any_of(&keys) };
+        flag(
+            *line,
+            if current.len() > 1 {
+                format!(
+                    "a value needs {has}, and lacks a recipient for a current public key of {}. {advice}",
+                    describe(missing)
+                )
+            } else {
+                format!(
+                    "a value needs {has}, and the current public key has {}. {advice}",
+                    describe(missing)
+                )
+            },
+        );
     }
     for (line, key) in &checked.public_keys {
-        flag(*line, Some(key), "a public key", "Replace it with the output of `kamus public-key`");
+        if !current.iter().any(|one| is_same_version(key, one)) {
+            let message = format!(
+                "a public key needs {}, and the current public key has {}. Replace it with the output of `kamus public-key`",
+                describe(key),
+                any_of(&current)
+            );
+            flag(*line, message);
+        }
     }
+}
+
+pub fn flag_breaches(checked: &mut Checked, ruling: &Ruling) {
+    for (line, value) in &checked.values {
+        let (rule, message) = match (ruling, value) {
+            (Ruling::Free, _) => return,
+            (Ruling::NoRule(no_rule), _) => {
+                (Rule::NoRule, format!("{no_rule} this value. Move it, or add a rule"))
+            }
+            (Ruling::Bound(policy), value) => {
+                let old = || {
+                    format!(
+                        "is an old one from Kamus, which the rule at {} doesn't allow",
+                        policy.rule
+                    )
+                };
+                let Err(problem) = value.as_ref().map_or_else(|| Err(old()), |it| policy.check(it))
+                else {
+                    continue;
+                };
+                let advice = "If it belongs here, run `kamus reencrypt --to-rules`";
+                (Rule::AgainstRule, format!("a value {problem}. {advice}"))
+            }
+        };
+        checked.findings.push((rule, Diagnostic { line: *line, message }));
+    }
+}
+
+/// Warns once a file.
+pub fn flag_quantum_weakness(checked: &mut Checked) {
+    let mut values = checked.values.iter();
+    let found = values.find_map(|(line, value)| Some((*line, value.as_ref()?.quantum_weakness()?)));
+    if let Some((line, weakness)) = found {
+        checked
+            .findings
+            .push((Rule::Unchecked, Diagnostic { line, message: weakness.to_string() }));
+    }
+}
+
+fn any_of(keys: &[&WrappedKey]) -> String {
+    Vec::from_iter(keys.iter().map(|key| describe(key))).join(" or ")
 }

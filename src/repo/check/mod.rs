@@ -12,20 +12,21 @@ pub use keys::ForbiddenKeys;
 pub use summary::{Finding, Summary};
 
 use self::rules::{Checked, ManifestOptions, Rule};
-use super::config::Config;
+use super::config::{Config, Ruling};
 use super::defaults;
 use crate::command::CommandError;
-use crate::envelope::public::PublicKey;
+use crate::envelope::PublicKeys;
 use crate::files::input::FileError;
 use crate::files::walk::{FoundFile, Ignored, walk};
 use crate::resource::KIND;
+use crate::scope::Namespaces;
 
 pub struct Options {
-    /// For manifests that name none. It may be a prefix.
-    pub namespace: Option<String>,
+    /// For manifests that name none.
+    pub namespaces: Option<Namespaces>,
     pub forbidden: ForbiddenKeys,
-    /// Values and public keys under any other key are errors.
-    pub current_key: Option<PublicKey>,
+    /// A value must have the key of each, and a public key that of one.
+    pub current_keys: Option<PublicKeys>,
     /// The names of plain Secrets that may have data.
     pub allowed_secrets: Vec<String>,
     pub excluded: GlobSet,
@@ -57,15 +58,29 @@ fn check_file(file: &FoundFile, options: &Options) -> Result<Checked, FileError>
     };
     let mut checked = check_text(file, &text, options)?;
     checked.find_public_keys(&text);
-    if let Some(current) = &options.current_key {
+    keys::flag_quantum_weakness(&mut checked);
+    if let Some(current) = &options.current_keys {
         keys::flag_stale(&mut checked, current, Rule::StaleKey);
-    } else if let Some(path) = file.input.path().filter(|_| !checked.values.is_empty())
-        && let Some(config) = Config::above(path)?
-        && let Some(rule) = config.rule_for(path)
-        && let Some(named) = config.public_key(rule)?
-    {
-        // Only a warning: the two are meant to differ between a rotation and `reencrypt`.
-        keys::flag_stale(&mut checked, &named, Rule::Unchecked);
+    }
+    if checked.values.is_empty() {
+        return Ok(checked);
+    }
+    match (Ruling::of(defaults::location(file.input.path()))?, file.input.path()) {
+        (Ruling::Free, Some(path)) if options.current_keys.is_none() => {
+            if let Some(named) =
+                Config::above(path)?.map(|it| it.policy(path)).transpose()?.flatten()
+            {
+                // Only a warning: the two are meant to differ between a rotation and `reencrypt`.
+                keys::flag_stale(&mut checked, &named.keys, Rule::Unchecked);
+            }
+        }
+        (Ruling::Free, _) => {}
+        (ruling, Some(_)) => keys::flag_breaches(&mut checked, &ruling),
+        (_, None) => {
+            let reason =
+                "it has no path, so the rules of .kamus.yaml were not checked. Check the files too";
+            checked = checked.with_file_finding(Rule::Unchecked, reason);
+        }
     }
     Ok(checked)
 }
@@ -90,12 +105,12 @@ fn check_text(file: &FoundFile, text: &str, options: &Options) -> Result<Checked
         });
     }
 
-    let namespace = match path {
-        Some(_) if options.namespace.is_none() => defaults::namespace(path)?,
-        _ => options.namespace.clone(),
+    let namespaces = match path {
+        Some(_) if options.namespaces.is_none() => defaults::namespaces(path)?,
+        _ => options.namespaces.clone(),
     };
     let options = ManifestOptions {
-        namespace: namespace.as_deref(),
+        namespaces: namespaces.as_ref(),
         allowed_secrets: &options.allowed_secrets,
     };
     Ok(Checked::of_manifests(text, &options).unwrap_or_else(|error| {

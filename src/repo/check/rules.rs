@@ -4,15 +4,15 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
-use crate::cipher::{Ciphertext, legacy};
+use crate::cipher::{Ciphertext, DecryptError, legacy};
 use crate::document::node::{Content, Entry, Node, Style, SyntaxError, literal};
-use crate::document::objects::{self, is_kind, name_and_namespace};
+use crate::document::objects::{self, is_kind, name_and_namespace, target_name};
 use crate::document::{Diagnostic, kamus_secret};
 use crate::envelope::scan::scan;
-use crate::envelope::{FormatError, WrappedKey, public};
-use crate::names::{is_data_key, matches_namespace, showable_key};
+use crate::envelope::{Claims, Envelope, FormatError, WrappedKey, public_key};
+use crate::names::{is_data_key, showable_key};
 use crate::resource::{GROUP, KIND, LAST_APPLIED, SecretSpec};
-use crate::scope::Scope;
+use crate::scope::Namespaces;
 
 /// What kind of thing was found. The names are in the JSON report.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -27,14 +27,18 @@ pub enum Rule {
     ForbiddenKey,
     /// A value or a public key that needs another key, or version, than the current public key.
     StaleKey,
+    /// A value where `.kamus.yaml` of version 2 has no rule.
+    NoRule,
+    /// A value whose recipients or claims differ from what its rule demands.
+    AgainstRule,
     /// It could not be checked, or may be intended. This is the only rule that just warns.
     Unchecked,
 }
 
 #[derive(Default)]
 pub struct ManifestOptions<'a> {
-    /// For manifests that name none. It may be a prefix.
-    pub namespace: Option<&'a str>,
+    /// For manifests that name none.
+    pub namespaces: Option<&'a Namespaces>,
     /// The names of plain Secrets that may have data.
     pub allowed_secrets: &'a [String],
 }
@@ -42,8 +46,8 @@ pub struct ManifestOptions<'a> {
 #[derive(Default)]
 pub struct Checked {
     pub findings: Vec<(Rule, Diagnostic)>,
-    /// The line of each value, and its key. An old value from Kamus names none.
-    pub values: Vec<(usize, Option<WrappedKey>)>,
+    /// Each value and its line. `None` is an old value from Kamus.
+    pub values: Vec<(usize, Option<Envelope>)>,
     /// The line of each public key, and its private half.
     pub public_keys: Vec<(usize, WrappedKey)>,
     /// KamusSecrets and Secrets.
@@ -67,7 +71,7 @@ impl Checked {
             }
             checked.other_plaintext(&object);
             if is_kind(&object, KIND) {
-                checked.kamus_secret(&object, options.namespace);
+                checked.kamus_secret(&object, options.namespaces);
                 continue;
             }
             let kind = object.text_at(&["kind"]).unwrap_or_default();
@@ -79,14 +83,14 @@ impl Checked {
             } else if kind == "Secret" && group.is_none() {
                 checked.plain_secret(&object, options.allowed_secrets);
             }
-            checked.other_object(&object, options.namespace);
+            checked.other_object(&object, options.namespaces);
         }
         checked.findings.sort_by_key(|(_, diagnostic)| diagnostic.line);
         Ok(checked)
     }
 
     pub fn find_public_keys(&mut self, text: &str) {
-        let found = public::scan(text).into_iter();
+        let found = public_key::scan(text).into_iter();
         self.public_keys = found.map(|(line, key)| (line, key.private_half().clone())).collect();
     }
 
@@ -100,11 +104,11 @@ impl Checked {
         self.findings.push((rule, Diagnostic::at(place, message)));
     }
 
-    fn kamus_secret(&mut self, object: &Node, fallback: Option<&str>) {
+    fn kamus_secret(&mut self, object: &Node, fallback: Option<&Namespaces>) {
         self.objects += 1;
         let own = name_and_namespace(object).ok().and_then(|(_, namespace)| namespace);
-        let mut namespace = own.or(fallback).map(String::from);
-        if namespace.is_none() {
+        let mut namespaces = Namespaces::new(own).ok().or(fallback.cloned());
+        if namespaces.is_none() {
             let message = "it names no namespace, so its values are only compared with each other. Pass one with -n";
             self.add(Rule::Unchecked, object.get("metadata").unwrap_or(object), message.into());
         }
@@ -124,17 +128,20 @@ impl Checked {
             if let Some(problem) = key_problem(entry) {
                 self.add(Rule::InvalidManifest, &entry.key, format!("{name} {problem}"));
             }
-            if let Some(scope) = self.value(&name, entry) {
-                let namespace = namespace.get_or_insert_with(|| scope.namespace().into());
-                if !matches_namespace(scope.namespace(), namespace)
-                    || scope.account().is_some_and(|only| Some(only) != account)
-                {
-                    let message = format!(
-                        "{name} was encrypted for [{scope}], not for namespace {namespace} and this \
-                         serviceAccount. Encrypt it again, or correct them"
-                    );
-                    self.add(Rule::WrongScope, &entry.key, message);
-                }
+            let Some(claims) = self.value(&name, entry) else { continue };
+            let namespaces = namespaces.get_or_insert_with(|| claims.namespaces.clone());
+            if let Some(namespace) = namespaces.iter().find(|it| !claims.admits(it, account)) {
+                let message = format!(
+                    "{name} was encrypted for [{claims}], not for namespace {namespace} and this \
+                     serviceAccount. Encrypt it again, or correct them"
+                );
+                self.add(Rule::WrongScope, &entry.key, message);
+            } else if let Some(bound_to) =
+                claims.secret().filter(|_| !claims.opens_into(target_name(object)))
+            {
+                let target = showable_key(target_name(object).unwrap_or_default());
+                let error = DecryptError::WrongName { bound_to: bound_to.into(), target };
+                self.add(Rule::WrongScope, &entry.key, format!("{name} {error}{}", error.advice()));
             }
         }
 
@@ -152,15 +159,16 @@ impl Checked {
         }
     }
 
-    /// Checks one value, and returns its scope if it states one.
-    fn value(&mut self, name: &str, entry: &Entry) -> Option<Scope> {
+    /// Checks one value, and returns its claims if it states any.
+    fn value(&mut self, name: &str, entry: &Entry) -> Option<Claims> {
         let parsed = entry.value.text().ok_or(FormatError::NotACiphertext).and_then(str::parse);
         match parsed.and_then(|value: Ciphertext| {
             value.is_recognizable().then_some(value).ok_or(FormatError::NotACiphertext)
         }) {
             Ok(Ciphertext::Current(value)) => {
-                self.values.push((entry.key.line, Some(value.header().key.clone())));
-                return Some(value.header().scope.clone());
+                let claims = value.claims().into_owned();
+                self.values.push((entry.key.line, Some(value)));
+                return Some(claims);
             }
             Ok(Ciphertext::Legacy(_)) => self.values.push((entry.key.line, None)),
             Err(_) if entry.value.is_null() && entry.value.typed() != Some("") => {
@@ -235,19 +243,23 @@ impl Checked {
     }
 
     /// Values in Helm values, or in a ConfigMap for the init container.
-    fn other_object(&mut self, object: &Node, fallback: Option<&str>) {
-        let namespace = object.text_at(&["metadata", "namespace"]).or(fallback);
-        let namespace = namespace.filter(|_| is_kind(object, "ConfigMap"));
+    fn other_object(&mut self, object: &Node, fallback: Option<&Namespaces>) {
+        let namespaces = match object.text_at(&["metadata", "namespace"]) {
+            Some(own) => vec![own],
+            None => fallback.into_iter().flat_map(Namespaces::iter).collect(),
+        };
+        let namespaces = is_kind(object, "ConfigMap").then_some(&namespaces[..]);
         for leaf in object.leaves() {
             let text = leaf.typed().unwrap_or_default();
             match legacy::Value::parse(text).filter(legacy::Value::is_recognizable) {
                 Some(_) => self.values.push((leaf.line, None)),
-                None => self.loose_values(text, leaf.line, namespace),
+                None => self.loose_values(text, leaf.line, namespaces),
             }
         }
     }
 
-    fn loose_values(&mut self, text: &str, first_line: usize, namespace: Option<&str>) {
+    /// `config_map` has the namespaces of the ConfigMap that holds them, if one does.
+    fn loose_values(&mut self, text: &str, first_line: usize, config_map: Option<&[&str]>) {
         self.values
             .extend(legacy::Value::lines_in(text).iter().map(|line| (first_line + line - 1, None)));
         for found in scan(text) {
@@ -255,24 +267,27 @@ impl Checked {
             let mut add = |rule, message| self.findings.push((rule, Diagnostic { line, message }));
             match found.value {
                 Ok(value) => {
-                    let scope = &value.header().scope;
-                    if let Some(namespace) =
-                        namespace.filter(|name| !matches_namespace(scope.namespace(), name))
-                    {
-                        add(
-                            Rule::WrongScope,
-                            format!(
-                                "a value was encrypted for [{scope}], not for namespace {}",
-                                showable_key(namespace)
-                            ),
-                        );
-                    }
-                    self.values.push((line, Some(value.header().key.clone())));
+                    let problem = config_map.and_then(|it| config_map_problem(&value.claims(), it));
+                    problem
+                        .into_iter()
+                        .for_each(|it| add(Rule::WrongScope, format!("a value {it}")));
+                    self.values.push((line, Some(value)));
                 }
                 Err(error) => add(Rule::Damaged, format!("a value {error}. Encrypt it again")),
             }
         }
     }
+}
+
+fn config_map_problem(claims: &Claims, namespaces: &[&str]) -> Option<String> {
+    if let Some(namespace) = namespaces.iter().find(|it| !claims.namespaces.covers(it)) {
+        return Some(format!(
+            "was encrypted for [{claims}], not for namespace {}",
+            showable_key(namespace)
+        ));
+    }
+    let error = DecryptError::OnlyIntoSecret(claims.secret()?.into());
+    Some(format!("{error}{}", error.advice()))
 }
 
 fn key_problem(entry: &Entry) -> Option<&'static str> {

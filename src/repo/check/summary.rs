@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::keys::key_name;
+use super::keys::key_names;
 use super::rules::{Checked, Rule};
 use crate::document::Diagnostic;
 
@@ -35,8 +35,8 @@ impl Summary {
     pub(super) fn add(&mut self, file: String, mut checked: Checked) {
         self.objects += checked.objects;
         self.values += checked.values.len();
-        for (_, key) in &checked.values {
-            let usage = self.keys.entry(key_name(key.as_ref())).or_default();
+        for key in checked.values.iter().flat_map(|(_, value)| key_names(value.as_ref())) {
+            let usage = self.keys.entry(key).or_default();
             usage.values += 1;
             usage.files.insert(file.clone());
         }

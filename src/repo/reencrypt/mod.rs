@@ -1,21 +1,46 @@
-//! `kamus reencrypt`: moves the values in files to the first key, a whole file at a time.
+//! `kamus reencrypt`: moves the values in files to other keys or namespaces, a whole file at a time.
 
+mod mover;
+mod plan;
 mod rewrite;
+
+use std::path::Path;
 
 use futures::{Stream, StreamExt, stream};
 
-use self::rewrite::{Rewriter, Rewritten};
+use self::mover::Mover;
+use self::plan::Goal;
+use self::rewrite::Rewriter;
+pub use self::rewrite::Rewritten;
+use super::config::{Config, Policy};
 use super::defaults;
-use crate::cipher::Cipher;
+use crate::cipher::{Cipher, legacy};
+use crate::command::CommandError;
 use crate::document::Diagnostic;
+use crate::document::node::Node;
+use crate::document::objects::{self, is_kind};
+use crate::envelope::PublicKeys;
+use crate::envelope::scan::scan;
 use crate::files::atomic;
 use crate::files::input::Input;
 use crate::files::walk::FoundFile;
+use crate::resource::KIND;
+use crate::scope::Namespaces;
 
 const PARALLEL_FILES: usize = 4;
 
+pub enum Destination {
+    FirstKey,
+    PublicKeys(PublicKeys),
+    /// For each file, the public keys that its rule names.
+    Rules,
+}
+
 pub struct Options {
-    /// Also rewrite the values that are under the first key already.
+    pub destination: Destination,
+    /// The new scope of every value.
+    pub to_namespaces: Option<Namespaces>,
+    /// Also rewrite the values that have the destination's keys already.
     pub all: bool,
     pub dry_run: bool,
     /// For manifests that name none.
@@ -35,6 +60,8 @@ pub enum FileOutcome {
 #[derive(Default)]
 pub struct Totals {
     pub moved: usize,
+    pub rewrapped: usize,
+    pub with_new_claims: usize,
     pub kept: usize,
     pub left: usize,
     pub changed_files: usize,
@@ -67,21 +94,64 @@ async fn reencrypt_file(
     let (text, encoding) = input.any_text().map_err(one_line)?;
     let namespace =
         defaults::namespace_of_manifests(options.namespace.as_deref(), input).map_err(one_line)?;
-    let rewriter = Rewriter {
-        cipher,
+    let path = defaults::location(input.path());
+    let (policy, keys) = match destination_of(path, &options.destination) {
+        Ok(found) => found,
+        Err(problem) if holds_values(&text) => return Err(one_line(problem)),
+        Err(_) => return Ok(Rewritten::default()),
+    };
+    let goal = Goal {
+        keys: keys.as_ref(),
+        namespaces: options.to_namespaces.as_ref(),
+        policy: policy.as_ref(),
         all: options.all,
+    };
+    let rewriter = Rewriter {
+        mover: Mover { cipher, goal },
         namespace: namespace.as_deref(),
         account: options.service_account.as_deref(),
     };
-    let rewritten = rewriter.rewrite(&text).await.map_err(|diagnostics| {
+    let mut rewritten = rewriter.rewrite(&text).await.map_err(|diagnostics| {
         let line = |Diagnostic { line, message }| format!("{input}:{line}: {message}");
         diagnostics.into_iter().map(line).collect::<Vec<_>>()
     })?;
+    let weakness = keys.and_then(|keys| keys.quantum_weakness()).filter(|_| rewritten.moved > 0);
+    rewritten.warnings.extend(weakness.map(|weakness| weakness.to_string()));
     if let Some(path) = input.path().filter(|_| rewritten.moved > 0 && !options.dry_run) {
         atomic::replace(path, &encoding.encode(&text), &encoding.encode(&rewritten.text))
             .map_err(one_line)?;
     }
     Ok(rewritten)
+}
+
+/// Returns the policy that binds the file, and the public keys to move to.
+fn destination_of(
+    path: &Path,
+    destination: &Destination,
+) -> Result<(Option<Policy>, Option<PublicKeys>), CommandError> {
+    let policy = defaults::policy(Some(path))?;
+    let keys = match (destination, &policy) {
+        (Destination::FirstKey, _) => None,
+        (Destination::PublicKeys(keys), _) => Some(keys.clone()),
+        (Destination::Rules, Some(policy)) => Some(policy.keys.clone()),
+        (Destination::Rules, None) => {
+            let named =
+                Config::above(path)?.map(|config| config.policy(path)).transpose()?.flatten();
+            let none = format!(
+                "no .kamus.yaml names a public key for {}. Add a rule, or pass --to",
+                path.display()
+            );
+            Some(named.ok_or(CommandError::Failed(none))?.keys)
+        }
+    };
+    Ok((policy, keys))
+}
+
+fn holds_values(text: &str) -> bool {
+    let has_values = |object: &Node| is_kind(object, KIND) && object.values().next().is_some();
+    !scan(text).is_empty()
+        || !legacy::Value::lines_in(text).is_empty()
+        || objects::parse(text).is_ok_and(|objects| objects.iter().any(has_values))
 }
 
 fn one_line(error: impl ToString) -> Vec<String> {
@@ -92,8 +162,12 @@ impl Totals {
     pub fn add(&mut self, outcome: &FileOutcome) {
         match outcome {
             FileOutcome::Skipped(_) => {}
-            FileOutcome::Done(Rewritten { moved, kept, left, .. }) => {
+            FileOutcome::Done(Rewritten {
+                moved, rewrapped, with_new_claims, kept, left, ..
+            }) => {
                 self.moved += moved;
+                self.rewrapped += rewrapped;
+                self.with_new_claims += with_new_claims;
                 self.kept += kept;
                 self.left += left.len();
                 self.changed_files += usize::from(*moved > 0);

@@ -1,23 +1,23 @@
-//! Moves the values in one file's text to the first key.
+//! Moves the values in one file's text.
 
 use std::collections::BTreeSet;
-use std::fmt::Display;
 
-use crate::cipher::{Cipher, Ciphertext, DecryptError, legacy};
+use super::mover::{Mover, cannot_encrypt, explain};
+use crate::cipher::legacy;
 use crate::document::Diagnostic;
-use crate::document::node::{Entry, Node};
-use crate::document::objects::{self, is_kind, name_and_namespace};
+use crate::document::edit::UnsafeEdit;
+use crate::document::node::{Node, literal};
+use crate::document::objects::{self, is_kind, name_and_namespace, target_name};
 use crate::document::splice::{self, Splice};
-use crate::envelope::scan::{Found, refold, scan};
+use crate::envelope::scan::{refold, scan};
+use crate::envelope::{Envelope, Suite};
 use crate::names::showable_key;
+use crate::repo::size::check_size;
 use crate::resource::KIND;
 use crate::scope::Scope;
-use crate::secret::Plaintext;
 
 pub struct Rewriter<'a> {
-    pub cipher: &'a Cipher,
-    /// Also rewrite the values that are under the first key already.
-    pub all: bool,
+    pub mover: Mover<'a>,
     /// For manifests that name none.
     pub namespace: Option<&'a str>,
     /// The account that the old values in ConfigMaps were encrypted for.
@@ -28,112 +28,130 @@ pub struct Rewriter<'a> {
 pub struct Rewritten {
     pub text: String,
     pub moved: usize,
+    /// How many of the moved values have the fingerprint that they had.
+    pub rewrapped: usize,
+    /// How many of the moved values have other claims.
+    pub with_new_claims: usize,
     pub kept: usize,
     /// The lines of old values that were left unchanged because their scope is unknown.
     pub left: BTreeSet<usize>,
+    pub notes: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Default)]
+struct Draft<'a> {
+    result: Rewritten,
+    splices: Vec<Splice>,
+    diagnostics: Vec<Diagnostic>,
+    /// The positions of the objects in which a value moved.
+    changed: BTreeSet<usize>,
+    /// What the new text must hold: an object's position, a path in it, and the text there.
+    expected: Vec<(usize, [&'a str; 2], String)>,
 }
 
 impl Rewriter<'_> {
     /// Returns the whole new text, or a diagnostic for each value that cannot be moved.
     pub async fn rewrite(&self, text: &str) -> Result<Rewritten, Vec<Diagnostic>> {
-        let mut result = Rewritten::default();
-        let mut splices = Vec::new();
-        let mut diagnostics = Vec::new();
+        let objects = objects::parse(text).unwrap_or_default();
+        let mut draft = Draft::default();
+        self.move_values(text, &objects, &mut draft).await;
+        for (position, object) in objects.iter().enumerate() {
+            self.move_legacy_values(text, position, object, &mut draft).await;
+            if draft.changed.contains(&position) {
+                self.move_object(text, position, object, &mut draft);
+            }
+        }
+        if draft.diagnostics.is_empty() { draft.finish(text) } else { Err(draft.diagnostics) }
+    }
+
+    async fn move_values(&self, text: &str, objects: &[Node], draft: &mut Draft<'_>) {
         for found in scan(text) {
-            match self.move_value(text, &found).await {
-                Ok(Some(splice)) => splices.push(splice),
-                Ok(None) => result.kept += 1,
-                Err(problem) => diagnostics
+            let position =
+                objects.iter().position(|object| object.span.contains(&found.span.start));
+            let secret = position.and_then(|position| secret_of(&objects[position]));
+            let moved = match &found.value {
+                Ok(old) => self.mover.moved(old, secret).await.map(|new| Some(old).zip(new)),
+                Err(error) => Err(explain((*error).into())),
+            };
+            match moved {
+                Ok(Some((old, new))) => {
+                    draft.count(Some(old), &new);
+                    draft.changed.extend(position);
+                    let text = refold(&text[found.span.clone()], &new);
+                    draft.splices.push(Splice { span: found.span, text });
+                }
+                Ok(None) => draft.result.kept += 1,
+                Err(problem) => draft
+                    .diagnostics
                     .push(Diagnostic { line: found.line, message: format!("a value {problem}") }),
             }
         }
-
-        // Kamus's old values have no prefix and no scope, so they are found through manifests.
-        let objects = objects::parse(text).unwrap_or_default();
-        let mut expected = Vec::new();
-        for (position, object) in objects.iter().enumerate() {
-            let Some(reader) = self.reader(object) else {
-                result.left.extend(
-                    object
-                        .leaves()
-                        .into_iter()
-                        .filter(|leaf| {
-                            legacy_value(leaf).is_some_and(|value| value.is_recognizable())
-                        })
-                        .map(|leaf| leaf.line),
-                );
-                continue;
-            };
-            for (field, entry) in object.values() {
-                let Some(value) = legacy_value(&entry.value)
-                    .filter(|value| value.is_recognizable() || is_kind(object, KIND))
-                else {
-                    continue;
-                };
-                match self.move_legacy_value(text, entry, value, &reader).await {
-                    Ok((splice, new)) => {
-                        splices.push(splice);
-                        expected.push((position, field, entry.name(), new));
-                    }
-                    Err(problem) => diagnostics.push(Diagnostic::at(
-                        &entry.key,
-                        format_args!("{field}.{} {problem}", showable_key(entry.name())),
-                    )),
-                }
-            }
-        }
-        if !diagnostics.is_empty() {
-            return Err(diagnostics);
-        }
-
-        result.moved = splices.len();
-        let is_as_expected = |new_text: &String| {
-            let objects = if expected.is_empty() {
-                Vec::new()
-            } else {
-                objects::parse(new_text).unwrap_or_default()
-            };
-            expected.iter().all(|(position, field, key, new)| {
-                objects
-                    .get(*position)
-                    .and_then(|object| object.text_at(&[field, key]))
-                    .map(str::trim)
-                    == Some(new)
-            })
-        };
-        let unsafe_edit =
-            || vec![Diagnostic { line: 1, message: crate::document::edit::UnsafeEdit.to_string() }];
-        result.text =
-            splice::apply(text, splices).filter(is_as_expected).ok_or_else(unsafe_edit)?;
-        result.left.extend(legacy::Value::lines_in(&result.text));
-        Ok(result)
     }
 
-    async fn move_value(&self, text: &str, found: &Found) -> Result<Option<Splice>, String> {
-        let value = found.value.as_ref().map_err(|error| explain((*error).into()))?;
-        if !self.all && self.cipher.is_first_key(&value.header().key).await.map_err(explain)? {
-            return Ok(None);
-        }
-        let plaintext = self.cipher.recover(value).await.map_err(explain)?;
-        let new = self.encrypt_and_verify(&value.header().scope, &plaintext).await?;
-        Ok(Some(Splice { span: found.span.clone(), text: refold(&text[found.span.clone()], &new) }))
-    }
-
-    async fn move_legacy_value(
+    /// Kamus's old values have no prefix and no scope, so they are found through manifests.
+    async fn move_legacy_values<'a>(
         &self,
         text: &str,
-        entry: &Entry,
-        value: legacy::Value,
-        reader: &Result<Scope, String>,
-    ) -> Result<(Splice, String), String> {
-        let reader = reader.as_ref().map_err(Clone::clone)?;
-        let plaintext =
-            self.cipher.decrypt(&Ciphertext::Legacy(value), reader).await.map_err(explain)?;
-        // Nothing is encrypted for `default`. In a KamusSecret, no account means the same.
-        let account = reader.account().filter(|account| *account != "default").unwrap_or_default();
-        let scope = Scope::new(reader.namespace(), account).map_err(cannot_encrypt)?;
-        let new = self.encrypt_and_verify(&scope, &plaintext).await?;
-        Ok((splice::set(text, entry, &new).ok_or("cannot be replaced where it stands")?, new))
+        position: usize,
+        object: &'a Node,
+        draft: &mut Draft<'a>,
+    ) {
+        let Some(reader) = self.reader(object) else {
+            let is_old = |leaf: &&Node| legacy_value(leaf).is_some_and(|it| it.is_recognizable());
+            return draft
+                .result
+                .left
+                .extend(object.leaves().into_iter().filter(is_old).map(|leaf| leaf.line));
+        };
+        for (field, entry) in object.values() {
+            let value = legacy_value(&entry.value);
+            let Some(value) = value.filter(|it| it.is_recognizable() || is_kind(object, KIND))
+            else {
+                continue;
+            };
+            let moved = async {
+                let new =
+                    self.mover.moved_from_kamus(value, &reader.clone()?, secret_of(object)).await?;
+                let splice = splice::set(text, entry, &new.to_string());
+                Ok::<_, String>((splice.ok_or("cannot be replaced where it stands")?, new))
+            };
+            match moved.await {
+                Ok((splice, new)) => {
+                    draft.count(None, &new);
+                    draft.changed.insert(position);
+                    draft.splices.push(splice);
+                    draft.expected.push((position, [field, entry.name()], new.to_string()));
+                }
+                Err(problem) => draft.diagnostics.push(Diagnostic::at(
+                    &entry.key,
+                    format_args!("{field}.{} {problem}", showable_key(entry.name())),
+                )),
+            }
+        }
+    }
+
+    /// A KamusSecret follows its values to their new namespace, or they would not open in it.
+    fn move_object(&self, text: &str, position: usize, object: &Node, draft: &mut Draft<'_>) {
+        let Some(namespaces) = self.mover.goal.namespaces else { return };
+        let Ok((name, Some(own))) = name_and_namespace(object) else { return };
+        if namespaces.covers(own) {
+            return;
+        }
+        let entry = object.get("metadata").and_then(|metadata| metadata.entry("namespace"));
+        let entry = entry.filter(|entry| is_kind(object, KIND) && !entry.value.is_shared);
+        // Unquoted, a name such as `on` or `123` would not be text.
+        let new = namespaces.name().filter(|new| literal(new).is_none());
+        match entry.zip(new).and_then(|(entry, new)| Some((splice::set(text, entry, new)?, new))) {
+            Some((splice, new)) => {
+                draft.splices.push(splice);
+                draft.expected.push((position, ["metadata", "namespace"], new.into()));
+                draft.result.notes.push(format!("KamusSecret {name} goes from {own} to {new} too"));
+            }
+            None => draft.result.warnings.push(format!(
+                "{name} is still in {own}, where its values don't open. Correct metadata.namespace"
+            )),
+        }
     }
 
     /// Returns the scope that the object's old values were made for, or `None` to leave them alone.
@@ -155,32 +173,54 @@ impl Rewriter<'_> {
                 .and_then(|namespace| Scope::of_reader(namespace, account).map_err(cannot_encrypt)),
         )
     }
+}
 
-    /// The old ciphertext is about to be lost, so decrypt the new one as a reader would, through
-    /// the KMS.
-    async fn encrypt_and_verify(
-        &self,
-        scope: &Scope,
-        plaintext: &Plaintext,
-    ) -> Result<String, String> {
-        let new = self.cipher.encrypt(scope, plaintext).await.map_err(cannot_encrypt)?.to_string();
-        let unproven = |why: &dyn Display| format!("was encrypted again, but the result {why}");
-        match self.cipher.recover(&new.parse().map_err(|error| unproven(&error))?).await {
-            Ok(opened) if opened == *plaintext => Ok(new),
-            Ok(_) => Err(unproven(&"differs")),
-            Err(error) => Err(unproven(&error)),
-        }
+impl Draft<'_> {
+    /// `old` is `None` for a value from Kamus.
+    fn count(&mut self, old: Option<&Envelope>, new: &Envelope) {
+        let fingerprint = |value: &Envelope| {
+            if let Envelope::Multi(value) = value { Some(value.fingerprint()) } else { None }
+        };
+        self.result.moved += 1;
+        let Some(old) = old else { return };
+        self.result.rewrapped +=
+            usize::from(new.suite() == Suite::Multi && fingerprint(old) == fingerprint(new));
+        self.result.with_new_claims += usize::from(old.claims() != new.claims());
     }
+
+    fn finish(self, text: &str) -> Result<Rewritten, Vec<Diagnostic>> {
+        let Self { mut result, splices, changed, expected, .. } = self;
+        let unsafe_edit = || vec![Diagnostic { line: 1, message: UnsafeEdit.to_string() }];
+        result.text = splice::apply(text, splices).ok_or_else(unsafe_edit)?;
+        result.left.extend(legacy::Value::lines_in(&result.text));
+        if expected.is_empty() && result.text.len() <= text.len() {
+            return Ok(result);
+        }
+
+        let objects = objects::parse(&result.text).unwrap_or_default();
+        let holds = |(position, path, new): &(usize, [&str; 2], String)| {
+            objects.get(*position).and_then(|object| object.text_at(path)).map(str::trim)
+                == Some(new)
+        };
+        if !expected.iter().all(holds) {
+            return Err(unsafe_edit());
+        }
+        for object in changed.iter().filter_map(|position| objects.get(*position)) {
+            let Some(name) = secret_of(object) else { continue };
+            let warning = check_size(&showable_key(name), &object.to_json());
+            result
+                .warnings
+                .extend(warning.map_err(|problem| vec![Diagnostic::at(object, problem)])?);
+        }
+        Ok(result)
+    }
+}
+
+/// The name of the Secret that an object's values go into.
+fn secret_of(object: &Node) -> Option<&str> {
+    target_name(object).filter(|_| is_kind(object, KIND))
 }
 
 fn legacy_value(node: &Node) -> Option<legacy::Value> {
     legacy::Value::parse(node.text()?)
-}
-
-fn explain(error: DecryptError) -> String {
-    format!("{error}{}", error.advice())
-}
-
-fn cannot_encrypt(error: impl Display) -> String {
-    format!("cannot be encrypted again: {error}")
 }

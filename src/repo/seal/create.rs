@@ -5,27 +5,33 @@ use std::path::Path;
 use super::options::Options;
 use super::plain::{Manifest, PlainSecret};
 use super::scope;
-use super::size::warn_of_size;
 use super::values::PublicHalves;
 use crate::command::{CommandError, Console};
 use crate::document::render::{Format, render};
-use crate::names::is_dns_subdomain;
+use crate::envelope::Claims;
+use crate::names::{is_dns_subdomain, is_prefix};
+use crate::repo::config::Policy;
 use crate::repo::defaults;
 use crate::repo::encrypter::{Encrypter, to_strings};
+use crate::repo::size::check_size;
+use crate::repo::terms::Terms;
 use crate::resource::validate::{check_count, check_data, check_type};
-use crate::scope::Scope;
 
 /// Returns the text of the new manifests.
 pub async fn manifests(
     options: &Options,
-    connect: impl AsyncFnOnce() -> Result<Encrypter, CommandError>,
+    connect: impl AsyncFnOnce(Option<&Policy>) -> Result<Encrypter, CommandError>,
     console: &dyn Console,
 ) -> Result<(String, PublicHalves), CommandError> {
     // Check everything else first, so that nobody types a secret in vain.
-    let empty = options.values.any().then(|| empty_secret(options, console)).transpose()?;
-    let encrypter = connect().await?;
-    let (secrets, public_halves) = match empty {
-        Some(secret) => {
+    let policy = defaults::policy(options.into.as_deref())?;
+    let claims_of = |secret: &PlainSecret| claims_of(secret, options, policy.as_ref(), console);
+    let empty = options.values.any().then(|| empty_secret(options)).transpose()?;
+    let claims = empty.as_ref().map(claims_of).transpose()?;
+    let encrypter = connect(policy.as_ref()).await?;
+    let (secrets, public_halves) = match empty.zip(claims) {
+        Some((secret, claims)) => {
+            encrypter.check(&claims)?;
             let recipes: Vec<_> = options.values.recipes.iter().collect();
             let (values, public_halves) = options.values.gather(&recipes, console)?;
             (vec![PlainSecret { values, ..secret }], public_halves)
@@ -34,8 +40,8 @@ pub async fn manifests(
     };
     let mut manifests = Vec::new();
     for secret in secrets {
-        let scope = scope_of(&secret, options, console)?;
-        manifests.push(seal(secret, &scope, &encrypter, console).await?);
+        let claims = claims_of(&secret)?;
+        manifests.push(seal(secret, &claims, &encrypter, console).await?);
     }
 
     let extension = options.into.as_deref().and_then(Path::extension);
@@ -44,10 +50,10 @@ pub async fn manifests(
 }
 
 /// The Secret that the options describe, without its values.
-fn empty_secret(options: &Options, console: &dyn Console) -> Result<PlainSecret, CommandError> {
+fn empty_secret(options: &Options) -> Result<PlainSecret, CommandError> {
     let stem = options.into.as_deref().and_then(|file| file.file_stem()?.to_str());
     let name = options.name.as_deref().or(stem.filter(|stem| is_dns_subdomain(stem)));
-    let secret = PlainSecret {
+    Ok(PlainSecret {
         name: name.ok_or_else(|| CommandError::usage("pass --name"))?.into(),
         secret_type: options
             .secret_type
@@ -55,35 +61,40 @@ fn empty_secret(options: &Options, console: &dyn Console) -> Result<PlainSecret,
             .or(options.values.implied_type())
             .map(String::from),
         ..PlainSecret::default()
-    };
-    scope_of(&secret, options, console).map(|_| secret)
+    })
 }
 
-fn scope_of(
+fn claims_of(
     secret: &PlainSecret,
     options: &Options,
+    policy: Option<&Policy>,
     console: &dyn Console,
-) -> Result<Scope, CommandError> {
+) -> Result<Claims, CommandError> {
     let name = &secret.name;
-    let given = options.namespace.as_deref();
-    let namespace = match scope::namespace_of_secret(secret.namespace.as_deref(), given) {
-        Some(namespace) => namespace.into(),
-        None => defaults::namespace(options.into.as_deref())?.ok_or_else(|| {
+    let given = options.namespaces.as_ref();
+    let namespaces = match scope::namespaces_of_secret(secret.namespace.as_deref(), given) {
+        Some(namespaces) => namespaces,
+        None => defaults::namespaces(options.into.as_deref())?.ok_or_else(|| {
             CommandError::usage(format!("{name} has no namespace: pass one with -n"))
         })?,
     };
-    if let Some(given) = given.filter(|given| *given != namespace) {
+    if let Some(given) = given.filter(|given| **given != namespaces) {
         console.warn(&format!(
-            "{name} is sealed for its own namespace {namespace}, and not for {given}"
+            "{name} is sealed for its own namespace {namespaces}, and not for {given}"
         ));
     }
-    Scope::new(&namespace, options.service_account.as_deref().unwrap_or_default())
-        .map_err(CommandError::usage)
+    let terms = Terms {
+        namespaces,
+        account: options.service_account.as_deref().unwrap_or_default(),
+        secret: options.binds_name(policy).then_some(name),
+        expires_on: options.expires_on,
+    };
+    terms.claims(policy)
 }
 
 async fn seal(
     mut secret: PlainSecret,
-    scope: &Scope,
+    claims: &Claims,
     encrypter: &Encrypter,
     console: &dyn Console,
 ) -> Result<Manifest, CommandError> {
@@ -94,11 +105,13 @@ async fn seal(
         .and_then(|()| check_data(secret_type, &secret.values))
         .map_err(|problem| CommandError::failed(format!("Secret {name}: {problem}")))?;
 
-    let sealed = to_strings(&encrypter.encrypt_all(scope, &secret.values).await?);
-    if !scope.is_prefix() {
-        secret.namespace = Some(scope.namespace().into());
+    let sealed = to_strings(&encrypter.encrypt_all(claims, &secret.values).await?);
+    // Under a prefix a Secret keeps its namespace. A manifest for several names none of them.
+    if !claims.namespaces.only().is_some_and(is_prefix) {
+        secret.namespace = claims.namespaces.name().map(String::from);
     }
-    let manifest = secret.manifest(scope.account(), sealed);
-    warn_of_size(&name, serde_json::json!(manifest).to_string().len(), console);
+    let manifest = secret.manifest(claims.account(), sealed);
+    let warning = check_size(&name, &serde_json::json!(manifest)).map_err(CommandError::failed)?;
+    warning.iter().for_each(|warning| console.warn(warning));
     Ok(manifest)
 }

@@ -7,23 +7,23 @@ use std::path::Path;
 use super::generate::Recipe;
 use super::options::Options;
 use super::regenerate::due_recipes;
-use super::scope;
-use super::size::warn_of_size;
 use super::values::{PublicHalves, Values};
+use super::{same_keys, scope};
 use crate::command::{CommandError, Console};
 use crate::document::node::Node;
-use crate::document::objects::{self, is_kind, name_and_namespace};
+use crate::document::objects::{self, is_kind, name_and_namespace, target_name};
 use crate::document::{Diagnostic, edit, kamus_secret};
-use crate::envelope::{Envelope, Header};
+use crate::envelope::{Claims, Envelope, Kem, Suite};
 use crate::files::atomic;
 use crate::files::input::{FileError, Input};
-use crate::kms::reference::is_same_key;
-use crate::names::{matches_namespace, showable_key};
-use crate::repo::defaults;
+use crate::names::showable_key;
+use crate::repo::config::Policy;
 use crate::repo::encrypter::{Encrypter, to_strings};
+use crate::repo::terms::Terms;
+use crate::repo::{defaults, size};
 use crate::resource::validate::check_size;
 use crate::resource::{KIND, KamusSecret, SecretSpec, Strings};
-use crate::scope::Scope;
+use crate::scope::Namespaces;
 use crate::text::abbreviate;
 
 /// The names of keys.
@@ -36,7 +36,7 @@ pub struct Changes {
 pub async fn edit(
     file: &Path,
     options: &Options,
-    connect: impl AsyncFnOnce() -> Result<Encrypter, CommandError>,
+    connect: impl AsyncFnOnce(Option<&Policy>) -> Result<Encrypter, CommandError>,
     console: &dyn Console,
 ) -> Result<(Changes, PublicHalves), CommandError> {
     let input = Input::File(file.into());
@@ -61,31 +61,16 @@ pub async fn edit(
     let (sealed, public_halves) = if only_removes {
         (Strings::new(), PublicHalves::new())
     } else {
-        let old = object.values().filter_map(|(_, entry)| entry.value.text()?.parse().ok());
-        let headers: Vec<_> = old.map(|value: Envelope| value.header().clone()).collect();
-        let scope = scope_of(object, &headers, options).map_err(|problem| failed(&problem))?;
-        let recipes = due_recipes(&options.values.recipes, &options.regenerate, &keys, console)?;
-        let encrypter = connect().await?;
-        let (values, public_halves) = new_values(options, &recipes, &scope, console)?;
-        let values = if options.replace_only {
-            only_existing(values, &keys, console).map_err(|problem| failed(&problem))?
-        } else {
-            values
-        };
-        let new = encrypter.encrypt_all(&scope, &values).await?;
-        if let Some(value) = new.values().next().filter(|_| !options.allow_other_key) {
-            check_same_key(&encrypter, value.header(), &headers)
-                .await
-                .map_err(|problem| failed(&problem))?;
-        }
-        (to_strings(&new), public_halves)
+        seal_values(&input, object, &keys, options, connect, console).await?
     };
 
     let edited =
         edit::edit(&text, position, &sealed, &options.remove).map_err(|error| failed(&error))?;
     let (spec, _) = SecretSpec::read(&read(&edited.object, &input)?)
         .map_err(|invalid| failed(&invalid.message))?;
-    warn_of_size(&spec.id.name, edited.object.to_json().to_string().len(), console);
+    let warning = size::check_size(&spec.id.name, &edited.object.to_json())
+        .map_err(|problem| failed(&problem))?;
+    warning.iter().for_each(|warning| console.warn(warning));
     if edited.text != *text {
         atomic::replace(file, &encoding.encode(&text), &encoding.encode(&edited.text))?;
     }
@@ -93,15 +78,60 @@ pub async fn edit(
     Ok((Changes { added, replaced, removed: options.remove.clone() }, public_halves))
 }
 
+/// Returns the new ciphertexts for `object`, which has `keys` already.
+async fn seal_values(
+    input: &Input,
+    object: &Node,
+    keys: &BTreeSet<&str>,
+    options: &Options,
+    connect: impl AsyncFnOnce(Option<&Policy>) -> Result<Encrypter, CommandError>,
+    console: &dyn Console,
+) -> Result<(Strings, PublicHalves), CommandError> {
+    let failed = |problem: String| CommandError::failed(format!("{input}: {problem}"));
+    let policy = defaults::policy(input.path())?;
+    let old = object.values().filter_map(|(_, entry)| entry.value.text()?.parse().ok());
+    let old: Vec<Envelope> = old.collect();
+    let terms = terms(object, &old, options, policy.as_ref()).map_err(failed)?;
+    let mut claims = terms.claims(policy.as_ref())?;
+    if old.iter().any(|value| value.suite() == Suite::Multi) {
+        claims = claims.dated();
+    }
+    let recipes = due_recipes(&options.values.recipes, &options.regenerate, keys, console)?;
+    let mut encrypter = connect(policy.as_ref()).await?;
+    encrypter.check(&claims)?;
+    let was_post_quantum = old.iter().any(Envelope::is_post_quantum);
+    if let Encrypter::Key(_, kem) = &mut encrypter {
+        *kem = Kem::new(was_post_quantum);
+    }
+
+    let (mut values, public_halves) = new_values(options, &recipes, &claims, console)?;
+    if options.replace_only {
+        values = only_existing(values, keys, console).map_err(|problem| failed(problem.into()))?;
+    }
+    let new = encrypter.encrypt_all(&claims, &values).await?;
+    // Under a rule, the keys are the rule's.
+    if let Some(value) = new.values().next().filter(|_| policy.is_none()) {
+        if !options.allow_other_key {
+            same_keys::check(&encrypter, value, &old).await.map_err(failed)?;
+        }
+        if was_post_quantum && value.suite() != Suite::Symmetric && !value.is_post_quantum() {
+            console.warn(&format!("{input} has post-quantum values, and the new ones are not"));
+        }
+    }
+    Ok((to_strings(&new), public_halves))
+}
+
 /// The KamusSecret to edit, and its position among `objects`.
 fn choose<'a>(objects: &'a [Node], options: &Options) -> Result<(usize, &'a Node), String> {
-    let has = |object: &Node, field, wanted: &Option<String>| {
-        wanted.is_none() || object.text_at(&["metadata", field]) == wanted.as_deref()
+    let has = |object: &Node, field, wanted: Option<&str>| {
+        wanted.is_none() || object.text_at(&["metadata", field]) == wanted
     };
     let ours = objects.iter().enumerate().filter(|(_, object)| is_kind(object, KIND));
-    let mut found: Vec<_> = ours.filter(|(_, object)| has(object, "name", &options.name)).collect();
+    let mut found: Vec<_> =
+        ours.filter(|(_, object)| has(object, "name", options.name.as_deref())).collect();
     if found.len() > 1 {
-        found.retain(|(_, object)| has(object, "namespace", &options.namespace));
+        let namespace = options.namespaces.as_ref().map(Namespaces::to_string);
+        found.retain(|(_, object)| has(object, "namespace", namespace.as_deref()));
         if found.len() != 1 {
             return Err(
                 "it holds several KamusSecrets: choose one with --name, and -n if need be".into()
@@ -112,25 +142,34 @@ fn choose<'a>(objects: &'a [Node], options: &Options) -> Result<(usize, &'a Node
     found.pop().ok_or(format!("it holds no KamusSecret{named}"))
 }
 
-fn scope_of(object: &Node, headers: &[Header], options: &Options) -> Result<Scope, String> {
+/// New values follow the `old` ones in their scope, and in being bound to a name.
+fn terms<'a>(
+    object: &'a Node,
+    old: &[Envelope],
+    options: &Options,
+    policy: Option<&Policy>,
+) -> Result<Terms<'a>, String> {
     let account = object.text_at(&["serviceAccount"]).unwrap_or_default();
     let account = scope::account_of_kamus_secret(account, options.service_account.as_deref())?;
     let own = name_and_namespace(object).ok().and_then(|(_, namespace)| namespace);
-    let of_values = headers.iter().map(|header| header.scope.namespace()).collect();
-    let namespace =
-        match scope::namespace_of_kamus_secret(own, &of_values, options.namespace.as_deref())? {
-            Some(namespace) => namespace.into(),
-            None => defaults::namespace(options.into.as_deref())
+    let of_values = old.iter().map(|value| value.claims().namespaces.clone()).collect();
+    let namespaces =
+        match scope::namespaces_of_kamus_secret(own, &of_values, options.namespaces.as_ref())? {
+            Some(namespaces) => namespaces,
+            None => defaults::namespaces(options.into.as_deref())
                 .map_err(|error| error.to_string())?
                 .ok_or("it names no namespace: pass one with -n")?,
         };
-    Scope::new(&namespace, account).map_err(|error| error.to_string())
+    let was_bound = old.iter().any(|value| value.claims().secret().is_some());
+    let stays_bound = was_bound && policy.is_none_or(|policy| policy.bind_name != Some(false));
+    let secret = target_name(object).filter(|_| stays_bound || options.binds_name(policy));
+    Ok(Terms { namespaces, account, secret, expires_on: options.expires_on })
 }
 
 fn new_values(
     options: &Options,
     recipes: &[&Recipe],
-    scope: &Scope,
+    claims: &Claims,
     console: &dyn Console,
 ) -> Result<(Values, PublicHalves), CommandError> {
     let (values, public_halves) = if options.values.any() {
@@ -141,9 +180,9 @@ fn new_values(
                 "--into takes the values of one Secret, and there are several",
             ));
         };
-        let namespace = scope.namespace();
-        if let Some(own) = secret.namespace.filter(|own| !matches_namespace(namespace, own)) {
-            console.warn(&format!("the values of a Secret in {own} are sealed for {namespace}"));
+        let namespaces = &claims.namespaces;
+        if let Some(own) = secret.namespace.filter(|own| !namespaces.covers(own)) {
+            console.warn(&format!("the values of a Secret in {own} are sealed for {namespaces}"));
         }
         (secret.values, PublicHalves::new())
     };
@@ -176,25 +215,7 @@ fn only_existing(
 }
 
 fn read(object: &Node, input: &Input) -> Result<KamusSecret, FileError> {
-    // Any namespace will do here, since `scope_of` checks the real one.
+    // Any namespace will do here, since `terms` checks the real one.
     kamus_secret::read(object, Some("any"))
         .map_err(|mut diagnostics| input.invalid(diagnostics.remove(0)))
-}
-
-/// A file whose values need the keys of two clusters opens in neither.
-async fn check_same_key(encrypter: &Encrypter, new: &Header, old: &[Header]) -> Result<(), String> {
-    let new = new.key.reference();
-    for header in old {
-        if is_same_key(header.key.reference(), new) || encrypter.can_decrypt(&header.key).await {
-            return Ok(());
-        }
-    }
-    old.first().map_or(Ok(()), |old| {
-        Err(format!(
-            "its values are under the key {}, and this would use {new}. Check the context or the \
-             public key. If the cluster's key was rotated, run `kamus reencrypt`, or pass \
-             --allow-other-key",
-            old.key.reference(),
-        ))
-    })
 }

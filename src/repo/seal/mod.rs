@@ -7,9 +7,9 @@ mod into;
 mod options;
 mod plain;
 mod regenerate;
+mod same_keys;
 mod scope;
 mod secrets;
-mod size;
 mod values;
 
 use std::path::Path;
@@ -20,6 +20,7 @@ pub use options::Options;
 pub use values::{RegistryLogin, ValueInputs};
 
 use self::values::PublicHalves;
+use super::config::Policy;
 use super::encrypter::Encrypter;
 use crate::command::{CommandError, Console};
 use crate::files::atomic;
@@ -34,7 +35,7 @@ pub enum Output<'a> {
 /// `connect` is called only if there is something to encrypt, and before any value is asked for.
 pub async fn seal<'a>(
     options: &'a Options,
-    connect: impl AsyncFnOnce() -> Result<Encrypter, CommandError>,
+    connect: impl AsyncFnOnce(Option<&Policy>) -> Result<Encrypter, CommandError>,
     console: &dyn Console,
 ) -> Result<(Output<'a>, PublicHalves), CommandError> {
     let Some(file) = options.into.as_deref() else {

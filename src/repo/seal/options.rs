@@ -6,15 +6,19 @@ use super::plain::PlainSecret;
 use super::secrets;
 use super::values::ValueInputs;
 use crate::command::{CommandError, Console};
+use crate::day::Day;
 use crate::document::render::Format;
+use crate::repo::config::Policy;
+use crate::scope::Namespaces;
 
 pub struct Options {
     /// Files of Secrets. With none of these and no `values`, standard input is read.
     pub manifests: Vec<PathBuf>,
     pub values: ValueInputs,
     pub name: Option<String>,
-    /// It may be a prefix.
-    pub namespace: Option<String>,
+    pub namespaces: Option<Namespaces>,
+    pub bind_name: bool,
+    pub expires_on: Option<Day>,
     pub service_account: Option<String>,
     pub secret_type: Option<String>,
     pub format: Option<Format>,
@@ -26,6 +30,10 @@ pub struct Options {
 }
 
 impl Options {
+    pub(super) fn binds_name(&self, policy: Option<&Policy>) -> bool {
+        self.bind_name || policy.is_some_and(|policy| policy.bind_name == Some(true))
+    }
+
     /// The Secrets in the manifests, with the name and type that the options give.
     pub(super) fn read_secrets(
         &self,

@@ -3,35 +3,33 @@
 
 use std::collections::BTreeSet;
 
-use crate::names::matches_namespace;
+use crate::scope::Namespaces;
 
-/// A `given` prefix that covers the Secret's namespace widens the scope. Otherwise `own` wins.
-pub fn namespace_of_secret<'a>(own: Option<&'a str>, given: Option<&'a str>) -> Option<&'a str> {
-    match (own, given) {
-        (Some(own), Some(given)) if matches_namespace(given, own) => Some(given),
-        _ => own.or(given),
+/// What is `given` widens the scope, if it covers the Secret's namespace. Otherwise `own` wins.
+pub fn namespaces_of_secret(own: Option<&str>, given: Option<&Namespaces>) -> Option<Namespaces> {
+    match own {
+        Some(own) if given.is_none_or(|given| !given.covers(own)) => Namespaces::new([own]).ok(),
+        _ => given.cloned(),
     }
 }
 
 /// For a KamusSecret that exists. New values follow the old ones, if those all have one scope.
-pub fn namespace_of_kamus_secret<'a>(
-    own: Option<&'a str>,
-    of_values: &BTreeSet<&'a str>,
-    given: Option<&'a str>,
-) -> Result<Option<&'a str>, String> {
-    let covers_own = |pattern: &str| own.is_none_or(|own| matches_namespace(pattern, own));
-    let shared = of_values.first().copied().filter(|only| of_values.len() == 1 && covers_own(only));
-    let current = shared.or(own);
+pub fn namespaces_of_kamus_secret(
+    own: Option<&str>,
+    of_values: &BTreeSet<Namespaces>,
+    given: Option<&Namespaces>,
+) -> Result<Option<Namespaces>, String> {
+    let covers_own = |namespaces: &Namespaces| own.is_none_or(|own| namespaces.covers(own));
+    let shared = of_values.first().filter(|only| of_values.len() == 1 && covers_own(only));
+    let current = shared.cloned().or_else(|| Namespaces::new(own).ok());
     let Some(given) = given else { return Ok(current) };
     match current {
-        Some(current)
-            if !matches_namespace(current, given) && !matches_namespace(given, current) =>
-        {
+        Some(current) if !current.covers_all(given) && !given.covers_all(&current) => {
             Err(format!("it is for the namespace {current}, not for {given}. Leave -n out"))
         }
         _ if !covers_own(given) => Err(format!("it is not in the namespace {given}. Leave -n out")),
-        Some(current) if matches_namespace(current, given) => Ok(Some(current)),
-        _ => Ok(Some(given)),
+        Some(current) if current.covers_all(given) => Ok(Some(current)),
+        _ => Ok(Some(given.clone())),
     }
 }
 
@@ -53,6 +51,10 @@ mod tests {
         (!name.is_empty()).then_some(name)
     }
 
+    fn list(names: &str) -> Option<Namespaces> {
+        names.parse().ok()
+    }
+
     #[test]
     fn which_namespace_a_secret_is_sealed_for() {
         for (own, given, expected) in [
@@ -61,10 +63,12 @@ mod tests {
             ("", "jobs", "jobs"),
             ("shop", "jobs", "shop"),
             ("pr-1", "pr-*", "pr-*"),
+            ("shop", "pay,shop", "pay,shop"),
+            ("jobs", "pay,shop", "jobs"),
         ] {
             assert_eq!(
-                namespace_of_secret(some(own), some(given)),
-                some(expected),
+                namespaces_of_secret(some(own), list(given).as_ref()),
+                list(expected),
                 "{own} {given}"
             );
         }
@@ -83,18 +87,20 @@ mod tests {
             ("pr-1", "pr-*",      "",     Ok("pr-*")),
             ("",     "pr-*",      "pr-1", Ok("pr-*")),
             ("pr-1", "pr-1",      "pr-*", Ok("pr-*")),
+            ("",     "pay,shop",  "",     Ok("pay,shop")),
+            ("",     "pay,shop",  "pay",  Ok("pay,shop")),
             ("",     "shop",      "jobs", Err("it is for the namespace shop, not for jobs. Leave -n out")),
             ("pr-1", "pr-*",      "pr-2", Err("it is not in the namespace pr-2. Leave -n out")),
         ];
         for (own, of_values, given, expected) in rules {
-            let found = namespace_of_kamus_secret(
+            let found = namespaces_of_kamus_secret(
                 some(own),
-                &of_values.split_whitespace().collect(),
-                some(given),
+                &of_values.split_whitespace().filter_map(list).collect(),
+                list(given).as_ref(),
             );
             assert_eq!(
                 found,
-                expected.map(some).map_err(String::from),
+                expected.map(list).map_err(String::from),
                 "{own} {of_values} {given}"
             );
         }

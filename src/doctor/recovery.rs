@@ -1,0 +1,66 @@
+//! Which values the cluster's recovery keys would not open.
+
+use super::report::RecoveryCount;
+use super::{Doctor, Severity, abbreviate};
+use crate::cipher::Ciphertext;
+use crate::envelope::{Provider, PublicKey, PublicKeys};
+use crate::kms::reference::is_same_key;
+
+pub struct Recovery {
+    keys: PublicKeys,
+    /// The places of the values that none of the keys opens.
+    uncovered: Vec<String>,
+}
+
+impl Recovery {
+    pub fn new(keys: PublicKeys) -> Self {
+        Self { keys, uncovered: Vec::new() }
+    }
+
+    pub fn note(&mut self, value: &Ciphertext, place: &str) {
+        if !self.keys.iter().any(|key| opens(key, value)) {
+            self.uncovered.push(place.into());
+        }
+    }
+}
+
+/// Any public key of the same key will do. But a Vault's reference names no server, so there only
+/// the very public key counts.
+fn opens(recovery: &PublicKey, value: &Ciphertext) -> bool {
+    let Ciphertext::Current(value) = value else { return false };
+    let reference = recovery.private_half().reference();
+    value.is_sealed_to(recovery)
+        || (reference.provider() != Provider::Vault
+            && value.keys().iter().any(|key| is_same_key(key.reference(), reference)))
+}
+
+impl Doctor<'_> {
+    /// `is_configured` if a server has a recovery key.
+    pub(super) fn check_recovery(&mut self, is_configured: bool) {
+        let Some(Recovery { keys, uncovered }) = self.recovery.take() else {
+            if is_configured {
+                self.report.add(
+                    Severity::Unchecked,
+                    "recovery",
+                    "No recovery key is published, so the values that it cannot open were not counted.",
+                    "Turn controller.publishPublicKey on, or see why the controller doesn't publish.",
+                );
+            }
+            return;
+        };
+        if !uncovered.is_empty() {
+            self.report.add(
+                Severity::Warning,
+                "recovery",
+                format!(
+                    "No recovery key opens {} value(s): {}.",
+                    uncovered.len(),
+                    abbreviate(&uncovered)
+                ),
+                "Add it with `kamus reencrypt --to` or --to-rules, and apply the files.",
+            );
+        }
+        self.report.recovery =
+            Some(RecoveryCount { keys: keys.fingerprints(), unrecoverable: uncovered.len() });
+    }
+}

@@ -1,0 +1,68 @@
+//! What one rule demands of a value. `seal`, `encrypt`, `check` and `reencrypt` all judge by it.
+
+use crate::command::CommandError;
+use crate::envelope::{Claims, Envelope, PublicKeys};
+use crate::scope::Namespaces;
+
+pub struct Policy {
+    /// Where the rule stands, as in `.kamus.yaml:3`.
+    pub rule: String,
+    pub keys: PublicKeys,
+    /// A value may be for some or all of them.
+    pub namespaces: Option<Namespaces>,
+    /// `None` leaves it to whoever seals.
+    pub bind_name: Option<bool>,
+}
+
+impl Policy {
+    /// For flags that choose other keys, as `contradiction` says.
+    pub fn refusal(&self, contradiction: &str) -> CommandError {
+        CommandError::failed(format!(
+            "the rule at {} names the {}, and {contradiction}. Leave the flag out, or change the rule",
+            self.rule,
+            self.keys.describe()
+        ))
+    }
+
+    /// The error completes "a value …", as does that of [`Self::check_claims`].
+    pub fn check(&self, value: &Envelope) -> Result<(), String> {
+        self.check_claims(&value.claims())?;
+        if value.is_sealed_to_exactly(&self.keys) {
+            return Ok(());
+        }
+        // By public key, since two Vaults can have the same reference.
+        let missing = self.keys.iter().filter(|key| !value.is_sealed_to(key));
+        let missing: Vec<_> = missing.map(|key| key.fingerprint()).collect();
+        let extra = (value.keys().len() + missing.len()).saturating_sub(self.keys.iter().len());
+        let differences = [
+            (!missing.is_empty()).then(|| format!("lacks {}", missing.join(", "))),
+            (extra > 0).then(|| format!("has {extra} that the rule doesn't name")),
+        ];
+        let differences = Vec::from_iter(differences.into_iter().flatten()).join(", and ");
+        Err(format!(
+            "is not sealed to the public keys of the rule at {}: it {differences}",
+            self.rule
+        ))
+    }
+
+    pub fn check_claims(&self, claims: &Claims) -> Result<(), String> {
+        let rule = &self.rule;
+        if let Some(allowed) =
+            self.namespaces.as_ref().filter(|it| !it.covers_all(&claims.namespaces))
+        {
+            return Err(format!(
+                "is for {}, and the rule at {rule} is for {allowed}",
+                claims.namespaces
+            ));
+        }
+        match (self.bind_name, claims.secret()) {
+            (Some(true), None) => Err(format!(
+                "is bound to no Secret's name, and the rule at {rule} has bindName: true"
+            )),
+            (Some(false), Some(_)) => Err(format!(
+                "is bound to a Secret's name, and the rule at {rule} has bindName: false"
+            )),
+            _ => Ok(()),
+        }
+    }
+}

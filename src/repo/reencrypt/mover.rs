@@ -1,0 +1,110 @@
+//! Makes the value that takes an old one's place.
+
+use std::fmt::Display;
+
+use super::plan::{Goal, Step};
+use crate::cipher::{Cipher, Ciphertext, DecryptError, encrypt_to, encrypt_to_recipients, legacy};
+use crate::envelope::{Claims, Envelope, Kem, PublicKeys};
+use crate::scope::Scope;
+use crate::secret::Plaintext;
+
+pub struct Mover<'a> {
+    pub cipher: &'a Cipher,
+    pub goal: Goal<'a>,
+}
+
+/// `secret` is the name of the Secret that a value goes into. The errors complete "a value …".
+impl Mover<'_> {
+    /// `None` if the value stays.
+    pub async fn moved(
+        &self,
+        value: &Envelope,
+        secret: Option<&str>,
+    ) -> Result<Option<Envelope>, String> {
+        let is_there = match self.goal.keys {
+            Some(keys) => value.is_sealed_to_exactly(keys),
+            None => self.cipher.has_first_key(value).await.map_err(explain)?,
+        };
+        let kem = Kem::new(value.is_post_quantum());
+        Ok(Some(match (self.goal.step(value, is_there, secret)?, value) {
+            (Step::Reseal(claims), _) => {
+                self.seal(claims, kem, &self.cipher.recover(value).await.map_err(explain)?).await?
+            }
+            (Step::Rewrap, Envelope::Multi(old)) => {
+                let unlocked = self.cipher.unlock(old).await.map_err(explain)?;
+                let new = unlocked.seal_to(&self.recipients(kem).await?).map_err(cannot_encrypt)?;
+                let plaintext = self.cipher.recover(value).await.map_err(explain)?;
+                self.verified(Envelope::Multi(new), &plaintext).await?
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    pub async fn moved_from_kamus(
+        &self,
+        value: legacy::Value,
+        reader: &Scope,
+        secret: Option<&str>,
+    ) -> Result<Envelope, String> {
+        let plaintext = self
+            .cipher
+            .decrypt(&Ciphertext::Legacy(value), reader.into())
+            .await
+            .map_err(explain)?;
+        // Nothing is encrypted for `default`. In a KamusSecret, no account means the same.
+        let account = reader.account().filter(|account| *account != "default").unwrap_or_default();
+        let claims = self
+            .goal
+            .claims(Claims::new(reader.into(), account).map_err(cannot_encrypt)?, secret)?;
+        self.goal.check(&claims)?;
+        self.seal(claims, Kem::default(), &plaintext).await
+    }
+
+    async fn seal(
+        &self,
+        claims: Claims,
+        kem: Kem,
+        plaintext: &Plaintext,
+    ) -> Result<Envelope, String> {
+        let scope = claims.as_scope().filter(|_| self.goal.policy.is_none());
+        let new = match (scope, self.goal.keys) {
+            (Some(scope), None) => self.cipher.encrypt(&scope, plaintext).await,
+            (Some(_), Some(keys)) if keys.for_suite_2().is_some() => {
+                encrypt_to(keys, &claims, plaintext)
+            }
+            // With no date of today: nobody knows when the secret was first sealed.
+            _ => encrypt_to_recipients(&self.recipients(kem).await?, claims, plaintext),
+        };
+        self.verified(new.map_err(cannot_encrypt)?, plaintext).await
+    }
+
+    async fn recipients(&self, kem: Kem) -> Result<PublicKeys, String> {
+        match self.goal.keys {
+            Some(keys) => Ok(keys.clone()),
+            None => Ok(self.cipher.own_public_key(kem).await.map_err(cannot_encrypt)?.into()),
+        }
+    }
+
+    /// The old ciphertext is about to be lost, so decrypt the new one as a reader would, through
+    /// the KMS. Only the first key allows that: the keys behind `--to` may all be elsewhere.
+    async fn verified(&self, new: Envelope, plaintext: &Plaintext) -> Result<Envelope, String> {
+        let unproven = |why: &dyn Display| format!("was encrypted again, but the result {why}");
+        let parsed = new.to_string().parse().map_err(|error| unproven(&error))?;
+        if self.goal.keys.is_some() {
+            return Ok(parsed);
+        }
+        match self.cipher.recover(&parsed).await {
+            Ok(opened) if opened == *plaintext => Ok(parsed),
+            Ok(_) => Err(unproven(&"differs")),
+            Err(error) => Err(unproven(&error)),
+        }
+    }
+}
+
+pub fn explain(error: DecryptError) -> String {
+    format!("{error}{}", error.advice())
+}
+
+pub fn cannot_encrypt(error: impl Display) -> String {
+    format!("cannot be encrypted again: {error}")
+}

@@ -1,0 +1,159 @@
+//! `.kamus.yaml` of version 2, whose rules are the law.
+
+use kamus::envelope::Suite;
+
+use crate::support::repo::{Repo, as_saved, fingerprints};
+use crate::support::vault::Vault;
+use crate::support::{Key, Runner, assert_has, items, kamus};
+
+const RULES: &str = "version: 2
+rules:
+  - path: apps/{namespace}/prod
+    publicKey: [key.pub, us.pub]
+    bindName: true
+  - path: staging
+    publicKey: staging.pub
+    namespace: [pay, shop]
+";
+const PROD: &str = "apps/shop/prod/db.yaml";
+
+/// With the keys of `us.pub` and `staging.pub`.
+fn ruled() -> (Repo, [Key; 2]) {
+    let repo = Repo::new();
+    repo.folder.write(".kamus.yaml", RULES);
+    let keys = ["us", "staging"].map(|name| repo.add_key(name, ""));
+    (repo, keys)
+}
+
+/// The rules that the errors of `check` name.
+fn broken(repo: &Repo, flags: &str) -> Vec<String> {
+    let report: serde_json::Value =
+        serde_json::from_str(&repo.run(&format!("check . -o json {flags}")).stdout).unwrap();
+    let errors = items(&report["findings"]).iter().filter(|it| it["severity"] == "error");
+    errors.map(|it| it["rule"].as_str().unwrap().into()).collect()
+}
+
+#[test]
+fn the_path_alone_gives_keys_namespace_and_binding() {
+    let (repo, [us, staging]) = ruled();
+    for saved in as_saved(RULES) {
+        repo.folder.write(".kamus.yaml", saved);
+        let mut command = repo.command(&format!("seal --into {PROD} --from-literal a=1"));
+        command.env("KAMUS_KEY", staging.name()).run().ok();
+        let claims = repo.envelopes(PROD)[0].claims().into_owned();
+        assert_eq!((claims.namespaces.name(), claims.secret()), (Some("shop"), Some("db")));
+    }
+    us.kamus("unseal").feed(repo.folder.read(PROD)).ok();
+    staging.kamus("unseal").feed(repo.folder.read(PROD)).fails(1, "UnknownKey");
+
+    repo.run("seal --into staging/db.yaml --from-literal a=1").ok();
+    repo.run("encrypt -n pay -s 1 -o staging/value").ok();
+    assert_eq!(repo.envelopes("staging/db.yaml")[0].claims().namespaces.to_string(), "pay,shop");
+    assert_eq!(repo.envelopes("staging/value")[0].suite(), Suite::Multi);
+    assert_eq!(repo.run("check .").ok(), "");
+    assert_has(&repo.command("check -").feed(repo.folder.read(PROD)).ok(), "were not checked");
+}
+
+#[test]
+fn a_flag_may_repeat_its_rule_and_never_contradict_it() {
+    let (repo, [_, staging]) = ruled();
+    let seal = |flags: &str| repo.run(&format!("seal --name db --from-literal a=1 {flags}"));
+    for is_new in [true, false] {
+        for (flags, cause) in [
+            ("--public-key staging.pub", "staging.pub gives the public key"),
+            ("--public-key key.pub", "names the public keys"),
+            ("--public-key key.pub --allow-other-key", "names the public keys"),
+            (&format!("--key {}", staging.name()), "--key and --kamus-url would use others"),
+            ("-u http://127.0.0.1:1", "--key and --kamus-url would use others"),
+            ("-n pay,shop", "is for pay,shop, and the rule at"),
+        ] {
+            seal(&format!("--into {PROD} {flags}")).fails(1, cause);
+        }
+        assert_eq!(repo.folder.path(PROD).exists(), !is_new);
+        seal(&format!(
+            "--into {PROD} -n shop --bind-name --public-key us.pub --public-key key.pub"
+        ))
+        .ok();
+    }
+    seal("-n shop --into other/db.yaml --public-key key.pub").fails(1, "no rule of");
+    seal("-n shop --public-key key.pub").fails(1, "a redirection would hide");
+    seal("--into apps/Shop/prod/db.yaml").fails(1, "is not named like a namespace");
+    repo.run("encrypt -s 1 -o apps/shop/prod/value").fails(1, "Pass --bind-name=NAME");
+}
+
+#[test]
+fn a_broken_law_is_not_a_missing_one() {
+    let (repo, _) = ruled();
+    for (text, cause) in [
+        ("version: 2\nrules: [", "not valid YAML"),
+        ("version: 3\nrules: []", "needs a newer release"),
+        ("version: 2\nrules: [{path: a}]", "needs a publicKey"),
+        ("version: 2\nrules: [{path: a, publicKey: gone.pub}]", "nor a file in this repository"),
+        ("version: 2\nrules: [{path: a, publicKey: key.pub, bindName: maybe}]", "true or false"),
+        ("version: 2\nrules: [{path: '**/{namespace}', publicKey: key.pub}]", "no ** before it"),
+    ] {
+        repo.folder.write(".kamus.yaml", text);
+        repo.seal("-n shop --into a/db.yaml --from-literal a=1", "").fails(1, cause);
+    }
+    repo.folder.write(".kamus.yaml", "rules: [{path: a, publicKey: [key.pub]}] # version: 2");
+    repo.run("seal -n shop --into a/db.yaml --from-literal a=1").fails(1, "needs `version: 2`");
+    repo.seal("-n shop --into a/db.yaml --from-literal a=1", "").ok();
+}
+
+#[test]
+fn check_finds_each_breach_and_to_rules_mends_those_that_widen_nothing() {
+    let (repo, [us, _]) = ruled();
+    let reencrypt =
+        |flags: &str| repo.run(&format!("reencrypt . --key {} {flags}", repo.key.name()));
+    let sealed = |namespace| {
+        repo.key.kamus(&format!("seal --name db --from-literal a=1 -n {namespace}")).run().ok()
+    };
+    repo.folder.write(PROD, sealed("shop"));
+    assert_eq!(broken(&repo, "--public-key key.pub --exclude *.pub"), ["againstRule"]);
+    reencrypt("--to key.pub").fails(1, "would leave the public keys of the rule");
+    reencrypt("--all").fails(1, "would leave the public keys of the rule");
+    assert_has(&reencrypt("--to-rules").stderr, "1 of them get other claims");
+    assert_eq!(repo.run("check .").ok(), "");
+
+    let before = fingerprints(&repo.envelopes(PROD));
+    repo.folder.write(".kamus.yaml", RULES.replace("key.pub, us.pub", "key.pub"));
+    assert_has(&repo.run("check .").stdout, "has 1 that the rule doesn't name");
+    reencrypt("--to-rules").ok();
+    us.kamus("unseal").feed(repo.folder.read(PROD)).fails(1, "UnknownKey");
+    assert_eq!(fingerprints(&repo.envelopes(PROD)), before);
+    reencrypt("--to-rules --to-namespace pay").fails(1, "is for pay, and the rule at");
+
+    repo.folder.write(PROD, sealed("jobs"));
+    repo.folder.write("loose/db.yaml", sealed("shop"));
+    assert_eq!(broken(&repo, ""), ["againstRule", "noRule"]);
+    reencrypt("--to-rules").fails(1, "pass that with --to-namespace").fails(1, "no rule of");
+}
+
+#[test]
+fn two_vaults_with_one_reference_are_told_apart_and_each_opens_its_own() {
+    let (repo, [eu, us]) = (Repo::new(), [Vault::new(), Vault::new()]);
+    // So that the other Vault says "too new", which is no mere rejection.
+    us.with_key(kamus("public-key")).run().ok();
+    us.admin("POST", "team/transit/keys/main/rotate", serde_json::json!({}));
+    for (vault, file) in [(&eu, "eu.pub"), (&us, "us.pub")] {
+        repo.folder.write(file, vault.with_key(kamus("public-key")).run().ok());
+    }
+    let rule = |keys| {
+        repo.folder.write(
+            ".kamus.yaml",
+            format!("version: 2\nrules: [{{path: prod, publicKey: [{keys}]}}]"),
+        )
+    };
+    rule("eu.pub");
+    repo.run("seal -n shop --into prod/db.yaml --from-literal a=1 --from-literal b=2").ok();
+    let unseal =
+        |vault: &Vault| vault.with_key(kamus("unseal")).feed(repo.folder.read("prod/db.yaml"));
+    unseal(&us).fails(1, "another Vault's key of the same name");
+
+    rule("us.pub");
+    assert_eq!(broken(&repo, ""), ["againstRule"; 2]);
+    rule("eu.pub, us.pub");
+    eu.with_key(repo.command("reencrypt prod --to-rules")).run().ok();
+    assert_eq!(unseal(&us).ok(), unseal(&eu).ok());
+    repo.run("check .").ok();
+}
