@@ -17,5 +17,6 @@ mod load;
 mod migration;
 mod providers;
 mod public_key;
+mod recovery;
 mod rollouts;
 mod support;

@@ -6,6 +6,13 @@ keys:
 # hold a copy of the key. A key made by the chart would change on every `helm template`.
 keySecret: kamus-key
 
+# Public keys, as `kamus public-key --key file:recovery.key` prints them, of keys that stay offline.
+# Whoever seals by this cluster's ConfigMap or encryptor seals to them too.
+recoveryKeys: []
+
+# Publish a post-quantum public key. Make the recovery keys with --post-quantum as well.
+postQuantum: false
+
 # How the servers reach a key service. An identity of the platform's own, such as IRSA or Workload
 # Identity, goes in the annotations of each service account.
 aws:

@@ -29,6 +29,13 @@
   {{- end }}
 {{- end }}
 
+{{- if and $values.recoveryKeys (or (eq .component "encryptor") (and (eq .component "controller") $values.controller.publishPublicKey)) }}
+  {{- $args = append $args "--recovery-key=/etc/kamus/recovery/keys" }}
+  {{- $mounts = append $mounts (dict "volume" "recovery-keys" "configMap" (printf "%s-recovery-keys" (include "kamus.name" .root)) "path" "/etc/kamus/recovery") }}
+  {{- /* They are read only at start. */}}
+  {{- $_ := set $annotations "checksum/recovery-keys" ($values.recoveryKeys | toJson | sha256sum) }}
+{{- end }}
+
 {{- $opensOldValues := and $values.keyManagement (ne .component "encryptor") }}
 {{- if $opensOldValues }}
   {{- $args = append $args "--legacy-settings=/etc/kamus/legacy/appsettings.secrets.json" }}

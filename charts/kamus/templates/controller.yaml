@@ -12,6 +12,10 @@
   {{- $args = append $args (printf "--watch-namespace=%s" .) }}
 {{- end }}
 {{- if not .Values.controller.publishPublicKey }}{{ $args = append $args "--no-public-key" }}{{ end }}
+{{- if .Values.postQuantum }}
+  {{- if not .Values.controller.publishPublicKey }}{{ fail "postQuantum needs controller.publishPublicKey" }}{{ end }}
+  {{- $args = append $args "--post-quantum" }}
+{{- end }}
 apiVersion: v1
 kind: ServiceAccount
 {{ include "kamus.metadata" (merge (dict "annotations" .Values.controller.serviceAccount.annotations) $it) }}
