@@ -1,6 +1,6 @@
 #![no_main]
 
-use kamus::envelope::Envelope;
+use kamus::envelope::{Envelope, Suite};
 use kamus::envelope::scan::{refold, scan};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
@@ -11,7 +11,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     for found in scan(text) {
         let old = &text[found.span];
         if let Ok(value) = found.value {
-            assert_eq!(refold(old, &value.to_string()), old);
+            let refolded = refold(old, &value);
+            assert!(refolded == old || value.suite() == Suite::Multi);
+            assert_eq!(scan(&refolded).remove(0).value, Ok(value));
         }
     }
 });
