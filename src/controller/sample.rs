@@ -11,7 +11,7 @@ use super::decide::sample::{Culprit, Sample, Standing, Verdict};
 use super::decide::{digest, loss};
 use super::error::{Superseded, SyncError};
 use super::sync::SyncContext;
-use crate::cipher::{Cipher, DecryptError, KeyId};
+use crate::cipher::{Cipher, Ciphertext, DecryptError, KeyId};
 use crate::parallel::parallel;
 use crate::resource::{CONCURRENT_UNWRAPS, Reason, Sealed};
 
@@ -151,7 +151,11 @@ async fn try_all(name: &str, sealed: &Sealed, cipher: &Cipher) -> Trial {
     let keys: Vec<_> = lost().map(|(_, key, _)| key.to_owned()).collect();
     match lost().find_map(|(position, _, error)| culprit(sealed, position).zip(Some(error))) {
         Some((culprit, error)) => {
-            Trial::Fails(culprit, loss::message(name, &sealed.spec.id, &keys, error))
+            let has_others = |value: Option<&_>| matches!(value, Some(Ciphertext::Current(it)) if it.keys().len() > 1);
+            let secret = &sealed.spec.id;
+            let remedy =
+                loss::remedy(name, secret, sealed.values().all(|(_, value)| has_others(value)));
+            Trial::Fails(culprit, loss::message(&secret.name, &keys, error, &remedy))
         }
         None if errors.iter().any(Option::is_some) => Trial::Unknown,
         None => Trial::Opens,

@@ -5,6 +5,7 @@ use std::process::Command;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
+use crate::support::repo::Repo;
 use crate::support::vault::{MAIN_KEY, Vault};
 use crate::support::{
     Plane, Runner, Server, Tenant, assert_has, condition, kamus, text, wait_until,
@@ -177,6 +178,19 @@ fn doctor_names_what_is_lost_and_the_printed_command_seals_it_again() {
     tenant.wait_reason("db", "Synced");
     wait_found(&tenant, "db");
     assert_eq!(tenant.get("secrets/db")["data"], secret["data"]);
+}
+
+#[test]
+fn with_another_recipient_the_advice_keeps_it() {
+    let (vault, tenant, repo) = (Vault::new(), Tenant::new(), Repo::new());
+    repo.folder.write("vault.pub", vault.with_key(kamus("public-key")).run().ok());
+    let flags = format!("-n {} -s 1 --public-key vault.pub --public-key key.pub", tenant.namespace);
+    let value = repo.run(&format!("encrypt {flags}")).ok();
+    let _controller = start(&vault, &tenant, "2s");
+    tenant.create("kamussecrets", "db", json!({"stringData": {"a": value}}));
+    tenant.wait_reason("db", "Synced");
+    vault.destroy_key();
+    assert_has(&wait_lost(&tenant, "db"), "kamus reencrypt FILE --key KEY --to");
 }
 
 #[test]

@@ -7,22 +7,30 @@ use crate::object_id::ObjectId;
 use crate::resource::status::{DECRYPTABLE, KEY_LOST};
 use crate::text::{abbreviate, truncate};
 
-/// `keys` no longer open, and `error` is the first one's. All names are validated, so they need no
-/// quoting. The advice comes before the list, since an Event is cut short.
-pub fn message(
-    kamus_secret: &str,
-    secret: &ObjectId,
-    keys: &[String],
-    error: &DecryptError,
-) -> String {
+/// How to get values that open again. All names are validated, so they need no quoting.
+pub fn remedy(kamus_secret: &str, secret: &ObjectId, has_other_recipients: bool) -> String {
     let (namespace, name) = (&secret.namespace, &secret.name);
-    let key = keys.first().map_or("", String::as_str);
+    if has_other_recipients {
+        // Sealing the live Secret again would drop them.
+        return "give the values a new public key of this cluster, with another recipient's KEY, and \
+                commit FILE: kamus reencrypt FILE --key KEY --to ALL-PUBLIC-KEYS"
+            .into();
+    }
     // If kubectl fails, `seal` finds no Secret and changes nothing.
     format!(
-        "Secret {name} is intact, but could not be made again: the value {key} {}. Restore the key, or \
-         seal the values again while the Secret exists, and commit FILE: kubectl get secret {name} -n \
+        "seal the values again while the Secret exists, and commit FILE: kubectl get secret {name} -n \
          {namespace} -o yaml | kamus seal --into FILE --name {kamus_secret} -n {namespace} --replace-only \
-         --allow-other-key # The values: {}",
+         --allow-other-key"
+    )
+}
+
+/// `keys` no longer open, and `error` is the first one's. The remedy comes before the list, since an
+/// Event is cut short.
+pub fn message(secret: &str, keys: &[String], error: &DecryptError, remedy: &str) -> String {
+    format!(
+        "Secret {secret} is intact, but could not be made again: the value {} {}. Restore the key, or \
+         {remedy} # The values: {}",
+        keys.first().map_or("", String::as_str),
         truncate(&error.to_string(), 400),
         abbreviate(keys),
     )
