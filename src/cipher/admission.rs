@@ -14,7 +14,7 @@ pub fn admit<'a>(
     let namespace = reader.scope.namespace();
     if !claims.admits(namespace, reader.scope.account()) {
         return Err(DecryptError::WrongScope {
-            value: claims.clone(),
+            value: claims.clone().into(),
             reader: reader.scope.clone(),
         });
     }

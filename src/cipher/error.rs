@@ -34,7 +34,7 @@ pub enum DecryptError {
     )]
     RejectedByVault,
     #[error("was encrypted for [{value}], not for [{reader}]")]
-    WrongScope { value: Claims, reader: Scope },
+    WrongScope { value: Box<Claims>, reader: Scope },
     #[error("is bound to the Secret {bound_to}, and would go into {target}")]
     WrongName { bound_to: String, target: String },
     #[error("is bound to the Secret {0}, so only a KamusSecret opens it")]

@@ -130,7 +130,7 @@ proptest! {
         let expected = if entitled {
             Ok(b"value".to_vec())
         } else {
-            Err(DecryptError::WrongScope { value: text.parse::<Envelope>().unwrap().claims().into_owned(), reader: reader.clone() })
+            Err(DecryptError::WrongScope { value: text.parse::<Envelope>().unwrap().claims().into_owned().into(), reader: reader.clone() })
         };
         prop_assert_eq!(BENCH.with(|bench| bench.decrypt(&reader, &text)), expected);
     }

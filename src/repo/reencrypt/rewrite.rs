@@ -67,8 +67,9 @@ impl Rewriter<'_> {
 
     async fn move_values(&self, text: &str, objects: &[Node], draft: &mut Draft<'_>) {
         for found in scan(text) {
-            let position =
-                objects.iter().position(|object| object.span.contains(&found.span.start));
+            let start = found.span.start;
+            let position = Some(objects.partition_point(|object| object.span.end <= start))
+                .filter(|next| objects.get(*next).is_some_and(|it| it.span.contains(&start)));
             let secret = position.and_then(|position| secret_of(&objects[position]));
             let moved = match &found.value {
                 Ok(old) => self.mover.moved(old, secret).await.map(|new| Some(old).zip(new)),
