@@ -11,8 +11,7 @@ use crate::cipher::Cipher;
 use crate::command::{CommandError, Console};
 use crate::files::input::Input;
 use crate::files::public_key;
-use crate::files::walk::{Ignored, walk};
-use crate::repo::reencrypt::{Destination, FileOutcome, Options, Totals, reencrypt};
+use crate::repo::reencrypt::{Destination, FileOutcome, Options, Totals, files, reencrypt};
 use crate::scope::{Namespaces, Scope};
 
 /// Move the values in files to other keys or namespaces, in place
@@ -66,12 +65,12 @@ pub struct Args {
 impl Args {
     pub async fn run(self) -> Result<(), CommandError> {
         let cipher = self.cipher().await?;
-        let files = walk(&self.paths, Ignored::Include)?;
         let (destination, there) = match public_key::read_all(&self.to)? {
             Some(keys) => (Destination::PublicKeys(keys), "sealed to those public keys"),
             None if self.to_rules => (Destination::Rules, "sealed as their rules say"),
             None => (Destination::FirstKey, "under the first key"),
         };
+        let files = files(&self.paths, &destination)?;
         let Self { to_namespace, all, dry_run, namespace, service_account, .. } = self;
         let options = Options {
             destination,
@@ -93,12 +92,29 @@ impl Args {
         }
         bar.finish_and_clear();
 
-        let Totals { moved, rewrapped, with_new_claims, kept, left, changed_files, failed_files } =
-            totals;
+        let Totals {
+            moved,
+            rewrapped,
+            with_new_claims,
+            recipients,
+            kept,
+            left,
+            changed_files,
+            failed_files,
+        } = totals;
         let verb = if dry_run { "Would move" } else { "Moved" };
         tell(format_args!(
             "{verb} {moved} value(s) in {changed_files} file(s); {kept} {there} already"
         ));
+        if !matches!(options.destination, Destination::FirstKey) {
+            for (change, counts) in
+                [("Added to", recipients.added), ("Dropped from", recipients.dropped)]
+            {
+                counts.iter().for_each(|(key, count)| {
+                    tell(format_args!("{change} {count} value(s): {key}"))
+                });
+            }
+        }
         if rewrapped > 0 {
             tell(format_args!(
                 "{rewrapped} of them keep their fingerprint: only the recipients change"

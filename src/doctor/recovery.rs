@@ -3,8 +3,8 @@
 use super::report::RecoveryCount;
 use super::{Doctor, Severity, abbreviate};
 use crate::cipher::Ciphertext;
-use crate::envelope::{Provider, PublicKey, PublicKeys};
-use crate::kms::reference::is_same_key;
+use crate::envelope::{PublicKey, PublicKeys};
+use crate::kms::reference::{is_ambiguous, is_same_key};
 
 pub struct Recovery {
     keys: PublicKeys,
@@ -24,13 +24,12 @@ impl Recovery {
     }
 }
 
-/// Any public key of the same key will do. But a Vault's reference names no server, so there only
-/// the very public key counts.
+/// Any public key of the same key will do, where references tell keys apart.
 fn opens(recovery: &PublicKey, value: &Ciphertext) -> bool {
     let Ciphertext::Current(value) = value else { return false };
     let reference = recovery.private_half().reference();
     value.is_sealed_to(recovery)
-        || (reference.provider() != Provider::Vault
+        || (!is_ambiguous(recovery.private_half())
             && value.keys().iter().any(|key| is_same_key(key.reference(), reference)))
 }
 

@@ -102,15 +102,27 @@ pub fn is_same_version(a: &WrappedKey, b: &WrappedKey) -> bool {
     is_same_key(a.reference(), b.reference()) && version(a) == version(b)
 }
 
-/// Returns the first of `needed` that `present` has no key for. Two Vaults can share a reference, so
-/// a key stands for only one that is needed.
-pub fn first_missing<'a>(
+/// Returns those of `needed` that `present` has no key for. Two Vaults can share a reference, so a
+/// key stands for only one that is needed.
+pub fn all_missing<'a>(
     needed: &[&'a WrappedKey],
     present: &[&WrappedKey],
     is_same: impl Fn(&WrappedKey, &WrappedKey) -> bool,
-) -> Option<&'a WrappedKey> {
-    let count = |keys: &[&WrappedKey], like| keys.iter().filter(|key| is_same(key, like)).count();
-    needed.iter().copied().find(|key| count(present, key) < count(needed, key).max(1))
+) -> Vec<&'a WrappedKey> {
+    let mut unused = present.to_vec();
+    let mut take =
+        |key| unused.iter().position(|it| is_same(it, key)).map(|at| unused.swap_remove(at));
+    needed.iter().copied().filter(|key| take(key).is_none()).collect()
+}
+
+/// Whether `present` has the key of each of `needed`, in any version.
+pub fn has_all_keys(needed: &[&WrappedKey], present: &[&WrappedKey]) -> bool {
+    all_missing(needed, present, |a, b| is_same_key(a.reference(), b.reference())).is_empty()
+}
+
+/// A Vault's reference names no server, so only the very public key shows which Vault it is.
+pub fn is_ambiguous(key: &WrappedKey) -> bool {
+    key.reference().provider() == Provider::Vault
 }
 
 /// Whether `text` is safe in a URL's path without escaping.

@@ -14,7 +14,7 @@ pub(super) fn location(file: Option<&Path>) -> &Path {
 }
 
 pub fn namespaces(file: Option<&Path>) -> Result<Option<Namespaces>, FileError> {
-    Config::above(location(file))?.map_or(Ok(None), |config| config.namespaces(location(file)))
+    Ok(Config::above(location(file))?.and_then(|config| config.namespaces(location(file))))
 }
 
 /// Returns the default namespace for the manifests in `input`. A prefix or a list in `.kamus.yaml`
@@ -37,13 +37,18 @@ pub fn public_keys(
     console: &dyn Console,
 ) -> Result<Option<(PublicKeys, String)>, FileError> {
     let Some(config) = Config::above(location(file))? else { return Ok(None) };
-    let keys = config.policy(location(file))?.map(|policy| policy.keys);
+    let keys = config.public_keys(location(file))?;
     let name = config.file.display().to_string();
     if keys.is_none() {
         let file = file.map_or("this folder".into(), |file| file.display().to_string());
         console.note(&format!("{name} names no public key for {file}"));
     }
     Ok(keys.map(|keys| (keys, name)))
+}
+
+/// Like [`public_keys`], with no note.
+pub(super) fn named_keys(file: &Path) -> Result<Option<PublicKeys>, FileError> {
+    Config::above(file)?.map_or(Ok(None), |config| config.public_keys(file))
 }
 
 /// Returns the policy for new values in `file`. It fails if none may be there.

@@ -257,3 +257,44 @@ fn post_quantum_values_stay_so_and_a_mix_is_warned_of() {
     assert_has(&reencrypt(&repo, &repo.key, "--to key.pub --to pq.pub").stderr, mixed);
     assert_eq!(repo.run("check db.yaml").ok().matches(mixed).count(), 1);
 }
+
+#[test]
+fn no_recipient_is_lost_unseen() {
+    let repo = Repo::new();
+    let us = repo.add_key("us", "--post-quantum");
+    repo.seal(DB, "").ok();
+    let wider = repo.seal("--public-key us.pub --into db.yaml --from-literal b=1", "");
+    assert_has(&wider.stderr, "had values with fewer recipients");
+    assert_has(&repo.run("check db.yaml").ok(), "its values have different recipients");
+    repo.seal("--into db.yaml --from-literal b=2", "").fails(1, "its values have 2 recipients");
+
+    reencrypt(&repo, &repo.key, "--to key.pub us.pub").fails(2, "Put --to before each");
+    let [ours, theirs] =
+        [&repo.key, &us].map(|key| envelopes(&key.encrypt("shop", ""))[0].key_names());
+    let moved = reencrypt(&repo, &repo.key, "--to us.pub");
+    assert_has(
+        &moved.stderr,
+        &format!("Added to 1 value(s): {theirs}\nDropped from 2 value(s): {ours}\n"),
+    );
+    assert_has(
+        &reencrypt(&repo, &us, "--to key.pub").stderr,
+        "were post-quantum, and no longer are",
+    );
+}
+
+#[test]
+fn an_archive_is_left_whole_and_a_template_is_pointed_out() {
+    let repo = Repo::new();
+    repo.add_key("us", "");
+    let value = repo.key.encrypt("shop", "1");
+    let archive = format!("header\0\0{value}\0next");
+    repo.folder.write("backup.tar", &archive);
+    repo.folder.write(
+        "db.yaml",
+        format!("{{{{- if .on }}}}\nnamespace: shop\na: {value}\n{{{{- end }}}}\n"),
+    );
+    let moved = reencrypt(&repo, &repo.key, "--to key.pub --to us.pub --to-namespace pay");
+    assert_has(&moved.stderr, "backup.tar: skipped, because it is binary");
+    assert_has(&moved.stderr, "db.yaml: it is not plain YAML, so correct any namespace");
+    assert_eq!(repo.folder.read("backup.tar"), archive);
+}

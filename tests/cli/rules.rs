@@ -86,6 +86,8 @@ fn a_broken_law_is_not_a_missing_one() {
     let (repo, _) = ruled();
     for (text, cause) in [
         ("version: 2\nrules: [", "not valid YAML"),
+        ("verison: 2\nrules: []", "unknown field verison"),
+        ("version: 2\nrules: [{path: a, publicKey: [key.pub, gone.pub]}]", "in item 2, publicKey"),
         ("version: 3\nrules: []", "needs a newer release"),
         ("version: 2\nrules: [{path: a}]", "needs a publicKey"),
         ("version: 2\nrules: [{path: a, publicKey: gone.pub}]", "nor a file in this repository"),
@@ -98,6 +100,36 @@ fn a_broken_law_is_not_a_missing_one() {
     repo.folder.write(".kamus.yaml", "rules: [{path: a, publicKey: [key.pub]}] # version: 2");
     repo.run("seal -n shop --into a/db.yaml --from-literal a=1").fails(1, "needs `version: 2`");
     repo.seal("-n shop --into a/db.yaml --from-literal a=1", "").ok();
+}
+
+#[test]
+fn neither_a_link_nor_a_file_of_version_1_lifts_the_law() {
+    let (repo, _) = ruled();
+    repo.run("seal --into staging/db.yaml --from-literal a=1").ok();
+    repo.folder.write("apps/shop/prod/.keep", "");
+    for (target, link) in [("staging/db.yaml", PROD), ("staging", "apps/shop/prod/linked")] {
+        std::os::unix::fs::symlink(repo.folder.path(target), repo.folder.path(link)).unwrap();
+    }
+    for file in [PROD, "apps/shop/prod/linked/db.yaml"] {
+        repo.run(&format!("seal --into {file} --from-literal b=2")).fails(1, "a link leads away");
+        assert_has(&repo.run(&format!("check {file}")).stdout, "a link leads away");
+    }
+
+    repo.folder.write("staging/.kamus.yaml", "rules: []");
+    repo.seal("-n shop --into staging/new.yaml --from-literal a=1", "")
+        .fails(1, "lacks `version: 2`");
+    assert_has(&repo.run("check staging").stdout, "lacks `version: 2`");
+}
+
+#[test]
+fn files_with_no_value_and_ignored_ones_need_no_rule() {
+    let (repo, _) = ruled();
+    repo.run(&format!("seal --into {PROD} --from-literal a=1")).ok();
+    repo.folder.write("apps/_template/prod/kustomization.yaml", "resources: []");
+    repo.folder.write(".gitignore", "build");
+    repo.folder.write("build/db.yaml", repo.folder.read(PROD));
+    assert_eq!(repo.run("check .").ok(), "");
+    repo.run(&format!("reencrypt . --to-rules --key {}", repo.key.name())).ok();
 }
 
 #[test]
@@ -156,4 +188,12 @@ fn two_vaults_with_one_reference_are_told_apart_and_each_opens_its_own() {
     eu.with_key(repo.command("reencrypt prod --to-rules")).run().ok();
     assert_eq!(unseal(&us).ok(), unseal(&eu).ok());
     repo.run("check .").ok();
+
+    // With no rule, another public key may be a renewal or a third Vault.
+    repo.folder.write(".kamus.yaml", "rules: []");
+    repo.folder.write("eu.pub", eu.with_key(kamus("public-key")).run().ok());
+    let keys = "--public-key eu.pub --public-key us.pub";
+    assert_has(&repo.run(&format!("check prod {keys}")).ok(), "whether that is the same Vault");
+    let edited = repo.run(&format!("seal --into prod/db.yaml --from-literal c=3 {keys}"));
+    assert_has(&edited.stderr, "whether that is the same Vault");
 }

@@ -7,7 +7,7 @@ use crate::command::CommandError;
 use crate::document::Diagnostic;
 use crate::envelope::{Envelope, Provider, PublicKey, PublicKeys, WrappedKey};
 use crate::kms::KeyPattern;
-use crate::kms::reference::{describe, first_missing, is_same_version};
+use crate::kms::reference::{all_missing, describe, is_ambiguous, is_same_version};
 use crate::repo::config::Ruling;
 
 /// Stands for the key of each of Kamus's old values.
@@ -83,15 +83,24 @@ pub fn key_names(value: Option<&Envelope>) -> BTreeSet<String> {
 /// none of them.
 pub fn flag_stale(checked: &mut Checked, current: &PublicKeys, rule: Rule) {
     let current: Vec<_> = current.iter().map(PublicKey::private_half).collect();
-    let mut flag = |line, message| checked.findings.push((rule, Diagnostic { line, message }));
+    let mut flag =
+        |rule, line, message| checked.findings.push((rule, Diagnostic { line, message }));
     for (line, value) in &checked.values {
         let keys = value.as_ref().map(Envelope::keys).unwrap_or_default();
-        let Some(missing) = first_missing(&current, &keys, is_same_version) else { continue };
+        let Some(&missing) = all_missing(&current, &keys, is_same_version).first() else {
+            if keys.len() > 1 && current.iter().any(|key| is_ambiguous(key) && !keys.contains(key))
+            {
+                let message = "a value has another public key of a Vault than the current one, and nothing shows whether that is the same Vault";
+                flag(Rule::Unchecked, *line, message.into());
+            }
+            continue;
+        };
         let command = if current.len() > 1 || keys.len() > 1 { "--to" } else { "--all" };
         let advice =
             format!("Run `kamus reencrypt {command}`, or renew the public key if it is the older");
         let has = if keys.is_empty() { "Kamus's old key".into() } else { any_of(&keys) };
         flag(
+            rule,
             *line,
             if current.len() > 1 {
                 format!(
@@ -113,7 +122,7 @@ pub fn flag_stale(checked: &mut Checked, current: &PublicKeys, rule: Rule) {
                 describe(key),
                 any_of(&current)
             );
-            flag(*line, message);
+            flag(rule, *line, message);
         }
     }
 }
@@ -136,7 +145,10 @@ pub fn flag_breaches(checked: &mut Checked, ruling: &Ruling) {
                 else {
                     continue;
                 };
-                let advice = "If it belongs here, run `kamus reencrypt --to-rules`";
+                let is_elsewhere =
+                    value.as_ref().is_some_and(|it| policy.is_elsewhere(&it.claims()));
+                let more = if is_elsewhere { " --to-namespace NAME" } else { "" };
+                let advice = format!("If it belongs here, run `kamus reencrypt --to-rules{more}`");
                 (Rule::AgainstRule, format!("a value {problem}. {advice}"))
             }
         };

@@ -12,7 +12,7 @@ pub use keys::ForbiddenKeys;
 pub use summary::{Finding, Summary};
 
 use self::rules::{Checked, ManifestOptions, Rule};
-use super::config::{Config, Ruling};
+use super::config::Ruling;
 use super::defaults;
 use crate::command::CommandError;
 use crate::envelope::PublicKeys;
@@ -67,11 +67,9 @@ fn check_file(file: &FoundFile, options: &Options) -> Result<Checked, FileError>
     }
     match (Ruling::of(defaults::location(file.input.path()))?, file.input.path()) {
         (Ruling::Free, Some(path)) if options.current_keys.is_none() => {
-            if let Some(named) =
-                Config::above(path)?.map(|it| it.policy(path)).transpose()?.flatten()
-            {
+            if let Some(named) = defaults::named_keys(path)? {
                 // Only a warning: the two are meant to differ between a rotation and `reencrypt`.
-                keys::flag_stale(&mut checked, &named.keys, Rule::Unchecked);
+                keys::flag_stale(&mut checked, &named, Rule::Unchecked);
             }
         }
         (Ruling::Free, _) => {}

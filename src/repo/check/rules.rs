@@ -10,6 +10,7 @@ use crate::document::objects::{self, is_kind, name_and_namespace, target_name};
 use crate::document::{Diagnostic, kamus_secret};
 use crate::envelope::scan::scan;
 use crate::envelope::{Claims, Envelope, FormatError, WrappedKey, public_key};
+use crate::kms::reference::has_all_keys;
 use crate::names::{is_data_key, showable_key};
 use crate::resource::{GROUP, KIND, LAST_APPLIED, SecretSpec};
 use crate::scope::Namespaces;
@@ -113,6 +114,7 @@ impl Checked {
             self.add(Rule::Unchecked, object.get("metadata").unwrap_or(object), message.into());
         }
         let mut seen = HashSet::new();
+        let first_value = self.values.len();
         let account = object.text_at(&["serviceAccount"]);
         for (field, entry) in object.values() {
             let name = format!("{field}.{}", showable_key(entry.name()));
@@ -136,13 +138,17 @@ impl Checked {
                      serviceAccount. Encrypt it again, or correct them"
                 );
                 self.add(Rule::WrongScope, &entry.key, message);
-            } else if let Some(bound_to) =
-                claims.secret().filter(|_| !claims.opens_into(target_name(object)))
+            } else if let Some((bound_to, target)) = claims.secret().zip(target_name(object))
+                && bound_to != target
             {
-                let target = showable_key(target_name(object).unwrap_or_default());
+                let target = showable_key(target);
                 let error = DecryptError::WrongName { bound_to: bound_to.into(), target };
                 self.add(Rule::WrongScope, &entry.key, format!("{name} {error}{}", error.advice()));
             }
+        }
+        if have_different_recipients(&self.values[first_value..]) {
+            let message = "its values have different recipients, so it opens only with a key that they all have. Run `kamus reencrypt --to`";
+            self.add(Rule::Unchecked, object, message.into());
         }
 
         // The controller's own rules, for all but the values. Any namespace will do for those.
@@ -277,6 +283,14 @@ impl Checked {
             }
         }
     }
+}
+
+/// Values of one key each may well differ, as in a rotation.
+fn have_different_recipients(values: &[(usize, Option<Envelope>)]) -> bool {
+    let keys =
+        || values.iter().map(|(_, value)| value.as_ref().map(Envelope::keys).unwrap_or_default());
+    let most = keys().max_by_key(Vec::len).unwrap_or_default();
+    most.len() > 1 && keys().any(|keys| !has_all_keys(&most, &keys))
 }
 
 fn config_map_problem(claims: &Claims, namespaces: &[&str]) -> Option<String> {

@@ -40,10 +40,13 @@ pub fn config(text: &str) -> Result<(Version, Vec<Rule>), Diagnostic> {
     Ok((version, rules.iter().map(|node| rule(node, version)).collect::<Result<_, _>>()?))
 }
 
-/// Whether a text that may not parse has the field `version`, outside its comments.
-pub fn mentions_version(text: &str) -> bool {
+/// Whether a text that may not parse has a version above 1, even under a misspelt name.
+pub fn seems_binding(text: &str) -> bool {
     let lines = text.lines().filter_map(|line| line.split('#').next());
-    lines.map(|line| line.replace(['"', '\'', ' '], "")).any(|line| line.contains("version:"))
+    let mut lines = lines.map(|line| line.replace(['"', '\'', ' '], ""));
+    lines.any(|line| {
+        line.ends_with(":2") || (line.contains("version:") && !line.contains("version:1"))
+    })
 }
 
 fn rule(node: &Node, version: Version) -> Result<Rule, Diagnostic> {

@@ -52,7 +52,7 @@ impl PathPattern {
         };
         let name = folder.to_string_lossy();
         Namespaces::new([&*name]).ok().filter(|_| is_dns_label(&name)).map(Some).ok_or_else(|| {
-            format!("the folder {} is not named like a namespace; rename it", showable_key(&name))
+            format!("the folder {} is not named like a namespace", showable_key(&name))
         })
     }
 }

@@ -45,11 +45,14 @@ impl Policy {
         ))
     }
 
+    /// Whether `claims` have a namespace that the rule doesn't cover.
+    pub fn is_elsewhere(&self, claims: &Claims) -> bool {
+        self.namespaces.as_ref().is_some_and(|allowed| !allowed.covers_all(&claims.namespaces))
+    }
+
     pub fn check_claims(&self, claims: &Claims) -> Result<(), String> {
         let rule = &self.rule;
-        if let Some(allowed) =
-            self.namespaces.as_ref().filter(|it| !it.covers_all(&claims.namespaces))
-        {
+        if let Some(allowed) = self.namespaces.as_ref().filter(|_| self.is_elsewhere(claims)) {
             return Err(format!(
                 "is for {}, and the rule at {rule} is for {allowed}",
                 claims.namespaces

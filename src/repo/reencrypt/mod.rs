@@ -2,17 +2,19 @@
 
 mod mover;
 mod plan;
+mod recipient_changes;
 mod rewrite;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use futures::{Stream, StreamExt, stream};
 
 use self::mover::Mover;
 use self::plan::Goal;
+pub use self::recipient_changes::RecipientChanges;
 use self::rewrite::Rewriter;
 pub use self::rewrite::Rewritten;
-use super::config::{Config, Policy};
+use super::config::Policy;
 use super::defaults;
 use crate::cipher::{Cipher, legacy};
 use crate::command::CommandError;
@@ -21,9 +23,9 @@ use crate::document::node::Node;
 use crate::document::objects::{self, is_kind};
 use crate::envelope::PublicKeys;
 use crate::envelope::scan::scan;
-use crate::files::atomic;
 use crate::files::input::Input;
-use crate::files::walk::FoundFile;
+use crate::files::walk::{FoundFile, Ignored, walk};
+use crate::files::{atomic, public_key};
 use crate::resource::KIND;
 use crate::scope::Namespaces;
 
@@ -62,10 +64,26 @@ pub struct Totals {
     pub moved: usize,
     pub rewrapped: usize,
     pub with_new_claims: usize,
+    pub recipients: RecipientChanges,
     pub kept: usize,
     pub left: usize,
     pub changed_files: usize,
     pub failed_files: usize,
+}
+
+pub fn files(paths: &[PathBuf], destination: &Destination) -> Result<Vec<FoundFile>, CommandError> {
+    // In `--to a.pub b.pub`, the second is a path, and its cluster would be dropped.
+    if matches!(destination, Destination::PublicKeys(_))
+        && let Some(path) =
+            paths.iter().find(|path| path.is_file() && public_key::read(path).is_ok())
+    {
+        let message =
+            format!("{} holds public keys and no values. Put --to before each", path.display());
+        return Err(CommandError::usage(message));
+    }
+    // Rules are for what Git holds, as in `check`.
+    let is_by_rules = matches!(destination, Destination::Rules);
+    Ok(walk(paths, if is_by_rules { Ignored::Skip } else { Ignored::Include })?)
 }
 
 /// Yields each file's outcome, in order.
@@ -115,6 +133,11 @@ async fn reencrypt_file(
         let line = |Diagnostic { line, message }| format!("{input}:{line}: {message}");
         diagnostics.into_iter().map(line).collect::<Vec<_>>()
     })?;
+    // Other recipients change a value's length, which would break an archive or a database.
+    if text.contains('\0') && rewritten.text.len() != text.len() {
+        let warning = "skipped, because it is binary and its values would change their length";
+        return Ok(Rewritten { warnings: [warning.into()].into(), ..Rewritten::default() });
+    }
     let weakness = keys.and_then(|keys| keys.quantum_weakness()).filter(|_| rewritten.moved > 0);
     rewritten.warnings.extend(weakness.map(|weakness| weakness.to_string()));
     if let Some(path) = input.path().filter(|_| rewritten.moved > 0 && !options.dry_run) {
@@ -135,13 +158,11 @@ fn destination_of(
         (Destination::PublicKeys(keys), _) => Some(keys.clone()),
         (Destination::Rules, Some(policy)) => Some(policy.keys.clone()),
         (Destination::Rules, None) => {
-            let named =
-                Config::above(path)?.map(|config| config.policy(path)).transpose()?.flatten();
             let none = format!(
                 "no .kamus.yaml names a public key for {}. Add a rule, or pass --to",
                 path.display()
             );
-            Some(named.ok_or(CommandError::Failed(none))?.keys)
+            Some(defaults::named_keys(path)?.ok_or(CommandError::Failed(none))?)
         }
     };
     Ok((policy, keys))
@@ -163,11 +184,18 @@ impl Totals {
         match outcome {
             FileOutcome::Skipped(_) => {}
             FileOutcome::Done(Rewritten {
-                moved, rewrapped, with_new_claims, kept, left, ..
+                moved,
+                rewrapped,
+                with_new_claims,
+                recipients,
+                kept,
+                left,
+                ..
             }) => {
                 self.moved += moved;
                 self.rewrapped += rewrapped;
                 self.with_new_claims += with_new_claims;
+                self.recipients.add_all(recipients);
                 self.kept += kept;
                 self.left += left.len();
                 self.changed_files += usize::from(*moved > 0);

@@ -77,9 +77,7 @@ impl Goal<'_> {
             ));
         }
         policy.check_claims(claims).map_err(|problem| {
-            let is_elsewhere =
-                policy.namespaces.as_ref().is_some_and(|it| !it.covers_all(&claims.namespaces));
-            let advice = if is_elsewhere {
+            let advice = if policy.is_elsewhere(claims) {
                 "If it belongs here, pass that with --to-namespace"
             } else {
                 "Encrypt it again"

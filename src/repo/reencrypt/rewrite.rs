@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::mover::{Mover, cannot_encrypt, explain};
+use super::recipient_changes::RecipientChanges;
 use crate::cipher::legacy;
 use crate::document::Diagnostic;
 use crate::document::edit::UnsafeEdit;
@@ -32,11 +33,12 @@ pub struct Rewritten {
     pub rewrapped: usize,
     /// How many of the moved values have other claims.
     pub with_new_claims: usize,
+    pub recipients: RecipientChanges,
     pub kept: usize,
     /// The lines of old values that were left unchanged because their scope is unknown.
     pub left: BTreeSet<usize>,
     pub notes: Vec<String>,
-    pub warnings: Vec<String>,
+    pub warnings: BTreeSet<String>,
 }
 
 #[derive(Default)]
@@ -61,6 +63,17 @@ impl Rewriter<'_> {
             if draft.changed.contains(&position) {
                 self.move_object(text, position, object, &mut draft);
             }
+        }
+        // A template doesn't parse, so its manifests cannot follow.
+        if self.mover.goal.namespaces.is_some()
+            && objects.is_empty()
+            && draft.result.moved > 0
+            && text.contains("namespace")
+        {
+            draft
+                .result
+                .warnings
+                .insert("it is not plain YAML, so correct any namespace in it by hand".into());
         }
         if draft.diagnostics.is_empty() { draft.finish(text) } else { Err(draft.diagnostics) }
     }
@@ -149,9 +162,9 @@ impl Rewriter<'_> {
                 draft.expected.push((position, ["metadata", "namespace"], new.into()));
                 draft.result.notes.push(format!("KamusSecret {name} goes from {own} to {new} too"));
             }
-            None => draft.result.warnings.push(format!(
+            None => draft.result.warnings.extend([format!(
                 "{name} is still in {own}, where its values don't open. Correct metadata.namespace"
-            )),
+            )]),
         }
     }
 
@@ -187,6 +200,10 @@ impl Draft<'_> {
         self.result.rewrapped +=
             usize::from(new.suite() == Suite::Multi && fingerprint(old) == fingerprint(new));
         self.result.with_new_claims += usize::from(old.claims() != new.claims());
+        self.result.recipients.add(old, new);
+        if old.is_post_quantum() && !new.is_post_quantum() {
+            self.result.warnings.insert("its values were post-quantum, and no longer are".into());
+        }
     }
 
     fn finish(self, text: &str) -> Result<Rewritten, Vec<Diagnostic>> {

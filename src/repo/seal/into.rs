@@ -99,9 +99,8 @@ async fn seal_values(
     let recipes = due_recipes(&options.values.recipes, &options.regenerate, keys, console)?;
     let mut encrypter = connect(policy.as_ref()).await?;
     encrypter.check(&claims)?;
-    let was_post_quantum = old.iter().any(Envelope::is_post_quantum);
     if let Encrypter::Key(_, kem) = &mut encrypter {
-        *kem = Kem::new(was_post_quantum);
+        *kem = Kem::new(old.iter().any(Envelope::is_post_quantum));
     }
 
     let (mut values, public_halves) = new_values(options, &recipes, &claims, console)?;
@@ -114,8 +113,8 @@ async fn seal_values(
         if !options.allow_other_key {
             same_keys::check(&encrypter, value, &old).await.map_err(failed)?;
         }
-        if was_post_quantum && value.suite() != Suite::Symmetric && !value.is_post_quantum() {
-            console.warn(&format!("{input} has post-quantum values, and the new ones are not"));
+        for warning in same_keys::warnings(value, &old) {
+            console.warn(&format!("{input} {warning}"));
         }
     }
     Ok((to_strings(&new), public_halves))

@@ -1,0 +1,76 @@
+//! Where the `.kamus.yaml` files above a path are.
+
+use std::path::{Component, Path, PathBuf};
+
+use super::parse;
+use crate::files::input::Input;
+
+const FILE_NAME: &str = ".kamus.yaml";
+
+pub struct Location {
+    pub file: PathBuf,
+    pub is_trusted: bool,
+}
+
+impl Location {
+    /// Nearest first, up to the root of the repository. `path` must be absolute.
+    pub fn all_above(path: &Path) -> impl Iterator<Item = Self> {
+        let root = path.ancestors().find(|folder| folder.join(".git").exists());
+        let folders = path.ancestors().skip(1);
+        folders
+            .take_while(move |folder| root.is_none_or(|root| folder.starts_with(root)))
+            .map(|folder| folder.join(FILE_NAME))
+            .filter(|file| file.is_file())
+            .map(move |file| Self {
+                is_trusted: root.is_some() || has_same_owner(&file, path),
+                file,
+            })
+    }
+
+    /// Whether it seems meant as version 2, even if it doesn't parse. Another user's binds nobody.
+    pub fn may_be_binding(&self) -> bool {
+        let text = || Input::File(self.file.clone()).any_text();
+        self.is_trusted && text().is_ok_and(|(text, _)| parse::seems_binding(&text))
+    }
+}
+
+/// Absolute and without links, as far as it exists.
+pub fn resolve(path: &Path) -> PathBuf {
+    resolve_until(path, |_| false)
+}
+
+/// Like [`resolve`], but the links below a `.kamus.yaml` stay, as its rules name them.
+pub fn as_named(path: &Path) -> PathBuf {
+    resolve_until(path, |folder| folder.join(FILE_NAME).is_file())
+}
+
+fn resolve_until(path: &Path, is_last: impl Fn(&Path) -> bool) -> PathBuf {
+    let mut resolved = PathBuf::new();
+    let mut follows_links = true;
+    for part in std::path::absolute(path).unwrap_or_else(|_| path.into()).components() {
+        if part == Component::ParentDir {
+            resolved.pop();
+            continue;
+        }
+        resolved.push(part);
+        if follows_links {
+            resolved = resolved.canonicalize().unwrap_or(resolved);
+            follows_links = !is_last(&resolved);
+        }
+    }
+    resolved
+}
+
+/// Without this check, anyone could leave a `.kamus.yaml` with their own key in `/tmp`.
+#[cfg(unix)]
+fn has_same_owner(file: &Path, path: &Path) -> bool {
+    use std::os::unix::fs::MetadataExt;
+
+    let owner = |path: &Path| path.metadata().ok().map(|found| found.uid());
+    owner(file) == path.ancestors().find_map(owner)
+}
+
+#[cfg(not(unix))]
+fn has_same_owner(_: &Path, _: &Path) -> bool {
+    true
+}
