@@ -110,6 +110,23 @@ pub fn truncate(text: &str, max_bytes: usize) -> String {
     format!("{}…", &text[..end])
 }
 
+/// Escapes what could forge a line or drive a terminal: control characters, and changes of direction.
+pub fn printable(text: impl std::fmt::Display) -> String {
+    let mut shown = String::new();
+    for c in text.to_string().chars() {
+        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+pub fn shown(path: &std::path::Path) -> String {
+    printable(path.display())
+}
+
 pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -8,6 +8,7 @@ use crate::command::CommandError;
 use crate::files::public_key;
 use crate::repo::check::{Finding, ForbiddenKeys, Options, Summary, check};
 use crate::scope::Namespaces;
+use crate::text::printable;
 
 /// Check manifests for plaintext, wrong scopes and other mistakes, with no key and no cluster
 ///
@@ -89,7 +90,7 @@ impl Args {
 fn text(summary: &Summary, with_keys: bool) -> String {
     let findings =
         summary.findings.iter().map(|Finding { file, line, severity, message, .. }| {
-            format!("{file}:{line}: {severity}: {message}\n")
+            printable(format_args!("{file}:{line}: {severity}: {message}")) + "\n"
         });
     let keys = summary.keys.iter().filter(|_| with_keys).map(|(key, usage)| {
         format!("{key}\t{} value(s) in {} file(s)\n", usage.values, usage.files.len())

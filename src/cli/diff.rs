@@ -8,6 +8,7 @@ use super::terminal::{print, tell};
 use crate::command::CommandError;
 use crate::controller::Preview;
 use crate::repo::diff;
+use crate::text::printable;
 
 /// Show what the controller would do to each Secret, by key name
 ///
@@ -78,7 +79,9 @@ fn text(previews: &[Preview]) -> String {
     }
     let commands: Vec<_> = previews.iter().filter_map(|preview| preview.adopt.clone()).collect();
     if !commands.is_empty() {
-        lines.push("\nTo let the controller adopt the Secrets that have no owner:".into());
+        lines.extend(
+            ["", "To let the controller adopt the Secrets that have no owner:"].map(String::from),
+        );
     }
-    [lines, commands].concat().join("\n") + "\n"
+    lines.iter().chain(&commands).map(|line| printable(line) + "\n").collect()
 }

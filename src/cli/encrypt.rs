@@ -13,6 +13,7 @@ use crate::limits;
 use crate::repo::defaults;
 use crate::repo::terms::Terms;
 use crate::secret::Plaintext;
+use crate::text::shown;
 
 /// Encrypt one value, and print its ciphertext
 ///
@@ -77,7 +78,7 @@ impl Args {
         if let Some(path) = output.filter(|path| !self.overwrite && path.exists()) {
             return Err(CommandError::failed(format!(
                 "{} exists: pass --overwrite to replace it",
-                path.display()
+                shown(path)
             )));
         }
         let encrypter = self.encrypter.connect(output, policy.as_ref()).await?;

@@ -9,6 +9,7 @@ use crate::day::Day;
 use crate::document::render::Format;
 use crate::repo::seal::{Changes, Options, Output, Recipe, RegistryLogin, ValueInputs, seal};
 use crate::scope::Namespaces;
+use crate::text::shown;
 
 /// Make a KamusSecret from Secrets, files, literals or generated values, or edit one in place
 #[derive(clap::Args)]
@@ -143,12 +144,12 @@ impl Args {
         let (output, public_halves) = seal(&options, connect, &Terminal).await?;
         match output {
             Output::Manifests(text) => print(&text)?,
-            Output::Created(file) => tell(format_args!("Created {}", file.display())),
+            Output::Created(file) => tell(format_args!("Created {}", shown(file))),
             Output::Edited(file, Changes { added, replaced, removed }) => {
                 for (verb, keys) in [("added", added), ("replaced", replaced), ("removed", removed)]
                 {
                     if !keys.is_empty() {
-                        tell(format_args!("{}: {verb} {}", file.display(), keys.join(", ")));
+                        tell(format_args!("{}: {verb} {}", shown(file), keys.join(", ")));
                     }
                 }
             }

@@ -5,6 +5,7 @@ use std::io::{IsTerminal, Write};
 use super::prompt;
 use crate::command::{CommandError, Console};
 use crate::secret::Plaintext;
+use crate::text::printable;
 
 pub struct Terminal;
 
@@ -35,6 +36,8 @@ pub fn print(text: &str) -> Result<(), CommandError> {
 }
 
 /// Writes a line to stderr. A failed write is ignored, since it could not be reported.
-pub fn tell(line: impl std::fmt::Display) {
-    writeln!(std::io::stderr(), "{line}").ok();
+/// Newlines pass, so whoever puts a name into a message must escape it.
+pub fn tell(message: impl std::fmt::Display) {
+    let lines: Vec<_> = message.to_string().split('\n').map(printable).collect();
+    writeln!(std::io::stderr(), "{}", lines.join("\n")).ok();
 }

@@ -3,10 +3,11 @@
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
+use crate::text::shown;
 use tempfile::TempPath;
 
 #[derive(Debug, thiserror::Error)]
-#[error("cannot write {}: {cause}", path.display())]
+#[error("cannot write {}: {cause}", shown(path))]
 pub struct WriteError {
     path: PathBuf,
     cause: io::Error,

@@ -8,7 +8,7 @@ use zeroize::Zeroizing;
 
 use crate::document::Diagnostic;
 use crate::limits;
-use crate::text::{self, Encoding, ReadError};
+use crate::text::{self, Encoding, ReadError, shown};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Input {
@@ -96,7 +96,7 @@ impl fmt::Display for Input {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Stdin => f.write_str("standard input"),
-            Self::File(path) => path.display().fmt(f),
+            Self::File(path) => f.write_str(&shown(path)),
         }
     }
 }

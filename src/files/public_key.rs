@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 
 use super::input::{Input, InputError};
 use crate::envelope::{PublicKeyError, PublicKeys};
+use crate::text::shown;
 
 #[derive(Debug, thiserror::Error)]
 pub enum PublicKeyFileError {
     #[error(transparent)]
     Input(#[from] InputError),
-    #[error("the public key in {} {}", .0.display(), .1)]
+    #[error("the public key in {} {}", shown(.0), .1)]
     Invalid(PathBuf, PublicKeyError),
 }
 

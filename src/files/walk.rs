@@ -7,6 +7,7 @@ use ignore::WalkBuilder;
 
 use super::input::Input;
 use crate::limits;
+use crate::text::printable;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Ignored {
@@ -39,7 +40,7 @@ impl FoundFile {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("cannot list the files: {0}")]
+#[error("cannot list the files: {}", printable(.0))]
 pub struct WalkError(#[from] ignore::Error);
 
 /// Returns a walk sorted by name, with no ignore rules.

@@ -7,15 +7,15 @@ use zeroize::Zeroizing;
 use crate::cipher::Ciphertext;
 use crate::files::input::{Input, InputError};
 use crate::files::walk::every_entry;
-use crate::text::root_cause;
+use crate::text::{root_cause, shown};
 
 pub const TEMPLATE: &str = "template.ejs";
 
 #[derive(Debug, thiserror::Error)]
 pub enum FolderError {
-    #[error("cannot read {}: {cause}. Check -e and the volume mounts", path.display())]
+    #[error("cannot read {}: {cause}. Check -e and the volume mounts", shown(path))]
     Walk { path: PathBuf, cause: String },
-    #[error("{} is not a folder: -e takes the folders that hold the encrypted files", .0.display())]
+    #[error("{} is not a folder: -e takes the folders that hold the encrypted files", shown(.0))]
     NotAFolder(PathBuf),
     #[error(transparent)]
     Input(#[from] InputError),

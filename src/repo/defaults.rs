@@ -7,6 +7,7 @@ use crate::command::{CommandError, Console};
 use crate::envelope::PublicKeys;
 use crate::files::input::{FileError, Input};
 use crate::scope::Namespaces;
+use crate::text::shown;
 
 /// Standard input and output count as a file in the current folder.
 pub(super) fn location(file: Option<&Path>) -> &Path {
@@ -38,9 +39,9 @@ pub fn public_keys(
 ) -> Result<Option<(PublicKeys, String)>, FileError> {
     let Some(config) = Config::above(location(file))? else { return Ok(None) };
     let keys = config.public_keys(location(file))?;
-    let name = config.file.display().to_string();
+    let name = shown(&config.file);
     if keys.is_none() {
-        let file = file.map_or("this folder".into(), |file| file.display().to_string());
+        let file = file.map_or("this folder".into(), |file| shown(file));
         console.note(&format!("{name} names no public key for {file}"));
     }
     Ok(keys.map(|keys| (keys, name)))
@@ -58,7 +59,7 @@ pub fn policy(file: Option<&Path>) -> Result<Option<Policy>, CommandError> {
         (Ruling::Bound(policy), _) => Ok(Some(policy)),
         (Ruling::NoRule(no_rule), Some(file)) => Err(CommandError::failed(format!(
             "{no_rule} {}. Choose another path, or add a rule",
-            file.display()
+            shown(file)
         ))),
         (Ruling::NoRule(no_rule), None) => Err(CommandError::failed(format!(
             "{no_rule} this folder, and a redirection would hide where the result goes. Name its \

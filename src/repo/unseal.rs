@@ -7,6 +7,7 @@ use crate::cipher::Cipher;
 use crate::command::{CommandError, Console};
 use crate::files::input::Input;
 use crate::resource::Sealed;
+use crate::text::printable;
 
 /// Returns all of them or none: piped into kubectl, half a result would look like a whole one.
 pub async fn unseal(
@@ -28,7 +29,8 @@ pub async fn unseal(
     for kamus_secret in &found.kamus_secrets {
         match Sealed::unseal(kamus_secret, cipher).await {
             Ok(unsealed) => secrets.push(unsealed.to_secret()),
-            Err(failure) => failures.push(format!("KamusSecret {}: {failure}", kamus_secret.id())),
+            Err(failure) => failures
+                .push(printable(format_args!("KamusSecret {}: {failure}", kamus_secret.id()))),
         }
     }
     CommandError::unless_empty(failures).map(|()| secrets)

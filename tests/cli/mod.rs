@@ -6,6 +6,7 @@ mod encrypt;
 mod generate;
 mod into;
 mod keys;
+mod names;
 mod recipients;
 mod reencrypt;
 mod rules;

@@ -13,6 +13,7 @@ use crate::files::public_key;
 use crate::repo::config::Policy;
 use crate::repo::defaults;
 use crate::repo::encrypter::Encrypter;
+use crate::text::shown;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "How to encrypt")]
@@ -68,7 +69,7 @@ impl EncrypterArgs {
         }
 
         let (keys, origin) = if let Some(keys) = public_key::read_all(&self.public_key)? {
-            let paths = self.public_key.iter().map(|path| path.display().to_string());
+            let paths = self.public_key.iter().map(|path| shown(path));
             (keys, Vec::from_iter(paths).join(", "))
         } else if chosen == 0
             && let Some(named) = defaults::public_keys(file, &Terminal)?

@@ -12,6 +12,7 @@ use serde_saphyr::DuplicateKeyPolicy;
 
 use super::ConnectError;
 use crate::files::input::Input;
+use crate::text::shown;
 
 pub struct Context {
     pub name: String,
@@ -58,7 +59,7 @@ fn read(path: &Path) -> Result<File, ConnectError> {
     // The parser's message quotes the file, tokens included.
     let documents: Vec<Value> =
         serde_saphyr::from_multiple_with_options(&text, options).map_err(|_| {
-            ConnectError(format!("the kubeconfig is not valid YAML. Repair {}", path.display()))
+            ConnectError(format!("the kubeconfig is not valid YAML. Repair {}", shown(path)))
         })?;
     let path = std::path::absolute(path).unwrap_or(path.into());
     Ok(File {

@@ -18,7 +18,7 @@ use kube::{Client, Config};
 use tower::{BoxError, ServiceBuilder};
 
 use self::kubeconfig::Context;
-use crate::text::{root_cause, truncate};
+use crate::text::{root_cause, shown, truncate};
 
 /// Shorter than a call's deadline. Connections tend to die together, and this way one missed deadline
 /// outlasts them all, instead of each costing a call.
@@ -103,7 +103,7 @@ pub fn explain_auth(error: &AuthError, exec: Option<&ExecConfig>) -> String {
         AuthError::ReadTokenFile(cause, path) => {
             format!(
                 "cannot read the token's file {} ({}). Correct tokenFile",
-                path.display(),
+                shown(path),
                 root_cause(cause)
             )
         }

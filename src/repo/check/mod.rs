@@ -42,7 +42,7 @@ pub fn check(paths: &[PathBuf], options: &Options) -> Result<Summary, CommandErr
         if !file.input.path().is_some_and(is_excluded) {
             let mut checked = check_file(&file, options)?;
             options.forbidden.flag(&mut checked);
-            summary.add(file.input.to_string(), checked);
+            summary.add(&file.input, checked);
         }
     }
     Ok(summary)

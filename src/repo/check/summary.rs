@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::keys::key_names;
 use super::rules::{Checked, Rule};
 use crate::document::Diagnostic;
+use crate::files::input::Input;
 
 #[derive(Default, Serialize)]
 pub struct Summary {
@@ -32,7 +33,10 @@ pub struct Usage {
 }
 
 impl Summary {
-    pub(super) fn add(&mut self, file: String, mut checked: Checked) {
+    pub(super) fn add(&mut self, input: &Input, mut checked: Checked) {
+        // As it is, since JSON has escapes of its own.
+        let file =
+            input.path().map_or_else(|| input.to_string(), |path| path.display().to_string());
         self.objects += checked.objects;
         self.values += checked.values.len();
         for key in checked.values.iter().flat_map(|(_, value)| key_names(value.as_ref())) {

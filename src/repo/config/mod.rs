@@ -21,6 +21,7 @@ use crate::envelope::{PublicKeys, public_key};
 use crate::files;
 use crate::files::input::{FileError, Input};
 use crate::scope::Namespaces;
+use crate::text::shown;
 
 pub struct Config {
     pub file: PathBuf,
@@ -69,7 +70,7 @@ impl Config {
 
     fn policy_of(&self, rule: &Rule, namespaces: Option<Namespaces>) -> Result<Policy, FileError> {
         Ok(Policy {
-            rule: format!("{}:{}", self.file.display(), rule.line),
+            rule: format!("{}:{}", shown(&self.file), rule.line),
             keys: self.keys_of(rule)?,
             namespaces,
             bind_name: rule.bind_name,

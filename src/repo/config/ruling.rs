@@ -6,6 +6,7 @@ use super::location::{Location, as_named, resolve};
 use super::parse::Version;
 use super::{Config, Policy};
 use crate::files::input::FileError;
+use crate::text::shown;
 
 pub enum Ruling {
     /// There is no `.kamus.yaml` of version 2.
@@ -34,14 +35,14 @@ impl Ruling {
     fn at(path: &Path) -> Result<Self, FileError> {
         let mut locations = Location::all_above(path);
         let Some(nearest) = locations.next() else { return Ok(Self::Free) };
-        let file = nearest.file.display();
+        let file = shown(&nearest.file);
         let config = match Config::load(&nearest) {
             Ok(config) if config.version == Version::Two => config,
             Err(error) if nearest.may_be_binding() => return Err(error),
             // Flags override a file of version 1, even a broken one. But it cannot lift a law above it.
             _ => {
                 return Ok(locations.find(Location::may_be_binding).map_or(Self::Free, |outer| {
-                    let outer = outer.file.display();
+                    let outer = shown(&outer.file);
                     Self::NoRule(format!(
                         "{file} lacks `version: 2` and hides {outer}, so no rule covers"
                     ))

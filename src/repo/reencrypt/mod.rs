@@ -28,6 +28,7 @@ use crate::files::walk::{FoundFile, Ignored, walk};
 use crate::files::{atomic, public_key};
 use crate::resource::KIND;
 use crate::scope::Namespaces;
+use crate::text::shown;
 
 const PARALLEL_FILES: usize = 4;
 
@@ -78,7 +79,7 @@ pub fn files(paths: &[PathBuf], destination: &Destination) -> Result<Vec<FoundFi
             paths.iter().find(|path| path.is_file() && public_key::read(path).is_ok())
     {
         let message =
-            format!("{} holds public keys and no values. Put --to before each", path.display());
+            format!("{} holds public keys and no values. Put --to before each", shown(path));
         return Err(CommandError::usage(message));
     }
     // Rules are for what Git holds, as in `check`.
@@ -160,7 +161,7 @@ fn destination_of(
         (Destination::Rules, None) => {
             let none = format!(
                 "no .kamus.yaml names a public key for {}. Add a rule, or pass --to",
-                path.display()
+                shown(path)
             );
             Some(defaults::named_keys(path)?.ok_or(CommandError::Failed(none))?)
         }

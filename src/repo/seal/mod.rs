@@ -24,6 +24,7 @@ use super::config::Policy;
 use super::encrypter::Encrypter;
 use crate::command::{CommandError, Console};
 use crate::files::atomic;
+use crate::text::shown;
 
 pub enum Output<'a> {
     /// For standard output.
@@ -47,7 +48,7 @@ pub async fn seal<'a>(
         return Ok((Output::Edited(file, changes), public_halves));
     }
     if !options.remove.is_empty() || !options.regenerate.is_empty() || options.replace_only {
-        return Err(CommandError::failed(format!("{} doesn't exist, or is empty", file.display())));
+        return Err(CommandError::failed(format!("{} doesn't exist, or is empty", shown(file))));
     }
     let (text, public_halves) = create::manifests(options, connect, console).await?;
     atomic::write_all([(file.into(), text.as_bytes())].into_iter())?;

@@ -16,6 +16,7 @@ use crate::files::walk::{WalkError, every_entry};
 use crate::limits;
 use crate::names::{is_data_key, showable_key};
 use crate::secret::Plaintext;
+use crate::text::shown;
 
 pub type Values = BTreeMap<String, Plaintext>;
 
@@ -191,7 +192,7 @@ impl Gathered<'_> {
                 path if *path == *folder => {}
                 path if path.is_file() => self.add_file(&path)?,
                 path => {
-                    self.console.note(&format!("skipped {}, which is not a file", path.display()))
+                    self.console.note(&format!("skipped {}, which is not a file", shown(&path)))
                 }
             }
         }
@@ -207,7 +208,7 @@ impl Gathered<'_> {
         }
         let key = path.file_name().unwrap_or_default().to_string_lossy();
         let value = self.read(&Input::File(path.into()), &key)?;
-        self.add(&key, value, &path.display().to_string())
+        self.add(&key, value, &shown(path))
     }
 
     fn read(&mut self, input: &Input, what: &str) -> Result<Plaintext, CommandError> {
