@@ -57,6 +57,44 @@ pub fn against_kubeseal() {
     }
 }
 
+pub fn against_sops() {
+    let repo = Repo::new();
+    let other = |program, arguments: &str| {
+        let mut command = tool(program);
+        command.args(arguments.split(' ')).current_dir(repo.folder.root());
+        command.env("SOPS_AGE_KEY_FILE", "age.key");
+        command
+    };
+    other("age-keygen", "-o age.key").run().ok();
+    let recipient = other("age-keygen", "-y age.key").run().ok();
+    repo.folder.write("secret.json", secret());
+    let flags =
+        format!("--age {} --encrypted-regex ^stringData$ --output-type yaml", recipient.trim());
+    let theirs = other("sops", &format!("encrypt {flags} secret.json")).run().ok();
+    let ours = repo.seal("", secret()).ok();
+    for number in 0..200 {
+        repo.folder.write(&format!("ours/{number}.yaml"), &ours);
+        repo.folder.write(&format!("theirs/{number}.yaml"), &theirs);
+    }
+    let run = |mut command: Command| assert!(quiet(&mut command).status().unwrap().success());
+    let [ours, theirs, ratio] = rounds(ROUNDS, || {
+        let ours = seconds(|| {
+            run(repo.command(&format!("reencrypt ours --all --key {}", repo.key.name())))
+        });
+        let rotate =
+            |number| run(other("sops", &format!("rotate --in-place theirs/{number}.yaml")));
+        let theirs = seconds(|| (0..200).for_each(rotate));
+        [ours, theirs, theirs / ours]
+    });
+    let measured = format!("{ours:.3} s against {theirs:.1} s: {} as fast", ratio.times());
+    row(
+        "`kamus reencrypt` on 200 files, against `sops rotate`",
+        measured,
+        "50×",
+        ratio.median() >= 50.0,
+    );
+}
+
 /// Seconds, and the last peak of memory that was seen before it ended.
 fn measure(mut command: Command) -> [f64; 2] {
     let mut peak = 0;

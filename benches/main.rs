@@ -24,7 +24,7 @@ fn main() {
     if std::env::var_os("KAMUS_NODE").is_some() {
         return limits::on_the_node();
     }
-    let groups: [(&str, fn()); 12] = [
+    let groups: [(&str, fn()); 13] = [
         ("sync", sync::new_objects),
         ("shapes", limits::shapes),
         ("pod", limits::default_pod),
@@ -37,6 +37,7 @@ fn main() {
         ("decrypt", apis::decrypt),
         ("seal", commands::against_kubeseal),
         ("files", commands::many_files),
+        ("rotate", commands::against_sops),
     ];
     let chosen: Vec<_> =
         std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();

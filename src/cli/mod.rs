@@ -79,13 +79,21 @@ fn run(command: Command) -> Result<(), CommandError> {
         runtime.worker_threads(cores.min(most));
         runtime
     };
+    let edits_files = match &command {
+        Command::Seal(args) => args.edits_a_file(),
+        other => matches!(other, Command::Reencrypt(_)),
+    };
     let mut runtime = match command {
+        _ if edits_files => with_threads(1),
         Command::Controller(_) => with_threads(2),
         Command::Encryptor(_) | Command::Decryptor(_) => with_threads(8),
         _ => tokio::runtime::Builder::new_current_thread(),
     };
     let runtime = runtime.enable_all().build()?;
     let result = runtime.block_on(async {
+        if edits_files {
+            terminal::stop_cleanly()?;
+        }
         match command {
             Command::Keygen(args) => args.run(),
             Command::Encrypt(args) => args.run().await,

@@ -1,12 +1,9 @@
 use std::path::PathBuf;
 
-use futures::StreamExt;
-use indicatif::{ProgressBar, ProgressStyle};
-
 use super::args::keys::KeyArgs;
 use super::args::legacy::LegacyArgs;
 use super::args::parse;
-use super::terminal::{Terminal, print, tell};
+use super::terminal::{Terminal, print, progress_bar, tell};
 use crate::cipher::Cipher;
 use crate::command::{CommandError, Console};
 use crate::files::input::Input;
@@ -81,15 +78,13 @@ impl Args {
             service_account,
         };
 
-        let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} files")?;
-        let bar = ProgressBar::new(files.len() as u64).with_style(style);
+        let bar = progress_bar(files.len())?;
         let mut totals = Totals::default();
-        let mut outcomes = reencrypt(&files, &cipher, &options);
-        while let Some((input, outcome)) = outcomes.next().await {
+        reencrypt(&files, &cipher, &options, |input, outcome| {
             totals.add(&outcome);
-            bar.suspend(|| show(input, &outcome))?;
             bar.inc(1);
-        }
+            bar.suspend(|| show(input, &outcome))
+        })?;
         bar.finish_and_clear();
 
         let Totals {
@@ -98,6 +93,7 @@ impl Args {
             with_new_claims,
             recipients,
             kept,
+            elsewhere,
             left,
             changed_files,
             failed_files,
@@ -123,6 +119,11 @@ impl Args {
         if with_new_claims > 0 {
             tell(format_args!(
                 "{with_new_claims} of them get other claims, and so are new values with new fingerprints"
+            ));
+        }
+        if elsewhere > 0 && options.namespace.is_some() && options.to_namespaces.is_none() {
+            Terminal.note(&format!(
+                "-n moves nothing, so {elsewhere} value(s) keep another namespace. To move them, pass --to-namespace"
             ));
         }
         if left > 0 {

@@ -121,6 +121,10 @@ struct ValueArgs {
 }
 
 impl Args {
+    pub fn edits_a_file(&self) -> bool {
+        self.into.is_some()
+    }
+
     pub async fn run(self) -> Result<(), CommandError> {
         let options = Options {
             manifests: self.file,

@@ -1,74 +1,133 @@
 //! Writes files whole or not at all.
 
+use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use crate::text::shown;
+use parking_lot::RwLock;
 use tempfile::TempPath;
+
+use crate::text::shown;
+
+pub(super) const DRAFT_PREFIX: &str = ".kamus-draft";
+
+/// Held for reading while a draft exists.
+static DRAFTING: RwLock<()> = RwLock::new(());
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot write {}: {cause}", shown(path))]
 pub struct WriteError {
-    path: PathBuf,
-    cause: io::Error,
+    pub(super) path: PathBuf,
+    pub(super) cause: io::Error,
 }
 
 /// A file's next content, stored beside it. It is removed unless it is committed.
-pub struct Draft {
+struct Draft {
     draft: TempPath,
     target: PathBuf,
+    /// The draft could not be given the file's owner.
+    changes_owner: bool,
 }
 
 impl Draft {
-    pub fn new(path: &Path, content: &[u8]) -> Result<Self, WriteError> {
-        Self::write(path, content).map_err(|cause| WriteError { path: path.into(), cause })
-    }
-
-    fn write(path: &Path, content: &[u8]) -> io::Result<Self> {
-        // Preserve symlinks and the file's permissions.
+    fn new(path: &Path, content: &[u8]) -> io::Result<Self> {
+        // Preserve symlinks, and the file's owner and permissions.
         let target = path.canonicalize().unwrap_or_else(|_| path.into());
-        let old = target.metadata().ok();
-        if old.as_ref().is_some_and(|old| !old.is_file()) {
-            return Err(io::Error::new(ErrorKind::InvalidInput, "it is not a regular file"));
+        let old = target.symlink_metadata().ok();
+        match &old {
+            Some(old) if old.is_symlink() => {
+                return Err(io::Error::other("it is a link that leads nowhere"));
+            }
+            Some(old) if !old.is_file() => {
+                return Err(io::Error::new(ErrorKind::InvalidInput, "it is not a regular file"));
+            }
+            _ => {}
         }
-        let folder = target.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
-        let create = |draft: &Path| std::fs::File::create_new(draft);
-        let mut draft = tempfile::Builder::new().prefix(".kamus-draft").make_in(folder, create)?;
+        let create = |draft: &Path| File::create_new(draft);
+        let mut draft =
+            tempfile::Builder::new().prefix(DRAFT_PREFIX).make_in(folder_of(&target), create)?;
+        let changes_owner =
+            old.as_ref().is_some_and(|old| copy_owner(old, draft.as_file()).is_err());
         if let Some(old) = old {
             draft.as_file().set_permissions(old.permissions())?;
         }
         draft.write_all(content)?;
         draft.as_file().sync_data()?;
-        Ok(Self { draft: draft.into_temp_path(), target })
+        Ok(Self { draft: draft.into_temp_path(), target, changes_owner })
     }
 
-    pub fn commit(self) -> Result<(), WriteError> {
-        let Self { draft, target } = self;
-        draft.persist(&target).map_err(|failed| WriteError { path: target, cause: failed.error })
+    fn commit(self) -> io::Result<()> {
+        self.draft.persist(self.target).map_err(|failed| failed.error)
     }
 }
 
 pub fn write(path: &Path, content: &[u8]) -> Result<(), WriteError> {
-    Draft::new(path, content)?.commit()
+    drafting(path, || Draft::new(path, content)?.commit())
 }
 
-/// Fails if the file no longer holds `old`, so that an edit made meanwhile isn't lost.
+/// For an edit. It fails if the file no longer holds `old`, so that a change made meanwhile isn't
+/// lost. A file that doesn't exist counts as empty.
 pub fn replace(path: &Path, old: &[u8], new: &[u8]) -> Result<(), WriteError> {
-    let draft = Draft::new(path, new)?;
-    let cause = match std::fs::read(path) {
-        Ok(current) if current == old => return draft.commit(),
-        Ok(_) => io::Error::other("it has changed meanwhile; run this again"),
-        Err(cause) => cause,
-    };
-    Err(WriteError { path: path.into(), cause })
+    drafting(path, || {
+        let draft = Draft::new(path, new)?;
+        let current = match std::fs::read(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+            current => current?,
+        };
+        let refusal = if current != old {
+            "it has changed meanwhile; run this again"
+        } else if path.metadata().is_ok_and(|found| found.permissions().readonly()) {
+            "it is read-only; make it writable first"
+        } else if draft.changes_owner {
+            "it would lose its owner or group; run this as its owner"
+        } else {
+            return draft.commit();
+        };
+        Err(io::Error::other(refusal))
+    })
 }
 
 /// Makes folders as needed, and changes no file until every one is drafted.
 pub fn write_all<'a>(files: impl Iterator<Item = (PathBuf, &'a [u8])>) -> Result<(), WriteError> {
+    let _drafting = DRAFTING.read();
     let draft = |(path, content): (PathBuf, _)| {
-        let made = path.parent().map_or(Ok(()), std::fs::create_dir_all);
-        made.map_err(|cause| WriteError { path: path.clone(), cause })?;
-        Draft::new(&path, content)
+        let draft =
+            std::fs::create_dir_all(folder_of(&path)).and_then(|()| Draft::new(&path, content));
+        draft.map_err(|cause| WriteError { path, cause })
     };
-    files.map(draft).collect::<Result<Vec<_>, _>>()?.into_iter().try_for_each(Draft::commit)
+    files.map(draft).collect::<Result<Vec<_>, _>>()?.into_iter().try_for_each(|draft| {
+        let path = draft.target.clone();
+        draft.commit().map_err(|cause| WriteError { path, cause })
+    })
+}
+
+/// Ends the process once no draft exists.
+pub fn exit_between_drafts(code: i32) -> ! {
+    let _none_may_start = DRAFTING.write();
+    std::process::exit(code)
+}
+
+pub(super) fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."))
+}
+
+fn drafting(path: &Path, write: impl FnOnce() -> io::Result<()>) -> Result<(), WriteError> {
+    let _drafting = DRAFTING.read();
+    write().map_err(|cause| WriteError { path: path.into(), cause })
+}
+
+#[cfg(unix)]
+fn copy_owner(from: &Metadata, to: &File) -> io::Result<()> {
+    use std::os::unix::fs::{MetadataExt, fchown};
+
+    let ours = to.metadata()?;
+    if (ours.uid(), ours.gid()) == (from.uid(), from.gid()) {
+        return Ok(());
+    }
+    fchown(to, Some(from.uid()), Some(from.gid()))
+}
+
+#[cfg(not(unix))]
+fn copy_owner(_: &Metadata, _: &File) -> io::Result<()> {
+    Ok(())
 }

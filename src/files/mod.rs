@@ -2,5 +2,6 @@
 
 pub mod atomic;
 pub mod input;
+pub mod lock;
 pub mod public_key;
 pub mod walk;

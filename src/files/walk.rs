@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use ignore::WalkBuilder;
 
+use super::atomic::DRAFT_PREFIX;
 use super::input::Input;
 use crate::limits;
 use crate::text::printable;
@@ -20,6 +21,8 @@ pub struct FoundFile {
     pub input: Input,
     /// The file was named on the command line, not found in a folder.
     pub is_named: bool,
+    /// It was found in a folder, and is a link that leaves the given paths.
+    pub leads_outside: bool,
 }
 
 impl FoundFile {
@@ -54,24 +57,34 @@ pub fn every_entry(folder: &Path) -> WalkBuilder {
 /// `paths`, it is returned so that the caller can warn about it.
 pub fn walk(paths: &[PathBuf], ignored: Ignored) -> Result<Vec<FoundFile>, WalkError> {
     let roots: Vec<_> = paths.iter().filter_map(|path| path.canonicalize().ok()).collect();
-    let leads_outside = |link: &PathBuf| {
-        link.is_dir()
+    let leads_outside = |link: &Path| {
+        link.is_symlink()
             && link.canonicalize().is_ok_and(|to| !roots.iter().any(|root| to.starts_with(root)))
     };
     let mut files = Vec::new();
     for path in paths {
         if *path == *"-" || !path.is_dir() {
-            files.push(FoundFile { input: Input::new(Some(path)), is_named: true });
+            files.push(FoundFile {
+                input: Input::new(Some(path)),
+                is_named: true,
+                leads_outside: false,
+            });
             continue;
         }
         let mut folder = every_entry(path);
         let skips = ignored == Ignored::Skip;
         folder.git_ignore(skips).git_exclude(skips).parents(skips);
-        folder.filter_entry(|entry| entry.file_name() != ".git");
+        folder.filter_entry(|entry| {
+            // A draft stays behind only after a crash.
+            let name = entry.file_name().to_string_lossy();
+            name != ".git" && !name.starts_with(DRAFT_PREFIX)
+        });
         for entry in folder.build() {
-            let file =
-                Some(entry?.into_path()).filter(|path| path.is_file() || leads_outside(path));
-            files.extend(file.map(|file| FoundFile { input: Input::File(file), is_named: false }));
+            let path = entry?.into_path();
+            let leads_outside = leads_outside(&path);
+            if path.is_file() || (leads_outside && path.is_dir()) {
+                files.push(FoundFile { input: Input::File(path), is_named: false, leads_outside });
+            }
         }
     }
 

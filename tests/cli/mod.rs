@@ -14,3 +14,4 @@ mod seal;
 mod transcripts;
 mod unseal;
 mod usage;
+mod writers;

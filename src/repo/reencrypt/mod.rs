@@ -7,7 +7,7 @@ mod rewrite;
 
 use std::path::{Path, PathBuf};
 
-use futures::{Stream, StreamExt, stream};
+use tokio::runtime::Handle;
 
 use self::mover::Mover;
 use self::plan::Goal;
@@ -24,13 +24,16 @@ use crate::document::objects::{self, is_kind};
 use crate::envelope::PublicKeys;
 use crate::envelope::scan::scan;
 use crate::files::input::Input;
+use crate::files::lock::Turn;
 use crate::files::walk::{FoundFile, Ignored, walk};
 use crate::files::{atomic, public_key};
+use crate::parallel::for_each_in_order;
 use crate::resource::KIND;
 use crate::scope::Namespaces;
 use crate::text::shown;
 
-const PARALLEL_FILES: usize = 4;
+/// Most of the time goes on waiting for the disk, which syncs many files as fast as one.
+const THREADS_PER_CORE: usize = 8;
 
 pub enum Destination {
     FirstKey,
@@ -67,6 +70,7 @@ pub struct Totals {
     pub with_new_claims: usize,
     pub recipients: RecipientChanges,
     pub kept: usize,
+    pub elsewhere: usize,
     pub left: usize,
     pub changed_files: usize,
     pub failed_files: usize,
@@ -87,22 +91,25 @@ pub fn files(paths: &[PathBuf], destination: &Destination) -> Result<Vec<FoundFi
     Ok(walk(paths, if is_by_rules { Ignored::Skip } else { Ignored::Include })?)
 }
 
-/// Yields each file's outcome, in order.
-pub fn reencrypt<'a>(
-    files: &'a [FoundFile],
-    cipher: &'a Cipher,
-    options: &'a Options,
-) -> impl Stream<Item = (&'a Input, FileOutcome)> {
-    let outcome = async |file: &'a FoundFile| {
-        let outcome = match file.reason_to_skip() {
-            Some(reason) => FileOutcome::Skipped(reason),
-            None => reencrypt_file(&file.input, cipher, options)
-                .await
-                .map_or_else(FileOutcome::Failed, FileOutcome::Done),
-        };
-        (&file.input, outcome)
+/// Gives `each` the outcome of every file, in order. It blocks, so the runtime needs a thread of its
+/// own for the calls to a KMS.
+pub fn reencrypt(
+    files: &[FoundFile],
+    cipher: &Cipher,
+    options: &Options,
+    mut each: impl FnMut(&Input, FileOutcome) -> Result<(), CommandError>,
+) -> Result<(), CommandError> {
+    let runtime = Handle::current();
+    let outcome = |file: &FoundFile| {
+        let outside = || "skipped this link to a file elsewhere; name it to include it".into();
+        if let Some(reason) = file.reason_to_skip().or_else(|| file.leads_outside.then(outside)) {
+            return FileOutcome::Skipped(reason);
+        }
+        let _turn = file.input.path().map(Turn::to_rewrite);
+        let rewritten = runtime.block_on(reencrypt_file(&file.input, cipher, options));
+        rewritten.map_or_else(FileOutcome::Failed, FileOutcome::Done)
     };
-    stream::iter(files.iter().map(outcome)).buffered(PARALLEL_FILES)
+    for_each_in_order(files, THREADS_PER_CORE, outcome, |file, outcome| each(&file.input, outcome))
 }
 
 async fn reencrypt_file(
@@ -145,7 +152,7 @@ async fn reencrypt_file(
         atomic::replace(path, &encoding.encode(&text), &encoding.encode(&rewritten.text))
             .map_err(one_line)?;
     }
-    Ok(rewritten)
+    Ok(Rewritten { text: String::new(), ..rewritten })
 }
 
 /// Returns the policy that binds the file, and the public keys to move to.
@@ -190,6 +197,7 @@ impl Totals {
                 with_new_claims,
                 recipients,
                 kept,
+                elsewhere,
                 left,
                 ..
             }) => {
@@ -197,6 +205,7 @@ impl Totals {
                 self.rewrapped += rewrapped;
                 self.with_new_claims += with_new_claims;
                 self.recipients.add_all(recipients);
+                self.elsewhere += elsewhere;
                 self.kept += kept;
                 self.left += left.len();
                 self.changed_files += usize::from(*moved > 0);

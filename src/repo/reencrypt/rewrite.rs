@@ -35,6 +35,8 @@ pub struct Rewritten {
     pub with_new_claims: usize,
     pub recipients: RecipientChanges,
     pub kept: usize,
+    /// How many values are not for the namespace that was given for manifests.
+    pub elsewhere: usize,
     /// The lines of old values that were left unchanged because their scope is unknown.
     pub left: BTreeSet<usize>,
     pub notes: Vec<String>,
@@ -84,6 +86,9 @@ impl Rewriter<'_> {
             let position = Some(objects.partition_point(|object| object.span.end <= start))
                 .filter(|next| objects.get(*next).is_some_and(|it| it.span.contains(&start)));
             let secret = position.and_then(|position| secret_of(&objects[position]));
+            let given = self.namespace.zip(found.value.as_ref().ok());
+            draft.result.elsewhere +=
+                usize::from(given.is_some_and(|(given, it)| !it.claims().namespaces.covers(given)));
             let moved = match &found.value {
                 Ok(old) => self.mover.moved(old, secret).await.map(|new| Some(old).zip(new)),
                 Err(error) => Err(explain((*error).into())),

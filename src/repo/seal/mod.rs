@@ -24,6 +24,7 @@ use super::config::Policy;
 use super::encrypter::Encrypter;
 use crate::command::{CommandError, Console};
 use crate::files::atomic;
+use crate::files::lock::Turn;
 use crate::text::shown;
 
 pub enum Output<'a> {
@@ -43,6 +44,9 @@ pub async fn seal<'a>(
         let (text, public_halves) = create::manifests(options, connect, console).await?;
         return Ok((Output::Manifests(text), public_halves));
     };
+    let _turn = Turn::to_edit(file, || {
+        console.note("waiting for another command that writes to that folder")
+    })?;
     if file.metadata().is_ok_and(|found| found.len() > 0) {
         let (changes, public_halves) = into::edit(file, options, connect, console).await?;
         return Ok((Output::Edited(file, changes), public_halves));
@@ -51,6 +55,6 @@ pub async fn seal<'a>(
         return Err(CommandError::failed(format!("{} doesn't exist, or is empty", shown(file))));
     }
     let (text, public_halves) = create::manifests(options, connect, console).await?;
-    atomic::write_all([(file.into(), text.as_bytes())].into_iter())?;
+    atomic::replace(file, b"", text.as_bytes())?;
     Ok((Output::Created(file), public_halves))
 }
