@@ -23,7 +23,11 @@ impl CommandError {
 
     /// Fails with one line for each of `failures`.
     pub fn unless_empty(failures: Vec<String>) -> Result<(), Self> {
-        if failures.is_empty() { Ok(()) } else { Err(Self::Failed(failures.join("\nerror: "))) }
+        if failures.is_empty() { Ok(()) } else { Err(Self::of_all(failures)) }
+    }
+
+    pub fn of_all(failures: Vec<String>) -> Self {
+        Self::Failed(failures.join("\nerror: "))
     }
 }
 

@@ -11,6 +11,7 @@ use crate::files::atomic;
 use crate::files::input::Input;
 use crate::limits;
 use crate::repo::defaults;
+use crate::repo::seal::saving_mistake;
 use crate::repo::terms::Terms;
 use crate::secret::Plaintext;
 use crate::text::shown;
@@ -99,6 +100,9 @@ impl Args {
             }
             None => Plaintext::new(&input.bytes(limits::PLAINTEXT_BYTES)?[..]),
         };
+        if let Some(mistake) = saving_mistake(value.expose()) {
+            Terminal.warn(&format!("the value {mistake}"));
+        }
         match value.expose() {
             [] => Terminal.warn("the value is empty"),
             [.., b'\n'] if !self.ignore_new_line => Terminal.warn(

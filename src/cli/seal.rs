@@ -6,6 +6,7 @@ use super::args::parse;
 use super::terminal::{Terminal, print, tell};
 use crate::command::CommandError;
 use crate::day::Day;
+use crate::document::dotenv::Dialect;
 use crate::document::render::Format;
 use crate::repo::seal::{Changes, Options, Output, Recipe, RegistryLogin, ValueInputs, seal};
 use crate::scope::Namespaces;
@@ -93,6 +94,10 @@ struct ValueArgs {
     #[arg(long, value_name = "FILE")]
     from_env_file: Vec<PathBuf>,
 
+    /// Read those files as the dotenv libraries do, or as kubectl does, and refuse nothing as ambiguous
+    #[arg(long, value_name = "DIALECT", requires = "from_env_file")]
+    env_dialect: Option<Dialect>,
+
     /// A new value: password[:LENGTH], hex[:BYTES] or base64[:BYTES]; rsa[:BITS], ed25519 or ssh,
     /// which add KEY.pub; ca[:NAME] or tls:HOST[,HOST…], which make KEY.crt and KEY.key;
     /// htpasswd:USER, which adds KEY.password. It may repeat
@@ -171,6 +176,7 @@ impl From<ValueArgs> for ValueInputs {
             literals: args.from_literal,
             files: args.from_file,
             env_files: args.from_env_file,
+            env_dialect: args.env_dialect,
             recipes: args.generate,
             days: args.days.unwrap_or(365),
             registry_login: args.docker_username.map(|username| RegistryLogin {

@@ -20,7 +20,8 @@ impl Diagnostic {
 
 impl From<SyntaxError> for Diagnostic {
     fn from(error: SyntaxError) -> Self {
-        let (SyntaxError::Invalid(line) | SyntaxError::Limit(line)) = error;
+        let (SyntaxError::Invalid(line) | SyntaxError::Limit(line) | SyntaxError::Conflict(line)) =
+            error;
         Self { line, message: error.to_string() }
     }
 }

@@ -1,8 +1,10 @@
-//! `.env` files. Nothing is expanded, and where tools disagree on a form it is refused, not guessed.
+//! `.env` files. Nothing is expanded, and where tools disagree on a form it is refused, not guessed,
+//! unless a [`Dialect`] settles it.
 
 use zeroize::Zeroizing;
 
 use super::Diagnostic;
+use super::node::SyntaxError;
 use crate::names::{is_data_key, showable_key};
 use crate::secret::Plaintext;
 use crate::text::decode_base64;
@@ -20,62 +22,117 @@ pub struct Variable {
     pub value: Plaintext,
 }
 
+/// Whose reading settles the forms that tools disagree on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Dialect {
+    /// ` #` starts a comment, spaces around a value are dropped, and backticks are quotes
+    Dotenv,
+    /// The value is the rest of the line, with any quotes
+    Kubectl,
+}
+
+#[derive(Debug, Default)]
+pub struct Problems {
+    pub diagnostics: Vec<Diagnostic>,
+    /// A dialect would settle some of them.
+    pub has_ambiguity: bool,
+}
+
+enum Problem {
+    Ambiguous(String),
+    Invalid(String),
+    /// Nothing after it can be read.
+    Unclosed(String),
+}
+
 const BLANKS: [char; 2] = [' ', '\t'];
 
-pub fn parse(text: &str) -> Result<Parsed, Diagnostic> {
+pub fn parse(text: &str, dialect: Option<Dialect>) -> Result<Parsed, Problems> {
     let text = Zeroizing::new(text.replace("\r\n", "\n"));
+    let only = |diagnostic| Problems { diagnostics: vec![diagnostic], has_ambiguity: false };
     if let Some(at) = text.find(['\r', '\0']) {
         let message =
             "it has a lone carriage return or a NUL. Save the file with LF or CRLF line ends";
-        return Err(Diagnostic {
-            line: 1 + text[..at].matches('\n').count(),
-            message: message.into(),
-        });
+        let line = 1 + text[..at].matches('\n').count();
+        return Err(only(Diagnostic { line, message: message.into() }));
     }
 
-    let mut parsed = Parsed::default();
+    let (mut parsed, mut problems) = (Parsed::default(), Problems::default());
+    let mut is_in_doubt = false;
     let mut rest = text.as_str();
     let mut line = 1;
     while !rest.is_empty() {
-        let first = first_line(rest).0.trim_start_matches(BLANKS);
-        let after = match first.is_empty() || first.starts_with('#') {
-            true => first_line(rest).1,
-            false => assignment(rest, line, &mut parsed)
-                .map_err(|message| Diagnostic { line, message })?,
-        };
+        let (first, mut after) = first_line(rest);
+        let first = first.trim_start_matches(BLANKS);
+        if !first.is_empty() && !first.starts_with('#') {
+            let mut report = |message| problems.diagnostics.push(Diagnostic { line, message });
+            match assignment(rest, line, dialect, &mut parsed) {
+                Ok(end) => after = end,
+                Err(_) if SyntaxError::starts_conflict(first) => {
+                    return Err(only(SyntaxError::Conflict(line).into()));
+                }
+                // These lines may be the rest of a secret, so not even a key is shown.
+                Err(_) if is_in_doubt => report("it cannot be read either".into()),
+                Err(Problem::Ambiguous(message)) => {
+                    report(message);
+                    problems.has_ambiguity = true;
+                }
+                Err(Problem::Invalid(message)) => {
+                    report(message);
+                    is_in_doubt = true;
+                }
+                Err(Problem::Unclosed(message)) => {
+                    report(message);
+                    break;
+                }
+            }
+        }
         line += rest[..rest.len() - after.len()].matches('\n').count();
         rest = after;
     }
-    Ok(parsed)
+    if problems.diagnostics.is_empty() { Ok(parsed) } else { Err(problems) }
 }
 
 /// Parses one assignment, and returns the text after it.
-fn assignment<'a>(text: &'a str, line: usize, parsed: &mut Parsed) -> Result<&'a str, String> {
+fn assignment<'a>(
+    text: &'a str,
+    line: usize,
+    dialect: Option<Dialect>,
+    parsed: &mut Parsed,
+) -> Result<&'a str, Problem> {
     // Such a line may be the middle of a secret, so none of it is shown.
     let Some((name, _)) = first_line(text).0.split_once('=') else {
-        return Err("it is not KEY=VALUE. A value of several lines needs quotes".into());
+        return Err(Problem::Invalid(
+            "it is not KEY=VALUE. A value of several lines needs quotes".into(),
+        ));
     };
     let key = name.trim_matches(BLANKS);
     let exported = key.strip_prefix("export").filter(|key| key.starts_with(BLANKS));
     let key = exported.unwrap_or(key).trim_start_matches(BLANKS);
     if !is_data_key(key) {
         let key = showable_key(key);
-        return Err(format!("\"{key}\" is not a valid key. Use letters, digits, '-', '_' and '.'"));
+        return Err(Problem::Invalid(format!(
+            "\"{key}\" is not a valid key. Use letters, digits, '-', '_' and '.'"
+        )));
     }
 
     let typed = &text[name.len() + 1..];
     if is_base64_tail(first_line(typed).0, parsed.variables.last()) {
-        return Err("it is ambiguous: it looks like the end of a base64 value. Put quotes around a value of several lines".into());
+        return Err(Problem::Invalid("it is ambiguous: it looks like the end of a base64 value. Put quotes around a value of several lines".into()));
     }
     let trimmed = typed.trim_start_matches(BLANKS);
-    let read = match trimmed.chars().next() {
-        Some(quote @ ('"' | '\'')) => quoted(&trimmed[1..], quote),
+    let read = match (dialect, trimmed.chars().next()) {
+        (Some(Dialect::Kubectl), _) => Ok(Value::of_line(typed, |line| line)),
+        (_, Some(quote @ ('"' | '\''))) | (Some(Dialect::Dotenv), Some(quote @ '`')) => {
+            quoted(&trimmed[1..], quote, dialect.is_some())
+        }
+        (Some(Dialect::Dotenv), _) => Ok(Value::of_line(typed, without_comment)),
         // In `KEY = value`, the spaces are not part of the value.
-        _ if name.ends_with(BLANKS) => unquoted(trimmed),
-        _ => unquoted(typed),
+        (None, _) if name.ends_with(BLANKS) => unquoted(trimmed),
+        (None, _) => unquoted(typed),
     };
     let Value { text, had_escapes, after } =
-        read.map_err(|problem| format!("the value of {key} {problem}"))?;
+        read.map_err(|(kind, problem)| kind(format!("the value of {key} {problem}")))?;
     if had_escapes {
         let message = format!(
             "in the value of {key}, a backslash was read as an escape. To keep it as typed, use single quotes"
@@ -109,31 +166,51 @@ struct Value<'a> {
     after: &'a str,
 }
 
-fn unquoted(text: &str) -> Result<Value<'_>, &'static str> {
+/// The kind of a problem, and a text that completes "the value …".
+type ValueProblem = (fn(String) -> Problem, &'static str);
+
+impl<'a> Value<'a> {
+    fn of_line(text: &'a str, part: fn(&str) -> &str) -> Self {
+        let (line, after) = first_line(text);
+        Self { text: part(line).to_owned().into(), had_escapes: false, after }
+    }
+}
+
+fn without_comment(line: &str) -> &str {
+    let comment = [" #", "\t#"].iter().filter_map(|start| line.find(start)).min();
+    line[..comment.unwrap_or(line.len())].trim()
+}
+
+fn unquoted(text: &str) -> Result<Value<'_>, ValueProblem> {
     let (value, after) = first_line(text);
     let is_between =
         |open, close| value.len() > 1 && value.starts_with(open) && value.ends_with(close);
     if value.contains(" #") || value.contains("\t#") {
-        Err(
+        Err((
+            Problem::Ambiguous,
             "is ambiguous: ` #` may start a comment, or be part of it. Put the value in single quotes",
-        )
+        ))
     } else if value.trim() != value {
-        Err(
+        Err((
+            Problem::Ambiguous,
             "is ambiguous: it starts or ends with a space. Remove that, or put the value in single quotes",
-        )
+        ))
     } else if is_between('`', '`') || is_between('“', '”') || is_between('‘', '’') {
-        Err(
+        Err((
+            Problem::Ambiguous,
             "is ambiguous: the marks around it may be meant as quotes. Put the value in single quotes",
-        )
+        ))
     } else {
         Ok(Value { text: value.to_owned().into(), had_escapes: false, after })
     }
 }
 
-/// `text` starts after the opening quote.
-fn quoted(text: &str, quote: char) -> Result<Value<'_>, &'static str> {
-    const UNCLOSED: &str =
-        "has no closing quote. If the quote is part of it, put it in the other kind";
+/// `text` starts after the opening quote. With `is_settled`, a backslash that is no escape just stays.
+fn quoted(text: &str, quote: char, is_settled: bool) -> Result<Value<'_>, ValueProblem> {
+    const UNCLOSED: ValueProblem = (
+        Problem::Unclosed,
+        "has no closing quote. If the quote is part of it, put it in the other kind",
+    );
     let mut value = Zeroizing::new(String::new());
     let mut characters = text.chars();
     let (mut had_escapes, mut had_backslash) = (false, false);
@@ -151,8 +228,11 @@ fn quoted(text: &str, quote: char) -> Result<Value<'_>, &'static str> {
                         itself => itself,
                     });
                 }
-                '\n' => {
-                    return Err("is ambiguous: a backslash ends a line of it. Use single quotes");
+                '\n' if !is_settled => {
+                    return Err((
+                        Problem::Unclosed,
+                        "is ambiguous: a backslash ends a line of it. Use single quotes",
+                    ));
                 }
                 other => {
                     had_backslash = true;
@@ -166,14 +246,16 @@ fn quoted(text: &str, quote: char) -> Result<Value<'_>, &'static str> {
     let (tail, after) = first_line(characters.as_str());
     let comment = tail.trim_start_matches(BLANKS);
     if !(comment.is_empty() || comment.starts_with('#') && tail.starts_with(BLANKS)) {
-        return Err(
+        return Err((
+            Problem::Invalid,
             "has text after its closing quote. If a quote is part of it, put it in the other kind",
-        );
+        ));
     }
-    if had_escapes && had_backslash {
-        return Err(
+    if had_escapes && had_backslash && !is_settled {
+        return Err((
+            Problem::Ambiguous,
             "is ambiguous: some of its backslashes are escapes, and some are not. Use single quotes",
-        );
+        ));
     }
     Ok(Value { text: value, had_escapes, after })
 }
@@ -200,11 +282,34 @@ mod tests {
             (r#"K="C:\dir""#, r"C:\dir"),
             ("K=\"a\r\n\r\n# b\r\nL=c\"", "a\n\n# b\nL=c"),
         ] {
-            let parsed = parse(&format!("# it's a comment\r\n\r\n{line}\r\nexport=1")).unwrap();
+            let parsed =
+                parse(&format!("# it's a comment\r\n\r\n{line}\r\nexport=1"), None).unwrap();
             let read: Vec<_> =
                 parsed.variables.iter().map(|v| (&*v.key, v.value.expose())).collect();
             assert_eq!(read, [("K", value.as_bytes()), ("export", b"1")], "{line}");
         }
+    }
+
+    #[test]
+    fn every_ambiguous_line_is_named_and_a_dialect_settles_them_all() {
+        let text = "A=x # note\nB= y \nC='z' # note\nD=`#`\nE=a#b\n";
+        let problems = parse(text, None).unwrap_err();
+        assert_eq!(Vec::from_iter(problems.diagnostics.iter().map(|it| it.line)), [1, 2, 4]);
+        let values = |dialect| {
+            let variables = parse(text, Some(dialect)).unwrap().variables;
+            Vec::from_iter(
+                variables.iter().map(|it| String::from_utf8_lossy(it.value.expose()).into_owned()),
+            )
+        };
+        assert_eq!(values(Dialect::Dotenv), ["x", "y", "z", "#", "a#b"]);
+        assert_eq!(values(Dialect::Kubectl), ["x # note", " y ", "'z' # note", "`#`", "a#b"]);
+    }
+
+    #[test]
+    fn after_a_broken_line_no_key_is_shown() {
+        let problems =
+            parse("K=-----BEGIN\nhunter2\nhunter2+x=y\nhunter2=a #\n", None).unwrap_err();
+        assert!(problems.diagnostics.len() == 3 && !format!("{problems:?}").contains("hunter2"));
     }
 
     #[test]
@@ -223,8 +328,10 @@ mod tests {
             ("hunter2", "not KEY=VALUE"),
             ("K: hunter2=x", "not a valid key"),
             ("K=a\rL=hunter2", "carriage return"),
+            ("<<<<<<< HEAD\nK=hunter2", "conflict markers"),
         ] {
-            let diagnostic = parse(&format!("A='1\n2'\n{line}\n")).unwrap_err().to_string();
+            let diagnostic =
+                parse(&format!("A='1\n2'\n{line}\n"), None).unwrap_err().diagnostics[0].to_string();
             assert!(
                 diagnostic.starts_with("line 3: ")
                     && diagnostic.contains(cause)

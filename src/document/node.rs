@@ -61,6 +61,14 @@ pub enum SyntaxError {
          with aliases expanded; simplify or split the file"
     )]
     Limit(usize),
+    #[error("it has Git's conflict markers; finish the merge first")]
+    Conflict(usize),
+}
+
+impl SyntaxError {
+    pub(super) fn starts_conflict(line: &str) -> bool {
+        line.starts_with("<<<<<<< ")
+    }
 }
 
 impl Entry {

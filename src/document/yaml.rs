@@ -12,6 +12,10 @@ use crate::limits;
 
 /// Every document of a YAML or JSON text that isn't empty.
 pub fn documents(text: &str) -> Result<Vec<Node>, SyntaxError> {
+    // Even if it parses: in a plain scalar, the markers would become part of the value.
+    if let Some(before) = text.lines().position(SyntaxError::starts_conflict) {
+        return Err(SyntaxError::Conflict(before + 1));
+    }
     if let Some(documents) = json::documents(text) {
         return documents;
     }

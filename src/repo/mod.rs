@@ -10,5 +10,6 @@ mod manifests;
 pub mod reencrypt;
 pub mod seal;
 mod size;
+mod stand_in;
 pub mod terms;
 pub mod unseal;

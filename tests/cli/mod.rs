@@ -15,3 +15,4 @@ mod transcripts;
 mod unseal;
 mod usage;
 mod writers;
+mod wrong_input;

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::inspect::inspect;
 use super::options::Options;
 use super::plain::{Manifest, PlainSecret};
 use super::scope;
@@ -105,6 +106,7 @@ async fn seal(
         .and_then(|()| check_data(secret_type, &secret.values))
         .map_err(|problem| CommandError::failed(format!("Secret {name}: {problem}")))?;
 
+    inspect(&name, &secret.values, console)?;
     let sealed = to_strings(&encrypter.encrypt_all(claims, &secret.values).await?);
     // Under a prefix a Secret keeps its namespace. A manifest for several names none of them.
     if !claims.namespaces.only().is_some_and(is_prefix) {

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::path::Path;
 
 use super::generate::Recipe;
+use super::inspect::inspect;
 use super::options::Options;
 use super::regenerate::due_recipes;
 use super::values::{PublicHalves, Values};
@@ -107,6 +108,7 @@ async fn seal_values(
     if options.replace_only {
         values = only_existing(values, keys, console).map_err(|problem| failed(problem.into()))?;
     }
+    inspect(&input.to_string(), &values, console)?;
     let new = encrypter.encrypt_all(&claims, &values).await?;
     // Under a rule, the keys are the rule's.
     if let Some(value) = new.values().next().filter(|_| policy.is_none()) {

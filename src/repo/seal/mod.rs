@@ -3,6 +3,7 @@
 
 mod create;
 mod generate;
+mod inspect;
 mod into;
 mod options;
 mod plain;
@@ -15,6 +16,7 @@ mod values;
 use std::path::Path;
 
 pub use generate::Recipe;
+pub use inspect::saving_mistake;
 pub use into::Changes;
 pub use options::Options;
 pub use values::{RegistryLogin, ValueInputs};

@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use zeroize::Zeroizing;
 
+use super::inspect::DECRYPT_SOPS_FIRST;
 use crate::document::Diagnostic;
 use crate::document::node::{Content, Node};
 use crate::document::objects::{duplicate_keys, misspelt_metadata, name_and_namespace};
@@ -46,12 +47,25 @@ pub fn reason_to_skip(secret: &Node) -> Option<&'static str> {
 }
 
 impl PlainSecret {
-    pub fn read(secret: &Node) -> Result<Self, Diagnostic> {
-        if let Some(diagnostic) =
-            [duplicate_keys(secret), misspelt_metadata(secret)].concat().into_iter().next()
-        {
-            return Err(diagnostic);
+    pub fn read(secret: &Node) -> Result<Self, Vec<Diagnostic>> {
+        if let Some(sops) = secret.entry("sops") {
+            return Err(vec![Diagnostic::at(
+                &sops.key,
+                format_args!("SOPS has encrypted it. {DECRYPT_SOPS_FIRST}"),
+            )]);
         }
+        let mut problems = [duplicate_keys(secret), misspelt_metadata(secret)].concat();
+        let values = values(secret, &mut problems);
+        match Self::read_settings(secret) {
+            Ok(settings) if problems.is_empty() => return Ok(Self { values, ..settings }),
+            settings => problems.extend(settings.err()),
+        }
+        problems.sort_by_key(|problem| problem.line);
+        Err(problems)
+    }
+
+    /// All but the values.
+    fn read_settings(secret: &Node) -> Result<Self, Diagnostic> {
         if let Some(field) = secret.entries().iter().find(|field| !FIELDS.contains(&field.name())) {
             let name = showable_key(field.name());
             let known = FIELDS.join(", ");
@@ -69,33 +83,10 @@ impl PlainSecret {
         let immutable = immutable
             .map(|node| node.to_json().as_bool().ok_or_else(|| wrong_type("immutable", node)));
 
-        let mut values = BTreeMap::new();
-        // In this order, so that stringData wins.
-        for field in ["data", "stringData"] {
-            for (key, node, text) in scalars(secret, field)? {
-                let invalid = |problem| {
-                    Diagnostic::at(node, format_args!("{field}.{} {problem}", showable_key(key)))
-                };
-                if !is_data_key(key) {
-                    return Err(invalid(
-                        "is not a valid key. Use letters, digits, '-', '_' and '.'",
-                    ));
-                }
-                let value = match field {
-                    "data" => {
-                        decode_base64(text.as_bytes()).map(|bytes| Plaintext::new(&bytes[..]))
-                    }
-                    _ => Some(Plaintext::new(text)),
-                };
-                let value = value
-                    .ok_or_else(|| invalid("is not base64. Plain text belongs in stringData"))?;
-                values.insert(key.to_owned(), value);
-            }
-        }
-
         let strings = |field| -> Result<Strings, Diagnostic> {
-            let all = scalars(secret.get("metadata").unwrap_or(secret), field)?.into_iter();
-            Ok(inheritable(&all.map(|(key, _, text)| (key.into(), text.into())).collect()))
+            let all = scalars(secret.get("metadata").unwrap_or(secret), field).into_iter();
+            let all = all.map(|found| found.map(|(key, _, text)| (key.into(), text.into())));
+            Ok(inheritable(&all.collect::<Result<_, _>>()?))
         };
         Ok(Self {
             name: name.into(),
@@ -104,7 +95,7 @@ impl PlainSecret {
             labels: strings("labels")?,
             annotations: strings("annotations")?,
             immutable: immutable.transpose()?.unwrap_or_default(),
-            values,
+            values: BTreeMap::new(),
         })
     }
 
@@ -172,14 +163,36 @@ struct Metadata {
     annotations: Strings,
 }
 
+fn values(secret: &Node, problems: &mut Vec<Diagnostic>) -> BTreeMap<String, Plaintext> {
+    let mut values = BTreeMap::new();
+    // In this order, so that stringData wins.
+    for field in ["data", "stringData"] {
+        for found in scalars(secret, field) {
+            let value = found.and_then(|(key, node, text)| {
+                let problem = match (field, decode_base64(text.as_bytes())) {
+                    _ if !is_data_key(key) => {
+                        "is not a valid key. Use letters, digits, '-', '_' and '.'"
+                    }
+                    ("data", None) => "is not base64. Plain text belongs in stringData",
+                    ("data", Some(bytes)) => return Ok((key.into(), Plaintext::new(&bytes[..]))),
+                    _ => return Ok((key.into(), Plaintext::new(text))),
+                };
+                Err(Diagnostic::at(node, format_args!("{field}.{} {problem}", showable_key(key))))
+            });
+            values.extend(value.map_err(|problem| problems.push(problem)));
+        }
+    }
+    values
+}
+
 /// The entries of a map of text, as typed: `007` and `on` stay what they look like.
 fn scalars<'a>(
     parent: &'a Node,
     field: &str,
-) -> Result<Vec<(&'a str, &'a Node, &'a str)>, Diagnostic> {
-    let Some(map) = parent.get(field) else { return Ok(Vec::new()) };
+) -> Vec<Result<(&'a str, &'a Node, &'a str), Diagnostic>> {
+    let Some(map) = parent.get(field) else { return Vec::new() };
     if !matches!(map.content, Content::Map(..)) {
-        return Err(Diagnostic::at(map, format_args!("{field} must be a map")));
+        return vec![Err(Diagnostic::at(map, format_args!("{field} must be a map")))];
     }
     let entries = map.entries().iter().map(|entry| {
         let problem = match entry.value.typed() {

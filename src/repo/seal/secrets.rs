@@ -9,6 +9,7 @@ use crate::document::Diagnostic;
 use crate::document::objects::{self, is_kind};
 use crate::files::input::Input;
 use crate::names::showable_key;
+use crate::resource::KIND;
 use crate::resource::mark::ADOPT;
 
 /// Fails if there is no Secret. With no `files`, reads standard input.
@@ -16,13 +17,14 @@ pub fn read(files: &[PathBuf], console: &dyn Console) -> Result<Vec<PlainSecret>
     let inputs = files.iter().map(|file| Input::new(Some(file)));
     let mut secrets = Vec::new();
     let mut names = HashSet::new();
-    let mut others = 0;
+    let mut problems = Vec::new();
+    let mut others = Vec::new();
     let mut some_are_live = false;
     for input in inputs.chain(files.is_empty().then_some(Input::Stdin)) {
         let invalid = |diagnostic| input.invalid(diagnostic);
         for object in input.parse(objects::parse)? {
             if !is_kind(&object, "Secret") {
-                others += 1;
+                others.push(object.text_at(&["kind"]).unwrap_or_default().to_owned());
                 continue;
             }
             if let Some(what) = reason_to_skip(&object) {
@@ -30,7 +32,13 @@ pub fn read(files: &[PathBuf], console: &dyn Console) -> Result<Vec<PlainSecret>
                 console.note(&format!("skipped Secret {name}, which is {what}"));
                 continue;
             }
-            let mut secret = PlainSecret::read(&object).map_err(invalid)?;
+            let mut secret = match PlainSecret::read(&object) {
+                Ok(secret) => secret,
+                Err(found) => {
+                    problems.extend(found.into_iter().map(|it| invalid(it).to_string()));
+                    continue;
+                }
+            };
             let name = secret.name.clone();
             if !names.insert((secret.namespace.clone(), name.clone())) {
                 return Err(invalid(Diagnostic::at(
@@ -49,8 +57,9 @@ pub fn read(files: &[PathBuf], console: &dyn Console) -> Result<Vec<PlainSecret>
         }
     }
 
-    if others > 0 {
-        console.note(&format!("skipped {others} object(s) of other kinds"));
+    CommandError::unless_empty(problems)?;
+    if !others.is_empty() {
+        console.note(&format!("skipped {} object(s) of other kinds", others.len()));
     }
     if some_are_live {
         console.note(&format!(
@@ -59,9 +68,15 @@ pub fn read(files: &[PathBuf], console: &dyn Console) -> Result<Vec<PlainSecret>
         ));
     }
     if secrets.is_empty() {
-        return Err(CommandError::failed(
-            "found no Secret to seal. For a .env file, use --from-env-file",
-        ));
+        let has = |kind| others.iter().any(|other| other == kind);
+        let advice = if has("SealedSecret") {
+            "A SealedSecret opens only in its cluster, so seal its Secret: kubectl get secret NAME -o yaml | kamus seal"
+        } else if has(KIND) {
+            "A KamusSecret is sealed already. To change it, use --into"
+        } else {
+            "For a .env file, use --from-env-file"
+        };
+        return Err(CommandError::failed(format!("found no Secret to seal. {advice}")));
     }
     Ok(secrets)
 }

@@ -9,8 +9,9 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::json;
 
 use super::generate::{Kind, Recipe, generate};
+use super::inspect::saving_mistake;
 use crate::command::{CommandError, Console};
-use crate::document::dotenv;
+use crate::document::dotenv::{self, Dialect};
 use crate::files::input::Input;
 use crate::files::walk::{WalkError, every_entry};
 use crate::limits;
@@ -27,6 +28,7 @@ pub struct ValueInputs {
     /// Each is `[KEY=]PATH`.
     pub files: Vec<String>,
     pub env_files: Vec<PathBuf>,
+    pub env_dialect: Option<Dialect>,
     pub recipes: Vec<Recipe>,
     /// For how long a generated certificate is valid.
     pub days: u16,
@@ -83,7 +85,7 @@ impl ValueInputs {
                 "--from-literal",
             )?;
         }
-        self.env_files.iter().try_for_each(|path| all.add_env_file(path))?;
+        self.env_files.iter().try_for_each(|path| all.add_env_file(path, self.env_dialect))?;
         self.files.iter().try_for_each(|argument| all.add_path(argument))?;
         if let Some(login) = &self.registry_login {
             let config = login.docker_config(&mut all)?;
@@ -144,9 +146,19 @@ impl Gathered<'_> {
         Err(CommandError::failed(format!("{origin}: {problem}")))
     }
 
-    fn add_env_file(&mut self, path: &Path) -> Result<(), CommandError> {
+    fn add_env_file(&mut self, path: &Path, dialect: Option<Dialect>) -> Result<(), CommandError> {
         let input = self.claim(Input::new(Some(path)))?;
-        let parsed = input.parse(dotenv::parse)?;
+        let parsed = dotenv::parse(&input.text()?, dialect).map_err(|problems| {
+            let mut lines: Vec<_> =
+                problems.diagnostics.iter().map(|it| format!("{input}: {it}")).collect();
+            if problems.has_ambiguity {
+                lines.push(
+                    "to read it as your other tools do, pass --env-dialect dotenv or kubectl"
+                        .into(),
+                );
+            }
+            CommandError::of_all(lines)
+        })?;
         for warning in &parsed.warnings {
             self.console.warn(&format!("{input}: {warning}"));
         }
@@ -182,6 +194,7 @@ impl Gathered<'_> {
                 showable_key(key)
             ));
         }
+        self.warn_of_saving(key, &value, path != "-");
         self.add(key, value, "--from-file")
     }
 
@@ -208,7 +221,19 @@ impl Gathered<'_> {
         }
         let key = path.file_name().unwrap_or_default().to_string_lossy();
         let value = self.read(&Input::File(path.into()), &key)?;
+        self.warn_of_saving(&key, &value, true);
         self.add(&key, value, &shown(path))
+    }
+
+    fn warn_of_saving(&self, key: &str, value: &Plaintext, is_file: bool) {
+        // A file of several lines, such as PEM, is meant to end in a newline.
+        let is_one_line = matches!(value.expose(), [line @ .., b'\n'] if !line.contains(&b'\n'));
+        let newline = "ends in a newline, which is encrypted with it. To leave it out, write the file with `printf %s`";
+        if let Some(mistake) =
+            saving_mistake(value.expose()).or((is_file && is_one_line).then_some(newline))
+        {
+            self.console.warn(&format!("the value of {} {mistake}", showable_key(key)));
+        }
     }
 
     fn read(&mut self, input: &Input, what: &str) -> Result<Plaintext, CommandError> {
