@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::node::Node;
-use super::objects;
 use super::splice::{self, Splice};
+use super::template;
 use crate::resource::Strings;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -37,13 +37,14 @@ pub fn edit(
         }
         Some(all)
     };
-    let mut expected = meaning(&objects::parse(text).map_err(|_| UnsafeEdit)?).ok_or(UnsafeEdit)?;
+    let mut expected =
+        meaning(&template::parse(text).map_err(|_| UnsafeEdit)?).ok_or(UnsafeEdit)?;
     for field in ["data", "stringData"] {
         let values = expected[position][field].as_object_mut().ok_or(UnsafeEdit)?;
         values.retain(|key, _| !set.contains_key(key) && !remove.contains(key));
     }
     set.iter().for_each(|(key, value)| expected[position]["stringData"][key] = json!(value));
-    let mut objects = objects::parse(&edited).map_err(|_| UnsafeEdit)?;
+    let mut objects = template::parse(&edited).map_err(|_| UnsafeEdit)?;
     if meaning(&objects) != Some(expected) {
         return Err(UnsafeEdit);
     }
@@ -54,7 +55,7 @@ fn try_edit(text: &str, position: usize, set: &Strings, remove: &[String]) -> Op
     let mut text = text.to_owned();
     // Remove one entry at a time, because neighbours in braces share a comma.
     let object = loop {
-        let object = objects::parse(&text).ok()?.into_iter().nth(position)?;
+        let object = template::parse(&text).ok()?.into_iter().nth(position)?;
         let goes = |field, key: &str| {
             remove.iter().any(|one| one == key) || (field == "data" && set.contains_key(key))
         };
@@ -132,6 +133,28 @@ mod tests {
             assert_eq!(edited(before).as_deref(), Ok(after));
             let crlf = |text: &str| text.replace('\n', "\r\n");
             assert_eq!(edited(&crlf(before)), Ok(crlf(after)));
+        }
+    }
+
+    #[test]
+    fn new_keys_go_in_their_place_among_sorted_ones() {
+        for (before, after) in [
+            (
+                "stringData:\n  # b\n  b: 1\n  # z\n  z: 1\n  x: 1\n",
+                "stringData:\n  a: A\n  # b\n  b: 1\n  \"on\": B\n  # z\n  z: 1\n",
+            ),
+            ("stringData:\n  z: 1\n  b: 1\n", "stringData:\n  z: 1\n  b: 1\n  a: A\n  \"on\": B\n"),
+            (
+                "{\"stringData\": {\"b\": \"1\", \"z\": \"1\"}}",
+                "{\"stringData\": {\"a\": \"A\", \"b\": \"1\", \"on\": \"B\", \"z\": \"1\"}}",
+            ),
+            // Anywhere else, a key could end up under a condition.
+            (
+                "stringData:\n{{- if .b }}\n  b: 1\n{{- end }}\n",
+                "stringData:\n  a: A\n  \"on\": B\n{{- if .b }}\n  b: 1\n{{- end }}\n",
+            ),
+        ] {
+            assert_eq!(edited(before).as_deref(), Ok(after));
         }
     }
 

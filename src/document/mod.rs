@@ -11,6 +11,7 @@ pub mod node;
 pub mod objects;
 pub mod render;
 pub mod splice;
+pub mod template;
 pub mod yaml;
 
 pub use diagnostic::Diagnostic;

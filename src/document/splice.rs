@@ -44,23 +44,23 @@ pub fn set(text: &str, entry: &Entry, new: &str) -> Option<Splice> {
 
 /// Adds ciphertexts to the map in `object`'s `field`, which is made if need be.
 pub fn add(text: &str, object: &Node, field: &str, new: &[(&str, &str)]) -> Option<Vec<Splice>> {
-    let lines = |indent: usize| -> String {
+    let lines_of = |new: &[(&str, &str)], indent: usize| -> String {
         let line = |(key, value): &(&str, &str)| {
             format!("{}{:indent$}{}: {value}", line_end(text), "", yaml_key(key))
         };
         new.iter().map(line).collect()
     };
-    let members: Vec<_> =
-        new.iter().map(|(key, value)| format!("\"{key}\": \"{value}\"")).collect();
+    let lines = |indent| lines_of(new, indent);
+    let members_of = |new: &[(&str, &str)]| {
+        Vec::from_iter(new.iter().map(|(key, value)| format!("\"{key}\": \"{value}\"")))
+    };
+    let members = members_of(new);
     let insert = |at: usize, text: String| Splice { span: at..at, text };
 
     let Some(Entry { key, value: map }) = object.entry(field) else {
         if layout(object)? == Layout::Braces {
-            return add_in_braces(
-                text,
-                object,
-                &[format!("\"{field}\": {{{}}}", members.join(", "))],
-            );
+            let member = format!("\"{field}\": {{{}}}", members.join(", "));
+            return Some(vec![add_in_braces(text, object, object.entries().len(), &[member])?]);
         }
         let indent = column(text, &object.entries().first()?.key);
         let block = format!("{}{:indent$}{field}:{}", line_end(text), "", lines(indent + 2));
@@ -69,9 +69,26 @@ pub fn add(text: &str, object: &Node, field: &str, new: &[(&str, &str)]) -> Opti
     match layout(map) {
         Some(Layout::Indented) => {
             let indent = column(text, &map.entries().first()?.key);
-            Some(vec![insert(end_of_line(text, end(text, map)), lines(indent))])
+            let top = after_colon(text, object.entry(field)?)?;
+            let has_conditions =
+                text.get(top..map.span.end)?.lines().any(|it| it.trim_start().starts_with("{{"));
+            let splice = |(place, new): (usize, _)| {
+                let before = place.checked_sub(1).filter(|_| !has_conditions);
+                let after = before.map_or(top, |before| entry_end(text, &map.entries()[before]));
+                let after = if place == map.entries().len() && !has_conditions {
+                    end(text, map)
+                } else {
+                    after
+                };
+                insert(end_of_line(text, after), lines_of(new, indent))
+            };
+            Some(places(map, new).map(splice).collect())
         }
-        Some(Layout::Braces) if !map.entries().is_empty() => add_in_braces(text, map, &members),
+        Some(Layout::Braces) if !map.entries().is_empty() => {
+            let splices = places(map, new)
+                .map(|(place, new)| add_in_braces(text, map, place, &members_of(new)));
+            splices.collect()
+        }
         // It is null, or `{}`.
         _ => {
             let start = after_colon(text, object.entry(field)?)?;
@@ -107,7 +124,22 @@ pub fn remove(text: &str, map: &Node, key: &str) -> Option<Splice> {
     Some(Splice { span, text: String::new() })
 }
 
-fn add_in_braces(text: &str, map: &Node, members: &[String]) -> Option<Vec<Splice>> {
+/// Groups `new`, which is sorted, by the position of the entry that it goes before. Where the keys are
+/// sorted they stay so, and two branches that each add one seldom touch the same line.
+fn places<'a>(
+    map: &Node,
+    new: &'a [(&'a str, &'a str)],
+) -> impl Iterator<Item = (usize, &'a [(&'a str, &'a str)])> {
+    let entries = map.entries();
+    let is_sorted =
+        entries.is_sorted_by_key(Entry::name) && !entries.iter().any(|it| it.key.is_shared);
+    let place = move |key: &str| {
+        if is_sorted { entries.partition_point(|it| it.name() < key) } else { entries.len() }
+    };
+    new.chunk_by(move |a, b| place(a.0) == place(b.0)).map(move |group| (place(group[0].0), group))
+}
+
+fn add_in_braces(text: &str, map: &Node, place: usize, members: &[String]) -> Option<Splice> {
     let last = map.entries().last()?;
     let before = &text[..last.key.span.start];
     let layout = &before[before.trim_end().len()..];
@@ -115,11 +147,16 @@ fn add_in_braces(text: &str, map: &Node, members: &[String]) -> Option<Vec<Splic
         Some((_, indent)) => format!("{}{indent}", line_end(text)),
         None => " ".into(),
     };
-    let at = entry_end(text, last);
-    Some(vec![Splice {
-        span: at..at,
-        text: members.iter().map(|member| format!(",{gap}{member}")).collect(),
-    }])
+    let (at, text) = match map.entries().get(place) {
+        Some(next) => {
+            (next.key.span.start, members.iter().map(|member| format!("{member},{gap}")).collect())
+        }
+        None => (
+            entry_end(text, last),
+            members.iter().map(|member| format!(",{gap}{member}")).collect(),
+        ),
+    };
+    Some(Splice { span: at..at, text })
 }
 
 /// A valid key has no character that needs an escape.

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use kamus::text::{Encoding, decode};
 
 use crate::support::repo::{Repo, as_saved, masked};
-use crate::support::{Key, Runner, assert_has};
+use crate::support::{Key, Runner, assert_has, base64};
 
 fn manifest(name: &str, body: &str) -> String {
     format!("apiVersion: soluto.com/v1alpha2\nkind: KamusSecret\nmetadata:\n  name: {name}\n{body}")
@@ -84,7 +84,11 @@ fn a_refused_edit_changes_nothing() {
         assert_eq!(repo.folder.read("db.yaml"), before);
     }
     repo.seal("--into db.yaml --name other --from-literal a=1", "").ok();
-    assert_eq!(masked(&repo.folder.read("db.yaml")), masked(&before) + "  a: X\n");
+    assert_eq!(
+        masked(&repo.folder.read("db.yaml")),
+        masked(&before).strip_suffix("  username: X\n").unwrap().to_owned()
+            + "  a: X\n  username: X\n"
+    );
 }
 
 #[test]
@@ -124,4 +128,79 @@ fn a_generated_key_is_made_again_only_when_told() {
     seal("--regenerate b").fails(2, "needs --generate");
     seal("--regenerate a").ok();
     assert_ne!(values()["a"], first["a"]);
+}
+
+#[test]
+fn a_template_is_edited_with_the_scope_of_its_values() {
+    let repo = Repo::new();
+    let value = repo.key.encrypt("shop -a api --bind-name=db", "1");
+    for (name, namespace, account) in [
+        (r#"{{ include "name" . }}"#, "{{ .Release.Namespace }}", "{{ .Values.account | quote }}"),
+        ("db", r#""{{ .Release.Namespace }}""#, "api"),
+        ("${APP}", "${NAMESPACE}", "api"),
+    ] {
+        let body = format!(
+            "  namespace: {namespace}\nserviceAccount: {account}\nstringData:\n  a: {value}\n"
+        );
+        let before =
+            format!("{{{{- if .Values.enabled }}}}\n{}{{{{- end }}}}\n", manifest(name, &body));
+        repo.folder.write("db.yaml", &before);
+        repo.seal("--into db.yaml --from-literal b=2", "").ok();
+        assert_eq!(
+            masked(&repo.folder.read("db.yaml")),
+            masked(&before).replace("X\n", "X\n  b: X\n")
+        );
+        let values = repo.envelopes("db.yaml");
+        assert_eq!(
+            values[1].claims().into_owned().undated(),
+            values[0].claims().into_owned().undated()
+        );
+    }
+}
+
+#[test]
+fn a_namespace_goes_into_a_file_of_many_and_templates_keep_their_keys() {
+    let repo = Repo::new();
+    let values =
+        format!("  namespace: shop\nstringData:\n  a: {}\n", repo.key.encrypt("shop", "old"));
+    let db = manifest("db", &format!("{values}templates: {{url: 'x:<%= a %>'}}\n"));
+    let web = manifest("web", &format!("{values}target: {{name: site}}\n"));
+    repo.folder.write("all.yaml", format!("{db}---\nkind: ConfigMap\n---\n{web}"));
+    let secret = |name, data| {
+        format!(
+            "---\nkind: Secret\nmetadata: {{name: {name}, namespace: shop}}\nstringData: {data}\n"
+        )
+    };
+    let live = [
+        secret("site", "{b: two}"),
+        secret("db", "{a: one, url: 'x:one'}"),
+        secret("stray", "{a: c}"),
+    ];
+
+    let run = repo.seal("--into all.yaml", live.concat());
+    for said in ["no KamusSecret for stray", "skipped url", "added web/b", "replaced db/a"] {
+        assert_has(&run.stderr, said);
+    }
+    let secrets = &repo.unseal(repo.folder.read("all.yaml"))["items"];
+    assert_eq!(
+        [&secrets[0]["data"]["url"], &secrets[1]["data"]["b"]],
+        [&base64("x:one"), &base64("two")]
+    );
+    repo.seal("--into all.yaml", &live[2]).fails(1, "no KamusSecret for stray");
+}
+
+#[test]
+fn two_branches_that_each_add_a_key_merge() {
+    let repo = Repo::new();
+    repo.seal("-n shop --into base --name db --from-literal m=1 --from-literal o=1", "").ok();
+    for key in ["alpha", "zeta"] {
+        repo.folder.write(key, repo.folder.read("base"));
+        repo.seal(&format!("--into {key} --from-literal {key}=2"), "").ok();
+    }
+    let mut git = std::process::Command::new("git");
+    let merged = git
+        .args(["merge-file", "-p", "alpha", "base", "zeta"])
+        .current_dir(repo.folder.path(""))
+        .run();
+    repo.holds(merged.ok(), &[("alpha", "2"), ("m", "1"), ("o", "1"), ("zeta", "2")]);
 }

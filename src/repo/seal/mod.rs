@@ -7,8 +7,6 @@ mod inspect;
 mod into;
 mod options;
 mod plain;
-mod regenerate;
-mod same_keys;
 mod scope;
 mod secrets;
 mod values;
