@@ -3,12 +3,12 @@ use std::path::PathBuf;
 use globset::{Glob, GlobSet};
 
 use super::args::ReportFormat;
-use super::terminal::{print, tell};
+use super::terminal::{print, progress_bar, tell};
 use crate::command::CommandError;
 use crate::files::public_key;
-use crate::repo::check::{Finding, ForbiddenKeys, Options, Summary, check};
+use crate::repo::check::{Finding, ForbiddenKeys, Options, Summary, check, files};
 use crate::scope::Namespaces;
-use crate::text::printable;
+use crate::text::{abbreviate, printable};
 
 /// Check manifests for plaintext, wrong scopes and other mistakes, with no key and no cluster
 ///
@@ -47,6 +47,10 @@ pub struct Args {
     #[arg(long, value_name = "PATTERN")]
     exclude: Vec<Glob>,
 
+    /// Fail on warnings too
+    #[arg(long)]
+    strict: bool,
+
     /// Succeed even if there is nothing to check
     #[arg(long)]
     allow_empty: bool,
@@ -65,7 +69,11 @@ impl Args {
             namespaces: self.namespace,
             allowed_secrets: self.allow_secret,
         };
-        let summary = check(&self.paths, &options)?;
+        let files = files(&self.paths, &options)?;
+        let bar = progress_bar(files.len())?;
+        let summary = check(&files, &options, || bar.inc(1));
+        bar.finish_and_clear();
+        let summary = summary?;
         print(&match self.output {
             ReportFormat::Text => text(&summary, self.list_keys),
             ReportFormat::Json => format!("{:#}\n", serde_json::json!(summary)),
@@ -73,16 +81,19 @@ impl Args {
 
         let Summary { objects, values, .. } = summary;
         let checked = format!("{objects} object(s) and {values} value(s)");
-        match summary.errors() {
+        let unread = printable(abbreviate(&summary.unread));
+        let unread =
+            if unread.is_empty() { unread } else { format!(". Not read as manifests: {unread}") };
+        match if self.strict { summary.findings.len() } else { summary.errors() } {
             0 if objects + values == 0 && !self.allow_empty => Err(CommandError::failed(
                 "nothing was checked: found no KamusSecret, Secret or encrypted value. Check the \
                  paths, or pass --allow-empty",
             )),
             0 => {
-                tell(format_args!("Checked {checked}: no problem"));
+                tell(format_args!("Checked {checked}: no problem{unread}"));
                 Ok(())
             }
-            count => Err(CommandError::failed(format!("{count} problem(s) in {checked}"))),
+            count => Err(CommandError::failed(format!("{count} problem(s) in {checked}{unread}"))),
         }
     }
 }

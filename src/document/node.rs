@@ -103,6 +103,14 @@ impl Node {
         }
     }
 
+    /// Empty unless the field is a list.
+    pub fn items(&self, field: &str) -> &[Node] {
+        match self.get(field).map(|node| &node.content) {
+            Some(Content::List(items)) => items,
+            _ => &[],
+        }
+    }
+
     pub fn entry(&self, name: &str) -> Option<&Entry> {
         self.entries().iter().find(|entry| entry.name() == name)
     }

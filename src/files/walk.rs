@@ -4,8 +4,9 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use ignore::WalkBuilder;
+use ignore::gitignore::Gitignore;
 
-use super::atomic::DRAFT_PREFIX;
+use super::atomic::{DRAFT_PREFIX, folder_of};
 use super::input::Input;
 use crate::limits;
 use crate::text::printable;
@@ -51,6 +52,26 @@ pub fn every_entry(folder: &Path) -> WalkBuilder {
     let mut walk = WalkBuilder::new(folder);
     walk.standard_filters(false).sort_by_file_name(Ord::cmp);
     walk
+}
+
+/// Whether a `.gitignore` of its repository leaves `file` out. The file need not exist.
+pub fn is_ignored(file: &Path) -> bool {
+    let Some(name) = file.file_name() else { return false };
+    let existing = file.ancestors().skip(1).find_map(|folder| {
+        let rest = file.strip_prefix(folder).ok()?;
+        Some(folder_of(&folder.join(name)).canonicalize().ok()?.join(rest))
+    });
+    let Some(file) = existing else { return false };
+    let Some(root) = file.ancestors().find(|folder| folder.join(".git").exists()) else {
+        return false;
+    };
+    let verdict = |folder: &Path| {
+        let found = Gitignore::new(folder.join(".gitignore")).0;
+        let found = found.matched_path_or_any_parents(&file, false);
+        (!found.is_none()).then(|| found.is_ignore())
+    };
+    file.ancestors().skip(1).take_while(|folder| folder.starts_with(root)).find_map(verdict)
+        == Some(true)
 }
 
 /// Returns each file once, in order. A link to a folder is not followed; if it leads outside

@@ -7,6 +7,7 @@ mod generate;
 mod into;
 mod keys;
 mod names;
+mod plaintext;
 mod recipients;
 mod reencrypt;
 mod rules;

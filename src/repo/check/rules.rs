@@ -4,15 +4,18 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
+use super::plaintext::{self, Mode};
 use crate::cipher::{Ciphertext, DecryptError, legacy};
 use crate::document::node::{Content, Entry, Node, Style, SyntaxError, literal};
-use crate::document::objects::{self, is_kind, name_and_namespace, target_name};
+use crate::document::objects::{is_kind, target_name};
+use crate::document::template::{self, is_variable};
 use crate::document::{Diagnostic, kamus_secret};
 use crate::envelope::scan::scan;
 use crate::envelope::{Claims, Envelope, FormatError, WrappedKey, public_key};
 use crate::kms::reference::has_all_keys;
 use crate::names::{is_data_key, showable_key};
-use crate::resource::{GROUP, KIND, LAST_APPLIED, SecretSpec};
+use crate::repo::stand_in::StandIn;
+use crate::resource::{GROUP, KIND, SecretSpec};
 use crate::scope::Namespaces;
 
 /// What kind of thing was found. The names are in the JSON report.
@@ -42,6 +45,8 @@ pub struct ManifestOptions<'a> {
     pub namespaces: Option<&'a Namespaces>,
     /// The names of plain Secrets that may have data.
     pub allowed_secrets: &'a [String],
+    /// The namespaces that kustomizations give its objects, in place of their own.
+    pub placed_in: Option<&'a Namespaces>,
 }
 
 #[derive(Default)]
@@ -53,6 +58,8 @@ pub struct Checked {
     pub public_keys: Vec<(usize, WrappedKey)>,
     /// KamusSecrets and Secrets.
     pub objects: usize,
+    /// It could hold a Secret, and could not be read as manifests.
+    pub is_unread: bool,
 }
 
 impl Checked {
@@ -65,14 +72,18 @@ impl Checked {
 
     pub fn of_manifests(text: &str, options: &ManifestOptions<'_>) -> Result<Self, SyntaxError> {
         let mut checked = Self::default();
-        for object in objects::parse(text)? {
+        for object in template::parse(text)? {
             // A kustomize patch that only removes an object.
             if object.text_at(&["$patch"]) == Some("delete") {
                 continue;
             }
-            checked.other_plaintext(&object);
+            checked.add_plaintext(plaintext::find(
+                &object,
+                options.allowed_secrets,
+                Mode::Manifest,
+            ));
             if is_kind(&object, KIND) {
-                checked.kamus_secret(&object, options.namespaces);
+                checked.kamus_secret(&object, options);
                 continue;
             }
             let kind = object.text_at(&["kind"]).unwrap_or_default();
@@ -81,13 +92,22 @@ impl Checked {
                 checked.objects += 1;
                 let place = object.get("kind").unwrap_or(&object);
                 checked.add(Rule::InvalidManifest, place, format!("kind must be {KIND}"));
-            } else if kind == "Secret" && group.is_none() {
-                checked.plain_secret(&object, options.allowed_secrets);
             }
-            checked.other_object(&object, options.namespaces);
+            checked.other_object(&object, options);
         }
         checked.findings.sort_by_key(|(_, diagnostic)| diagnostic.line);
         Ok(checked)
+    }
+
+    pub(super) fn add_plaintext(&mut self, found: plaintext::Found) {
+        self.objects += found.secrets;
+        self.findings.extend(found.in_secrets.into_iter().map(|it| (Rule::PlainSecret, it)));
+        self.findings.extend(found.elsewhere.into_iter().map(|it| (Rule::Plaintext, it)));
+    }
+
+    /// For a file that could not be read as manifests.
+    pub fn unread(self, rule: Rule, message: impl ToString) -> Self {
+        Self { is_unread: true, ..self.with_file_finding(rule, message) }
     }
 
     pub fn find_public_keys(&mut self, text: &str) {
@@ -105,10 +125,10 @@ impl Checked {
         self.findings.push((rule, Diagnostic::at(place, message)));
     }
 
-    fn kamus_secret(&mut self, object: &Node, fallback: Option<&Namespaces>) {
+    fn kamus_secret(&mut self, object: &Node, options: &ManifestOptions<'_>) {
         self.objects += 1;
-        let own = name_and_namespace(object).ok().and_then(|(_, namespace)| namespace);
-        let mut namespaces = Namespaces::new(own).ok().or(fallback.cloned());
+        let own = Namespaces::new(object.text_at(&["metadata", "namespace"])).ok();
+        let mut namespaces = options.placed_in.cloned().or(own).or(options.namespaces.cloned());
         if namespaces.is_none() {
             let message = "it names no namespace, so its values are only compared with each other. Pass one with -n";
             self.add(Rule::Unchecked, object.get("metadata").unwrap_or(object), message.into());
@@ -132,14 +152,21 @@ impl Checked {
             }
             let Some(claims) = self.value(&name, entry) else { continue };
             let namespaces = namespaces.get_or_insert_with(|| claims.namespaces.clone());
+            let account = if account.is_some_and(is_variable) { claims.account() } else { account };
             if let Some(namespace) = namespaces.iter().find(|it| !claims.admits(it, account)) {
+                let source = if options.placed_in.is_some() {
+                    ", which a kustomization gives it,"
+                } else {
+                    ""
+                };
                 let message = format!(
-                    "{name} was encrypted for [{claims}], not for namespace {namespace} and this \
+                    "{name} was encrypted for [{claims}], not for namespace {namespace}{source} and this \
                      serviceAccount. Encrypt it again, or correct them"
                 );
                 self.add(Rule::WrongScope, &entry.key, message);
             } else if let Some((bound_to, target)) = claims.secret().zip(target_name(object))
                 && bound_to != target
+                && !is_variable(target)
             {
                 let target = showable_key(target);
                 let error = DecryptError::WrongName { bound_to: bound_to.into(), target };
@@ -153,6 +180,10 @@ impl Checked {
 
         // The controller's own rules, for all but the values. Any namespace will do for those.
         match kamus_secret::read(object, Some("any")) {
+            _ if template::has_variables(object) => {
+                let message = "it has variables, so its fields can be checked only when rendered";
+                self.add(Rule::Unchecked, object, message.into());
+            }
             Ok(manifest) => {
                 if let Err(invalid) = SecretSpec::read(&manifest) {
                     let place = object.entry(invalid.field).map_or(object, |entry| &entry.key);
@@ -184,6 +215,18 @@ impl Checked {
                     format!("{name} is null, which is right only in a patch"),
                 );
             }
+            Err(_)
+                if entry
+                    .value
+                    .typed()
+                    .is_some_and(|it| StandIn::of(it.as_bytes()) == Some(StandIn::Reference)) =>
+            {
+                self.add(
+                    Rule::Unchecked,
+                    &entry.key,
+                    format!("{name} is filled in later, so check the result"),
+                );
+            }
             Err(FormatError::NotACiphertext) => {
                 let message = format!(
                     "{name} is not a ciphertext. Seal it with `kamus seal --into`, and change the \
@@ -198,64 +241,23 @@ impl Checked {
         None
     }
 
-    fn plain_secret(&mut self, object: &Node, allowed: &[String]) {
-        self.objects += 1;
-        let name = object.text_at(&["metadata", "name"]).unwrap_or_default();
-        let fields = object
-            .entries()
-            .iter()
-            .filter(|field| ["data", "stringdata"].contains(&&*field.name().to_lowercase()));
-        let is_sops = |text: &str| object.get("sops").is_some() && text.starts_with("ENC[");
-        let is_plain = |entry: &&Entry| {
-            entry.value.typed().is_none_or(|text| !text.is_empty() && !is_sops(text))
-        };
-        let first = fields.flat_map(|field| field.value.entries()).find(is_plain);
-        if let Some(entry) = first.filter(|_| !allowed.iter().any(|allowed| allowed == name)) {
-            let message = format!(
-                "Secret {} holds data that is not encrypted. Seal it with `kamus seal -f`, or pass \
-                 --allow-secret with its name",
-                showable_key(name),
-            );
-            self.add(Rule::PlainSecret, &entry.key, message);
-        }
-    }
-
-    /// Checks the places outside a Secret's own fields where tools keep its data.
-    fn other_plaintext(&mut self, object: &Node) {
-        let applied = ["metadata", "annotations", LAST_APPLIED]
-            .iter()
-            .try_fold(object, |node, name| node.get(name));
-        if let Some(applied) = applied
-            .filter(|node| node.typed().is_some_and(|json| json.contains(r#""kind":"Secret""#)))
-        {
-            self.add(
-                Rule::Plaintext,
-                applied,
-                "the last-applied annotation holds a plain Secret; remove it".into(),
-            );
-        }
-        if let Some(Content::List(generators)) =
-            object.get("secretGenerator").map(|node| &node.content)
-        {
-            for literals in generators.iter().filter_map(|generator| generator.entry("literals")) {
-                self.objects += 1;
-                self.add(
-                    Rule::PlainSecret,
-                    &literals.key,
-                    "secretGenerator has literals, which are not encrypted. Seal them".into(),
-                );
-            }
-        }
-    }
-
     /// Values in Helm values, or in a ConfigMap for the init container.
-    fn other_object(&mut self, object: &Node, fallback: Option<&Namespaces>) {
-        let namespaces = match object.text_at(&["metadata", "namespace"]) {
-            Some(own) => vec![own],
-            None => fallback.into_iter().flat_map(Namespaces::iter).collect(),
+    fn other_object(&mut self, object: &Node, options: &ManifestOptions<'_>) {
+        let own = object.text_at(&["metadata", "namespace"]).filter(|own| !is_variable(own));
+        let namespaces: Vec<_> = match (options.placed_in, own) {
+            (None, Some(own)) => vec![own],
+            (placed, _) => {
+                placed.or(options.namespaces).into_iter().flat_map(Namespaces::iter).collect()
+            }
         };
         let namespaces = is_kind(object, "ConfigMap").then_some(&namespaces[..]);
-        for leaf in object.leaves() {
+        // SOPS keeps its own wrapped keys there, which look like Kamus's values.
+        let ours = object.entries().iter().filter(|entry| entry.name() != "sops");
+        let leaves = match object.entries() {
+            [] => object.leaves(),
+            _ => ours.flat_map(|entry| entry.value.leaves()).collect(),
+        };
+        for leaf in leaves {
             let text = leaf.typed().unwrap_or_default();
             match legacy::Value::parse(text).filter(legacy::Value::is_recognizable) {
                 Some(_) => self.values.push((leaf.line, None)),

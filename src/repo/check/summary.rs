@@ -15,6 +15,9 @@ pub struct Summary {
     pub values: usize,
     pub findings: Vec<Finding>,
     pub keys: BTreeMap<String, Usage>,
+    /// The files that could not be read as manifests.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unread: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -33,21 +36,39 @@ pub struct Usage {
 }
 
 impl Summary {
-    pub(super) fn add(&mut self, input: &Input, mut checked: Checked) {
+    pub(super) fn of(input: &Input, mut checked: Checked) -> Self {
         // As it is, since JSON has escapes of its own.
         let file =
             input.path().map_or_else(|| input.to_string(), |path| path.display().to_string());
-        self.objects += checked.objects;
-        self.values += checked.values.len();
+        let mut keys = BTreeMap::<_, Usage>::new();
         for key in checked.values.iter().flat_map(|(_, value)| key_names(value.as_ref())) {
-            let usage = self.keys.entry(key).or_default();
+            let usage = keys.entry(key).or_default();
             usage.values += 1;
             usage.files.insert(file.clone());
         }
         checked.findings.sort_by_key(|(_, diagnostic)| diagnostic.line);
-        for (rule, Diagnostic { line, message }) in checked.findings {
+        let finding = |(rule, Diagnostic { line, message })| {
             let severity = if rule == Rule::Unchecked { "warning" } else { "error" };
-            self.findings.push(Finding { file: file.clone(), line, severity, rule, message });
+            Finding { file: file.clone(), line, severity, rule, message }
+        };
+        Self {
+            objects: checked.objects,
+            values: checked.values.len(),
+            findings: checked.findings.into_iter().map(finding).collect(),
+            keys,
+            unread: checked.is_unread.then(|| file.clone()).into_iter().collect(),
+        }
+    }
+
+    pub(super) fn add(&mut self, more: Self) {
+        self.objects += more.objects;
+        self.values += more.values;
+        self.findings.extend(more.findings);
+        self.unread.extend(more.unread);
+        for (key, Usage { values, files }) in more.keys {
+            let usage = self.keys.entry(key).or_default();
+            usage.values += values;
+            usage.files.extend(files);
         }
     }
 

@@ -1,0 +1,105 @@
+//! Finds plaintext in what a kustomization reads: its generators' sources, and its patches.
+
+use std::path::Path;
+
+use super::plaintext::{advice, is_secret, patch_sets_data};
+use super::rules::{Checked, Rule};
+use crate::document::Diagnostic;
+use crate::document::node::Node;
+use crate::document::objects::is_kind;
+use crate::files::input::Input;
+use crate::files::walk::is_ignored;
+use crate::names::showable_key;
+use crate::text::printable;
+
+pub struct Sources<'a> {
+    /// The kustomization's. `None` for standard input.
+    pub folder: Option<&'a Path>,
+    /// The names of plain Secrets that may have data.
+    pub allowed: &'a [String],
+    pub is_excluded: &'a dyn Fn(&Path) -> bool,
+}
+
+impl Sources<'_> {
+    pub fn check(&self, object: &Node, checked: &mut Checked) {
+        let plugin = is_kind(object, "SecretGenerator").then_some(object);
+        for generator in object.items("secretGenerator").iter().chain(plugin) {
+            checked.objects += 1;
+            let name = generator.text_at(&["name"]).or(generator.text_at(&["metadata", "name"]));
+            if self.is_checked(name) {
+                self.generator(generator, &showable_key(name.unwrap_or_default()), checked);
+            }
+        }
+        for patch in ["patches", "patchesJson6902"].iter().flat_map(|field| object.items(field)) {
+            let name = patch.text_at(&["target", "name"]);
+            if let Some(path) = patch.get("path").filter(|_| {
+                patch.text_at(&["target", "kind"]) == Some("Secret") && self.is_checked(name)
+            }) && self
+                .read(path, path.typed().unwrap_or_default(), checked)
+                .is_some_and(|text| patch_sets_data(&text))
+            {
+                checked.findings.push((
+                    Rule::PlainSecret,
+                    Diagnostic::at(path, advice(name.unwrap_or_default())),
+                ));
+            }
+        }
+    }
+
+    fn generator(&self, generator: &Node, name: &str, checked: &mut Checked) {
+        let flag = |checked: &mut Checked, place: &Node, what: String| {
+            let message = format!(
+                "secretGenerator {name} has {what} not encrypted. Seal that with `kamus seal`, or pass \
+                 --allow-secret with its name"
+            );
+            checked.findings.push((Rule::PlainSecret, Diagnostic::at(place, message)));
+        };
+        let mut literals = generator.items("literals").iter();
+        if let Some(literal) = literals.find(|it| it.typed().is_some_and(assigns_secret)) {
+            flag(checked, literal, "literals, which are".into());
+        }
+        let envs =
+            generator.items("envs").iter().chain(generator.get("env")).map(|node| (node, true));
+        for (node, is_env) in envs.chain(generator.items("files").iter().map(|node| (node, false)))
+        {
+            let source = node.typed().unwrap_or_default();
+            let file = source.split_once('=').filter(|_| !is_env).map_or(source, |(_, file)| file);
+            let Some(text) = self.read(node, file, checked) else { continue };
+            if is_secret(text.as_bytes()) && (!is_env || text.lines().any(assigns_secret)) {
+                flag(checked, node, format!("the file {}, which is", printable(file)));
+            }
+        }
+    }
+
+    /// `None` for a file that Git ignores or the user excludes, and with a warning for one that cannot
+    /// be read.
+    fn read(
+        &self,
+        place: &Node,
+        file: &str,
+        checked: &mut Checked,
+    ) -> Option<zeroize::Zeroizing<String>> {
+        let path = self.folder.map(|folder| folder.join(file));
+        if path.as_ref().is_some_and(|path| (self.is_excluded)(path) || is_ignored(path)) {
+            return None;
+        }
+        let text =
+            path.filter(|path| path.is_file()).and_then(|path| Input::File(path).any_text().ok());
+        if text.is_none() {
+            // Not by name: after `=`, it may be a value under the wrong field.
+            let message = "the file that is named here cannot be read, so it was not checked";
+            checked.findings.push((Rule::Unchecked, Diagnostic::at(place, message)));
+        }
+        text.map(|(text, _)| text)
+    }
+
+    fn is_checked(&self, name: Option<&str>) -> bool {
+        !self.allowed.iter().any(|allowed| Some(allowed.as_str()) == name)
+    }
+}
+
+/// `line` is `KEY=VALUE`, a comment, or a key whose value comes from the environment.
+fn assigns_secret(line: &str) -> bool {
+    let value = line.split_once('=').filter(|_| !line.trim_start().starts_with('#'));
+    value.is_some_and(|(_, value)| is_secret(value.trim().trim_matches(['"', '\'']).as_bytes()))
+}

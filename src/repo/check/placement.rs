@@ -1,0 +1,91 @@
+//! The namespaces that kustomizations put a file's objects in.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use crate::document::node::Node;
+use crate::document::objects;
+use crate::files::input::Input;
+use crate::files::walk::FoundFile;
+use crate::names::is_dns_label;
+use crate::resource::KIND;
+use crate::scope::Namespaces;
+
+/// By each file's canonical path.
+#[derive(Default)]
+pub struct Placement(BTreeMap<PathBuf, BTreeSet<String>>);
+
+struct Kustomization {
+    namespace: Option<String>,
+    /// Files, and the folders of other kustomizations.
+    resources: Vec<PathBuf>,
+    patch_files: Vec<PathBuf>,
+    /// It may replace the values of its resources with some for its own namespace.
+    patches_values: bool,
+}
+
+impl Placement {
+    /// Only the kustomizations among `files` count. Those that no other includes are what gets applied.
+    pub fn of(files: &[FoundFile]) -> Self {
+        let paths =
+            files.iter().filter_map(|file| file.input.path()).filter(|path| is_kustomization(path));
+        let all: BTreeMap<_, _> = paths.filter_map(read).collect();
+        let included: BTreeSet<_> = all.values().flat_map(|it| &it.resources).collect();
+        let roots = all.keys().filter(|folder| !included.contains(folder));
+        let mut waiting: Vec<(&PathBuf, Option<&String>)> =
+            roots.map(|folder| (folder, None)).collect();
+        let (mut placement, mut seen) = (Self::default(), BTreeSet::new());
+        while let Some(next @ (path, outer)) = waiting.pop() {
+            match (all.get(path), outer) {
+                _ if !seen.insert(next) => {}
+                (Some(kustomization), _) => {
+                    // The outermost namespace wins.
+                    let namespace = outer.or(kustomization.namespace.as_ref());
+                    let resources =
+                        kustomization.resources.iter().filter(|_| !kustomization.patches_values);
+                    waiting.extend(
+                        resources.chain(&kustomization.patch_files).map(|it| (it, namespace)),
+                    );
+                }
+                (None, Some(namespace)) => {
+                    drop(placement.0.entry(path.clone()).or_default().insert(namespace.clone()))
+                }
+                (None, None) => {}
+            }
+        }
+        placement
+    }
+
+    pub fn of_file(&self, file: &Path) -> Option<Namespaces> {
+        let file = Some(file).filter(|_| !self.0.is_empty())?.canonicalize().ok()?;
+        Namespaces::new(self.0.get(&file)?.iter().take(Namespaces::MAX).map(String::as_str)).ok()
+    }
+}
+
+pub fn is_kustomization(path: &Path) -> bool {
+    ["kustomization.yaml", "kustomization.yml", "Kustomization"]
+        .iter()
+        .any(|name| path.ends_with(name))
+}
+
+/// Returns it with its folder.
+fn read(file: &Path) -> Option<(PathBuf, Kustomization)> {
+    let text_of = |file: &Path| file.is_file().then(|| Input::File(file.into()).text().ok())?;
+    let folder = std::path::absolute(file).ok()?.parent()?.canonicalize().ok()?;
+    let root = objects::parse(&text_of(file)?).ok()?.pop()?;
+    let items = |fields: &[&str]| Vec::from_iter(fields.iter().flat_map(|field| root.items(field)));
+    let path =
+        |node: &&Node| folder.join(node.get("path").unwrap_or(node).typed()?).canonicalize().ok();
+    let patches = items(&["patches", "patchesStrategicMerge", "patchesJson6902"]);
+    let patch_files: Vec<_> = patches.iter().filter_map(path).collect();
+    let mut inline = patches.iter().flat_map(|patch| patch.leaves()).filter_map(Node::typed);
+    let has_values = |text: &str| text.contains(KIND) || text.contains("kamus1.");
+    let kustomization = Kustomization {
+        namespace: root.text_at(&["namespace"]).filter(|name| is_dns_label(name)).map(String::from),
+        resources: items(&["resources", "bases", "components"]).iter().filter_map(path).collect(),
+        patches_values: inline.any(has_values)
+            || patch_files.iter().filter_map(|it| text_of(it)).any(|it| has_values(&it)),
+        patch_files,
+    };
+    Some((folder, kustomization))
+}
