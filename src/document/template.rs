@@ -1,6 +1,4 @@
-//! Manifests with Helm's actions or Flux's variables in them.
-
-use std::borrow::Cow;
+//! Manifests with Helm's or Jinja's actions, or Flux's variables in them.
 
 use super::node::{Content, Node, SyntaxError};
 use super::objects;
@@ -34,12 +32,11 @@ fn has_bare_action(node: &Node) -> bool {
 
 /// Makes a template YAML, byte for byte as long. An action that is alone on its lines becomes a
 /// comment, and any other a variable.
-pub fn mask(text: &str) -> Cow<'_, str> {
-    if !text.contains("{{") {
-        return text.into();
-    }
+pub fn mask(text: &str) -> String {
+    // Jinja's statements.
+    let text = text.replace("{%", "{{").replace("%}", "}}");
     let mut masked = String::with_capacity(text.len());
-    let mut rest = text;
+    let mut rest = text.as_str();
     while let Some((before, after)) = rest.split_once("{{")
         && let Some((inside, after)) = after.split_once("}}")
     {
@@ -58,7 +55,7 @@ pub fn mask(text: &str) -> Cow<'_, str> {
         }
         rest = after;
     }
-    (masked + rest).into()
+    masked + rest
 }
 
 #[cfg(test)]
@@ -69,7 +66,7 @@ mod tests {
 
     #[test]
     fn a_template_reads_as_yaml_of_the_same_length() {
-        let text = "{{- if .a }}\r\n{{/* é\nx */}}\na: {{ é }}-b\nc: \"{{ include \"x\" . }}\"\nd:\n  {{- toYaml . }}\n{{ end }}";
+        let text = "{% if a %}\n{{- if .a }}\r\n{{/* é\nx */}}\na: {{ é }}-b\nc: \"{{ include \"x\" . }}\"\nd:\n  {{- toYaml . }}\n{{ end }}";
         assert_eq!(mask(text).len(), text.len());
         let object = parse(text).ok().unwrap().remove(0);
         assert_eq!(
