@@ -41,7 +41,7 @@ pub fn public_keys(
     let keys = config.public_keys(location(file))?;
     let name = shown(&config.file);
     if keys.is_none() {
-        let file = file.map_or("this folder".into(), |file| shown(file));
+        let file = file.map_or("this folder".into(), shown);
         console.note(&format!("{name} names no public key for {file}"));
     }
     Ok(keys.map(|keys| (keys, name)))

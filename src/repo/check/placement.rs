@@ -48,7 +48,7 @@ impl Placement {
                     );
                 }
                 (None, Some(namespace)) => {
-                    drop(placement.0.entry(path.clone()).or_default().insert(namespace.clone()))
+                    placement.0.entry(path.clone()).or_default().insert(namespace.clone());
                 }
                 (None, None) => {}
             }

@@ -1,13 +1,15 @@
 //! Values that are not what whoever seals them thinks: once sealed, nobody would see it.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::jiff::Timestamp;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use super::values::Values;
 use crate::command::{CommandError, Console};
 use crate::envelope::Envelope;
 use crate::repo::stand_in::{StandIn, holds_reference};
+use crate::secret::Plaintext;
 use crate::text::abbreviate;
 
 pub const DECRYPT_SOPS_FIRST: &str = "Decrypt it first, as in `sops -d FILE | kamus seal`";
@@ -19,7 +21,11 @@ struct Findings {
 }
 
 /// Refuses what cannot be meant, and warns of what may not be. `name` is the Secret's.
-pub fn inspect(name: &str, values: &Values, console: &dyn Console) -> Result<(), CommandError> {
+pub fn inspect(
+    name: &str,
+    values: &BTreeMap<String, Plaintext>,
+    console: &dyn Console,
+) -> Result<(), CommandError> {
     let mut findings = Findings::default();
     findings.stand_ins(values);
     findings.certificate(values, Timestamp::now());
@@ -41,7 +47,7 @@ pub fn saving_mistake(bytes: &[u8]) -> Option<&'static str> {
 }
 
 impl Findings {
-    fn stand_ins(&mut self, values: &Values) {
+    fn stand_ins(&mut self, values: &BTreeMap<String, Plaintext>) {
         let keys = |test: &dyn Fn(&[u8]) -> bool| {
             let found = values.iter().filter(|(_, value)| test(value.expose()));
             let found: Vec<_> = found.map(|(key, _)| key.clone()).collect();
@@ -76,7 +82,7 @@ impl Findings {
         }
     }
 
-    fn certificate(&mut self, values: &Values, now: Timestamp) {
+    fn certificate(&mut self, values: &BTreeMap<String, Plaintext>, now: Timestamp) {
         let [certificate, key] =
             ["tls.crt", "tls.key"].map(|key| values.get(key).map(|it| it.expose()));
         let as_certificate = |pem: Option<&[u8]>| CertificateDer::from_pem_slice(pem?).ok();

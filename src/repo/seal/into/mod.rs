@@ -10,6 +10,7 @@ use std::fmt::Display;
 use std::path::Path;
 
 use self::regenerate::due_recipes;
+use super::generate::Recipe;
 use super::inspect::inspect;
 use super::options::Options;
 use super::plain::PlainSecret;
@@ -45,6 +46,8 @@ struct Job {
 struct Editor<'a> {
     input: Input,
     options: &'a Options,
+    /// Those of `--generate` whose keys are missing, or are to be made again.
+    recipes: Vec<&'a Recipe>,
     console: &'a dyn Console,
 }
 
@@ -54,7 +57,7 @@ pub async fn edit(
     connect: impl AsyncFnOnce(Option<&Policy>) -> Result<Encrypter, CommandError>,
     console: &dyn Console,
 ) -> Result<(Changes, PublicHalves), CommandError> {
-    let editor = Editor { input: Input::File(file.into()), options, console };
+    let editor = Editor { input: Input::File(file.into()), options, recipes: Vec::new(), console };
     let (before, encoding) = editor.input.text_and_encoding()?;
     let objects =
         template::parse(&before).map_err(|error| editor.failed(Diagnostic::from(error)))?;
@@ -62,6 +65,9 @@ pub async fn edit(
         !options.remove.is_empty() && !options.values.any() && options.manifests.is_empty();
     let jobs = editor.jobs(&objects, only_removes || options.values.any())?;
     jobs.iter().try_for_each(|job| editor.check_flags(&objects[job.position]))?;
+    let keys = jobs.iter().flat_map(|job| keys_of(&objects[job.position])).collect();
+    let recipes = due_recipes(&options.values.recipes, &options.regenerate, &keys, console)?;
+    let editor = Editor { recipes, ..editor };
     let (policy, mut encrypter) = if only_removes {
         (None, None)
     } else {
@@ -188,10 +194,9 @@ impl Editor<'_> {
     ) -> Result<(Values, PublicHalves), CommandError> {
         let Self { options, console, .. } = *self;
         let keys = keys_of(object);
-        let recipes = due_recipes(&options.values.recipes, &options.regenerate, &keys, console)?;
         let (mut values, public_halves) = match secret {
             Some(secret) => (self.values_of(secret, object, claims), PublicHalves::new()),
-            None => options.values.gather(&recipes, console)?,
+            None => options.values.gather(&self.recipes, console)?,
         };
         if options.replace_only {
             values =
