@@ -206,6 +206,11 @@ spec:
               name:
                 description: The Secret's name; by default this object's.
                 type: string
+              omit:
+                description: Keys of stringData or data that only feed templates, and stay out of the Secret.
+                items:
+                  type: string
+                type: array
               onDelete:
                 description: Whether the Secret, its copies and merged keys go when this object does. Delete by default.
                 enum:

@@ -22,6 +22,8 @@ pub struct SecretSpec {
     pub labels: Strings,
     pub annotations: Strings,
     pub templates: BTreeMap<String, Template>,
+    /// The values that only feed templates.
+    pub omit: BTreeSet<String>,
 }
 
 /// What is wrong with a manifest, and in which of its top-level fields.
@@ -66,21 +68,43 @@ impl SecretSpec {
         check_count(keys.len() + templates.len()).map_err(at("stringData"))?;
         let secret_type = manifest.secret_type.as_deref().filter(|name| !name.is_empty());
         let secret_type = secret_type.unwrap_or("Opaque").to_owned();
-        check_type(&secret_type, |key| keys.contains(key) || templates.contains_key(key))
-            .map_err(at("type"))?;
+        let target = manifest.target.as_deref().cloned().unwrap_or_default();
+        let omit = BTreeSet::from_iter(target.omit.unwrap_or_default());
+        check_omit(&omit, &keys, &templates).map_err(at("target"))?;
+        let has_key =
+            |key: &str| keys.contains(key) && !omit.contains(key) || templates.contains_key(key);
+        check_type(&secret_type, has_key).map_err(at("type"))?;
 
         let mut labels = inheritable(&metadata.labels);
         let mut annotations = Strings::new();
         if manifest.propagate_annotations == Some(true) {
             annotations = inheritable(&metadata.annotations);
         }
-        let target = manifest.target.as_deref().cloned().unwrap_or_default();
         labels.extend(target.labels.unwrap_or_default());
         annotations.extend(target.annotations.unwrap_or_default());
         let id = manifest.target_id();
         let immutable = target.immutable == Some(true);
-        Ok((Self { id, secret_type, immutable, labels, annotations, templates }, reader))
+        Ok((Self { id, secret_type, immutable, labels, annotations, templates, omit }, reader))
     }
+}
+
+/// A misspelt key would leave the real one in the Secret.
+fn check_omit(
+    omit: &BTreeSet<String>,
+    keys: &BTreeSet<&str>,
+    templates: &BTreeMap<String, Template>,
+) -> Result<(), String> {
+    for key in omit {
+        let problem = if !keys.contains(key.as_str()) {
+            "which is no key of stringData or data"
+        } else if !templates.values().any(|template| template.uses(key)) {
+            "which no template uses. Use it in one, or remove the value"
+        } else {
+            continue;
+        };
+        return Err(format!("target.omit names \"{}\", {problem}", showable_key(key)));
+    }
+    Ok(())
 }
 
 fn templates(

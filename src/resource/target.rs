@@ -21,6 +21,8 @@ pub struct Target {
     pub labels: Option<Strings>,
     /// More annotations for the Secret.
     pub annotations: Option<Strings>,
+    /// Keys of stringData or data that only feed templates, and stay out of the Secret.
+    pub omit: Option<Vec<String>>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]

@@ -85,6 +85,10 @@ impl Template {
         }
     }
 
+    pub fn uses(&self, wanted: &str) -> bool {
+        self.0.iter().any(|part| matches!(part, Part::Value { key, .. } if key == wanted))
+    }
+
     /// The most that [`Self::render`] can give, if no value is longer than `length` says.
     pub fn max_bytes(&self, length: impl Fn(&str) -> usize) -> usize {
         let bytes = self.0.iter().map(|part| match part {

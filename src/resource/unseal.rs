@@ -10,7 +10,7 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::validate::check_data;
+use super::validate::{check_data, check_size};
 use super::{Failure, KamusSecret, Reason, SecretSpec, Strings, Value};
 use crate::cipher::{Cipher, Ciphertext, DecryptError};
 use crate::limits;
@@ -145,6 +145,9 @@ impl Sealed {
             ));
         }
         data.extend(rendered);
+        // Omitted values count too, since they take as much memory.
+        check_size(&data).map_err(invalid)?;
+        data.retain(|key, _| !spec.omit.contains(key));
         check_data(&spec.secret_type, &data).map_err(invalid)?;
         Ok(Unsealed { spec: spec.clone(), data })
     }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::old::owned_by;
-use crate::support::{Folder, Runner, Tenant, condition, items, tool, with, yaml_documents};
+use crate::support::{Folder, Plane, Runner, Tenant, condition, items, tool, with, yaml_documents};
 
 fn target(fields: Value) -> Value {
     json!({"target": fields})
@@ -110,6 +110,8 @@ fn a_manifest_cannot_forge_a_mark_or_ask_for_nonsense() {
         (target(json!({"labels": {"a": "not valid"}})), "target.labels.a is not valid"),
         (target(json!({"name": "../../other/secrets/db", "onDelete": "Keep"})), "target.name"),
         (target(json!({"mode": "Merge", "immutable": true})), "remove target.immutable"),
+        (target(json!({"omit": ["pasword"]})), "which is no key of"),
+        (json!({"stringData": {"a": "x"}, "target": {"omit": ["a"]}}), "which no template uses"),
         (json!({"copyTo": ["Jobs"]}), "copyTo takes"),
         (json!({"templates": {"url": "<%= absent %>"}}), "templates.url names"),
     ]
@@ -147,4 +149,30 @@ fn templates_survive_helm_and_give_the_same_in_the_controller_unseal_and_diff() 
         .env("KUBECONFIG", tenant.plane.file("kubeconfig"))
         .feed(manifest.replace("@db", "@other"));
     assert!(run.ok().ends_with("update\n  changed: url\n"));
+}
+
+#[test]
+fn an_omitted_value_leaves_the_secret_its_copies_and_a_merge() {
+    let plane = Plane::start(&[]);
+    let [home, other] = [(); 2].map(|()| Tenant::on(plane.clone()));
+    home.agree("share-with", "*");
+    other.agree("accept-copies-from", "*");
+    let _controller = home.cluster_controller("");
+    let consent = json!({"annotations": {"kamus.soluto.com/allow-merge": "merged"}});
+    home.create("secrets", "theirs", json!({"metadata": consent}));
+    let fields = with(home.sealed(&[("pw", "1")]), json!({"templates": {"url": "x:<%= pw %>"}}));
+    home.create("kamussecrets", "db", with(fields.clone(), json!({"copyTo": [other.namespace]})));
+    let merge = target(json!({"name": "theirs", "mode": "Merge"}));
+    home.create("kamussecrets", "merged", with(fields, merge));
+    let all_hold = |values: &[(&str, &str)]| {
+        for (tenant, secret) in [(&home, "db"), (&other, "db"), (&home, "theirs")] {
+            tenant.wait_data(secret, values);
+        }
+    };
+    all_hold(&[("pw", "1"), ("url", "x:1")]);
+
+    for name in ["db", "merged"] {
+        home.patch(&format!("kamussecrets/{name}"), target(json!({"omit": ["pw"]})));
+    }
+    all_hold(&[("url", "x:1")]);
 }
