@@ -87,6 +87,9 @@ impl History {
         } else {
             let record = Record { revision: next.revision.saturating_add(1), ..next };
             if changed.is_empty() {
+                // Even if the write fails, as it often does while a new workload's status changes.
+                // Otherwise a change before the retry would pass for the baseline.
+                self.confirm(record.clone());
                 Action::Record(record)
             } else {
                 Action::Restart { record, changed }
@@ -137,7 +140,7 @@ mod tests {
     /// Plays one step a second, with a delay of 2 s, and gives each step's action.
     ///
     /// A digit sets the Secret's value, `.` changes nothing, `t` changes the pod template, `u` undoes
-    /// our last patch, `n` brings a new leader, and `k` a new key.
+    /// our last patch, `n` brings a new leader, and `k` a new key. `f` makes that step's write fail.
     ///
     /// In the result, `.` is nothing, `w` a wait, `r` a record, and `R` a restart.
     fn play(steps: &str) -> String {
@@ -151,7 +154,7 @@ mod tests {
         let start = Instant::now();
         let step = |(second, step): (usize, char)| {
             match step {
-                '.' => {}
+                '.' | 'f' => {}
                 't' => image += 1,
                 'u' => drop(records.pop()),
                 'n' => history = History::default(),
@@ -174,8 +177,10 @@ mod tests {
                     Action::Record(record) => (record, 'r'),
                     Action::Restart { record, .. } => (record, 'R'),
                 };
-            records.push(json!(record).to_string());
-            history.confirm(record);
+            if step != 'f' {
+                records.push(json!(record).to_string());
+                history.confirm(record);
+            }
             letter
         };
         steps.chars().enumerate().map(step).collect()
@@ -194,6 +199,8 @@ mod tests {
             ("an undo gets its record back",       "12..u.", "rwwRr."),
             ("a new leader repeats nothing",       "12..n.", "rwwR.."),
             ("and loses nothing",                  "12n..",  "rwwwR"),
+            ("a baseline counts before it is stored", "f2...", "rwwR."),
+            ("a restart only once it is",          "12.f..", "rwwRR."),
             ("a new key only records",             "1k.",    "rr."),
         ];
         for (case, steps, expected) in rules {
