@@ -26,6 +26,19 @@ impl Day {
         (self.0 - EPOCH).get_days().unsigned_abs()
     }
 
+    pub fn of_unix_time(seconds: i64) -> Option<Self> {
+        Self::from_number(u32::try_from(seconds / (24 * 60 * 60)).ok()?)
+    }
+
+    /// Its first moment, as Kubernetes writes times.
+    pub fn to_timestamp(self) -> String {
+        format!("{self}T00:00:00Z")
+    }
+
+    pub fn of_timestamp(text: &str) -> Option<Self> {
+        Self::of_unix_time(text.parse::<Timestamp>().ok()?.as_second())
+    }
+
     /// Reads a date, such as `2027-06-30`, or days from this one, such as `90d`. `None` unless the
     /// result is later than this day.
     pub fn parse_later(self, text: &str) -> Option<Self> {
@@ -44,6 +57,12 @@ impl Day {
 impl fmt::Display for Day {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
+    }
+}
+
+impl serde::Serialize for Day {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
     }
 }
 

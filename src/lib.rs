@@ -16,6 +16,7 @@ pub mod day;
 mod doctor;
 pub mod document;
 pub mod envelope;
+mod expiry;
 mod files;
 mod init;
 pub mod kms;

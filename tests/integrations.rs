@@ -180,6 +180,7 @@ fn each_alert_fires_on_its_fault_and_reads_a_metric_that_exists() {
         ("KamusKmsFailing", r#"kamus_kms_calls_total{outcome="refused"}"#, "0+1x30"),
         ("KamusCannotReport", "kamus_report_failures_total", "0+1x30"),
         ("KamusKeyLost", "kamus_undecryptable_objects", "2+0x30"),
+        ("KamusSecretsExpiring", r#"kamus_expiring_objects{stage="Expired"}"#, "1+0x30"),
         ("KamusMemoryNearLimit", "kamus_memory_used_bytes", "6+0x30"),
     ];
     assert_eq!(faults.len(), items(&rules["groups"][0]["rules"]).len());
@@ -206,11 +207,9 @@ fn each_alert_fires_on_its_fault_and_reads_a_metric_that_exists() {
     tenant.run_without("create", "events");
     let controller = tenant.controller();
     tenant.synced("db", &[("a", "1"), ("b", "2")]);
-    tenant.create(
-        "kamussecrets",
-        "foreign",
-        json!({"stringData": {"a": crate::support::Key::new().encrypt(&tenant.namespace, "1")}}),
-    );
+    let scope = format!("{} --expires 1d", tenant.namespace);
+    let foreign = crate::support::Key::new().encrypt(&scope, "1");
+    tenant.create("kamussecrets", "foreign", json!({"stringData": {"a": foreign}}));
     let gauges = || {
         [
             &["kamus_objects", "Synced"],

@@ -158,6 +158,16 @@ spec:
                 - failed
                 - digest
                 type: object
+              expiresAt:
+                description: When the first of the values expires, if any says so. The Secret stays after that.
+                format: date-time
+                type: string
+              expiry:
+                description: Expiring from 30 days before expiresAt, and then Expired.
+                enum:
+                - Expiring
+                - Expired
+                type: string
               failedAttempt:
                 description: A digest of the attempt that failed, which keeps the controller from repeating it in vain.
                 type: string

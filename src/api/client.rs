@@ -222,9 +222,13 @@ impl Client {
         };
         let envelope =
             std::str::from_utf8(&reply).ok().and_then(|text| text.parse::<Envelope>().ok());
-        envelope
-            .filter(|envelope| envelope.claims().into_owned().undated() == Claims::from(scope))
-            .ok_or(ClientError::NotACiphertext)
+        let is_for_scope = |envelope: &Envelope| {
+            let mut claims = envelope.claims().into_owned().undated();
+            // A certificate brings its own.
+            claims.expires_on = None;
+            claims == Claims::from(scope)
+        };
+        envelope.filter(is_for_scope).ok_or(ClientError::NotACiphertext)
     }
 
     pub async fn decrypt(&self, ciphertext: &str) -> Result<Plaintext, ClientError> {

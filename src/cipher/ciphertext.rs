@@ -4,6 +4,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::str::FromStr;
 
 use super::legacy;
+use crate::day::Day;
 use crate::envelope::{Envelope, FormatError, Suite};
 use crate::kms::reference::version;
 use crate::scope::Scope;
@@ -48,6 +49,13 @@ impl Ciphertext {
                 Suite::Multi => "recipients",
             },
             Self::Legacy(_) => "legacy",
+        }
+    }
+
+    pub fn expires_on(&self) -> Option<Day> {
+        match self {
+            Self::Current(Envelope::Multi(value)) => value.claims().expires_on,
+            _ => None,
         }
     }
 

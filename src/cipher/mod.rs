@@ -3,6 +3,7 @@
 mod admission;
 mod cache;
 mod call_policy;
+mod certificate;
 mod ciphertext;
 mod circuit_breaker;
 mod error;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Cipher, DecryptError, EncryptError};
+use super::{Cipher, DecryptError, EncryptError, certificate};
 use crate::envelope::{
     Claims, Envelope, Kem, NotAuthentic, PublicKey, PublicKeys, Unlocked, WrappedKey, public,
 };
@@ -92,7 +92,7 @@ impl Cipher {
 }
 
 /// Writes suite 2 if that can hold it all, since more releases open it. Otherwise it writes suite 3,
-/// dated today.
+/// dated today, and with a certificate's own expiry unless `claims` have one.
 pub fn encrypt_to(
     keys: &PublicKeys,
     claims: &Claims,
@@ -102,7 +102,11 @@ pub fn encrypt_to(
         Some((key, scope)) => {
             Ok(Envelope::Single(public::seal(key, &scope, within_limit(value)?)?))
         }
-        None => encrypt_to_recipients(keys, claims.clone().dated(), value),
+        None => {
+            let mut claims = claims.clone().dated();
+            claims.expires_on = claims.expires_on.or_else(|| certificate::expiry(value));
+            encrypt_to_recipients(keys, claims, value)
+        }
     }
 }
 

@@ -2,9 +2,10 @@ use std::path::PathBuf;
 
 use globset::{Glob, GlobSet};
 
-use super::args::ReportFormat;
+use super::args::{ReportFormat, parse};
 use super::terminal::{print, progress_bar, tell};
 use crate::command::CommandError;
+use crate::day::Day;
 use crate::files::public_key;
 use crate::repo::check::{Finding, ForbiddenKeys, Options, Summary, check, files};
 use crate::scope::Namespaces;
@@ -47,6 +48,10 @@ pub struct Args {
     #[arg(long, value_name = "PATTERN")]
     exclude: Vec<Glob>,
 
+    /// Warn of values that expire within this many days
+    #[arg(long, value_name = "DAYS", default_value = "30d", value_parser = parse::days)]
+    expiry_warning: u32,
+
     /// Fail on warnings too
     #[arg(long)]
     strict: bool,
@@ -68,6 +73,8 @@ impl Args {
             excluded: GlobSet::new(&self.exclude)?,
             namespaces: self.namespace,
             allowed_secrets: self.allow_secret,
+            today: Day::today(),
+            expiry_warning_days: self.expiry_warning,
         };
         let files = files(&self.paths, &options)?;
         let bar = progress_bar(files.len())?;

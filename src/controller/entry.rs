@@ -9,9 +9,11 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::decide::cost::Size;
+use super::decide::expiry::Notice;
 use super::decide::orphans::Footprint;
 use crate::cluster::resources::Resource;
 use crate::cluster::{Selector, Watched};
+use crate::day::Day;
 use crate::names::list_matches;
 use crate::object_id::ObjectId;
 use crate::resource::{KamusSecret, Metadata};
@@ -28,6 +30,8 @@ pub struct KamusSecretEntry {
     pub is_terminating: bool,
     pub footprint: Footprint,
     pub size: Size,
+    /// What its status says of expiry.
+    notice: Option<Notice>,
     /// `copyTo` with commas between, or `*` in place of a long one.
     copy_to: Box<str>,
     /// The whole object, from its watch event until its reconcile. That saves reading it again.
@@ -61,6 +65,10 @@ impl KamusSecretEntry {
         self.footprint.has_copies
             && namespace
                 .is_none_or(|name| name == self.id.namespace || list_matches(&self.copy_to, name))
+    }
+
+    pub fn has_outdated_notice(&self, today: Day) -> bool {
+        self.notice.is_some_and(|notice| notice.is_outdated(today))
     }
 
     /// As much of the object as a report needs, with no status.
@@ -112,6 +120,7 @@ impl Watched for KamusSecretEntry {
                 .unwrap_or("*".into())
                 .into(),
             size: Size::of(&object, json.len()),
+            notice: object.status.as_ref().and_then(Notice::in_status),
             manifest: Mutex::new(Some(Box::new(Manifest { object, room: None }))),
             settled: AtomicU64::new(0),
         })

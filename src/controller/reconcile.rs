@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::decide::copies::VerifiedCopies;
 use super::decide::cost::{Allowance, Size};
+use super::decide::expiry::Expiry;
 use super::decide::outcome::{Outcome, Synced};
 use super::decide::repair_backoff::RepairBackoff;
 use super::decide::{digest, loss};
@@ -20,10 +21,11 @@ use super::report::{Unreported, report, report_unread};
 use super::sync::{SyncContext, sync};
 use super::{Controller, cleanup, copies, sample};
 use crate::cluster::Watched;
+use crate::day::Day;
 use crate::object_id::ObjectId;
 use crate::resource::status::Status;
 use crate::resource::status::SyncedSecret;
-use crate::resource::{Failure, KamusSecret, Reason, Sealed};
+use crate::resource::{Failure, FirstExpiry, KamusSecret, Reason, Sealed};
 use crate::runtime::{RETRY, Reconciler};
 use crate::telemetry::object_gauges::ValueCounts;
 
@@ -146,9 +148,10 @@ impl Controller {
                 Err(Ok(failure)) => return self.conclude_unread(entry, failure, state).await,
                 Err(Err(Superseded)) => return Requeue::WithBackoff,
             };
+        let expiry = FirstExpiry::of(&kamus_secret).map(|first| Expiry::new(first, Day::today()));
         let outcome = match outcome {
             _ if grant.is_exceeded() => return Requeue::Now,
-            Ok(outcome) => outcome,
+            Ok(outcome) => Outcome { expiry, ..outcome },
             Err(Superseded) => return Requeue::WithBackoff,
         };
 
@@ -160,6 +163,7 @@ impl Controller {
             reason,
             &outcome.usage.counts,
             outcome.loss.is_some(),
+            outcome.notice().and_then(|notice| notice.stage),
         );
         let Some(version) = reported.filter(|_| !outcome.needs_retry()) else {
             return Requeue::WithBackoff;
@@ -177,7 +181,7 @@ impl Controller {
     /// write, or a new list of Secrets, then costs no read.
     fn is_settled(&self, entry: &KamusSecretEntry, epoch: u64) -> bool {
         match &self.marked_for(&entry.id)[..] {
-            [secret] if !entry.footprint.has_copies => {
+            [secret] if !entry.footprint.has_copies && !entry.has_outdated_notice(Day::today()) => {
                 entry.is_settled((epoch, &secret.uid, &secret.resource_version))
             }
             _ => false,
@@ -196,6 +200,7 @@ impl Controller {
             failure.reason.name(),
             &ValueCounts::new(),
             false,
+            None,
         );
         self.sampler.lock().set_aside(&entry.id);
         report_unread(self, &entry.to_metadata(), failure, &mut state.unreported).await;

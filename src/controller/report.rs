@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Controller;
+use super::decide::expiry::Notice;
 use super::decide::loss;
 use super::decide::outcome::{Operation, Outcome, failure_event};
 use super::entry::KamusSecretEntry;
@@ -27,6 +28,10 @@ pub struct Unreported {
     loss: Option<AnnouncedLoss>,
     /// An Event about that to retry.
     loss_event: Option<Event>,
+    /// What was last said of expiry, while status doesn't say it yet.
+    notice: Option<Notice>,
+    /// An Event about that to retry.
+    expiry_event: Option<Event>,
     /// An Event to retry.
     event: Option<Event>,
     /// Why the Event was not published. It is logged only when it changes.
@@ -66,6 +71,7 @@ pub async fn report(
             publish(controller, kamus_secret, event, &mut unreported.event_failure).await.err();
     }
     announce_loss(controller, kamus_secret, outcome, unreported).await;
+    announce_expiry(controller, kamus_secret, outcome, unreported).await;
 
     let status = outcome.status(kamus_secret, &now());
     let mut version = kamus_secret.metadata.resource_version.clone();
@@ -76,13 +82,15 @@ pub async fn report(
                 unreported.announced =
                     outcome.failure.clone().map_or(Announced::Success, Announced::Failure);
                 unreported.loss = Some(AnnouncedLoss(outcome.loss.clone()));
+                unreported.notice = outcome.notice();
                 status_failed(controller, kamus_secret, &error, unreported).await;
                 return None;
             }
         }
     }
     unreported.status_failure = None;
-    (unreported.event.is_none() && unreported.loss_event.is_none()).then_some(version)
+    let unsent = [&unreported.event, &unreported.loss_event, &unreported.expiry_event];
+    unsent.iter().all(|event| event.is_none()).then_some(version)
 }
 
 async fn announce_loss(
@@ -100,6 +108,23 @@ async fn announce_loss(
     event.iter().for_each(|event| log_event(kamus_secret, event));
     if let Some(event) = event.or(unreported.loss_event.take()) {
         unreported.loss_event =
+            publish(controller, kamus_secret, event, &mut unreported.event_failure).await.err();
+    }
+}
+
+async fn announce_expiry(
+    controller: &Controller,
+    kamus_secret: &KamusSecret,
+    outcome: &Outcome,
+    unreported: &mut Unreported,
+) {
+    let in_status = || Notice::in_status(kamus_secret.status.as_ref()?);
+    let announced = unreported.notice.take().or_else(in_status);
+    let unsent = unreported.expiry_event.take().filter(|_| announced == outcome.notice());
+    let event = outcome.expiry.as_ref().and_then(|expiry| expiry.event(announced));
+    event.iter().for_each(|event| log_event(kamus_secret, event));
+    if let Some(event) = event.or(unsent) {
+        unreported.expiry_event =
             publish(controller, kamus_secret, event, &mut unreported.event_failure).await.err();
     }
 }

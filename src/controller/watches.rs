@@ -1,12 +1,14 @@
 //! Which KamusSecrets each watch event enqueues.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use tokio::sync::watch;
 
 use super::Controller;
 use super::entry::KamusSecretEntry;
 use crate::cluster::{NamespaceEntry, Watched};
+use crate::day::Day;
 use crate::runtime::{Priority, Reconciler, WatchEvent};
 
 impl Controller {
@@ -49,6 +51,7 @@ impl Controller {
             namespaces,
             kamus_secrets,
             self.follow_keys(),
+            self.follow_calendar(),
             self.report_permissions.monitor(&self.cluster)
         );
     }
@@ -108,6 +111,19 @@ impl Controller {
                     })
             }),
         );
+    }
+
+    /// Enqueues the objects whose expiry enters a new stage. It reads the clock again and again,
+    /// because a long timer would miss a change of the system's time.
+    async fn follow_calendar(&self) {
+        let mut day = Day::today();
+        loop {
+            tokio::time::sleep(Duration::from_secs(5)).await;
+            if std::mem::replace(&mut day, Day::today()) != day {
+                let due = self.kamus_secrets.store.ids_where(|it| it.has_outdated_notice(day));
+                self.dispatcher.enqueue(Priority::Backlog, due);
+            }
+        }
     }
 
     /// Enqueues every object when keys change: a new key may open values that failed, and a removed

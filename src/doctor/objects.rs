@@ -5,9 +5,11 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use super::report::Part;
 use super::{Doctor, Severity, abbreviate};
 use crate::cluster::{ApiError, SecretEntry, Watched};
+use crate::day::Day;
+use crate::expiry::{Stage, WARNING_DAYS};
 use crate::object_id::ObjectId;
 use crate::resource::status::{READY, Status};
-use crate::resource::{KamusSecret, Reason};
+use crate::resource::{FirstExpiry, KamusSecret, Reason};
 use crate::text::truncate;
 
 /// No controller has reported on its current generation.
@@ -49,6 +51,7 @@ impl Doctor<'_> {
 
         self.check_readiness(&kamus_secrets);
         self.check_losses(&kamus_secrets);
+        self.check_expiry(&kamus_secrets);
         self.check_values(&kamus_secrets).await;
         for namespace in known {
             self.check_secrets(&namespace, &kamus_secrets).await;
@@ -133,6 +136,22 @@ impl Doctor<'_> {
                     format!("The first says: {}", truncate(message, 2000)),
                 )
                 .breaks([Part::Keys]);
+        }
+    }
+
+    fn check_expiry(&mut self, kamus_secrets: &[KamusSecret]) {
+        let dated = kamus_secrets.iter().filter_map(|it| Some((FirstExpiry::of(it)?.day, it.id())));
+        let dated = BTreeSet::from_iter(dated);
+        let stages = [(Stage::Expired, Severity::Fault), (Stage::Expiring, Severity::Warning)];
+        for (stage, severity) in stages {
+            let is_due = |day| Stage::of(day, Day::today(), WARNING_DAYS) == Some(stage);
+            let due = dated.iter().filter(|(day, _)| is_due(*day));
+            let names: Vec<_> = due.map(|(day, id)| format!("{id} on {day}")).collect();
+            if !names.is_empty() {
+                let problem = format!("A value {} in: {}.", stage.verb(), abbreviate(&names));
+                let fix = "Renew each secret, and seal the new one. `kamus list` shows the keys.";
+                self.report.add(severity, "expiry", problem, fix);
+            }
         }
     }
 

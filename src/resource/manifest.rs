@@ -12,6 +12,8 @@ use super::metadata::{LAST_APPLIED, Metadata, Strings};
 use super::status::Status;
 use super::target::{Mode, OnDelete, Target};
 use super::template::Template;
+use crate::cipher::Ciphertext;
+use crate::envelope::FormatError;
 use crate::limits;
 use crate::object_id::ObjectId;
 
@@ -102,6 +104,15 @@ impl KamusSecret {
 
     pub fn value_count(&self) -> usize {
         self.data.iter().chain(&self.string_data).map(|values| values.0.len()).sum()
+    }
+
+    /// Each key with its value. A key in both fields comes twice.
+    pub fn values(&self) -> impl Iterator<Item = (&str, Result<Ciphertext, FormatError>)> {
+        let entries = self.data.iter().chain(&self.string_data).flat_map(|values| &values.0);
+        entries.map(|(key, value)| match value {
+            Value::Text(text) => (key.as_str(), text.parse()),
+            Value::Other(_) => (key.as_str(), Err(FormatError::NotACiphertext)),
+        })
     }
 
     /// Parses an object from the API server. If other fields are unreadable, the metadata is still

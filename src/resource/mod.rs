@@ -2,6 +2,7 @@
 
 pub mod crd;
 mod failure;
+mod first_expiry;
 mod inherit;
 mod manifest;
 pub mod mark;
@@ -15,6 +16,7 @@ mod unseal;
 pub mod validate;
 
 pub use failure::{Failure, Reason};
+pub use first_expiry::FirstExpiry;
 pub use inherit::inheritable;
 pub use manifest::{KamusSecret, Value};
 pub use metadata::{LAST_APPLIED, Metadata, Owner, Strings};

@@ -4,6 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Failure, Permission, Reason};
+use crate::day::Day;
+use crate::expiry::Stage;
 
 pub const READY: &str = "Ready";
 pub const STALLED: &str = "Stalled";
@@ -26,6 +28,11 @@ pub struct Status {
     pub keys: Option<Vec<String>>,
     /// How many of the values are in one of Kamus's old formats.
     pub legacy_values: Option<i64>,
+    /// When the first of the values expires, if any says so. The Secret stays after that.
+    #[schemars(extend("format" = "date-time"))]
+    pub expires_at: Option<String>,
+    /// Expiring from 30 days before expiresAt, and then Expired.
+    pub expiry: Option<Stage>,
     /// What RBAC must grant the controller before it can sync this object.
     pub missing_permissions: Option<Vec<Permission>>,
     /// The Secret as the controller last wrote or verified it.
@@ -97,6 +104,10 @@ impl Status {
     /// Why the Secret could not be made again, if status says so.
     pub fn loss(&self) -> Option<&str> {
         self.condition(DECRYPTABLE).filter(|it| it.status == "False").map(|it| it.message.as_str())
+    }
+
+    pub fn expires_on(&self) -> Option<Day> {
+        Day::of_timestamp(self.expires_at.as_deref()?)
     }
 
     /// The failure that this status reports, if any.

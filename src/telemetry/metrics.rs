@@ -50,6 +50,12 @@ impl Metrics {
         registry.register("values", "Their values by key and format", object_gauges.values.clone());
         let undecryptable = object_gauges.undecryptable.clone();
         registry.register("undecryptable_objects", "Those whose key is lost", undecryptable);
+        let expiring = object_gauges.expiring.clone();
+        registry.register(
+            "expiring_objects",
+            "Those with a value near or past its expiry",
+            expiring,
+        );
         let r = &mut registry;
         Self(Arc::new(Inner {
             checks: register(r, "check_passing", "1 while a check of /readyz passes"),

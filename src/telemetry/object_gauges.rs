@@ -8,6 +8,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 
 use super::label;
+use crate::expiry::Stage;
 
 /// What one object has added to each gauge.
 type Share = Box<[(Gauge, i64)]>;
@@ -20,6 +21,7 @@ pub struct ObjectGauges {
     pub(super) objects: Family<[(&'static str, &'static str); 1], Gauge>,
     pub(super) values: Family<[(&'static str, String); 2], Gauge>,
     pub(super) undecryptable: Gauge,
+    pub(super) expiring: Family<[(&'static str, &'static str); 1], Gauge>,
     /// What each object has added, by a hash of its name.
     shares: Mutex<HashMap<u64, Share>>,
     hasher: RandomState,
@@ -32,6 +34,7 @@ impl ObjectGauges {
         reason: &'static str,
         values: &ValueCounts,
         is_lost: bool,
+        expiry: Option<Stage>,
     ) {
         let gauge = |(key, format): &(String, &str)| {
             self.values
@@ -44,6 +47,9 @@ impl ObjectGauges {
             .map(|(kind, count)| (gauge(kind), i64::from(*count)))
             .chain([own])
             .chain(is_lost.then(|| (self.undecryptable.clone(), 1)))
+            .chain(
+                expiry.map(|it| (self.expiring.get_or_create(&[("stage", it.name())]).clone(), 1)),
+            )
             .collect();
         add(&share, 1);
         let old = self.shares.lock().insert(self.hasher.hash_one(object), share);

@@ -2,6 +2,7 @@
 
 mod altered;
 mod copies;
+mod expiry;
 mod failures;
 mod fairness;
 mod forbidden;

@@ -1,6 +1,7 @@
 //! The servers, files and waits that tests share.
 
 pub mod aws;
+pub mod clock;
 mod decryptor;
 pub mod fake;
 mod folder;

@@ -43,6 +43,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $value }} Secret(s) could not be made again, because their key is lost. Run kamus doctor while they still exist."
+      - alert: KamusSecretsExpiring
+        expr: sum by (namespace, stage) (kamus_expiring_objects) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} KamusSecret(s) have a value that is {{ $labels.stage }}. `kamus doctor` names them."
       - alert: KamusMemoryNearLimit
         expr: kamus_memory_used_bytes + kamus_memory_budget_bytes > (kamus_memory_limit_bytes > 0)
         for: 10m

@@ -31,6 +31,10 @@ pub fn expiry(text: &str) -> Result<Day, &'static str> {
     Day::today().parse_later(text).ok_or("use a day after today in UTC, such as 2027-06-30 or 90d")
 }
 
+pub fn days(text: &str) -> Result<u32, &'static str> {
+    text.strip_suffix('d').and_then(|days| days.parse().ok()).ok_or("use whole days, such as 30d")
+}
+
 pub fn prefix(text: &str) -> Result<String, &'static str> {
     let is_valid = Scope::new(text, "").is_ok() && is_prefix(text);
     is_valid.then(|| text.into()).ok_or("use the start of a namespace's name and `*`, in quotes")

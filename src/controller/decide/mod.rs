@@ -6,6 +6,7 @@ pub mod consent;
 pub mod copies;
 pub mod cost;
 pub mod digest;
+pub mod expiry;
 #[cfg(test)]
 mod fixtures;
 pub mod loss;

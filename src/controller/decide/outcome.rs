@@ -1,5 +1,6 @@
 //! The result of a reconcile, and the status and Event that follow from it.
 
+use super::expiry::{Expiry, Notice};
 use crate::cluster::events::Event;
 use crate::resource::status::{
     Condition, Copies, DECRYPTABLE, KEY_LOST, READY, STALLED, Status, SyncedSecret,
@@ -26,6 +27,7 @@ pub struct Outcome {
     pub has_decrypted: bool,
     /// An outage hid whether its values open.
     pub is_unsure: bool,
+    pub expiry: Option<Expiry>,
 }
 
 /// What `status.failedAttempt` holds, so that a restart needn't repeat the attempt.
@@ -112,6 +114,10 @@ impl Outcome {
         self.failure.as_ref().map_or(Reason::Synced, |failure| failure.reason)
     }
 
+    pub fn notice(&self) -> Option<Notice> {
+        self.expiry.as_ref().map(|expiry| expiry.notice)
+    }
+
     /// Failures that only an edit or a key change can fix need no retry: both enqueue the object
     /// anyway.
     pub fn needs_retry(&self) -> bool {
@@ -158,6 +164,8 @@ impl Outcome {
             conditions: Some(conditions),
             keys: non_empty(&keys),
             legacy_values: i64::try_from(self.usage.legacy_values).ok().filter(|&count| count > 0),
+            expires_at: self.notice().map(|notice| notice.day.to_timestamp()),
+            expiry: self.notice().and_then(|notice| notice.stage),
             missing_permissions: failure
                 .and_then(|failure| non_empty(&failure.missing_permissions)),
             secret: synced

@@ -21,6 +21,7 @@ use self::rules::{Checked, ManifestOptions, Rule};
 use super::config::Ruling;
 use super::defaults;
 use crate::command::CommandError;
+use crate::day::Day;
 use crate::document::{objects, template};
 use crate::envelope::PublicKeys;
 use crate::files::input::FileError;
@@ -38,6 +39,8 @@ pub struct Options {
     /// The names of plain Secrets that may have data.
     pub allowed_secrets: Vec<String>,
     pub excluded: GlobSet,
+    pub today: Day,
+    pub expiry_warning_days: u32,
 }
 
 impl Options {
@@ -88,6 +91,7 @@ fn check_file(
     };
     let mut checked = check_text(file, &text, options, placement)?;
     checked.find_public_keys(&text);
+    checked.flag_expiry(options.today, options.expiry_warning_days);
     keys::flag_quantum_weakness(&mut checked);
     if let Some(current) = &options.current_keys {
         keys::flag_stale(&mut checked, current, Rule::StaleKey);

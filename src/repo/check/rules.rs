@@ -6,12 +6,14 @@ use serde::Serialize;
 
 use super::plaintext::{self, Mode};
 use crate::cipher::{Ciphertext, DecryptError, legacy};
+use crate::day::Day;
 use crate::document::node::{Content, Entry, Node, Style, SyntaxError, literal};
 use crate::document::objects::{is_kind, target_name};
 use crate::document::template::{self, is_variable};
 use crate::document::{Diagnostic, kamus_secret};
 use crate::envelope::scan::scan;
 use crate::envelope::{Claims, Envelope, FormatError, WrappedKey, public_key};
+use crate::expiry::Stage;
 use crate::kms::reference::has_all_keys;
 use crate::names::{is_data_key, showable_key};
 use crate::repo::stand_in::StandIn;
@@ -35,8 +37,16 @@ pub enum Rule {
     NoRule,
     /// A value whose recipients or claims differ from what its rule demands.
     AgainstRule,
-    /// It could not be checked, or may be intended. This is the only rule that just warns.
+    Expired,
+    Expiring,
+    /// It could not be checked, or may be intended.
     Unchecked,
+}
+
+impl Rule {
+    pub fn is_warning(self) -> bool {
+        matches!(self, Self::Expiring | Self::Unchecked)
+    }
 }
 
 #[derive(Default)]
@@ -113,6 +123,19 @@ impl Checked {
     pub fn find_public_keys(&mut self, text: &str) {
         let found = public_key::scan(text).into_iter();
         self.public_keys = found.map(|(line, key)| (line, key.private_half().clone())).collect();
+    }
+
+    pub fn flag_expiry(&mut self, today: Day, warning_days: u32) {
+        for (line, value) in &self.values {
+            let Some(day) = value.as_ref().and_then(|it| it.claims().expires_on) else { continue };
+            let Some(stage) = Stage::of(day, today, warning_days) else { continue };
+            let rule = if stage == Stage::Expired { Rule::Expired } else { Rule::Expiring };
+            let message = format!(
+                "a value {} on {day}. Renew the secret, and seal the new one",
+                stage.verb()
+            );
+            self.findings.push((rule, Diagnostic { line: *line, message }));
+        }
     }
 
     /// Adds a finding that is about the whole file.

@@ -47,8 +47,8 @@ impl Summary {
             usage.files.insert(file.clone());
         }
         checked.findings.sort_by_key(|(_, diagnostic)| diagnostic.line);
-        let finding = |(rule, Diagnostic { line, message })| {
-            let severity = if rule == Rule::Unchecked { "warning" } else { "error" };
+        let finding = |(rule, Diagnostic { line, message }): (Rule, _)| {
+            let severity = if rule.is_warning() { "warning" } else { "error" };
             Finding { file: file.clone(), line, severity, rule, message }
         };
         Self {
@@ -73,6 +73,6 @@ impl Summary {
     }
 
     pub fn errors(&self) -> usize {
-        self.findings.iter().filter(|finding| finding.rule != Rule::Unchecked).count()
+        self.findings.iter().filter(|finding| !finding.rule.is_warning()).count()
     }
 }

@@ -1,0 +1,14 @@
+//! The day on which a sealed certificate expires.
+
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+
+use crate::day::Day;
+use crate::secret::Plaintext;
+
+/// `None` unless `value` is PEM with a certificate. Of a chain, the first counts.
+pub fn expiry(value: &Plaintext) -> Option<Day> {
+    let der = CertificateDer::from_pem_slice(value.expose()).ok()?;
+    let (_, certificate) = x509_parser::parse_x509_certificate(&der).ok()?;
+    Day::of_unix_time(certificate.validity().not_after.timestamp())
+}
