@@ -1,6 +1,7 @@
 //! Users' files as bytes and text: reading, walking folders, and atomic writes.
 
 pub mod atomic;
+pub mod git;
 pub mod input;
 pub mod lock;
 pub mod public_key;

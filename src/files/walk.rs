@@ -3,17 +3,18 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use ignore::WalkBuilder;
 use ignore::gitignore::Gitignore;
+use ignore::{DirEntry, WalkBuilder};
 
 use super::atomic::{DRAFT_PREFIX, folder_of};
+use super::git::tracked_but_ignored;
 use super::input::Input;
 use crate::limits;
 use crate::text::printable;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Ignored {
-    /// Skip the files that `.gitignore` excludes.
+    /// Skip the files that `.gitignore` excludes, unless Git tracks them.
     Skip,
     Include,
 }
@@ -72,6 +73,7 @@ pub fn is_ignored(file: &Path) -> bool {
     };
     file.ancestors().skip(1).take_while(|folder| folder.starts_with(root)).find_map(verdict)
         == Some(true)
+        && tracked_but_ignored(root, &file).is_empty()
 }
 
 /// Returns each file once, in order. A link to a folder is not followed; if it leads outside
@@ -100,8 +102,10 @@ pub fn walk(paths: &[PathBuf], ignored: Ignored) -> Result<Vec<FoundFile>, WalkE
             let name = entry.file_name().to_string_lossy();
             name != ".git" && !name.starts_with(DRAFT_PREFIX)
         });
-        for entry in folder.build() {
-            let path = entry?.into_path();
+        let tracked = if skips { tracked_but_ignored(path, ".".as_ref()) } else { Vec::new() };
+        let entries = folder.build().map(|entry| entry.map(DirEntry::into_path));
+        for path in entries.chain(tracked.into_iter().map(Ok)) {
+            let path = path?;
             let leads_outside = leads_outside(&path);
             if path.is_file() || (leads_outside && path.is_dir()) {
                 files.push(FoundFile { input: Input::File(path), is_named: false, leads_outside });

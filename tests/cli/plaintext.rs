@@ -151,3 +151,20 @@ fn findings_come_in_the_order_of_the_files() {
         Vec::from_iter(names.map(|name| format!("{name}:3 plainSecret")))
     );
 }
+
+#[test]
+fn ignoring_a_committed_file_does_not_hide_it() {
+    let repo = repo_of(&[
+        ("app.env", "A=hunter2"),
+        ("kustomization.yaml", "secretGenerator: [{name: db, envs: [app.env]}]"),
+        ("secret.yaml", &format!("{SECRET}data: {{a: hunter2}}")),
+    ]);
+    repo.commit();
+    repo.folder.write(".gitignore", "*.env\nsecret.yaml\n");
+    assert_eq!(
+        findings(&repo, ""),
+        ["kustomization.yaml:1 plainSecret", "secret.yaml:3 plainSecret"]
+    );
+    repo.git("rm --cached app.env secret.yaml");
+    assert_eq!(findings(&repo, ""), [""; 0]);
+}

@@ -35,7 +35,7 @@ pub fn absent(name: &str) -> String {
     format!("{}/absent-{:016x}-{name}", env!("CARGO_TARGET_TMPDIR"), fastrand::u64(..))
 }
 
-fn isolated(program: &Path) -> Command {
+pub(super) fn isolated(program: &Path) -> Command {
     let mut command = Command::new(program);
     command.env_clear().envs([
         ("PATH", "/usr/bin:/bin"),

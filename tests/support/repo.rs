@@ -6,6 +6,7 @@ use std::process::Command;
 use kamus::envelope::Envelope;
 use serde_json::Value;
 
+use super::process::isolated;
 use super::{Folder, Key, Run, Runner, kamus, unbase64};
 
 pub struct Repo {
@@ -39,6 +40,23 @@ impl Repo {
         let mut command = kamus(arguments);
         command.current_dir(self.folder.root());
         command
+    }
+
+    #[track_caller]
+    pub fn git(&self, arguments: &str) -> String {
+        let mut git = isolated("git".as_ref());
+        git.args(["-c", "user.name=Test", "-c", "user.email=test@example.com"]);
+        git.args(arguments.split_whitespace()).current_dir(self.folder.root()).run().ok()
+    }
+
+    /// The first call makes it a real repository.
+    pub fn commit(&self) {
+        if self.folder.read(".git/HEAD").is_empty() {
+            std::fs::remove_dir_all(self.folder.path(".git")).unwrap();
+            self.git("init --initial-branch main");
+        }
+        self.git("add --all");
+        self.git("commit --allow-empty --message change");
     }
 
     pub fn run(&self, arguments: &str) -> Run {

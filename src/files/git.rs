@@ -1,0 +1,56 @@
+//! The user's own `git`.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use crate::text::printable;
+
+#[derive(Debug, thiserror::Error)]
+pub enum GitError {
+    #[error("cannot run git: {0}. Install it, or put it on PATH")]
+    NotRun(#[from] std::io::Error),
+    #[error("git says: {}", printable(.0))]
+    Refused(String),
+}
+
+/// Runs in `folder`, and reads no path as a pattern.
+pub fn command(folder: &Path, arguments: &[&str]) -> Command {
+    let mut git = Command::new("git");
+    git.args(["--literal-pathspecs", "--no-replace-objects"]).args(arguments);
+    git.current_dir(folder).stdin(Stdio::null());
+    git
+}
+
+/// What it prints, cut at each NUL. `paths` come last.
+pub fn records(
+    folder: &Path,
+    arguments: &[&str],
+    paths: &[impl AsRef<OsStr>],
+) -> Result<Vec<Vec<u8>>, GitError> {
+    let mut git = command(folder, arguments);
+    let output = git.args(paths.first().map(|_| "--")).args(paths).output()?;
+    if !output.status.success() {
+        return Err(GitError::Refused(String::from_utf8_lossy(&output.stderr).trim().into()));
+    }
+    let records = output.stdout.split(|&byte| byte == 0).filter(|record| !record.is_empty());
+    Ok(records.map(Vec::from).collect())
+}
+
+/// Those of `path`, in `folder`, that were committed although a rule ignores them. None if Git cannot
+/// tell.
+pub fn tracked_but_ignored(folder: &Path, path: &Path) -> Vec<PathBuf> {
+    let arguments = ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"];
+    let found = records(folder, &arguments, &[path]).unwrap_or_default();
+    found.iter().map(|name| folder.join(to_path(name))).collect()
+}
+
+#[cfg(unix)]
+pub fn to_path(bytes: &[u8]) -> PathBuf {
+    <OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).into()
+}
+
+#[cfg(not(unix))]
+pub fn to_path(bytes: &[u8]) -> PathBuf {
+    String::from_utf8_lossy(bytes).into_owned().into()
+}
