@@ -10,7 +10,7 @@ const VARIABLE: &str = r#"\$?\$\{[A-Za-z_][[:word:].]*(?::?[-=]|:?\?[^}]*|:=(?:"
 const ADDRESS: &str = r"(?:op|ref\+[a-z0-9]+|secretref\+[a-z0-9]+|sm|berglas|bws|infisical)://\S+|vault:[[:word:]./-]+#\S+|<path:[^<>\s]+>|arn:aws[a-z-]*:(?:secretsmanager|ssm):\S+";
 const PLACEHOLDER: &str = r"<[A-Za-z][[:word:] .:/-]*>|\$[A-Z][A-Z_]*|__[A-Z][A-Z0-9_]*__|[xX]{3,}|\*{3,}|\.{3}|(?i:change[-_ ]?(?:me|this)|replace[-_ ]?(?:me|this)|placeholder|redacted|todo|tbd|(?:your|insert|put)[-_ ][a-z_ -]*here)|(?:YOUR|REPLACE|CHANGE)_[A-Z_]+";
 const SOPS_VALUE: &str = r"ENC\[AES256_GCM,data:[^\]\s]*\]";
-const OTHER_CIPHERTEXT: &str = r"ENC\[(?:PKCS7|GPG),[^\]]+\]|EJ\[1:\S+\]|vault:v[0-9]+:[[:word:]+/=]+|\{cipher\}\S+|(?s:\$ANSIBLE_VAULT;.*|-----BEGIN (?:AGE ENCRYPTED FILE|PGP MESSAGE)-----.*|age-encryption\.org/v1\n.*|\x00GITCRYPT\x00.*|# STRONGBOX ENCRYPTED RESOURCE.*)";
+const OTHER_CIPHERTEXT: &str = r"ENC\[(?:PKCS7|GPG),[^\]]+\]|EJ\[1:\S+\]|vault:v[0-9]+:[[:word:]+/=]+|\{cipher\}\S+|\$ANSIBLE_VAULT;\S+[\s[:xdigit:]]*|(?s:-----BEGIN (?:AGE ENCRYPTED FILE|PGP MESSAGE)-----.*-----|age-encryption\.org/v1\n.*|\x00GITCRYPT\x00.*|# STRONGBOX ENCRYPTED RESOURCE.*)";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum StandIn {
@@ -32,6 +32,10 @@ static WHOLE: LazyLock<RegexSet> = LazyLock::new(|| {
 static ANYWHERE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(&format!("{VARIABLE}|^(?:{ADDRESS})$")).expect("a valid pattern"));
 
+#[expect(clippy::expect_used, reason = "the pattern is constant, and the tests compile it")]
+static QUOTED_DEFAULT: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"\bdefault[\s(]+["'][^"']"#).expect("a valid pattern"));
+
 impl StandIn {
     /// `None` unless all of `value` is one. A password that merely holds such characters is none.
     pub fn of(value: &[u8]) -> Option<Self> {
@@ -40,6 +44,10 @@ impl StandIn {
             && ["sops_mac", "sops:", "\"sops\"", "[sops]"].iter().any(|it| text.contains(it))
         {
             return Some(Self::Ciphertext);
+        }
+        // These references bring their own value.
+        if text.contains("ref+echo://") || text.contains("{{") && QUOTED_DEFAULT.is_match(&text) {
+            return None;
         }
         let kinds = [Self::Reference, Self::Placeholder, Self::SopsValue, Self::Ciphertext];
         WHOLE.matches(text.trim()).iter().next().map(|position| kinds[position])
@@ -114,6 +122,10 @@ mod tests {
                     "<a>hunter2<b>",
                     "changeme123",
                     "op://a hunter2",
+                    "ref+echo://hunter2",
+                    "{{ .Values.p | default \"hunter2\" }}",
+                    "$ANSIBLE_VAULT;1.1;AES256\n3132\nhunter2",
+                    "-----BEGIN PGP MESSAGE-----\neA==\n-----END PGP MESSAGE-----\nhunter2",
                 ],
             ),
         ];

@@ -36,6 +36,10 @@ fn plaintext_is_found_wherever_it_is_kept_and_can_be_allowed() {
         ("kustomization.yaml", patch("patch: '[{op: add, path: /stringData/a, value: hunter2}]'"), 3),
         ("kustomization.yaml", patch("path: operations.txt"), 3),
         ("kustomization.yaml", "patches:\n- patch: |\n    kind: Secret\n    metadata: {name: db}\n    data: {a: hunter2}".into(), 5),
+        ("kustomization.yaml", patch("path: operations.txt").replace("Secret", "KamusSecret"), 3),
+        ("kustomization.yaml", patch("patch: '[{op: add, path: /stringData/a, value: hunter2}]'").replace("kind: Secret, ", ""), 3),
+        ("kustomization.yaml", generator("envs: [edited.env]"), 3),
+        ("kustomization.yaml", generator("files: [edited.yaml]"), 3),
         ("values.yaml", "extraObjects:\n- kind: Secret\n  metadata: {name: db}\n  stringData:\n    a: hunter2".into(), 5),
         ("db.yaml", format!("{SECRET}stringData:\n  a: ${{A}}\n  b: pa${{ss}}hunter2"), 5),
         ("db.yaml", format!("{{{{ if .a }}}}\n{SECRET}stringData:\n  a: hunter2\n{{{{ end }}}}"), 5),
@@ -43,6 +47,8 @@ fn plaintext_is_found_wherever_it_is_kept_and_can_be_allowed() {
     ] {
         let operations = "- {op: add, path: /data, value: {a: hunter2}}";
         let repo = repo_of(&[("app.env", "# c\nA=hunter2\n"), ("operations.txt", operations), (file, &content)]);
+        repo.folder.write("edited.env", format!("A=hunter2\nsops_mac={SOPS}\nsops_unencrypted_suffix=_unencrypted"));
+        repo.folder.write("edited.yaml", format!("a: hunter2\nsops:\n  mac: {SOPS}\n  unencrypted_suffix: _unencrypted"));
         assert_eq!(findings(&repo, ""), [format!("{file}:{line} plainSecret")], "{content}");
         assert_eq!(findings(&repo, "--allow-secret db"), [""; 0], "{content}");
     }
@@ -113,6 +119,14 @@ fn a_kustomizations_namespace_counts_as_it_does_in_the_cluster() {
         &repo.run("check .").stdout,
         "not for namespace prod, which a kustomization gives it",
     );
+
+    assert_has(&repo.run("check prod --allow-empty").stderr, "/base");
+    let label = "patches: [{target: {kind: KamusSecret}, patch: '[{op: add, path: /suspend, value: true}]'}]";
+    repo.folder.write(
+        "prod/kustomization.yaml",
+        format!("namespace: prod\nresources: [../base]\n{label}"),
+    );
+    assert_has(&repo.run("check .").stdout, "not for namespace prod");
 
     let patch = repo.seal("-n prod --name db --from-literal a=2", "").ok();
     repo.folder.write("prod/db.yaml", patch.replace("namespace: prod", "namespace: shop"));

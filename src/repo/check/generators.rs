@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use super::plaintext::{advice, is_secret, patch_sets_data};
+use super::plaintext::{advice, is_secret, patch_sets_data, secret_fields};
 use super::rules::{Checked, Rule};
 use crate::document::Diagnostic;
 use crate::document::node::Node;
-use crate::document::objects::is_kind;
+use crate::document::objects::{self, is_kind};
 use crate::files::input::Input;
 use crate::files::walk::is_ignored;
 use crate::names::showable_key;
@@ -32,11 +32,11 @@ impl Sources<'_> {
         }
         for patch in ["patches", "patchesJson6902"].iter().flat_map(|field| object.items(field)) {
             let name = patch.text_at(&["target", "name"]);
-            if let Some(path) = patch.get("path").filter(|_| {
-                patch.text_at(&["target", "kind"]) == Some("Secret") && self.is_checked(name)
-            }) && self
-                .read(path, path.typed().unwrap_or_default(), checked)
-                .is_some_and(|text| patch_sets_data(&text))
+            if let Some((path, fields)) = patch.get("path").zip(secret_fields(patch))
+                && self.is_checked(name)
+                && self
+                    .read(path, path.typed().unwrap_or_default(), checked)
+                    .is_some_and(|text| patch_sets_data(&text, fields))
             {
                 checked.findings.push((
                     Rule::PlainSecret,
@@ -65,7 +65,9 @@ impl Sources<'_> {
             let source = node.typed().unwrap_or_default();
             let file = source.split_once('=').filter(|_| !is_env).map_or(source, |(_, file)| file);
             let Some(text) = self.read(node, file, checked) else { continue };
-            if is_secret(text.as_bytes()) && (!is_env || text.lines().any(assigns_secret)) {
+            let is_plain =
+                is_secret(text.as_bytes()) && (!is_env || text.lines().any(assigns_secret));
+            if is_plain || has_escaped_sops(&text) {
                 flag(checked, node, format!("the file {}, which is", printable(file)));
             }
         }
@@ -102,4 +104,21 @@ impl Sources<'_> {
 fn assigns_secret(line: &str) -> bool {
     let value = line.split_once('=').filter(|_| !line.trim_start().starts_with('#'));
     value.is_some_and(|(_, value)| is_secret(value.trim().trim_matches(['"', '\'']).as_bytes()))
+}
+
+/// Whether someone has added a plain value to a file of which SOPS encrypted every value.
+fn has_escaped_sops(text: &str) -> bool {
+    let is_partial =
+        ["encrypted_regex", "encrypted_comment_regex", "_unencrypted:", "_unencrypted="];
+    if !text.contains("unencrypted_suffix") || is_partial.iter().any(|it| text.contains(it)) {
+        return false;
+    }
+    if text.contains("sops_mac=") {
+        return text.lines().filter(|line| !line.starts_with("sops_")).any(assigns_secret);
+    }
+    let documents = objects::parse(text).unwrap_or_default();
+    let encrypted = documents.iter().filter(|document| document.get("sops").is_some());
+    let fields = encrypted.flat_map(Node::entries).filter(|field| field.name() != "sops");
+    let mut values = fields.flat_map(|field| field.value.leaves()).filter_map(Node::text);
+    values.any(|value| is_secret(value.as_bytes()))
 }

@@ -74,6 +74,7 @@ pub fn check(
         on_file();
         Ok::<_, CommandError>(())
     })?;
+    summary.unread.extend(placement.unseen_bases.iter().map(|it| it.display().to_string()));
     Ok(summary)
 }
 

@@ -11,9 +11,13 @@ use crate::names::is_dns_label;
 use crate::resource::KIND;
 use crate::scope::Namespaces;
 
-/// By each file's canonical path.
 #[derive(Default)]
-pub struct Placement(BTreeMap<PathBuf, BTreeSet<String>>);
+pub struct Placement {
+    /// By each file's canonical path.
+    namespaces: BTreeMap<PathBuf, BTreeSet<String>>,
+    /// The folders that kustomizations include, and that are not among the files.
+    pub unseen_bases: Vec<PathBuf>,
+}
 
 struct Kustomization {
     namespace: Option<String>,
@@ -48,17 +52,21 @@ impl Placement {
                     );
                 }
                 (None, Some(namespace)) => {
-                    placement.0.entry(path.clone()).or_default().insert(namespace.clone());
+                    placement.namespaces.entry(path.clone()).or_default().insert(namespace.clone());
                 }
                 (None, None) => {}
             }
         }
-        placement
+        let unseen = included.into_iter().filter(|it| it.is_dir() && !all.contains_key(*it));
+        Self { unseen_bases: unseen.cloned().collect(), ..placement }
     }
 
     pub fn of_file(&self, file: &Path) -> Option<Namespaces> {
-        let file = Some(file).filter(|_| !self.0.is_empty())?.canonicalize().ok()?;
-        Namespaces::new(self.0.get(&file)?.iter().take(Namespaces::MAX).map(String::as_str)).ok()
+        let file = Some(file).filter(|_| !self.namespaces.is_empty())?.canonicalize().ok()?;
+        Namespaces::new(
+            self.namespaces.get(&file)?.iter().take(Namespaces::MAX).map(String::as_str),
+        )
+        .ok()
     }
 }
 
@@ -79,7 +87,8 @@ fn read(file: &Path) -> Option<(PathBuf, Kustomization)> {
     let patches = items(&["patches", "patchesStrategicMerge", "patchesJson6902"]);
     let patch_files: Vec<_> = patches.iter().filter_map(path).collect();
     let mut inline = patches.iter().flat_map(|patch| patch.leaves()).filter_map(Node::typed);
-    let has_values = |text: &str| text.contains(KIND) || text.contains("kamus1.");
+    let has_values =
+        |text: &str| text.contains("kamus1.") || text.contains(KIND) && text.contains("$patch");
     let kustomization = Kustomization {
         namespace: root.text_at(&["namespace"]).filter(|name| is_dns_label(name)).map(String::from),
         resources: items(&["resources", "bases", "components"]).iter().filter_map(path).collect(),

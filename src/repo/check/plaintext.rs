@@ -54,21 +54,40 @@ pub fn is_secret(bytes: &[u8]) -> bool {
     !bytes.trim_ascii().is_empty() && StandIn::of(bytes).is_none()
 }
 
-/// Whether a patch for a Secret sets plain data. It is JSON Patch, or a part of a Secret.
-pub fn patch_sets_data(patch: &str) -> bool {
+/// The fields in which an entry of `patches` could put a secret, going by its target.
+pub fn secret_fields(patch: &Node) -> Option<&'static [&'static str]> {
+    match patch.get("target")?.text_at(&["kind"]) {
+        Some("Secret" | KIND) => Some(&["data", "stringData"]),
+        Some(_) => None,
+        // A ConfigMap has `data` too.
+        None => Some(&["stringData"]),
+    }
+}
+
+/// Whether a patch sets plain data in `fields`. It is JSON Patch, or a part of a Secret.
+pub fn patch_sets_data(patch: &str, fields: &[&str]) -> bool {
+    let is_open = |value: &Node, field: &str| {
+        is_plain(value, field == "data") && !value.typed().is_some_and(is_sealed)
+    };
     let sets_data = |node: &Node| {
-        // A patch that is a whole Secret is found as such.
+        // A patch that is a whole Secret or KamusSecret is found as such.
         let Some(path) = node.text_at(&["path"]) else {
-            return !is_kind(node, "Secret") && first_plain(node, Mode::Manifest).is_some();
+            let mut values = node.values().filter(|(field, _)| fields.contains(field));
+            return !is_kind(node, "Secret")
+                && !is_kind(node, KIND)
+                && values.any(|(field, it)| it.name() != "$patch" && is_open(&it.value, field));
         };
-        let field = path.split('/').nth(1).filter(|field| ["data", "stringData"].contains(field));
+        let field = path.split('/').nth(1).filter(|field| fields.contains(field));
         let values = node.get("value").map(Node::leaves).unwrap_or_default();
-        field.is_some_and(|field| values.iter().any(|value| is_plain(value, field == "data")))
+        field.is_some_and(|field| values.iter().any(|value| is_open(value, field)))
     };
     template::parse(patch).is_ok_and(|nodes| nodes.iter().any(sets_data))
 }
 
 pub fn advice(name: &str) -> String {
+    if name.is_empty() {
+        return "this holds a Secret's data, not encrypted. Seal it with `kamus seal`".into();
+    }
     format!(
         "Secret {} holds data that is not encrypted. Seal it with `kamus seal -f`, or pass \
          --allow-secret with its name",
@@ -116,10 +135,6 @@ impl Search<'_> {
                 self.found.in_secrets.push(at(&entry.key, advice(name)));
             }
         } else if is_kind(node, KIND) && (place.is_nested || self.mode == Mode::HelmTemplate) {
-            let is_sealed = |text: &str| {
-                text.contains("kamus1.")
-                    || text.parse().is_ok_and(|it: Ciphertext| it.is_recognizable())
-            };
             for (field, entry) in node.values() {
                 if entry.value.typed().is_some_and(|text| !is_sealed(text))
                     && is_plain(&entry.value, false)
@@ -131,11 +146,10 @@ impl Search<'_> {
                     self.found.elsewhere.push(at(&entry.key, message));
                 }
             }
-        } else if let Some(patch) =
-            node.get("patch").filter(|_| node.text_at(&["target", "kind"]) == Some("Secret"))
-        {
+        } else if let Some((patch, fields)) = node.get("patch").zip(secret_fields(node)) {
             let name = node.text_at(&["target", "name"]).unwrap_or_default();
-            if patch.typed().is_some_and(patch_sets_data) && !self.is_allowed(name) {
+            if patch.typed().is_some_and(|it| patch_sets_data(it, fields)) && !self.is_allowed(name)
+            {
                 self.found.in_secrets.push(at(patch, advice(name)));
             }
         }
@@ -177,6 +191,10 @@ fn first_plain(secret: &Node, mode: Mode) -> Option<&Entry> {
     let mut plain = data_of(secret)
         .filter(|(entry, is_base64)| !is_exempt(entry) && is_plain(&entry.value, *is_base64));
     plain.next().map(|(entry, _)| entry)
+}
+
+fn is_sealed(text: &str) -> bool {
+    text.contains("kamus1.") || text.parse().is_ok_and(|it: Ciphertext| it.is_recognizable())
 }
 
 fn is_plain(value: &Node, is_base64: bool) -> bool {
