@@ -94,7 +94,7 @@ struct ValueArgs {
     #[arg(long, value_name = "FILE")]
     from_env_file: Vec<PathBuf>,
 
-    /// Read those files as the dotenv libraries do, or as kubectl does, and refuse nothing as ambiguous
+    /// Read those files as the dotenv libraries do, or as kubectl does, where the two differ
     #[arg(long, value_name = "DIALECT", requires = "from_env_file")]
     env_dialect: Option<Dialect>,
 

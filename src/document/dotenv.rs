@@ -72,6 +72,10 @@ pub fn parse(text: &str, dialect: Option<Dialect>) -> Result<Parsed, Problems> {
                     return Err(only(SyntaxError::Conflict(line).into()));
                 }
                 // These lines may be the rest of a secret, so not even a key is shown.
+                Err(Problem::Unclosed(_)) if is_in_doubt => {
+                    report("its quote is not closed".into());
+                    break;
+                }
                 Err(_) if is_in_doubt => report("it cannot be read either".into()),
                 Err(Problem::Ambiguous(message)) => {
                     report(message);

@@ -10,7 +10,7 @@ use crate::resource::Strings;
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
     "it cannot be edited without changing something else in it. Write its values as plain \
-     `key: value` lines, with no anchors, aliases or tags"
+     `key: value` lines, each key once, with no anchors, aliases or tags"
 )]
 pub struct UnsafeEdit;
 

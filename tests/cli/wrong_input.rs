@@ -86,3 +86,24 @@ fn the_kubectl_dialect_reads_a_file_as_kubectl_does() {
     let ours = repo.unseal(seal(&repo, "--from-env-file .env --env-dialect kubectl", "").ok());
     assert_eq!(ours["data"], kubectl.run().json()["data"]);
 }
+
+#[test]
+fn a_slip_gets_its_warning_from_every_source() {
+    let repo = Repo::new();
+    let secret = "kind: Secret\nmetadata: {name: db, namespace: shop}\ndata: {a: aHVudGVyMgo=}";
+    assert_has(&repo.seal("", secret).stderr, "the value of a ends in a newline");
+    let mut literal = repo.command("seal --public-key key.pub -n shop --name db --from-literal");
+    assert_has(&literal.arg("a=1\n").run().stderr, "the value of a ends in a newline");
+    let conflict = "<<<<<<< ours\n1\n=======\n2\n>>>>>>> theirs";
+    assert_has(
+        &repo.seal("-n shop --name db --from-file a=-", conflict).stderr,
+        "conflict markers",
+    );
+
+    repo.folder.certificate("tls");
+    repo.seal("-n shop --into tls.yaml --from-file tls.crt --from-file tls.key", "").ok();
+    assert_has(
+        &repo.seal("--into tls.yaml --from-file tls.crt", "").stderr,
+        "fits the sealed tls.key",
+    );
+}

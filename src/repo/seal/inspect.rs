@@ -42,8 +42,17 @@ pub fn saving_mistake(bytes: &[u8]) -> Option<&'static str> {
             Some("seems to be UTF-16 text, which most programs cannot read. Save it as UTF-8")
         }
         [0xef, 0xbb, 0xbf, ..] => Some("starts with a byte order mark, which is encrypted with it"),
-        _ => None,
+        _ => {
+            let has =
+                |marker: &[u8]| bytes.split(|&it| it == b'\n').any(|it| it.starts_with(marker));
+            (has(b"<<<<<<< ") && has(b">>>>>>> ")).then_some("has Git's conflict markers")
+        }
     }
+}
+
+/// A value of several lines, such as PEM, is meant to end in a newline.
+pub fn has_stray_newline(value: &Plaintext) -> bool {
+    matches!(value.expose(), [line @ .., b'\n'] if !line.contains(&b'\n'))
 }
 
 impl Findings {

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
+use super::inspect::has_stray_newline;
 use super::plain::{PlainSecret, reason_to_skip};
 use crate::command::{CommandError, Console};
 use crate::document::Diagnostic;
@@ -50,6 +51,11 @@ pub fn read(files: &[PathBuf], console: &dyn Console) -> Result<Vec<PlainSecret>
             for annotation in secret.drop_revealing_annotations() {
                 console.note(&format!(
                     "left out the annotation {annotation:?} of {name}, which may hold its data"
+                ));
+            }
+            for (key, _) in secret.values.iter().filter(|(_, value)| has_stray_newline(value)) {
+                console.warn(&format!(
+                    "{name}: the value of {key} ends in a newline, as `echo | base64` leaves it"
                 ));
             }
             some_are_live |= object.text_at(&["metadata", "uid"]).is_some();

@@ -9,7 +9,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::json;
 
 use super::generate::{Kind, Recipe, generate};
-use super::inspect::saving_mistake;
+use super::inspect::{has_stray_newline, saving_mistake};
 use crate::command::{CommandError, Console};
 use crate::document::dotenv::{self, Dialect};
 use crate::files::input::Input;
@@ -79,11 +79,10 @@ impl ValueInputs {
             let at =
                 bytes.iter().position(|&byte| byte == b'=').filter(|&at| bytes[at..] != *b"==");
             let at = at.ok_or_else(|| CommandError::usage("--from-literal takes KEY=VALUE"))?;
-            all.add(
-                &String::from_utf8_lossy(&bytes[..at]),
-                Plaintext::new(&bytes[at + 1..]),
-                "--from-literal",
-            )?;
+            let key = String::from_utf8_lossy(&bytes[..at]);
+            let value = Plaintext::new(&bytes[at + 1..]);
+            all.warn_of_saving(&key, &value, true);
+            all.add(&key, value, "--from-literal")?;
         }
         self.env_files.iter().try_for_each(|path| all.add_env_file(path, self.env_dialect))?;
         self.files.iter().try_for_each(|argument| all.add_path(argument))?;
@@ -225,12 +224,10 @@ impl Gathered<'_> {
         self.add(&key, value, &shown(path))
     }
 
-    fn warn_of_saving(&self, key: &str, value: &Plaintext, is_file: bool) {
-        // A file of several lines, such as PEM, is meant to end in a newline.
-        let is_one_line = matches!(value.expose(), [line @ .., b'\n'] if !line.contains(&b'\n'));
-        let newline = "ends in a newline, which is encrypted with it. To leave it out, write the file with `printf %s`";
-        if let Some(mistake) =
-            saving_mistake(value.expose()).or((is_file && is_one_line).then_some(newline))
+    fn warn_of_saving(&self, key: &str, value: &Plaintext, minds_newline: bool) {
+        let newline = "ends in a newline, which is encrypted with it. To leave it out, write it with `printf %s`";
+        if let Some(mistake) = saving_mistake(value.expose())
+            .or((minds_newline && has_stray_newline(value)).then_some(newline))
         {
             self.console.warn(&format!("the value of {} {mistake}", showable_key(key)));
         }

@@ -205,6 +205,11 @@ impl Editor<'_> {
         if let Some(key) = options.remove.iter().find(|key| values.contains_key(*key)) {
             return Err(CommandError::usage(format!("{key} is both set and removed")));
         }
+        for (new, old) in [("tls.crt", "tls.key"), ("tls.key", "tls.crt")] {
+            if values.contains_key(new) && !values.contains_key(old) && keys.contains(old) {
+                console.warn(&format!("nothing shows whether the new {new} fits the sealed {old}"));
+            }
+        }
         check_size(&values).map_err(CommandError::failed)?;
         inspect(&name_of(object), &values, console)?;
         Ok((values, public_halves))
