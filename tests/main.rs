@@ -13,6 +13,7 @@ mod integrations;
 mod kubeconfig;
 mod layers;
 mod leaks;
+mod list;
 mod load;
 mod migration;
 mod providers;

@@ -16,6 +16,6 @@ impl Args {
         // Into memory first, because the generator panics on a closed pipe.
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut super::Cli::command(), "kamus", &mut script);
-        print(&String::from_utf8_lossy(&script))
+        print(&script)
     }
 }

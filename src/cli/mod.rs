@@ -14,6 +14,7 @@ mod encryptor;
 mod error;
 mod init;
 mod keygen;
+mod list;
 mod prompt;
 mod public_key;
 mod reencrypt;
@@ -43,6 +44,7 @@ enum Command {
     Encrypt(Box<encrypt::Args>),
     Unseal(unseal::Args),
     Check(check::Args),
+    List(list::Args),
     Reencrypt(reencrypt::Args),
     Diff(diff::Args),
     Doctor(doctor::Args),
@@ -107,6 +109,7 @@ fn run(command: Command) -> Result<(), CommandError> {
             Command::PublicKey(args) => args.run().await,
             Command::Seal(args) => args.run().await,
             Command::Check(args) => args.run(),
+            Command::List(args) => args.run().await,
             Command::Reencrypt(args) => args.run().await,
             Command::Completions(args) => args.run(),
             Command::Crd(args) => args.run(),

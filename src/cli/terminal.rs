@@ -3,6 +3,7 @@
 use std::io::{IsTerminal, Write};
 
 use indicatif::{ProgressBar, ProgressStyle};
+use tabwriter::TabWriter;
 
 use super::prompt;
 use crate::api::lifecycle::stop_signal;
@@ -32,11 +33,31 @@ impl Console for Terminal {
 }
 
 /// Writes a result. Unlike `print!`, it reports a full disk or a closed pipe instead of panicking.
-pub fn print(text: &str) -> Result<(), CommandError> {
+pub fn print(result: &(impl AsRef<[u8]> + ?Sized)) -> Result<(), CommandError> {
     let mut stdout = std::io::stdout().lock();
-    let written = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
+    let written = stdout.write_all(result.as_ref()).and_then(|()| stdout.flush());
     written
         .map_err(|error| CommandError::failed(format!("cannot write to standard output: {error}")))
+}
+
+pub fn print_json(report: &impl serde::Serialize) -> Result<(), CommandError> {
+    print(&(serde_json::to_string_pretty(report)? + "\n"))
+}
+
+/// Prints nothing without rows. An empty cell shows as `-`.
+pub fn print_table(
+    headings: &[&str],
+    rows: impl Iterator<Item = Vec<String>>,
+) -> Result<(), CommandError> {
+    let mut table = TabWriter::new(Vec::new());
+    for (number, row) in rows.enumerate() {
+        if number == 0 {
+            writeln!(table, "{}", headings.join("\t"))?;
+        }
+        let cells = row.iter().map(|cell| printable(if cell.is_empty() { "-" } else { cell }));
+        writeln!(table, "{}", Vec::from_iter(cells).join("\t"))?;
+    }
+    print(&table.into_inner()?)
 }
 
 /// It shows only on a terminal.

@@ -90,6 +90,14 @@ impl Cluster {
     }
 }
 
+/// The path of a list. An empty namespace means all.
+pub fn list_path(api: &str, namespace: &str, resource: &str) -> String {
+    match namespace {
+        "" => format!("{api}/{resource}"),
+        _ => format!("{api}/namespaces/{namespace}/{resource}"),
+    }
+}
+
 async fn read_page(
     body: impl AsyncBufRead,
     each: &mut impl FnMut(&str),

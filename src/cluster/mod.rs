@@ -28,6 +28,7 @@ pub use access::Subject;
 pub use client::{Cluster, FIELD_MANAGER};
 pub use error::{ApiError, DeniedBy};
 pub use leader::Elector;
+pub use list::list_path;
 pub use namespaces::NamespaceEntry;
 pub use public_key::Published;
 pub use required_permissions::RequiredPermissions;

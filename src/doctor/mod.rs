@@ -173,14 +173,6 @@ impl Doctor<'_> {
     }
 }
 
-/// The path of a list. An empty namespace means all.
-fn path_of(api: &str, namespace: &str, resource: &str) -> String {
-    match namespace {
-        "" => format!("{api}/{resource}"),
-        _ => format!("{api}/namespaces/{namespace}/{resource}"),
-    }
-}
-
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }

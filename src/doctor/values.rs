@@ -6,8 +6,9 @@ use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::objects::reason_of;
 use super::report::Count;
-use super::{Doctor, Severity, abbreviate, path_of, text};
+use super::{Doctor, Severity, abbreviate, text};
 use crate::cipher::{Cipher, Ciphertext, DecryptError, legacy};
+use crate::cluster::list_path;
 use crate::envelope::KeyRef;
 use crate::envelope::scan::scan;
 use crate::kms::reference::describe;
@@ -99,7 +100,7 @@ impl Doctor<'_> {
             }
         };
         let list = async |namespace: &str| {
-            cluster.list_json(&path_of("/api/v1", namespace, "configmaps"), &mut each).await
+            cluster.list_json(&list_path("/api/v1", namespace, "configmaps"), &mut each).await
         };
         self.list_with_fallback("configmaps", watched, list).await;
 

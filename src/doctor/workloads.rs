@@ -6,11 +6,12 @@ use serde_json::Value;
 
 use super::objects::reason_of;
 use super::report::Part;
-use super::{Doctor, Severity, abbreviate, path_of, text};
+use super::{Doctor, Severity, abbreviate, text};
+use crate::cluster::list_path;
 use crate::names::matches_namespace;
 use crate::object_id::ObjectId;
 use crate::resource::KamusSecret;
-use crate::rollout::required_secrets;
+use crate::rollout::uses::required_secrets;
 
 const KINDS: [(&str, &str); 3] =
     [("Deployment", "deployments"), ("StatefulSet", "statefulsets"), ("DaemonSet", "daemonsets")];
@@ -33,14 +34,16 @@ impl Doctor<'_> {
                     }
                 }
             };
-            let listed =
-                self.cluster.list_json(&path_of("/apis/apps/v1", namespace, resource), each).await;
+            let listed = self
+                .cluster
+                .list_json(&list_path("/apis/apps/v1", namespace, resource), each)
+                .await;
             self.read("workloads", &format!("list {resource}"), listed);
         }
         if users.is_empty() {
             return;
         }
-        let secrets = path_of("/api/v1", namespace, "secrets");
+        let secrets = list_path("/api/v1", namespace, "secrets");
         let listed = self.cluster.list_ids(&secrets, |secret| drop(users.remove(&secret))).await;
         if self.read("workloads", "list secrets", listed).is_none() {
             return;

@@ -9,6 +9,7 @@ mod json;
 pub mod kamus_secret;
 pub mod node;
 pub mod objects;
+pub mod path;
 pub mod render;
 pub mod splice;
 pub mod template;

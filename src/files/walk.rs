@@ -120,3 +120,14 @@ pub fn walk(paths: &[PathBuf], ignored: Ignored) -> Result<Vec<FoundFile>, WalkE
     });
     Ok(files)
 }
+
+pub fn has_manifest_name(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    ["yaml", "yml", "json"].iter().any(|one| extension == *one) || is_kustomization(path)
+}
+
+pub fn is_kustomization(path: &Path) -> bool {
+    ["kustomization.yaml", "kustomization.yml", "Kustomization"]
+        .iter()
+        .any(|name| path.ends_with(name))
+}

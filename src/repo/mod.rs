@@ -1,12 +1,14 @@
-//! What commands do to a repository's files: seal, unseal, check, re-encrypt and diff, with the
-//! rules of `.kamus.yaml`.
+//! What commands do to a repository's files: a file or folder for each command, and the rules of
+//! `.kamus.yaml`.
 
 pub mod check;
 pub mod config;
 pub mod defaults;
 pub mod diff;
 pub mod encrypter;
+pub mod list;
 mod manifests;
+pub mod places;
 pub mod reencrypt;
 pub mod seal;
 mod size;

@@ -86,6 +86,13 @@ impl SecretSpec {
         let immutable = target.immutable == Some(true);
         Ok((Self { id, secret_type, immutable, labels, annotations, templates, omit }, reader))
     }
+
+    /// The keys of the Secret that the value `key` goes into.
+    pub fn keys_made_from<'a>(&'a self, key: &'a str) -> BTreeSet<&'a str> {
+        let templates = self.templates.iter().filter(|(_, template)| template.uses(key));
+        let own = (!self.omit.contains(key)).then_some(key);
+        templates.map(|(name, _)| name.as_str()).chain(own).collect()
+    }
 }
 
 /// A misspelt key would leave the real one in the Secret.

@@ -7,6 +7,7 @@ mod expiry;
 mod generate;
 mod into;
 mod keys;
+mod list;
 mod names;
 mod plaintext;
 mod recipients;

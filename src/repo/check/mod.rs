@@ -11,11 +11,11 @@ mod summary;
 use std::path::{Path, PathBuf};
 
 use globset::GlobSet;
-pub use keys::ForbiddenKeys;
+pub use keys::{ForbiddenKeys, key_names};
 pub use summary::{Finding, Summary};
 
 use self::generators::Sources;
-use self::placement::{Placement, is_kustomization};
+use self::placement::Placement;
 use self::plaintext::Mode;
 use self::rules::{Checked, ManifestOptions, Rule};
 use super::config::Ruling;
@@ -25,7 +25,7 @@ use crate::day::Day;
 use crate::document::{objects, template};
 use crate::envelope::PublicKeys;
 use crate::files::input::FileError;
-use crate::files::walk::{FoundFile, Ignored, walk};
+use crate::files::walk::{FoundFile, Ignored, has_manifest_name, is_kustomization, walk};
 use crate::parallel::for_each_in_order;
 use crate::resource::KIND;
 use crate::scope::Namespaces;
@@ -197,11 +197,6 @@ fn names_a_secret(text: &str) -> bool {
     text.contains(KIND)
         || text.contains("secretGenerator:")
         || (text.contains("Secret") && words().zip(words().skip(1)).any(is_kind) && has_data())
-}
-
-fn has_manifest_name(path: &Path) -> bool {
-    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-    ["yaml", "yml", "json"].iter().any(|one| extension == *one) || is_kustomization(path)
 }
 
 /// Such as `secret.yaml.j2`, or `secret.yml.bak`.

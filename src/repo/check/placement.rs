@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::document::node::Node;
 use crate::document::objects;
 use crate::files::input::Input;
-use crate::files::walk::FoundFile;
+use crate::files::walk::{FoundFile, is_kustomization};
 use crate::names::is_dns_label;
 use crate::resource::KIND;
 use crate::scope::Namespaces;
@@ -68,12 +68,6 @@ impl Placement {
         )
         .ok()
     }
-}
-
-pub fn is_kustomization(path: &Path) -> bool {
-    ["kustomization.yaml", "kustomization.yml", "Kustomization"]
-        .iter()
-        .any(|name| path.ends_with(name))
 }
 
 /// Returns it with its folder.

@@ -16,6 +16,7 @@ use crate::envelope::{Claims, Envelope, FormatError, WrappedKey, public_key};
 use crate::expiry::Stage;
 use crate::kms::reference::has_all_keys;
 use crate::names::{is_data_key, showable_key};
+use crate::repo::places::recognize;
 use crate::repo::stand_in::StandIn;
 use crate::resource::{GROUP, KIND, SecretSpec};
 use crate::scope::Namespaces;
@@ -222,9 +223,7 @@ impl Checked {
     /// Checks one value, and returns its claims if it states any.
     fn value(&mut self, name: &str, entry: &Entry) -> Option<Claims> {
         let parsed = entry.value.text().ok_or(FormatError::NotACiphertext).and_then(str::parse);
-        match parsed.and_then(|value: Ciphertext| {
-            value.is_recognizable().then_some(value).ok_or(FormatError::NotACiphertext)
-        }) {
+        match recognize(parsed) {
             Ok(Ciphertext::Current(value)) => {
                 let claims = value.claims().into_owned();
                 self.values.push((entry.key.line, Some(value)));
