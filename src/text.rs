@@ -35,6 +35,12 @@ pub fn decode(bytes: &[u8]) -> Result<Zeroizing<String>, ReadError> {
     Encoding::of(bytes).decode(bytes)
 }
 
+/// For a search of files of any kind. What isn't UTF-8 or UTF-16 is read byte by byte.
+pub fn decode_any(bytes: &[u8]) -> Result<(Zeroizing<String>, Encoding), ReadError> {
+    let decode = |encoding: Encoding| Ok((encoding.decode(bytes)?, encoding));
+    decode(Encoding::of(bytes)).or_else(|_: ReadError| decode(Encoding::Bytes))
+}
+
 /// How a file was saved, so that it can be written back in the same way.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Encoding {
@@ -121,6 +127,14 @@ pub fn printable(text: impl std::fmt::Display) -> String {
         }
     }
     shown
+}
+
+/// Markdown that shows `text` as it is, with no markup, link or mention.
+pub fn code_span(text: &str) -> String {
+    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run + 1);
+    let space = if longest_run > 0 || text.is_empty() { " " } else { "" };
+    format!("{fence}{space}{}{space}{fence}", printable(text))
 }
 
 pub fn shown(path: &std::path::Path) -> String {

@@ -18,6 +18,7 @@ mod list;
 mod prompt;
 mod public_key;
 mod reencrypt;
+mod review;
 mod seal;
 mod terminal;
 mod unseal;
@@ -45,6 +46,7 @@ enum Command {
     Unseal(unseal::Args),
     Check(check::Args),
     List(list::Args),
+    Review(review::Args),
     Reencrypt(reencrypt::Args),
     Diff(diff::Args),
     Doctor(doctor::Args),
@@ -110,6 +112,7 @@ fn run(command: Command) -> Result<(), CommandError> {
             Command::Seal(args) => args.run().await,
             Command::Check(args) => args.run(),
             Command::List(args) => args.run().await,
+            Command::Review(args) => args.run(),
             Command::Reencrypt(args) => args.run().await,
             Command::Completions(args) => args.run(),
             Command::Crd(args) => args.run(),

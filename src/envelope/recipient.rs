@@ -29,6 +29,11 @@ impl Identity {
         Self { checksum: key.checksum(), kem: key.kem(), private_half: key.private_half().clone() }
     }
 
+    /// That of its public key.
+    pub fn fingerprint(&self) -> String {
+        self.checksum.to_string()
+    }
+
     pub fn is_of(&self, key: &PublicKey) -> bool {
         *self == Self::of(key)
     }

@@ -78,13 +78,10 @@ impl Input {
         Ok((encoding.decode(&bytes).map_err(|cause| self.error(cause))?, encoding))
     }
 
-    /// For a search of files of any kind. What isn't UTF-8 or UTF-16 is read byte by byte.
+    /// See [`text::decode_any`].
     pub fn any_text(&self) -> Result<(Zeroizing<String>, Encoding), InputError> {
         let bytes = self.bytes(limits::INPUT_FILE_BYTES)?;
-        let decode = |encoding: Encoding| Ok((encoding.decode(&bytes)?, encoding));
-        decode(Encoding::of(&bytes))
-            .or_else(|_| decode(Encoding::Bytes))
-            .map_err(|cause| self.error(cause))
+        text::decode_any(&bytes).map_err(|cause| self.error(cause))
     }
 
     fn error(&self, cause: ReadError) -> InputError {

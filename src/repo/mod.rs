@@ -10,6 +10,7 @@ pub mod list;
 mod manifests;
 pub mod places;
 pub mod reencrypt;
+pub mod review;
 pub mod seal;
 mod size;
 mod stand_in;

@@ -72,14 +72,17 @@ pub fn in_object(object: &Node) -> Vec<Placed> {
 }
 
 /// The values of `text` that are not among `known`: those in comments, and in a template's actions.
-pub fn beside<'a>(known: impl Iterator<Item = &'a Placed> + Clone, text: &str) -> Vec<Placed> {
-    let known = known.filter_map(|placed| placed.value.as_ref().ok()?.envelope());
-    if text.matches(PREFIX).count() <= known.clone().count() {
+pub fn beside<'a>(known: impl Iterator<Item = &'a Placed>, text: &str) -> Vec<Placed> {
+    let mut known = Vec::from_iter(known.filter_map(|it| it.value.as_ref().ok()?.envelope()));
+    if text.matches(PREFIX).count() <= known.len() {
         return Vec::new();
     }
-    let is_new =
-        |found: &Found| found.value.as_ref().is_ok_and(|it| known.clone().all(|one| one != it));
-    scan(text).into_iter().filter(is_new).map(Placed::from).collect()
+    let mut found = scan(text);
+    found.retain(|Found { value, .. }| {
+        let position = known.iter().position(|it| Ok(*it) == value.as_ref());
+        position.map(|position| known.remove(position)).is_none() && value.is_ok()
+    });
+    found.into_iter().map(Placed::from).collect()
 }
 
 pub fn in_text(text: &str) -> Vec<Placed> {

@@ -12,6 +12,7 @@ mod names;
 mod plaintext;
 mod recipients;
 mod reencrypt;
+mod review;
 mod rules;
 mod seal;
 mod transcripts;
