@@ -10,6 +10,8 @@ pub enum CommandError {
     Failed(String),
     /// The command line itself is wrong.
     Usage(String),
+    /// The program of `kamus exec` did not start. The exit code is the one that a shell gives.
+    NotRun(String, u8),
 }
 
 impl CommandError {
@@ -33,7 +35,7 @@ impl CommandError {
 
 impl Display for CommandError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self::Failed(message) | Self::Usage(message)) = self;
+        let (Self::Failed(message) | Self::Usage(message) | Self::NotRun(message, _)) = self;
         f.write_str(message)
     }
 }

@@ -115,6 +115,11 @@ fn no_path_shows_a_value_or_a_key() {
     for manifest in manifests {
         let run = traced(kamus("unseal")).feed(manifest.to_string());
         seen.push(run.stderr);
+        let mut exec = traced(kamus("exec -f -"));
+        let run = exec.args(["--", "true"]).feed(manifest.to_string());
+        seen.extend([run.stdout, run.stderr]);
+        let value = manifest["stringData"]["password"].as_str().unwrap_or_default();
+        seen.push(traced(kamus("decrypt")).feed(value).stderr);
     }
     for server in [&controller, &encryptor, &decryptor] {
         seen.extend([server.log(), server.get("/metrics").body, server.get("/readyz").body]);
@@ -173,6 +178,7 @@ fn encrypt_in_every_way(tenant: &Tenant, encryptor: &Server) -> Vec<String> {
             tenant.key.kamus("seal -n shop"),
             tenant.key.kamus("seal -n a --name a --from-env-file -"),
             kamus("check -"),
+            kamus("list -"),
         ] {
             let run = command.feed(&text);
             told.extend([run.stdout, run.stderr]);

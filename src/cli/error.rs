@@ -17,6 +17,7 @@ pub fn report(error: &CommandError) -> ExitCode {
     ExitCode::from(match error {
         CommandError::Failed(_) => 1,
         CommandError::Usage(_) => 2,
+        CommandError::NotRun(_, code) => *code,
     })
 }
 

@@ -6,12 +6,14 @@ mod check;
 mod completions;
 mod controller;
 mod crd;
+mod decrypt;
 mod decryptor;
 mod diff;
 mod doctor;
 mod encrypt;
 mod encryptor;
 mod error;
+mod exec;
 mod init;
 mod keygen;
 mod list;
@@ -44,6 +46,8 @@ enum Command {
     Seal(Box<seal::Args>),
     Encrypt(Box<encrypt::Args>),
     Unseal(unseal::Args),
+    Decrypt(decrypt::Args),
+    Exec(exec::Args),
     Check(check::Args),
     List(list::Args),
     Review(review::Args),
@@ -102,6 +106,8 @@ fn run(command: Command) -> Result<(), CommandError> {
             Command::Keygen(args) => args.run(),
             Command::Encrypt(args) => args.run().await,
             Command::Unseal(args) => args.run().await,
+            Command::Decrypt(args) => args.run().await,
+            Command::Exec(args) => args.run().await,
             Command::Controller(args) => args.run().await,
             Command::Encryptor(args) => args.run().await,
             Command::Decryptor(args) => args.run().await,

@@ -6,7 +6,8 @@ use super::terminal::{Terminal, print};
 use crate::command::{CommandError, Console};
 use crate::document::render::{Format, render};
 use crate::files::input::Input;
-use crate::repo::unseal::unseal;
+use crate::repo::unseal::{read, unseal};
+use crate::resource::Unsealed;
 
 /// Decrypt KamusSecrets and print them as Secrets, with no cluster
 #[derive(clap::Args)]
@@ -32,7 +33,9 @@ impl Args {
             return Err(CommandError::usage("pass a manifest with -f FILE, or on standard input"));
         }
         let input = Input::new(self.file.as_deref());
-        let secrets = unseal(&input, self.namespace.as_deref(), &cipher, &Terminal).await?;
+        let kamus_secrets = read(&input, self.namespace.as_deref(), &Terminal)?;
+        let secrets =
+            Vec::from_iter(unseal(&kamus_secrets, &cipher).await?.iter().map(Unsealed::to_secret));
         print(&render(&secrets, self.output)?)
     }
 }

@@ -3,9 +3,11 @@
 
 pub mod check;
 pub mod config;
+pub mod decrypt;
 pub mod defaults;
 pub mod diff;
 pub mod encrypter;
+pub mod exec;
 pub mod list;
 mod manifests;
 pub mod places;

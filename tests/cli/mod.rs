@@ -3,6 +3,7 @@
 mod check;
 mod config;
 mod encrypt;
+mod exec;
 mod expiry;
 mod generate;
 mod into;
