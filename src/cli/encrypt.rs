@@ -4,26 +4,28 @@ use std::path::PathBuf;
 use super::args::encrypter::EncrypterArgs;
 use super::args::kamus_flags::KamusFlags;
 use super::args::parse;
-use super::terminal::{Terminal, print};
+use super::terminal::{Terminal, print, tell};
 use crate::command::{CommandError, Console};
 use crate::day::Day;
+use crate::document::path::ValuePath;
 use crate::files::atomic;
 use crate::files::input::Input;
 use crate::limits;
 use crate::repo::defaults;
 use crate::repo::seal::saving_mistake;
+use crate::repo::set_value::Slot;
 use crate::repo::terms::Terms;
 use crate::secret::Plaintext;
-use crate::text::shown;
+use crate::text::{printable, shown};
 
 /// Encrypt one value, and print its ciphertext
 ///
 /// The value comes from --secret, --secret-file or standard input, and is taken byte for byte. On a
 /// terminal it is asked for, without echo.
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  printf %s 'hunter2' | kamus encrypt -n shop --key file:kamus.key"
-)]
+#[command(after_help = "Examples:
+  printf %s 'hunter2' | kamus encrypt -n shop --key file:kamus.key
+  kamus encrypt -n shop --into values.yaml --path db.password")]
 pub struct Args {
     /// The namespace in which the value will open, a prefix such as 'preview-*', or several between commas
     #[arg(short, long)]
@@ -41,7 +43,13 @@ pub struct Args {
     #[arg(short, long, value_name = "VALUE", allow_hyphen_values = true)]
     secret: Option<OsString>,
     /// A file that holds the value, or - for standard input
-    #[arg(short = 'f', long, value_name = "FILE", conflicts_with = "secret")]
+    #[arg(
+        short = 'f',
+        long,
+        visible_alias = "file",
+        value_name = "FILE",
+        conflicts_with = "secret"
+    )]
     secret_file: Option<PathBuf>,
     /// Don't warn of a newline at the value's end
     #[arg(short, long)]
@@ -52,6 +60,12 @@ pub struct Args {
     /// Let --output replace a file that exists
     #[arg(short = 'O', long)]
     overwrite: bool,
+    /// Put the ciphertext at --path in this YAML or JSON file, and leave the rest of it alone
+    #[arg(long, value_name = "FILE", requires = "path", conflicts_with_all = ["output", "overwrite"])]
+    into: Option<PathBuf>,
+    /// Where in that file, such as db.users[0].password
+    #[arg(long, requires = "into")]
+    path: Option<ValuePath>,
     #[command(flatten)]
     kamus_flags: KamusFlags,
     #[command(flatten)]
@@ -59,13 +73,18 @@ pub struct Args {
 }
 
 impl Args {
+    pub fn edits_a_file(&self) -> bool {
+        self.into.is_some()
+    }
+
     pub async fn run(self) -> Result<(), CommandError> {
         self.kamus_flags.check()?;
         let output = self.output.as_deref().filter(|path| *path != "-");
-        let policy = defaults::policy(output)?;
+        let destination = output.or(self.into.as_deref());
+        let policy = defaults::policy(destination)?;
         let namespaces = match &self.namespace {
             Some(given) => given.parse().map_err(CommandError::usage)?,
-            None => defaults::namespaces(output)?
+            None => defaults::namespaces(destination)?
                 .ok_or_else(|| CommandError::usage("pass --namespace"))?,
         };
         let terms = Terms {
@@ -82,12 +101,19 @@ impl Args {
                 shown(path)
             )));
         }
-        let encrypter = self.encrypter.connect(output, policy.as_ref()).await?;
+        let place = self.into.as_deref().zip(self.path.as_ref());
+        let slot = place.map(|(file, path)| Slot::open(file, path, &Terminal)).transpose()?;
+        let encrypter = self.encrypter.connect(destination, policy.as_ref()).await?;
         encrypter.check(&claims)?;
-        let line = format!("{}\n", encrypter.encrypt(&claims, &self.value()?).await?);
-        match output {
-            Some(path) => Ok(atomic::write(path, line.as_bytes())?),
-            None => print(&line),
+        let value = encrypter.encrypt(&claims, &self.value()?).await?;
+        match (slot.zip(place), output) {
+            (Some((slot, (file, path))), _) => {
+                let verb = if slot.fill(&value, &Terminal)? { "replaced" } else { "added" };
+                tell(format_args!("{}: {verb} {}", shown(file), printable(path)));
+                Ok(())
+            }
+            (None, Some(path)) => Ok(atomic::write(path, format!("{value}\n").as_bytes())?),
+            (None, None) => print(&format!("{value}\n")),
         }
     }
 

@@ -89,6 +89,7 @@ fn run(command: Command) -> Result<(), CommandError> {
     };
     let edits_files = match &command {
         Command::Seal(args) => args.edits_a_file(),
+        Command::Encrypt(args) => args.edits_a_file(),
         other => matches!(other, Command::Reencrypt(_)),
     };
     let mut runtime = match command {

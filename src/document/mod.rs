@@ -11,6 +11,7 @@ pub mod node;
 pub mod objects;
 pub mod path;
 pub mod render;
+pub mod set;
 pub mod splice;
 pub mod template;
 pub mod yaml;

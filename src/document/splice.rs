@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
+use serde_json::json;
+
 use super::node::{Content, Entry, Layout, Node, Style, literal};
+use crate::names::is_data_key;
 
 pub struct Splice {
     pub span: Range<usize>,
@@ -23,20 +26,25 @@ pub fn apply(text: &str, mut splices: Vec<Splice>) -> Option<String> {
 
 /// Makes an entry's value the ciphertext `new`, in the quotes or block that the old one had.
 pub fn set(text: &str, entry: &Entry, new: &str) -> Option<Splice> {
-    let span = entry.value.span.clone();
-    let old = text.get(span.clone())?;
-    if old.trim().is_empty() && entry.value.is_null() {
+    if text.get(entry.value.span.clone())?.trim().is_empty() && entry.value.is_null() {
         let at = after_colon(text, entry)?;
         return Some(Splice { span: at..at, text: format!(" {new}") });
     }
-    let (span, text) = match &entry.value.content {
+    replace(text, &entry.value, new, is_quoted(text, &entry.key))
+}
+
+/// `needs_quotes` is for an old value that had none, as in JSON.
+pub fn replace(text: &str, value: &Node, new: &str, needs_quotes: bool) -> Option<Splice> {
+    let span = value.span.clone();
+    let old = text.get(span.clone())?;
+    let (span, text) = match &value.content {
         Content::Scalar(_, Style::Quoted) if old.starts_with(['"', '\'']) => {
             (span.start + 1..span.end - 1, new.into())
         }
         Content::Scalar(_, Style::Block) if !old.starts_with('*') => {
             (span.end - old.trim_start().len()..span.start + old.trim_end().len(), new.into())
         }
-        _ if is_quoted(text, &entry.key) => (span, format!("\"{new}\"")),
+        _ if needs_quotes => (span, format!("\"{new}\"")),
         _ => (span, new.into()),
     };
     Some(Splice { span, text })
@@ -106,6 +114,56 @@ pub fn add(text: &str, object: &Node, field: &str, new: &[(&str, &str)]) -> Opti
     }
 }
 
+/// Adds `keys`, each inside the last, with the ciphertext `new` at their end. They go into `map`,
+/// which may be null or empty. `holder` is the entry whose value that is, if it stands on a line of its own.
+pub fn nest(
+    text: &str,
+    map: &Node,
+    holder: Option<&Entry>,
+    keys: &[&str],
+    new: &str,
+) -> Option<Vec<Splice>> {
+    let insert = |after: usize, indent: usize| {
+        let at = end_of_line(text, after);
+        Splice { span: at..at, text: nested_lines(text, keys, indent, new) }
+    };
+    Some(match (map.entries().first(), layout(map), holder) {
+        (Some(first), Some(Layout::Indented), _) => {
+            vec![insert(end(text, map), column(text, &first.key))]
+        }
+        (Some(_), ..) => {
+            vec![add_in_braces(text, map, map.entries().len(), &[nested_member(keys, new)])?]
+        }
+        (None, _, Some(holder)) => {
+            let start = after_colon(text, holder)?;
+            let span = start..if map.span.is_empty() { start } else { map.span.end };
+            vec![
+                insert(span.end, column(text, &holder.key) + 2),
+                Splice { span, text: String::new() },
+            ]
+        }
+        (None, _, None) => {
+            vec![Splice {
+                span: map.span.clone(),
+                text: format!("{{{}}}", nested_member(keys, new)),
+            }]
+        }
+    })
+}
+
+/// Each line starts with its line break.
+pub fn nested_lines(text: &str, keys: &[&str], indent: usize, new: &str) -> String {
+    let line = |(depth, key): (usize, &&str)| {
+        format!("{}{}{}:", line_end(text), " ".repeat(indent + 2 * depth), yaml_key(key))
+    };
+    format!("{} {new}", String::from_iter(keys.iter().enumerate().map(line)))
+}
+
+fn nested_member(keys: &[&str], new: &str) -> String {
+    let opening = Vec::from_iter(keys.iter().map(|key| format!("{}: ", json!(key))));
+    format!("{}\"{new}\"{}", opening.join("{"), "}".repeat(keys.len().saturating_sub(1)))
+}
+
 /// Removes an entry; in an indented map, its whole lines. Comments above it stay.
 pub fn remove(text: &str, map: &Node, key: &str) -> Option<Splice> {
     let entries = map.entries();
@@ -159,13 +217,12 @@ fn add_in_braces(text: &str, map: &Node, place: usize, members: &[String]) -> Op
     Some(Splice { span: at..at, text })
 }
 
-/// A valid key has no character that needs an escape.
 fn yaml_key(key: &str) -> String {
-    let is_plain = literal(key).is_none() && key.starts_with(|c: char| c.is_ascii_alphabetic());
-    if is_plain { key.into() } else { format!("\"{key}\"") }
+    let is_word = is_data_key(key) && key.starts_with(|c: char| c.is_ascii_alphabetic());
+    if is_word && literal(key).is_none() { key.into() } else { json!(key).to_string() }
 }
 
-fn layout(node: &Node) -> Option<Layout> {
+pub fn layout(node: &Node) -> Option<Layout> {
     match node.content {
         Content::Map(_, layout) => Some(layout),
         _ => None,
@@ -208,7 +265,7 @@ fn column(text: &str, node: &Node) -> usize {
     text[..node.span.start].chars().rev().take_while(|c| !['\r', '\n'].contains(c)).count()
 }
 
-fn line_end(text: &str) -> &'static str {
+pub fn line_end(text: &str) -> &'static str {
     if text.split_once('\n').is_some_and(|(first, _)| first.ends_with('\r')) {
         "\r\n"
     } else {

@@ -63,7 +63,7 @@ pub fn policy(file: Option<&Path>) -> Result<Option<Policy>, CommandError> {
         ))),
         (Ruling::NoRule(no_rule), None) => Err(CommandError::failed(format!(
             "{no_rule} this folder, and a redirection would hide where the result goes. Name its \
-             file, with `seal --into` or `encrypt -o`"
+             file, with `--into` or `encrypt -o`"
         ))),
     }
 }

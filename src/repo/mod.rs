@@ -14,6 +14,7 @@ pub mod places;
 pub mod reencrypt;
 pub mod review;
 pub mod seal;
+pub mod set_value;
 mod size;
 mod stand_in;
 pub mod terms;

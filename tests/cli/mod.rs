@@ -16,6 +16,7 @@ mod reencrypt;
 mod review;
 mod rules;
 mod seal;
+mod set_value;
 mod transcripts;
 mod unseal;
 mod usage;
