@@ -11,7 +11,7 @@ use crate::repo::check::{Finding, ForbiddenKeys, Options, Summary, check, files}
 use crate::scope::Namespaces;
 use crate::text::{abbreviate, printable};
 
-/// Check manifests for plaintext, wrong scopes and other mistakes, with no key and no cluster
+/// Find plaintext, wrong scopes and other mistakes, with no key and no cluster
 ///
 /// It exits with 1 if it finds one, or finds nothing to check. It never prints a value.
 #[derive(clap::Args)]

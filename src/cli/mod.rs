@@ -14,6 +14,7 @@ mod encrypt;
 mod encryptor;
 mod error;
 mod exec;
+mod help;
 mod init;
 mod keygen;
 mod list;
@@ -74,7 +75,7 @@ pub fn main() -> ExitCode {
 fn parse() -> Result<Cli, clap::Error> {
     // Without this, `kamus keygen --version` would call the program `kamus-keygen`.
     let command = Cli::command().mut_subcommands(|command| command.display_name("kamus"));
-    Cli::from_arg_matches(&command.try_get_matches()?)
+    Cli::from_arg_matches(&help::grouped(command).try_get_matches()?)
 }
 
 fn run(command: Command) -> Result<(), CommandError> {

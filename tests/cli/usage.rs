@@ -3,11 +3,9 @@ use crate::support::{Key, Runner, assert_has, kamus};
 #[test]
 fn every_command_has_an_example_and_the_version() {
     let help = kamus("--help").run().ok();
-    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
-    let listed = listed.take_while(|line| !line.is_empty()).filter(|line| !line.starts_with("   "));
-    let names = listed.filter_map(|line| line.split_whitespace().next());
-    let commands: Vec<_> = names.filter(|name| *name != "help").collect();
-    assert!(commands.len() >= 6, "{help}");
+    let listed = help.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    let commands: Vec<_> = listed.filter(|name| !name.starts_with('-')).collect();
+    assert!(commands.len() >= 19 && commands[0] == "seal", "{help}");
     for command in commands {
         assert_has(&kamus(&format!("{command} --help")).run().ok(), "Example");
         let version = kamus(&format!("{command} --version")).run().ok();
