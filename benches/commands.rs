@@ -109,14 +109,45 @@ fn measure(mut command: Command) -> [f64; 2] {
     [time, peak as f64 / 1024.0]
 }
 
-pub fn many_files() {
+/// The folders `small` and `large`, with 1,000 and 10,000 KamusSecrets.
+fn large_repo(seal_flags: &str) -> Repo {
     let repo = Repo::new();
-    let sealed = repo.seal("", secret()).ok();
+    let sealed = repo.seal(seal_flags, secret()).ok();
     for (folder, count) in [("small", 1000), ("large", 10_000)] {
-        (0..count).for_each(|number| {
-            drop(repo.folder.write(&format!("{folder}/{}/{number}.yaml", number / 100), &sealed))
-        });
+        for number in 0..count {
+            let text = sealed.replace("name: db", &format!("name: db-{number}"));
+            repo.folder.write(&format!("{folder}/{}/{number}.yaml", number / 100), text);
+        }
     }
+    repo
+}
+
+pub fn against_check() {
+    let repo = large_repo("--expires 900d");
+    repo.commit();
+    repo.add_key("us", "");
+    repo.run(&format!("reencrypt small large --to us.pub --key {}", repo.key.name())).ok();
+    for (name, arguments) in [("list", "list"), ("review", "review HEAD --unchanged")] {
+        let [time, check, ratio, growth] = rounds(ROUNDS, || {
+            let [small, large, check] =
+                [(arguments, "small"), (arguments, "large"), ("check", "large")].map(
+                    |(arguments, folder)| {
+                        measure(repo.command(&format!("{arguments} {folder}")))[0]
+                    },
+                );
+            [large, check, large / check, large / small]
+        });
+        row(
+            &format!("`kamus {name}` on 10,000 files, against `check`; and against 1,000 files"),
+            format!("{time:.2} s against {check:.2} s: {}; {}", ratio.times(), growth.times()),
+            "2×; 11×",
+            ratio.median() <= 2.0 && growth.median() <= 11.0,
+        );
+    }
+}
+
+pub fn many_files() {
+    let repo = large_repo("");
     for (name, flags) in
         [("check", String::new()), ("reencrypt", format!("--all --key {}", repo.key.name()))]
     {

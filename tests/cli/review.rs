@@ -156,7 +156,7 @@ fn no_attempt_slips_a_change_past_the_proof() {
         ("what is applied where", |it| it.write("flux.yaml", "kind: Kustomization\nspec: {targetNamespace: pay}")),
         ("consents to copies", |it| it.write("ns.yaml", "metadata: {annotations: {kamus.soluto.com/share-with: '*'}}")),
         ("the text around its values", |it| it.replace("chart/values.yaml", "to: none", "to: '*'")),
-        ("the text around its values", |it| it.replace("chart/values.yaml", &format!("# {}", it.value("chart/values.yaml", 0)), &format!("# {}", it.value("chart/values.yaml", 1)))),
+        ("it is the secret of: chart/values.yaml", |it| it.replace("chart/values.yaml", &format!("# {}", it.value("chart/values.yaml", 0)), &format!("# {}", it.value("chart/values.yaml", 1)))),
         ("belongs to a chart", |it| it.replace("chart/templates/_to.tpl", "none", "'*'")),
         ("may be sealed to the public key", |it| it.write("key.pub", &it.0.folder.read("other.pub"))),
         ("may be sealed to the public key", |it| it.write("key.pub", &it.0.folder.read("other.pub").replacen("public1", "pub\nlic1", 1))),
