@@ -57,9 +57,10 @@ pub fn plan(
     let mut secret = without_keys(live, name);
     let data = secret.data.get_or_insert_default();
     // The owner may have dropped our annotation, and another KamusSecret restored its own part. A key
-    // that still has our value is then ours.
+    // that still has our value is then ours, as it is in an adoption.
     let last = kamus_secret.status.as_ref().and_then(|status| status.secret.as_ref());
-    if last.is_some_and(|last| live.uid().as_ref() == Some(&last.uid))
+    let was_ours = last.is_some_and(|last| live.uid().as_ref() == Some(&last.uid));
+    if (was_ours || live.annotations().get(mark::ADOPT) == Some(name))
         && !Merged::on(live).mergers.contains_key(name)
     {
         data.retain(|key, value| {
@@ -229,6 +230,16 @@ mod tests {
                 "{uid_in_status} {data}"
             );
         }
+    }
+
+    #[test]
+    fn an_adoption_takes_over_only_keys_that_have_our_value() {
+        let db = kamus_secret(json!({"target": {"mode": "Merge"}}));
+        let live = allowing(&foreign("a=1 b=2"), "db");
+        assert!(merge(&db, "a=1", Some(&live)).ends_with("there or here: a"));
+        let live = annotated(&live, mark::ADOPT, "db");
+        assert_eq!(merge(&db, "a=1", Some(&live)), "a=1 b=2");
+        assert!(merge(&db, "a=1 b=3", Some(&live)).ends_with("there or here: b"));
     }
 
     #[test]
