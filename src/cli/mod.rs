@@ -15,6 +15,7 @@ mod encryptor;
 mod error;
 mod exec;
 mod help;
+mod import;
 mod init;
 mod keygen;
 mod list;
@@ -53,6 +54,7 @@ enum Command {
     List(list::Args),
     Review(review::Args),
     Reencrypt(reencrypt::Args),
+    Import(Box<import::Args>),
     Diff(diff::Args),
     Doctor(doctor::Args),
     Init(init::Args),
@@ -91,7 +93,7 @@ fn run(command: Command) -> Result<(), CommandError> {
     let edits_files = match &command {
         Command::Seal(args) => args.edits_a_file(),
         Command::Encrypt(args) => args.edits_a_file(),
-        other => matches!(other, Command::Reencrypt(_)),
+        other => matches!(other, Command::Reencrypt(_) | Command::Import(_)),
     };
     let mut runtime = match command {
         _ if edits_files => with_threads(1),
@@ -121,6 +123,7 @@ fn run(command: Command) -> Result<(), CommandError> {
             Command::Check(args) => args.run(),
             Command::List(args) => args.run().await,
             Command::Review(args) => args.run(),
+            Command::Import(args) => args.run().await,
             Command::Reencrypt(args) => args.run().await,
             Command::Completions(args) => args.run(),
             Command::Crd(args) => args.run(),

@@ -23,7 +23,7 @@ pub fn is_variable(text: &str) -> bool {
 }
 
 /// Unquoted, `{{ x }}` is valid YAML: a map whose key is a map.
-fn has_bare_action(node: &Node) -> bool {
+pub fn has_bare_action(node: &Node) -> bool {
     match &node.content {
         Content::List(items) => items.iter().any(has_bare_action),
         _ => node.entries().iter().any(|it| it.key.typed().is_none() || has_bare_action(&it.value)),

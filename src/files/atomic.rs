@@ -65,6 +65,13 @@ pub fn write(path: &Path, content: &[u8]) -> Result<(), WriteError> {
     drafting(path, || Draft::new(path, content)?.commit())
 }
 
+/// Fails if anything has that name.
+pub fn create(path: &Path, content: &[u8]) -> Result<(), WriteError> {
+    drafting(path, || {
+        Draft::new(path, content)?.draft.persist_noclobber(path).map_err(|failed| failed.error)
+    })
+}
+
 /// For an edit. It fails if the file no longer holds `old`, so that a change made meanwhile isn't
 /// lost. A file that doesn't exist counts as empty.
 pub fn replace(path: &Path, old: &[u8], new: &[u8]) -> Result<(), WriteError> {

@@ -20,6 +20,9 @@ pub const ADOPT: &str = "kamus.soluto.com/adopt";
 /// On a KamusSecret: a change of its value forces a full sync.
 pub const RECONCILE: &str = "kamus.soluto.com/reconcile";
 
+/// On a KamusSecret that `kamus import` wrote: a digest of the encrypted original.
+pub const IMPORTED_FROM: &str = "kamus.soluto.com/imported-from";
+
 /// The annotation that holds a [`Merged`].
 pub const MERGED: &str = "kamus.soluto.com/merged";
 

@@ -6,6 +6,7 @@ use super::keys::KeyArgs;
 use super::published::PublishedArgs;
 use crate::api::client::{Client, Connection, Endpoint, Service, Token, read_authorities};
 use crate::cli::terminal::{Terminal, tell};
+use crate::cluster::Cluster;
 use crate::command::{CommandError, Console};
 use crate::envelope::Kem;
 use crate::files::input::Input;
@@ -40,18 +41,28 @@ pub struct EncrypterArgs {
     /// Trust only the certificate authorities in this PEM file
     #[arg(long, value_name = "FILE", requires = "kamus_url")]
     ca_file: Option<PathBuf>,
+    /// The flags of a cluster serve another purpose too, so they don't choose its public key.
+    #[arg(skip)]
+    shares_cluster: bool,
 }
 
 impl EncrypterArgs {
+    /// For a command that also reads from the cluster.
+    pub fn share_cluster(&mut self) -> Result<Cluster, CommandError> {
+        self.shares_cluster = true;
+        self.published.cluster.connect()
+    }
+
     /// `file` is where the result goes, if that is known, and `policy` is that of its rule.
     pub async fn connect(
         &self,
         file: Option<&Path>,
         policy: Option<&Policy>,
     ) -> Result<Encrypter, CommandError> {
+        let chooses_cluster = self.published.is_chosen() && !self.shares_cluster;
         let chosen = [
             !self.public_key.is_empty(),
-            self.published.is_chosen(),
+            chooses_cluster,
             self.keys.is_chosen(),
             self.kamus_url.is_some(),
         ];
@@ -75,7 +86,7 @@ impl EncrypterArgs {
             && let Some(named) = defaults::public_keys(file, &Terminal)?
         {
             named
-        } else if !self.published.is_chosen() && !self.keys.names()?.is_empty() {
+        } else if !chooses_cluster && !self.keys.names()?.is_empty() {
             return Ok(Encrypter::Key(self.keys.cipher().await?.into(), Kem::default()));
         } else {
             self.published

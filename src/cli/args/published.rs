@@ -13,7 +13,7 @@ pub struct PublishedArgs {
     controller_namespace: Option<String>,
 
     #[command(flatten)]
-    cluster: ClusterArgs,
+    pub cluster: ClusterArgs,
 }
 
 impl PublishedArgs {

@@ -3,7 +3,6 @@
 
 mod generators;
 mod keys;
-mod placement;
 mod plaintext;
 pub mod rules;
 mod summary;
@@ -15,11 +14,11 @@ pub use keys::{ForbiddenKeys, key_names};
 pub use summary::{Finding, Summary};
 
 use self::generators::Sources;
-use self::placement::Placement;
 use self::plaintext::Mode;
 use self::rules::{Checked, ManifestOptions, Rule};
 use super::config::Ruling;
 use super::defaults;
+use super::placement::Placement;
 use crate::command::CommandError;
 use crate::day::Day;
 use crate::document::{objects, template};

@@ -12,7 +12,7 @@ use crate::repo::stand_in::{StandIn, holds_reference};
 use crate::secret::Plaintext;
 use crate::text::abbreviate;
 
-pub const DECRYPT_SOPS_FIRST: &str = "Decrypt it first, as in `sops -d FILE | kamus seal`";
+pub const DECRYPT_SOPS_FIRST: &str = "Use `kamus import FILE`, or `sops -d FILE | kamus seal`";
 
 #[derive(Default)]
 struct Findings {

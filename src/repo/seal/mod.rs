@@ -6,7 +6,7 @@ mod generate;
 mod inspect;
 mod into;
 mod options;
-mod plain;
+pub(super) mod plain;
 mod scope;
 mod secrets;
 mod values;

@@ -22,7 +22,7 @@ const FIELDS: [&str; 7] =
 /// Shorter values turn up in annotations by chance.
 const MIN_TRACEABLE_BYTES: usize = 6;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct PlainSecret {
     pub name: String,
     pub namespace: Option<String>,
@@ -83,11 +83,8 @@ impl PlainSecret {
         let immutable = immutable
             .map(|node| node.to_json().as_bool().ok_or_else(|| wrong_type("immutable", node)));
 
-        let strings = |field| -> Result<Strings, Diagnostic> {
-            let all = scalars(secret.get("metadata").unwrap_or(secret), field).into_iter();
-            let all = all.map(|found| found.map(|(key, _, text)| (key.into(), text.into())));
-            Ok(inheritable(&all.collect::<Result<_, _>>()?))
-        };
+        let metadata = secret.get("metadata").unwrap_or(secret);
+        let strings = |field| strings(metadata, field).map(|all| inheritable(&all));
         Ok(Self {
             name: name.into(),
             namespace: namespace.map(String::from),
@@ -130,6 +127,7 @@ impl PlainSecret {
             target: immutable.then(|| json!({"immutable": true})),
             metadata: Metadata { name, namespace, labels, annotations },
             string_data: sealed,
+            templates: Strings::new(),
         }
     }
 }
@@ -140,30 +138,39 @@ impl PlainSecret {
 pub struct Manifest {
     api_version: &'static str,
     kind: &'static str,
-    metadata: Metadata,
+    pub metadata: Metadata,
     #[serde(skip_serializing_if = "Option::is_none")]
     service_account: Option<String>,
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     secret_type: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    propagate_annotations: Option<bool>,
+    pub propagate_annotations: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    target: Option<Value>,
+    pub target: Option<Value>,
     string_data: Strings,
+    #[serde(skip_serializing_if = "Strings::is_empty")]
+    pub templates: Strings,
 }
 
 #[derive(Serialize)]
-struct Metadata {
+pub struct Metadata {
     name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     namespace: Option<String>,
     #[serde(skip_serializing_if = "Strings::is_empty")]
     labels: Strings,
     #[serde(skip_serializing_if = "Strings::is_empty")]
-    annotations: Strings,
+    pub annotations: Strings,
 }
 
-fn values(secret: &Node, problems: &mut Vec<Diagnostic>) -> BTreeMap<String, Plaintext> {
+/// The map of text in `parent`'s `field`.
+pub fn strings(parent: &Node, field: &str) -> Result<Strings, Diagnostic> {
+    let all = scalars(parent, field).into_iter();
+    all.map(|found| found.map(|(key, _, text)| (key.into(), text.into()))).collect()
+}
+
+/// What a Secret's `data` and `stringData` hold.
+pub fn values(secret: &Node, problems: &mut Vec<Diagnostic>) -> BTreeMap<String, Plaintext> {
     let mut values = BTreeMap::new();
     // In this order, so that stringData wins.
     for field in ["data", "stringData"] {

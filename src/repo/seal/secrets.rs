@@ -76,7 +76,7 @@ pub fn read(files: &[PathBuf], console: &dyn Console) -> Result<Vec<PlainSecret>
     if secrets.is_empty() {
         let has = |kind| others.iter().any(|other| other == kind);
         let advice = if has("SealedSecret") {
-            "A SealedSecret opens only in its cluster, so seal its Secret: kubectl get secret NAME -o yaml | kamus seal"
+            "For a SealedSecret, use `kamus import`"
         } else if has(KIND) {
             "A KamusSecret is sealed already. To change it, use --into"
         } else {

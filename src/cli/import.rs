@@ -1,0 +1,104 @@
+use std::path::PathBuf;
+
+use super::args::ReportFormat;
+use super::args::encrypter::EncrypterArgs;
+use super::terminal::{print, print_json, tell};
+use crate::command::CommandError;
+use crate::repo::import::{Entry, Options, Outcome, SealedKeys, import};
+use crate::scope::Namespaces;
+use crate::text::printable;
+
+/// Make a KamusSecret beside each SealedSecret, and each Secret under SOPS
+///
+/// It keeps the originals and overwrites nothing. It prints the commands that hand the live Secrets
+/// over, and exits with 1 if anything needs a person.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kamus import --dry-run .
+  kamus import clusters/prod --sealed-secrets-key main.key > cut-over.sh")]
+pub struct Args {
+    /// Files and folders
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// A backup of Sealed Secrets' keys, as PEM or as Secrets, or - for standard input. It may repeat
+    #[arg(long, value_name = "FILE")]
+    sealed_secrets_key: Vec<PathBuf>,
+    /// Take the values from the live Secrets, with no key of the old tool
+    #[arg(long, conflicts_with = "sealed_secrets_key")]
+    from_cluster: bool,
+    /// Let sops open files that were edited without it
+    #[arg(long)]
+    ignore_mac: bool,
+    /// The namespace of manifests that name none, or several between commas
+    #[arg(short, long)]
+    namespace: Option<Namespaces>,
+    /// Show the plan, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// The format of the report
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: ReportFormat,
+    #[command(flatten)]
+    encrypter: EncrypterArgs,
+}
+
+impl Args {
+    pub async fn run(mut self) -> Result<(), CommandError> {
+        let options = Options {
+            paths: self.paths,
+            namespaces: self.namespace,
+            sealed_keys: SealedKeys::read(&self.sealed_secrets_key)?,
+            cluster: self.from_cluster.then(|| self.encrypter.share_cluster()).transpose()?,
+            ignores_mac: self.ignore_mac,
+            is_dry_run: self.dry_run,
+        };
+        let report =
+            import(&options, async |file, policy| self.encrypter.connect(Some(file), policy).await)
+                .await?;
+        match self.output {
+            ReportFormat::Json => print_json(&report)?,
+            ReportFormat::Text if self.dry_run => print(&summary(&report.secrets))?,
+            ReportFormat::Text => {
+                tell(summary(&report.secrets).trim_end());
+                print(&report.cut_over)?;
+            }
+        }
+        match report.secrets.iter().filter(|it| it.outcome == Outcome::NeedsAPerson).count() {
+            0 => Ok(()),
+            count => Err(CommandError::failed(format!(
+                "{count} of {} need a person",
+                report.secrets.len()
+            ))),
+        }
+    }
+}
+
+fn summary(entries: &[Entry]) -> String {
+    let line = |entry: &Entry, text: &str| {
+        let name = entry.name.iter().map(|name| format!(" {name}"));
+        format!(
+            "  {}\n",
+            printable(format_args!("{}{}: {text}", entry.location(), String::from_iter(name)))
+        )
+    };
+    let moved = |outcome| {
+        let these = entries.iter().filter(|it| it.outcome == outcome);
+        let destination = |it: &Entry| {
+            Some(format!("{}, for {}", it.output.as_ref()?.display(), it.namespaces.join(",")))
+        };
+        Vec::from_iter(these.filter_map(|it| Some(line(it, &destination(it)?))))
+    };
+    let notes = entries.iter().flat_map(|it| it.notes.iter().map(|note| line(it, note)));
+    let problems = entries.iter().filter_map(|it| Some(line(it, it.problem.as_ref()?)));
+    let sections = [
+        ("Imported", moved(Outcome::Imported)),
+        ("Would import", moved(Outcome::Planned)),
+        ("Done already", moved(Outcome::Done)),
+        ("Changes of meaning", notes.collect()),
+        ("Needs a person", problems.collect()),
+    ];
+    let sections = sections.iter().filter(|(_, lines)| !lines.is_empty());
+    sections
+        .map(|(title, lines)| format!("{title} ({}):\n{}", lines.len(), lines.concat()))
+        .collect()
+}

@@ -1,0 +1,93 @@
+//! Gets a draft's values from the Secret in the cluster.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+
+use super::draft::{Draft, Problem, Source};
+use super::plan::Job;
+use super::sealed_secret;
+use crate::cluster::Cluster;
+use crate::cluster::resources::SECRETS;
+use crate::names::{is_prefix, showable_key};
+use crate::object_id::ObjectId;
+use crate::resource::inheritable;
+use crate::secret::Plaintext;
+
+pub async fn read(
+    Job { draft, namespaces, .. }: &mut Job,
+    cluster: &Cluster,
+) -> Result<(), Problem> {
+    if !draft.keeps_its_name() || namespaces.iter().any(is_prefix) {
+        return Err(Problem::of(
+            "nothing tells which Secret is its own. Import it without --from-cluster",
+        ));
+    }
+    let mut found: Vec<Secret> = Vec::new();
+    for namespace in namespaces.iter() {
+        let id = ObjectId::new(namespace, &draft.secret.name);
+        let (read, needed) =
+            (cluster.get_secret(&id).await, [SECRETS.permission("get", namespace)]);
+        let read = cluster.diagnose_result(read, || format!("read Secret {id}"), &needed).await;
+        found.extend(read.map_err(|failure| Problem(failure.message))?);
+    }
+    match &found[..] {
+        [] => Err(Problem(format!(
+            "{} has no such Secret in {namespaces}. Check --context",
+            cluster.description()
+        ))),
+        [first, ..] if found.iter().all(|it| it.data == first.data) => take_from(first, draft),
+        _ => {
+            Err(Problem(format!("its Secrets in {namespaces} differ. Seal each with `kamus seal`")))
+        }
+    }
+}
+
+fn take_from(live: &Secret, draft: &mut Draft) -> Result<(), Problem> {
+    let data =
+        live.data.iter().flatten().map(|(key, value)| (key.clone(), Plaintext::new(&value.0[..])));
+    let data: BTreeMap<_, _> = data.collect();
+    let value = |key: &String| {
+        let missing = || {
+            Problem(format!("its Secret lacks the key {}, so is out of date", showable_key(key)))
+        };
+        Ok::<_, Problem>((key.clone(), data.get(key).ok_or_else(missing)?.clone()))
+    };
+    draft.secret.secret_type.clone_from(&live.type_);
+    draft.secret.immutable = live.immutable == Some(true);
+    let Source::Sealed(_, sealed) = &draft.source else {
+        // Those of the file may be encrypted.
+        draft.secret.labels = inheritable(live.labels());
+        draft.secret.annotations = inheritable(live.annotations());
+        draft.secret.values = data;
+        return Ok(());
+    };
+
+    let values = sealed.keys().map(value).collect::<Result<BTreeMap<_, _>, _>>()?;
+    draft.secret.values.clone_from(&values);
+    for (name, template) in std::mem::take(&mut draft.templates) {
+        let (name, result) = value(&name)?;
+        if template.as_ref().is_ok_and(|it| it.render(&values).is_ok_and(|it| it == result)) {
+            draft.templates.insert(name, template);
+        } else {
+            draft.notes.push(format!(
+                "the template {} becomes the fixed value that it gives today",
+                showable_key(&name)
+            ));
+            draft.secret.values.insert(name, result);
+        }
+    }
+    let is_ours =
+        |key: &String| draft.secret.values.contains_key(key) || draft.templates.contains_key(key);
+    let has_other_keys = !data.keys().all(is_ours);
+    if sealed_secret::is_on(live.annotations(), "patch") {
+        draft.make_merge();
+    }
+    if has_other_keys && !draft.target.is_merge {
+        return Err(Problem::of(
+            "its Secret has keys that the file lacks. Apply the file, or update it",
+        ));
+    }
+    Ok(())
+}

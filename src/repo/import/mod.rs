@@ -1,0 +1,116 @@
+//! `kamus import`: a KamusSecret beside each SealedSecret, and each Secret that SOPS holds.
+//!
+//! `find` turns files into drafts, with no key, and `plan` gives each its file and namespaces. Only
+//! then does `open` or `live` get the values, which `write` seals.
+
+mod cut_over;
+mod draft;
+mod find;
+mod generator;
+mod go_template;
+mod live;
+mod open;
+mod plan;
+mod report;
+mod sealed_keys;
+mod sealed_secret;
+mod sops;
+mod sops_objects;
+mod write;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+pub use report::{Entry, Outcome, Report};
+pub use sealed_keys::SealedKeys;
+
+use self::draft::Problem;
+use self::plan::Job;
+use super::config::Policy;
+use super::defaults;
+use super::encrypter::Encrypter;
+use crate::cluster::Cluster;
+use crate::command::CommandError;
+use crate::scope::Namespaces;
+
+/// How many Secrets are open at once.
+const BATCH: usize = 32;
+
+/// The rule of `.kamus.yaml` that covers a file, and the public keys that it names.
+type KeyChoice = (Option<String>, Option<String>);
+
+pub struct Options {
+    pub paths: Vec<PathBuf>,
+    /// For files whose namespace nothing else gives.
+    pub namespaces: Option<Namespaces>,
+    pub sealed_keys: SealedKeys,
+    /// If set, the values come from its Secrets.
+    pub cluster: Option<Cluster>,
+    pub ignores_mac: bool,
+    pub is_dry_run: bool,
+}
+
+/// `connect` gets the new file, and is called once for each set of keys.
+pub async fn import(
+    options: &Options,
+    connect: impl AsyncFn(&Path, Option<&Policy>) -> Result<Encrypter, CommandError>,
+) -> Result<Report, CommandError> {
+    let (drafts, mut entries) = find::drafts(options)?;
+    let mut jobs = Vec::new();
+    for planned in plan::jobs(drafts, options)? {
+        match planned {
+            Ok(job) if options.is_dry_run => entries.push(job.entry(Outcome::Planned)),
+            Ok(job) => jobs.push(job),
+            Err(entry) => entries.push(*entry),
+        }
+    }
+
+    let mut encrypters = BTreeMap::new();
+    for batch in jobs.chunks_mut(BATCH) {
+        let opened: Vec<_> = match &options.cluster {
+            Some(cluster) => {
+                futures::future::join_all(batch.iter_mut().map(|job| live::read(job, cluster)))
+                    .await
+            }
+            None => batch.par_iter_mut().map(|job| open::open(job, options)).collect(),
+        };
+        for (job, opened) in batch.iter_mut().zip(opened) {
+            let written = match opened {
+                Ok(()) => write_with(job, &mut encrypters, &connect).await?,
+                problem => problem,
+            };
+            entries.push(
+                written.map_or_else(|it| job.draft.refused(it), |()| job.entry(Outcome::Imported)),
+            );
+            job.draft.secret.values.clear();
+        }
+    }
+    if entries.is_empty() {
+        return Err(CommandError::failed(
+            "found no SealedSecret and no SOPS file. Check the paths",
+        ));
+    }
+    Ok(Report::new(entries))
+}
+
+/// The outer error is a misuse, which would fail for every file.
+async fn write_with(
+    job: &mut Job,
+    encrypters: &mut BTreeMap<KeyChoice, Result<Encrypter, Problem>>,
+    connect: &impl AsyncFn(&Path, Option<&Policy>) -> Result<Encrypter, CommandError>,
+) -> Result<Result<(), Problem>, CommandError> {
+    let named = defaults::named_keys(&job.output).ok().flatten().map(|keys| keys.to_string());
+    let choice = (job.policy.as_ref().map(|policy| policy.rule.clone()), named);
+    if !encrypters.contains_key(&choice) {
+        let connected = match connect(&job.output, job.policy.as_ref()).await {
+            Err(misuse @ CommandError::Usage(_)) => return Err(misuse),
+            other => other.map_err(Problem::of),
+        };
+        encrypters.insert(choice.clone(), connected);
+    }
+    Ok(match &encrypters[&choice] {
+        Ok(encrypter) => write::write(job, encrypter).await,
+        Err(problem) => Err(problem.clone()),
+    })
+}

@@ -1,0 +1,90 @@
+//! What became of each Secret. Its fields are the JSON report.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Serialize, Serializer};
+
+use super::cut_over;
+use super::draft::{Draft, Origin, Problem};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub secrets: Vec<Entry>,
+    /// A shell script.
+    pub cut_over: String,
+}
+
+#[derive(Serialize)]
+pub struct Entry {
+    #[serde(flatten)]
+    pub origin: Origin,
+    pub namespaces: Vec<String>,
+    pub name: Option<String>,
+    pub outcome: Outcome,
+    #[serde(serialize_with = "lossy_if_any")]
+    pub output: Option<PathBuf>,
+    /// How its meaning changes.
+    pub notes: Vec<String>,
+    pub problem: Option<String>,
+    #[serde(skip)]
+    pub is_merge: bool,
+    /// A Secret of its name is in use today.
+    #[serde(skip)]
+    pub replaces_a_secret: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Outcome {
+    Imported,
+    Planned,
+    /// By an earlier run.
+    Done,
+    NeedsAPerson,
+}
+
+impl Report {
+    pub fn new(mut secrets: Vec<Entry>) -> Self {
+        secrets
+            .sort_by(|a, b| (&a.origin.file, a.origin.line).cmp(&(&b.origin.file, b.origin.line)));
+        Self { cut_over: cut_over::script(&secrets), secrets }
+    }
+}
+
+impl Entry {
+    pub fn refused(origin: Origin, Problem(problem): Problem) -> Self {
+        Self {
+            origin,
+            namespaces: Vec::new(),
+            name: None,
+            outcome: Outcome::NeedsAPerson,
+            output: None,
+            notes: Vec::new(),
+            problem: Some(problem),
+            is_merge: false,
+            replaces_a_secret: false,
+        }
+    }
+
+    pub fn location(&self) -> String {
+        format!("{}:{}", self.origin.file.display(), self.origin.line)
+    }
+}
+
+impl Draft {
+    pub fn refused(&self, problem: Problem) -> Entry {
+        Entry {
+            name: Some(self.secret.name.clone()),
+            ..Entry::refused(self.origin.clone(), problem)
+        }
+    }
+}
+
+pub fn lossy<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&path.display())
+}
+
+fn lossy_if_any<S: Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
+    path.as_ref().map(|path| path.to_string_lossy()).serialize(serializer)
+}

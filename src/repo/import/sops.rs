@@ -1,0 +1,108 @@
+//! The user's own `sops`, which has their credentials. Plaintext comes back through a pipe.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::OnceLock;
+
+use super::draft::Problem;
+use crate::document::node::Node;
+use crate::document::{Diagnostic, objects};
+use crate::files::input::Input;
+use crate::limits;
+use crate::secret::Plaintext;
+use crate::text::decode;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Yaml,
+    Json,
+    Dotenv,
+    Ini,
+    Binary,
+}
+
+pub struct SopsFile {
+    pub path: PathBuf,
+    /// `None` for a generator's file that is not encrypted.
+    pub format: Option<Format>,
+    objects: OnceLock<Result<Vec<Node>, Problem>>,
+}
+
+impl Format {
+    /// `None` unless SOPS has encrypted `text`. A file's name often doesn't tell.
+    pub fn of(path: &Path, text: &str) -> Option<Self> {
+        let has_line = |start: &str| text.lines().any(|line| line.starts_with(start));
+        if !text.contains("ENC[AES256_GCM,") {
+            return None;
+        } else if has_line("sops_mac=ENC[") {
+            return Some(Self::Dotenv);
+        } else if has_line("[sops]") {
+            return Some(Self::Ini);
+        }
+        let documents = crate::document::yaml::documents(text).ok()?;
+        let document = documents.iter().find(|it| it.text_at(&["sops", "mac"]).is_some())?;
+        let is_wrapped = document.entries().len() == 2 && document.text_at(&["data"]).is_some();
+        Some(match text.trim_start().starts_with('{') {
+            false => Self::Yaml,
+            true if is_wrapped && path.extension().is_none_or(|it| it != "json") => Self::Binary,
+            true => Self::Json,
+        })
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Yaml => "yaml",
+            Self::Json => "json",
+            Self::Dotenv => "dotenv",
+            Self::Ini => "ini",
+            Self::Binary => "binary",
+        }
+    }
+}
+
+impl SopsFile {
+    pub fn new(path: &Path, format: Option<Format>) -> Self {
+        Self { path: path.into(), format, objects: OnceLock::new() }
+    }
+
+    pub fn has_documents(&self) -> bool {
+        matches!(self.format, Some(Format::Yaml | Format::Json))
+    }
+
+    /// It decrypts once, however many Secrets the file has.
+    pub fn objects(&self, ignores_mac: bool) -> Result<&Vec<Node>, Problem> {
+        let read = || {
+            let text = decode(self.decrypt(ignores_mac)?.expose()).map_err(Problem::of)?;
+            objects::parse(&text).map_err(|error| Diagnostic::from(error).into())
+        };
+        self.objects.get_or_init(read).as_ref().map_err(Clone::clone)
+    }
+
+    pub fn decrypt(&self, ignores_mac: bool) -> Result<Plaintext, Problem> {
+        let Some(format) = self.format else {
+            let bytes = Input::File(self.path.clone()).bytes(limits::PLAINTEXT_BYTES);
+            return Ok(Plaintext::new(&bytes.map_err(Problem::of)?[..]));
+        };
+        let mut sops = Command::new("sops");
+        sops.args(["--decrypt", "--input-type", format.name(), "--output-type", format.name()]);
+        // The dot keeps a name from being read as a flag.
+        sops.args(ignores_mac.then_some("--ignore-mac")).arg(Path::new(".").join(&self.path));
+        // Its errors can quote the file.
+        let output = sops.stdin(Stdio::null()).stderr(Stdio::null()).output().map_err(|error| {
+            Problem(format!("cannot run sops: {error}. Install it on PATH, or pass --from-cluster"))
+        })?;
+        let plaintext = Plaintext::new(output.stdout);
+        Err(Problem::of(match output.status.code() {
+            Some(0) => return Ok(plaintext),
+            Some(128) => {
+                "sops has no key that opens it. Set SOPS_AGE_KEY_FILE, or log in to its KMS, until \
+                 `sops -d` works; or pass --from-cluster"
+            }
+            Some(24 | 51 | 52) => {
+                "its MAC doesn't match, so it was edited without sops. Flux doesn't check that. If \
+                 you trust the edit, pass --ignore-mac"
+            }
+            _ => "sops cannot decrypt it. Run `sops -d` on it to see why",
+        }))
+    }
+}
