@@ -48,8 +48,11 @@ pub fn set(text: &str, path: &ValuePath, new: &str) -> Result<Set, SetError> {
         Step::Key(key) => (json.is_object() || json.is_null()).then(|| &mut json[key]),
         Step::Index(index) => json.get_mut(index),
     });
-    *place.ok_or(SetError::Unsafe)? = json!(new);
     let found = yaml::documents(&result.text).map_err(|_| SetError::Unsafe)?;
+    // A block adds its line break, which no reader of a ciphertext minds.
+    let written = found.get(position).and_then(|it| trail(it, path).last()?.text());
+    *place.ok_or(SetError::Unsafe)? =
+        json!(written.filter(|it| it.trim_end() == new).unwrap_or(new));
     let is_exact =
         found.iter().map(Node::to_json).eq(expected) && found[position].duplicates().is_empty();
     is_exact.then_some(result).ok_or(SetError::Unsafe)
@@ -132,6 +135,7 @@ mod tests {
             ("a:\nb: ~\n", "a", "a: X\nb: ~\n"),
             ("a:\nb: ~\n", "b.on", "a:\nb:\n  \"on\": X\n"),
             ("a:\n- name: n\n- 1\n", "a[0].value", "a:\n- name: n\n  value: X\n- 1\n"),
+            ("a: |\n  old\n  key\nb: 1", "a", "a: |\n  X\nb: 1"),
             ("a: [1, 2]", "a[1]", "a: [1, \"X\"]"),
             ("a: |\n  old\nb: 1", r"x\.y: #", "a: |\n  old\nb: 1\n\"x.y: #\": X"),
             ("{\n  \"a\": 1\n}\n", "b.c", "{\n  \"a\": 1,\n  \"b\": {\"c\": \"X\"}\n}\n"),
