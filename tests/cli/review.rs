@@ -89,7 +89,7 @@ fn a_rotation_a_move_and_unrelated_edits_pass_the_proof() {
         ("3 rewrapped", |it| { it.reencrypt("prod/db.yaml --to us.pub"); it.write("key.pub", &it.0.folder.read("us.pub")) }),
         ("3 rewrapped", |it| { it.reencrypt("prod/db.yaml --to us.pub"); it.replace(".kamus.yaml", "key.pub", "us.pub") }),
         ("1 moved", |it| { it.rename("prod/api.yaml", "prod/x/api.yml"); it.replace("prod/kustomization.yaml", "api.yaml", "./x/api.yml") }),
-        ("No change", |it| { it.append(DB, "# a comment"); it.append("prod/app.yaml", "spec: {}"); it.write("README.md", "A KamusSecret") }),
+        ("No change", |it| { it.append(DB, "# a << comment"); it.write("README.md", "A KamusSecret") }),
         ("No change", |it| it.append("prod/kustomization.yaml", "images: [{name: a, newTag: b}]")),
     ];
     for (summary, edit) in edits {
@@ -99,6 +99,10 @@ fn a_rotation_a_move_and_unrelated_edits_pass_the_proof() {
         assert_has(&run.stderr, summary);
         it.reset();
     }
+    // Where nothing is rendered, other objects are free to change.
+    it.append("prod/app.yaml", "spec: {}");
+    it.0.run("review HEAD prod --unchanged").ok();
+    it.reset();
     for saved in as_saved(&it.0.folder.read(DB)) {
         it.0.folder.write(DB, saved);
         assert_eq!(it.prove().ok(), "");
@@ -162,6 +166,9 @@ fn no_attempt_slips_a_change_past_the_proof() {
         ("may be sealed to the public key", |it| it.write("key.pub", &it.0.folder.read("other.pub").replacen("public1", "pub\nlic1", 1))),
         ("may be sealed to the public key", |it| it.replace(".kamus.yaml", "key.pub", "other.pub")),
         ("the rules of sealing changed", |it| it.replace(".kamus.yaml", "path: new", "path: prod")),
+        ("not plain YAML", |it| it.write("z.yaml", "kind: !!binary S2FtdXNTZWNyZXQ=\ncopyTo: ['*']")),
+        ("could feed what is rendered by: chart/templates/db.yaml", |it| it.write("prod-values.yaml", "to: '*'")),
+        ("may be sealed to the public key", |it| { it.reencrypt("staging --to other.pub"); it.write("us.pub", &it.0.folder.read("other.pub")) }),
         ("it is a link", |it| std::os::unix::fs::symlink("../staging", it.0.folder.path("prod/more")).unwrap()),
         ("or a submodule", |it| drop(it.0.git("init prod/inner"))),
         ("! copies go to: *", |it| { it.write(".gitattributes", "* -diff"); it.append(DB, COPY) }),

@@ -5,6 +5,7 @@
 //! harmless is a change, so the proof of `--unchanged` is only that there is none.
 
 mod change;
+mod concern;
 pub mod markdown;
 mod notes;
 mod snapshot;

@@ -8,24 +8,19 @@ use serde_json::{Map, Value as Json};
 use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
+use super::concern::{Concern, Parsed, is_settings};
 use crate::cipher::Ciphertext;
 use crate::document::node::{self, Node};
 use crate::document::objects::is_kind;
 use crate::document::template;
 use crate::envelope::scan::scan;
 use crate::envelope::{Claims, Envelope, FormatError, PREFIX, PublicKeys, public_key};
-use crate::files::walk::{has_manifest_name, is_kustomization};
 use crate::repo::check::key_names;
 use crate::repo::places::{self, Holder, Placed};
-use crate::resource::{KIND, mark};
+use crate::resource::KIND;
 use crate::text::decode_any;
 
 type Hash = [u8; 32];
-
-/// They choose a namespace for what they apply.
-const DEPLOYERS: [&str; 3] = ["Kustomization", "Application", "ApplicationSet"];
-const CONSENTS: [&str; 4] =
-    [mark::SHARE_WITH, mark::ACCEPT_COPIES_FROM, mark::ALLOW_MERGE, mark::ADOPT];
 
 #[derive(PartialEq, Eq)]
 pub enum Content {
@@ -45,7 +40,11 @@ pub struct File {
 pub struct Snapshot {
     pub objects: Vec<Object>,
     /// Why a change to the rest of its text could matter, if it could.
-    pub concern: Option<&'static str>,
+    pub concern: Option<Concern>,
+    /// See [`Parsed::renders`].
+    pub renders: bool,
+    /// It has more than KamusSecrets, so could be what another file is rendered from.
+    pub has_other_text: bool,
     /// Of its text without the values.
     pub outline: Hash,
     /// Of its text, with a fingerprint in place of each value that has one.
@@ -103,18 +102,22 @@ impl Snapshot {
         let text = match content {
             Content::Bytes(bytes) => decode_any(bytes).map(|(text, _)| text).unwrap_or_default(),
             Content::Pointer(bytes) => {
-                let concern = Some("it is a link or a submodule, or cannot be read");
+                let concern = Some(Concern::Pointer);
                 let hash = Sha256::digest(bytes).into();
                 return Self { concern, outline: hash, meaning: hash, ..Self::default() };
             }
         };
-        let is_settings = is_kustomization(path) || path.ends_with(".kamus.yaml");
+        let is_settings = is_settings(path);
         let mut snapshot = Self { public_keys: public_keys(&text), ..Self::default() };
         if !(is_changed || is_settings || text.contains(PREFIX) || text.contains(KIND)) {
             return snapshot;
         }
 
-        let documents = template::parse(&text).unwrap_or_default();
+        let parsed = template::parse(&text);
+        // A whole document under a tag is as unknown as one that doesn't parse.
+        let is_known = |it: &Node| !matches!(it.content, node::Content::Tagged);
+        let is_yaml = parsed.as_ref().is_ok_and(|documents| documents.iter().all(is_known));
+        let documents = parsed.unwrap_or_default();
         let documents = Vec::from_iter(documents.iter().filter(|it| !it.entries().is_empty()));
         let found: Vec<_> = documents.iter().map(|it| places::in_object(it)).collect();
         let loose = match documents[..] {
@@ -130,7 +133,11 @@ impl Snapshot {
         if let (true, [document]) = (is_settings, &documents[..]) {
             snapshot.settings = document.to_json().as_object().cloned().unwrap_or_default();
         }
-        snapshot.concern = concern(path, &text, &documents, &snapshot.objects, is_settings);
+        let parsed = Parsed { path, text: &text, documents: &documents, is_yaml };
+        snapshot.concern = parsed.concern(snapshot.objects.iter().any(|it| !it.is_kamus_secret()));
+        snapshot.renders = parsed.renders();
+        snapshot.has_other_text =
+            documents.is_empty() || documents.iter().any(|it| !is_kind(it, KIND));
         if is_changed {
             (snapshot.outline, snapshot.meaning) = hashes(&text);
         }
@@ -204,64 +211,6 @@ impl Value {
     pub fn identity(&self) -> &[u8] {
         self.fingerprint.as_ref().map_or(&self.hash, String::as_bytes)
     }
-}
-
-/// `None` if comparing the fields and values of its KamusSecrets tells all.
-fn concern(
-    path: &Path,
-    text: &str,
-    documents: &[&Node],
-    objects: &[Object],
-    is_settings: bool,
-) -> Option<&'static str> {
-    let (ours, others): (Vec<&Node>, Vec<&Node>) =
-        documents.iter().partition(|it| is_kind(it, KIND));
-    // YAML 1.1, which kubectl reads, ends a line at each of these.
-    let has_odd_breaks = text.contains(['\u{85}', '\u{2028}', '\u{2029}']);
-    let is_template = text.contains("{{") || text.contains("{%");
-    // kubectl lets a merge override the keys before it.
-    let may_merge = text.contains("<<");
-    let is_exact =
-        !has_odd_breaks && !is_template && !may_merge && documents.iter().all(|it| is_plain(it));
-    // As parsed, since escapes can hide a word.
-    let mut rest: String = others.iter().map(|it| it.to_json().to_string()).collect();
-    let is_prose = path.extension().is_some_and(|it| it == "md" || it == "txt");
-    if (!is_exact || documents.is_empty()) && !is_prose {
-        rest.push_str(text);
-    }
-
-    if objects.iter().any(|object| !object.is_kamus_secret()) {
-        Some("the text around its values changed, and may direct them")
-    } else if !(ours.is_empty() || is_exact && has_manifest_name(path)) {
-        Some("its text changed, and is not plain YAML or JSON, so other tools may read more in it")
-    } else if CONSENTS.iter().any(|annotation| rest.contains(annotation)) {
-        Some("it changed, and has an annotation that consents to copies, merges or adoption")
-    } else if is_settings && (!is_exact || documents.len() != 1) {
-        Some("its text changed, and is not plain YAML")
-    } else if is_settings {
-        None
-    } else if rest.to_lowercase().contains("kamussecret") {
-        Some("it changed, and may make or patch a KamusSecret")
-    } else {
-        let deploys = others.iter().any(|it| DEPLOYERS.iter().any(|kind| is_kind(it, kind)));
-        deploys.then_some("it changed, and chooses what is applied where")
-    }
-}
-
-/// Whether every parser reads it alike: no anchor, tag, repeated key, or key such as `on`.
-fn is_plain(document: &Node) -> bool {
-    fn has_plain_nodes(node: &Node) -> bool {
-        let is_plain_entry = |it: &node::Entry| {
-            it.key.text().is_some() && !it.key.is_shared && has_plain_nodes(&it.value)
-        };
-        !node.is_shared
-            && match &node.content {
-                node::Content::Tagged => false,
-                node::Content::List(items) => items.iter().all(has_plain_nodes),
-                _ => node.entries().iter().all(is_plain_entry),
-            }
-    }
-    has_plain_nodes(document) && document.duplicates().is_empty()
 }
 
 /// The outline, and the meaning.

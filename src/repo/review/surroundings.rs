@@ -7,15 +7,20 @@ use std::path::{Component, Path, PathBuf};
 use serde_json::{Map, Value as Json};
 
 use super::change::{Change, Kind, Note};
+use super::concern::{Concern, is_settings};
 use super::notes::{differing, texts};
 use super::snapshot::{File, Snapshot};
 use super::values::Found;
+use crate::envelope::PublicKeys;
 use crate::files::walk::{has_manifest_name, is_kustomization};
 use crate::names::showable_key;
 use crate::repo::places::Holder;
 
 /// The fields of a kustomization that never touch a KamusSecret.
 const HARMLESS: [&str; 2] = ["images", "replicas"];
+
+/// For a public key in a file that the review doesn't have.
+const UNKNOWN: &str = "unknown";
 
 struct Surroundings<'a> {
     files: BTreeMap<&'a Path, &'a File>,
@@ -26,6 +31,8 @@ struct Surroundings<'a> {
     charts: BTreeSet<&'a Path>,
     /// What kustomizations read, other than plain manifests.
     patches: BTreeSet<PathBuf>,
+    /// A file that may fill a KamusSecret's fields from others.
+    renderer: Option<&'a Path>,
 }
 
 pub fn compare(files: &[File], found: &Found<'_>) -> Vec<Change> {
@@ -41,6 +48,7 @@ pub fn compare(files: &[File], found: &Found<'_>) -> Vec<Change> {
             .flat_map(patches)
             .collect(),
         with_changes: changes.map(|it| it.file.as_str()).collect(),
+        renderer: files.iter().find(|file| file.new.renders).map(|file| file.path.as_path()),
         files: by_path,
         found,
     };
@@ -55,7 +63,7 @@ pub fn compare(files: &[File], found: &Found<'_>) -> Vec<Change> {
 impl Surroundings<'_> {
     fn notes(&self, file: &File) -> Vec<Note> {
         let File { path, old, new } = file;
-        let concern = new.concern.or(old.concern).or_else(|| {
+        let concern = new.concern.or(old.concern).map(Concern::describe).or_else(|| {
             if path.ancestors().any(|folder| self.charts.contains(folder)) {
                 Some("it changed, and belongs to a chart that holds secrets")
             } else {
@@ -67,23 +75,50 @@ impl Surroundings<'_> {
             || old.meaning != new.meaning && !self.with_changes.contains(&*path.to_string_lossy());
         let mut notes = Vec::from_iter(concern.filter(|_| has_other_text).map(Note::alarm));
 
-        let mut public_keys = Vec::from_iter(new.public_keys.difference(&old.public_keys).cloned());
+        let may_be_input =
+            has_manifest_name(path) || path.extension().is_some_and(|it| it == "env");
+        if has_other_text
+            && concern.is_none()
+            && may_be_input
+            && !is_settings(path)
+            && (old.has_other_text || new.has_other_text)
+        {
+            let note = Note::plain("it changed, and could feed what is rendered by");
+            notes.extend(note.of(self.renderer.map(Path::display)));
+        }
+
+        let mut public_keys = self.unexplained(&old.public_keys, &new.public_keys);
         if is_kustomization(path) {
             notes.extend(Note::alarm("the kustomization changed").of(self.changed_fields(file)));
-        } else if path.ends_with(".kamus.yaml") {
-            let [(old_rules, old_keys), (new_rules, new_keys)] = file.sides().map(split_rules);
+        } else if is_settings(path) {
+            let [(old_rules, old_items), (new_rules, new_items)] = file.sides().map(split_rules);
             notes.extend(
                 (old_rules != new_rules).then(|| Note::alarm("the rules of sealing changed")),
             );
-            public_keys = new_keys
-                .difference(&old_keys)
-                .flat_map(|(_, it)| self.keys_named(file, it))
-                .collect();
+            let rules = old_items.iter().zip(&new_items).filter(|(old, new)| old != new);
+            let unexplained = rules.flat_map(|(old, new)| {
+                self.unexplained(
+                    &self.keys_named(file, old, |it| &it.old),
+                    &self.keys_named(file, new, |it| &it.new),
+                )
+            });
+            public_keys = unexplained.collect();
         }
-        // A rewrapped value has already called these out.
-        public_keys.retain(|key| !self.found.new_recipients.contains(key.as_str()));
         notes.extend(Note::alarm("new values may be sealed to the public key").of(public_keys));
         notes
+    }
+
+    /// The keys that a list gained, unless the values that were sealed to it gained them too. Those
+    /// have called them out.
+    fn unexplained(&self, old: &BTreeSet<String>, new: &BTreeSet<String>) -> BTreeSet<String> {
+        let is_explained = |key: &&String| {
+            let before = self.found.new_recipients.get(key.as_str());
+            before.is_some_and(|before| {
+                old.is_empty() || old.iter().any(|it| before.contains(it.as_str()))
+            })
+        };
+        let gained = new.iter().filter(|key| !old.contains(*key) || *key == UNKNOWN);
+        gained.filter(|key| !is_explained(key)).cloned().collect()
     }
 
     /// A list of resources may follow the files that moved.
@@ -96,7 +131,7 @@ impl Surroundings<'_> {
         for (from, to) in &self.found.moves {
             let is_gone = self.files.get(from).is_some_and(|it| it.new.objects.is_empty());
             let is_new = self.files.get(to).is_some_and(|it| it.old.objects.is_empty());
-            if is_new && resources(old).contains(*from) {
+            if (is_new || resources(old).contains(*to)) && resources(old).contains(*from) {
                 expected.insert(to.into());
                 expected.retain(|it| !is_gone || it != from);
             }
@@ -107,27 +142,35 @@ impl Surroundings<'_> {
         fields.into_iter().map(showable_key).collect()
     }
 
-    /// `item` is a public key, or the name of a file of them.
-    fn keys_named(&self, rules: &File, item: &str) -> Vec<String> {
-        let in_file = self.files.get(&*resolve(&rules.path, item)).map(|it| &it.new.public_keys);
-        match (item.parse::<crate::envelope::PublicKeys>(), in_file) {
-            (Ok(keys), _) => keys.iter().map(|key| key.fingerprint()).collect(),
-            (_, Some(keys)) if !keys.is_empty() => keys.iter().cloned().collect(),
-            _ => vec!["unknown".into()],
-        }
+    /// Each of `items` is a public key, or the name of a file of them.
+    fn keys_named(
+        &self,
+        rules: &File,
+        items: &[String],
+        side: fn(&File) -> &Snapshot,
+    ) -> BTreeSet<String> {
+        let keys = |item: &String| {
+            let in_file =
+                self.files.get(&*resolve(&rules.path, item)).map(|it| &side(it).public_keys);
+            match (item.parse::<PublicKeys>(), in_file) {
+                (Ok(keys), _) => keys.iter().map(|key| key.fingerprint()).collect(),
+                (_, Some(keys)) if !keys.is_empty() => keys.clone(),
+                _ => [UNKNOWN.into()].into(),
+            }
+        };
+        items.iter().flat_map(keys).collect()
     }
 }
 
-/// `.kamus.yaml` without its public keys; and those, each with the number of its rule.
-fn split_rules(side: &Snapshot) -> (Map<String, Json>, BTreeSet<(usize, String)>) {
+/// `.kamus.yaml` without its public keys, and those of each rule.
+fn split_rules(side: &Snapshot) -> (Map<String, Json>, Vec<Vec<String>>) {
     let mut settings = side.settings.clone();
-    let mut keys = BTreeSet::new();
     let rules = settings.get_mut("rules").and_then(Json::as_array_mut).into_iter().flatten();
-    for (number, rule) in rules.filter_map(Json::as_object_mut).enumerate() {
-        let named = rule.remove("publicKey").unwrap_or_default();
-        keys.extend(texts(&named).into_iter().map(|item| (number, item.into())));
-    }
-    (settings, keys)
+    let named = rules
+        .filter_map(Json::as_object_mut)
+        .map(|rule| rule.remove("publicKey").unwrap_or_default());
+    let items = named.map(|it| texts(&it).into_iter().map(String::from).collect()).collect();
+    (settings, items)
 }
 
 fn patches(kustomization: &File) -> Vec<PathBuf> {

@@ -13,8 +13,8 @@ pub struct Found<'a> {
     pub changes: Vec<Change>,
     /// Each file that a KamusSecret left, and the file that it went to.
     pub moves: BTreeSet<(&'a Path, &'a Path)>,
-    /// The public keys that rewrapped values have gained.
-    pub new_recipients: BTreeSet<&'a str>,
+    /// The public keys that rewrapped values have gained, each with those that the values had.
+    pub new_recipients: BTreeMap<&'a str, BTreeSet<&'a str>>,
 }
 
 #[derive(Clone, Copy)]
@@ -127,7 +127,15 @@ impl<'a> Comparison<'a> {
         let kind = match old {
             Some(old) if old.identity() == new.identity() && old.is_in_data == new.is_in_data => {
                 let gained = new.recipients.difference(&old.recipients);
-                self.found.new_recipients.extend(gained.filter_map(|(_, it)| it.as_deref()));
+                for key in gained.filter_map(|(_, it)| it.as_deref()) {
+                    let before = old.recipients.iter().filter_map(|(_, it)| it.as_deref());
+                    self.found.new_recipients.entry(key).or_default().extend(before);
+                }
+                if old.recipients == new.recipients {
+                    notes.push(Note::plain(
+                        "its recipients are the same, so check that it still opens",
+                    ));
+                }
                 return Some((Kind::Rewrapped, notes));
             }
             Some(_) => Kind::Changed,
@@ -144,16 +152,17 @@ impl<'a> Comparison<'a> {
 
     /// A file's place can choose its cluster, and its namespace.
     fn doubt_of_move(&self, old: Located<'a>, new: Located<'a>) -> Option<Note> {
-        let Holder { namespace, name, .. } = &new.object.holder;
+        let name = &new.object.holder.name;
         let has_one_namespace =
             |value: &Value| value.claims.as_ref().is_some_and(|it| it.namespaces.name().is_some());
         if self.namesakes.get(name).is_some_and(|count| *count > 1) {
             Some(Note::alarm("it moved, and could take the place of another object of its name"))
-        } else if namespace.is_none()
-            && old.file.path.parent() != new.file.path.parent()
+        } else if old.file.path.parent() != new.file.path.parent()
             && !new.object.values.values().all(has_one_namespace)
         {
-            Some(Note::alarm("it names no namespace, and its new folder may give it another"))
+            Some(Note::alarm(
+                "it opens in several namespaces, and its new folder may give it another",
+            ))
         } else {
             None
         }
