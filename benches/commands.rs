@@ -7,13 +7,20 @@ use serde_json::json;
 
 use crate::cluster::{KEYS, VALUE};
 use crate::figure::rounds;
+use crate::support::peers::OldRepo;
 use crate::support::repo::Repo;
 use crate::support::server::peak_kib;
-use crate::support::{Runner, tool};
 use crate::{ROUNDS, row, seconds};
+
+/// As Sealed Secrets' controller makes its keys.
+const RSA_BITS: usize = 4096;
 
 fn quiet(command: &mut Command) -> &mut Command {
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null())
+}
+
+fn run(mut command: Command) {
+    assert!(quiet(&mut command).status().unwrap().success());
 }
 
 fn secret() -> String {
@@ -22,20 +29,9 @@ fn secret() -> String {
 }
 
 pub fn against_kubeseal() {
-    let repo = Repo::new();
+    let old = OldRepo::new(RSA_BITS);
+    let repo = &old.repo;
     repo.folder.write("secret.json", secret());
-    let other = |program, arguments: &str| {
-        let mut command = tool(program);
-        command.args(arguments.split(' ')).current_dir(repo.folder.root());
-        command
-    };
-    // The size of key that Sealed Secrets' controller makes.
-    other(
-        "openssl",
-        "req -x509 -newkey rsa:4096 -nodes -subj /CN=seal -keyout seal.key -out seal.crt",
-    )
-    .run()
-    .ok();
     repo.add_key("us", "");
     repo.add_key("recovery", "");
     for (work, more) in [
@@ -44,7 +40,7 @@ pub fn against_kubeseal() {
     ] {
         let mut commands = [
             repo.command(&format!("seal --public-key key.pub -f secret.json {more}")),
-            other("kubeseal", "--cert seal.crt -f secret.json -o yaml"),
+            old.tool("kubeseal", "--cert a.crt -f secret.json -o yaml"),
         ];
         let [ours, theirs, ratio] = rounds(101, || {
             let [ours, theirs] = commands.each_mut().map(|command| {
@@ -57,32 +53,47 @@ pub fn against_kubeseal() {
     }
 }
 
+pub fn import() {
+    let old = OldRepo::new(RSA_BITS);
+    for number in 0..200 {
+        let secret = secret().replace("\"db\"", &format!("\"db-{number}\""));
+        let sealed = old.kubeseal("a", &secret.parse().unwrap());
+        old.repo.folder.write(&format!("in/{number}.json"), sealed.to_string());
+    }
+    let [ours, theirs, ratio] = rounds(ROUNDS, || {
+        let ours =
+            seconds(|| run(old.import("in --public-key key.pub --sealed-secrets-key a.key")));
+        let unseal = "--recovery-unseal --recovery-private-key a.key -f";
+        let theirs = seconds(|| {
+            (0..200).for_each(|it| run(old.tool("kubeseal", &format!("{unseal} in/{it}.json"))))
+        });
+        for number in 0..200 {
+            std::fs::remove_file(old.repo.folder.path(&format!("in/db-{number}.kamus.yaml")))
+                .unwrap();
+        }
+        [ours, theirs, theirs / ours]
+    });
+    let measured = format!("{ours:.2} s against {theirs:.1} s: {} as fast", ratio.times());
+    let work = "`kamus import` of 200 SealedSecrets, against `kubeseal --recovery-unseal`";
+    row(work, measured, "3×", ratio.median() >= 3.0);
+}
+
 pub fn against_sops() {
-    let repo = Repo::new();
-    let other = |program, arguments: &str| {
-        let mut command = tool(program);
-        command.args(arguments.split(' ')).current_dir(repo.folder.root());
-        command.env("SOPS_AGE_KEY_FILE", "age.key");
-        command
-    };
-    other("age-keygen", "-o age.key").run().ok();
-    let recipient = other("age-keygen", "-y age.key").run().ok();
-    repo.folder.write("secret.json", secret());
-    let flags =
-        format!("--age {} --encrypted-regex ^stringData$ --output-type yaml", recipient.trim());
-    let theirs = other("sops", &format!("encrypt {flags} secret.json")).run().ok();
+    let old = OldRepo::new(2048);
+    let repo = &old.repo;
+    old.sops("secret.yaml", "--encrypted-regex ^stringData$", secret());
+    let theirs = repo.folder.read("secret.yaml");
     let ours = repo.seal("", secret()).ok();
     for number in 0..200 {
         repo.folder.write(&format!("ours/{number}.yaml"), &ours);
         repo.folder.write(&format!("theirs/{number}.yaml"), &theirs);
     }
-    let run = |mut command: Command| assert!(quiet(&mut command).status().unwrap().success());
     let [ours, theirs, ratio] = rounds(ROUNDS, || {
         let ours = seconds(|| {
             run(repo.command(&format!("reencrypt ours --all --key {}", repo.key.name())))
         });
         let rotate =
-            |number| run(other("sops", &format!("rotate --in-place theirs/{number}.yaml")));
+            |number| run(old.tool("sops", &format!("rotate --in-place theirs/{number}.yaml")));
         let theirs = seconds(|| (0..200).for_each(rotate));
         [ours, theirs, theirs / ours]
     });

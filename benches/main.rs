@@ -24,7 +24,7 @@ fn main() {
     if std::env::var_os("KAMUS_NODE").is_some() {
         return limits::on_the_node();
     }
-    let groups: [(&str, fn()); 14] = [
+    let groups: [(&str, fn()); 15] = [
         ("sync", sync::new_objects),
         ("shapes", limits::shapes),
         ("pod", limits::default_pod),
@@ -38,6 +38,7 @@ fn main() {
         ("seal", commands::against_kubeseal),
         ("files", commands::many_files),
         ("review", commands::against_check),
+        ("import", commands::import),
         ("rotate", commands::against_sops),
     ];
     let chosen: Vec<_> =

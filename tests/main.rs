@@ -9,6 +9,7 @@ mod doctor;
 mod encryptor;
 mod faults;
 mod format;
+mod import;
 mod integrations;
 mod kubeconfig;
 mod layers;

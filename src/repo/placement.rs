@@ -22,6 +22,7 @@ pub struct Placement {
 }
 
 struct Kustomization {
+    file: PathBuf,
     namespace: Option<String>,
     /// Files, and the folders of other kustomizations.
     resources: Vec<PathBuf>,
@@ -72,9 +73,9 @@ impl Placement {
                     let namespace = outer.or(kustomization.namespace.as_ref());
                     let resources =
                         kustomization.resources.iter().filter(|_| !kustomization.patches_values);
-                    waiting.extend(
-                        resources.chain(&kustomization.patch_files).map(|it| (it, namespace)),
-                    );
+                    // Its own file holds generators and inline patches.
+                    let own = kustomization.patch_files.iter().chain([&kustomization.file]);
+                    waiting.extend(resources.chain(own).map(|it| (it, namespace)));
                 }
                 (None, Some(namespace)) => {
                     placement.namespaces.entry(path.clone()).or_default().insert(namespace.clone());
@@ -111,6 +112,7 @@ fn read(file: &Path) -> Option<(PathBuf, Kustomization)> {
     let has_values =
         |text: &str| text.contains("kamus1.") || text.contains(KIND) && text.contains("$patch");
     let kustomization = Kustomization {
+        file: file.canonicalize().ok()?,
         namespace: root.text_at(&["namespace"]).filter(|name| is_dns_label(name)).map(String::from),
         resources: items(&["resources", "bases", "components"]).iter().filter_map(path).collect(),
         patches_values: inline.any(has_values)

@@ -6,6 +6,7 @@ mod decryptor;
 pub mod fake;
 mod folder;
 pub mod old;
+pub mod peers;
 mod plane;
 pub mod pod;
 mod process;
