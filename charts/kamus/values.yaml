@@ -155,7 +155,9 @@ networkPolicy:
 # Restart annotated workloads when a Secret or ConfigMap that they use changes.
 rollouts:
   enabled: false
+  # Honour the annotations of these tools too.
   waveAnnotations: false
+  reloaderAnnotations: false
   # Changes that are closer together than this give one restart.
   delay: 3s
 

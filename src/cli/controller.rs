@@ -74,6 +74,10 @@ pub struct Args {
     #[arg(long, requires = "rollouts")]
     wave_annotations: bool,
 
+    /// Honour Reloader's annotations too
+    #[arg(long, requires = "rollouts")]
+    reloader_annotations: bool,
+
     /// Changes that are closer together than this give one restart
     #[arg(long, value_name = "DURATION", default_value = "3s", value_parser = parse::duration)]
     rollout_delay: Duration,
@@ -90,7 +94,10 @@ impl Args {
         let settings = ManagerSettings {
             rollouts: self.rollouts.then(|| rollout::Settings {
                 watched: watched.clone(),
-                honours_wave: self.wave_annotations,
+                dialects: rollout::Dialects {
+                    wave: self.wave_annotations,
+                    reloader: self.reloader_annotations,
+                },
                 delay: self.rollout_delay,
                 budget: rollouts_budget,
             }),
@@ -124,6 +131,7 @@ impl Args {
             (self.post_quantum, "post-quantum"),
             (self.rollouts, "rollouts"),
             (self.wave_annotations, "wave-annotations"),
+            (self.reloader_annotations, "reloader-annotations"),
         ];
         settings.extend(flags.iter().filter(|(is_on, _)| *is_on).map(|(_, name)| name.to_string()));
         settings.extend(

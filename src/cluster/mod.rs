@@ -36,4 +36,4 @@ pub use secrets::{Run, SecretEntry};
 pub use tokens::Caller;
 pub use watch::{StreamEvent, WatchStream};
 pub use watched::{Selector, Watched};
-pub use workloads::{ChangedSource, Data};
+pub use workloads::{ChangedSource, Content, Data};

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use kube::api::{Patch, PatchParams};
 use serde_json::Value;
@@ -13,10 +14,17 @@ use super::resources::Resource;
 use super::watched::{Selector, Watched, requests};
 use super::{ApiError, Cluster};
 use crate::object_id::ObjectId;
-use crate::resource::Metadata;
+use crate::resource::{Metadata, Strings};
 use crate::secret::Plaintext;
 
 pub type Data = BTreeMap<String, Plaintext>;
+
+/// A Secret or ConfigMap.
+#[derive(Default)]
+pub struct Content {
+    pub data: Data,
+    pub annotations: Strings,
+}
 
 /// A Secret or ConfigMap that has changed. Only its name is kept.
 pub struct ChangedSource<K> {
@@ -50,24 +58,22 @@ impl<K: k8s_openapi::Resource + 'static> Watched for ChangedSource<K> {
 }
 
 impl Cluster {
-    pub async fn get_secret_data(&self, id: &ObjectId) -> Result<Option<Data>, ApiError> {
-        let data = |secret: Secret| {
-            secret.data.into_iter().flatten().map(|(key, value)| (key, Plaintext::new(value.0)))
-        };
-        Ok(self.get_secret(id).await?.map(|secret| data(secret).collect()))
+    pub async fn get_secret_content(&self, id: &ObjectId) -> Result<Option<Content>, ApiError> {
+        Ok(self.get_secret(id).await?.map(|secret| Content {
+            data: bytes(secret.data).collect(),
+            annotations: secret.metadata.annotations.unwrap_or_default(),
+        }))
     }
 
-    pub async fn get_config_map_data(&self, id: &ObjectId) -> Result<Option<Data>, ApiError> {
+    pub async fn get_config_map_content(&self, id: &ObjectId) -> Result<Option<Content>, ApiError> {
         let api = Api::<ConfigMap>::namespaced(self.client.clone(), &id.namespace);
         Ok(optional(call(api.get(&id.name)).await)?.map(|map| {
             let text =
                 map.data.into_iter().flatten().map(|(key, value)| (key, Plaintext::new(value)));
-            let binary = map
-                .binary_data
-                .into_iter()
-                .flatten()
-                .map(|(key, value)| (key, Plaintext::new(value.0)));
-            text.chain(binary).collect()
+            Content {
+                data: text.chain(bytes(map.binary_data)).collect(),
+                annotations: map.metadata.annotations.unwrap_or_default(),
+            }
         }))
     }
 
@@ -82,4 +88,8 @@ impl Cluster {
             .await?;
         T::from_json(&reply).ok_or(ApiError::Unreadable)
     }
+}
+
+fn bytes(data: Option<BTreeMap<String, ByteString>>) -> impl Iterator<Item = (String, Plaintext)> {
+    data.into_iter().flatten().map(|(key, value)| (key, Plaintext::new(value.0)))
 }

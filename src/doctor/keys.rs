@@ -69,10 +69,13 @@ impl Doctor<'_> {
         {
             let read = self
                 .cluster
-                .get_config_map_data(&ObjectId::new(self.controller_namespace, &server.name))
+                .get_config_map_content(&ObjectId::new(self.controller_namespace, &server.name))
                 .await;
-            let settings =
-                self.read("oldKey", "read Kamus's settings", read).flatten().unwrap_or_default();
+            let settings = self
+                .read("oldKey", "read Kamus's settings", read)
+                .flatten()
+                .unwrap_or_default()
+                .data;
             is_unscoped |= settings
                 .get("KeyManagement__AES__UseKeyDeriviation")
                 .is_some_and(|flag| flag.expose() == b"false");
@@ -81,13 +84,16 @@ impl Doctor<'_> {
             for volume in volumes.filter(|volume| volume["name"] == "secret-volume") {
                 let read = self
                     .cluster
-                    .get_secret_data(&ObjectId::new(
+                    .get_secret_content(&ObjectId::new(
                         self.controller_namespace,
                         text(&volume["secret"]["secretName"]),
                     ))
                     .await;
-                let files =
-                    self.read("oldKey", "read Kamus's Secret", read).flatten().unwrap_or_default();
+                let files = self
+                    .read("oldKey", "read Kamus's Secret", read)
+                    .flatten()
+                    .unwrap_or_default()
+                    .data;
                 is_published |= files.values().any(|file| {
                     memchr::memmem::find(file.expose(), PUBLISHED_KAMUS_KEY.as_bytes()).is_some()
                 });

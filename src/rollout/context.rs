@@ -10,8 +10,8 @@ use super::decide::digester::Digester;
 use super::decide::faults::Faults;
 use super::decide::record::{Lookup, Observation, observe};
 use super::decide::sharing::{NamespaceList, Sharing, sharing};
-use super::decide::spec::WorkloadSpec;
-use super::decide::uses::{Kind, Source, Uses};
+use super::decide::spec::{Dialects, RestartConfig, WorkloadSpec};
+use super::decide::uses::{Kind, Source};
 use super::key::RolloutKey;
 use crate::cluster::resources::{CONFIG_MAPS, SECRETS};
 use crate::cluster::{Cluster, NamespaceEntry};
@@ -23,7 +23,7 @@ const READ_BYTES: usize = 3 * 1024 * 1024;
 
 pub struct Settings {
     pub watched: WatchedNamespaces,
-    pub honours_wave: bool,
+    pub dialects: Dialects,
     /// For how long sources must stay unchanged before a restart.
     pub delay: Duration,
     /// In bytes: for the reconciles of the three kinds, and as much again for their reads.
@@ -54,12 +54,12 @@ impl Context {
     pub async fn observe_sources(
         &self,
         spec: &WorkloadSpec,
-        uses: &Uses,
+        config: &RestartConfig,
         digester: &Digester,
         faults: &mut Faults,
     ) -> BTreeMap<String, Observation> {
         let mut observations = BTreeMap::new();
-        for (source, used) in &uses.0 {
+        for (source, used) in &config.uses.0 {
             let _permit = self.reads.acquire().await;
             let lookup = match self.sharing(&spec.id.namespace, &source.id.namespace) {
                 Sharing::Allowed => self.read(source, faults).await,
@@ -75,6 +75,9 @@ impl Context {
                     Lookup::Unreadable
                 }
             };
+            if config.filters.get(source).is_some_and(|filter| lookup.fails(*filter, used)) {
+                continue;
+            }
             observations.insert(
                 source.to_string(),
                 observe(digester, &spec.uid, source, used, &lookup, faults),
@@ -97,8 +100,8 @@ impl Context {
 
     async fn read(&self, source: &Source, faults: &mut Faults) -> Lookup {
         let (resource, read) = match source.kind {
-            Kind::Secret => (SECRETS, self.cluster.get_secret_data(&source.id).await),
-            Kind::ConfigMap => (CONFIG_MAPS, self.cluster.get_config_map_data(&source.id).await),
+            Kind::Secret => (SECRETS, self.cluster.get_secret_content(&source.id).await),
+            Kind::ConfigMap => (CONFIG_MAPS, self.cluster.get_config_map_content(&source.id).await),
         };
         let needed = [resource.permission("get", &source.id.namespace)];
         match self.cluster.diagnose_result(read, || format!("read {source}"), &needed).await {

@@ -36,14 +36,14 @@ async fn load(cluster: &Cluster) -> Result<Digester, Failure> {
     let read = async || {
         cluster
             .diagnose_result(
-                cluster.get_secret_data(&id).await,
+                cluster.get_secret_content(&id).await,
                 || format!("read Secret {id}"),
                 &needed("get"),
             )
             .await
     };
-    let mut data = read().await?;
-    if data.is_none() {
+    let mut found = read().await?;
+    if found.is_none() {
         let key = SecretKey::generate()
             .map_err(|error| Failure::new(Reason::ApiError, error.to_string()))?;
         let mut secret = Secret {
@@ -53,7 +53,7 @@ async fn load(cluster: &Cluster) -> Result<Digester, Failure> {
         secret.metadata.namespace = Some(id.namespace.clone());
         secret.metadata.name = Some(id.name.clone());
         match cluster.create_secret(&secret, Run::Real).await {
-            Ok(_) | Err(ApiError::AlreadyExists) => data = read().await?,
+            Ok(_) | Err(ApiError::AlreadyExists) => found = read().await?,
             Err(error) => {
                 return Err(cluster
                     .diagnose(&format!("create Secret {id}"), &error, &needed("create"))
@@ -61,7 +61,7 @@ async fn load(cluster: &Cluster) -> Result<Digester, Failure> {
             }
         }
     }
-    data.and_then(|data| Digester::new(data.get(ENTRY)?.expose())).ok_or_else(|| {
+    found.and_then(|secret| Digester::new(secret.data.get(ENTRY)?.expose())).ok_or_else(|| {
         Failure::new(
             Reason::Conflict,
             format!("Secret {id} holds no key of 32 bytes. Delete it, and a new one is made."),

@@ -10,6 +10,7 @@ mod workload;
 use std::sync::Arc;
 
 pub use context::Settings;
+pub use decide::spec::Dialects;
 pub use decide::uses;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};

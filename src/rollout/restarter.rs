@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::context::Context;
 use super::decide::faults::Faults;
+use super::decide::reloader;
 use super::decide::restart::{Action, History, Observed};
 use super::decide::spec::{OPT_IN, RECORD, RESTARTED_AT, RestartConfig, WorkloadSpec};
 use super::workload::{Workload, WorkloadKind};
@@ -65,7 +66,12 @@ impl<K: WorkloadKind> Reconciler for Restarter<K> {
         };
         let mut faults = Faults::default();
         let mut wait = None;
-        if let Some(config) = workload.spec.restart_config(self.context.settings.honours_wave) {
+        let dialects = self.context.settings.dialects;
+        if dialects.reloader {
+            let notes = reloader::unsupported(&workload.spec.annotations);
+            notes.into_iter().for_each(|note| faults.add("UnsupportedAnnotation", note));
+        }
+        if let Some(config) = workload.spec.restart_config(dialects) {
             wait = self.sync(&workload, &config, state, &mut faults).await;
         } else {
             // Drop the record on opt-out; a later opt-in would compare with stale digests.
@@ -156,7 +162,7 @@ impl<K: WorkloadKind> Restarter<K> {
             );
             faults.add("InvalidAnnotation", note);
         }
-        let sources = context.observe_sources(spec, &config.uses, &digester, faults).await;
+        let sources = context.observe_sources(spec, config, &digester, faults).await;
         let key = digester.digest([spec.uid.as_bytes()]);
         let observed = Observed { spec, key, sources, faults_digest: faults.digest(&digester) };
 

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
 use serde_json::Value;
 
-use super::decide::spec::{WorkloadSpec, is_restart_annotation};
+use super::decide::spec::{Dialects, WorkloadSpec, mentions_restarts};
 use crate::cluster::resources::Resource;
 use crate::cluster::{Selector, Watched};
 use crate::object_id::ObjectId;
@@ -33,13 +33,12 @@ impl<K: WorkloadKind> Watched for Workload<K> {
 
     fn from_json(json: &str) -> Option<Self> {
         let mut meta = Metadata::of_object(json)?;
-        meta.annotations
-            .retain(|name, _| is_restart_annotation(name) && meta.deletion_timestamp.is_none());
         // Most workloads have no such annotation, and their pod templates are not worth parsing.
-        let object = if meta.annotations.is_empty() {
-            Value::Null
-        } else {
+        let object = if mentions_restarts(json) && meta.deletion_timestamp.is_none() {
             serde_json::from_str(json).ok()?
+        } else {
+            meta.annotations.clear();
+            Value::Null
         };
         let resource_version = std::mem::take(&mut meta.resource_version);
         Some(Self {
@@ -56,7 +55,7 @@ impl<K: WorkloadKind> Watched for Workload<K> {
 
     fn refers_to(&self) -> Vec<ObjectId> {
         self.spec
-            .restart_config(true)
+            .restart_config(Dialects::ALL)
             .into_iter()
             .flat_map(|config| config.uses.0.into_keys())
             .map(|source| source.id)

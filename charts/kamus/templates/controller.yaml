@@ -7,6 +7,7 @@
 {{- if .Values.rollouts.enabled }}
   {{- $args = concat $args (list "--rollouts" (printf "--rollout-delay=%s" .Values.rollouts.delay)) }}
   {{- if .Values.rollouts.waveAnnotations }}{{ $args = append $args "--wave-annotations" }}{{ end }}
+  {{- if .Values.rollouts.reloaderAnnotations }}{{ $args = append $args "--reloader-annotations" }}{{ end }}
 {{- end }}
 {{- range .Values.controller.watchNamespaces }}
   {{- $args = append $args (printf "--watch-namespace=%s" .) }}

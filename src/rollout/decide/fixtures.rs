@@ -3,7 +3,10 @@
 use serde_json::{Value, json};
 
 use super::digester::Digester;
+use super::record::Lookup;
 use super::spec::WorkloadSpec;
+use crate::cluster::Content;
+use crate::secret::Plaintext;
 
 pub fn digester() -> Digester {
     Digester::new(&[0; 32]).unwrap()
@@ -14,4 +17,9 @@ pub fn workload(annotations: Value, pod: Value) -> WorkloadSpec {
         json!({"namespace": "shop", "name": "api", "uid": "uid", "annotations": annotations});
     let spec = json!({"template": {"spec": pod}});
     WorkloadSpec::new(serde_json::from_value(metadata).unwrap(), &spec)
+}
+
+pub fn found(values: &[(&str, &str)]) -> Lookup {
+    let data = values.iter().map(|(key, value)| (key.to_string(), Plaintext::new(*value)));
+    Lookup::Found(Content { data: data.collect(), ..Content::default() })
 }

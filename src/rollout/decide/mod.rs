@@ -6,6 +6,7 @@ pub mod faults;
 #[cfg(test)]
 mod fixtures;
 pub mod record;
+pub mod reloader;
 pub mod restart;
 pub mod sharing;
 pub mod spec;

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::digester::Digester;
 use super::faults::Faults;
+use super::reloader::Filter;
 use super::uses::{Need, Source, Use};
-use crate::cluster::Data;
+use crate::cluster::{Content, Data};
 
 /// Stored on workloads as JSON, so fields are only ever added, and with a default.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,10 +34,21 @@ pub struct Digests {
 
 /// The result of reading a source.
 pub enum Lookup {
-    Found(Data),
+    Found(Content),
     Missing,
     /// The read failed, or its namespace has not agreed.
     Unreadable,
+}
+
+impl Lookup {
+    /// Whether the source is to be left out. One that keeps pods from starting never is.
+    pub fn fails(&self, filter: Filter, used: &Use) -> bool {
+        match self {
+            Self::Found(content) => !filter.admits(&content.annotations),
+            Self::Missing => filter == Filter::Matched && used.need != Need::Required,
+            Self::Unreadable => false,
+        }
+    }
 }
 
 /// The state of a source, as it affects the pods.
@@ -73,7 +85,7 @@ pub fn observe(
         Observation::Blocking
     };
     match (lookup, used.need) {
-        (Lookup::Found(data), _) => match missing_key(used, data) {
+        (Lookup::Found(Content { data, .. }), _) => match missing_key(used, data) {
             Some(key) => blocking(&format!("has no key {key}")),
             None => {
                 let values =
@@ -134,21 +146,14 @@ pub fn compare(
 
 #[cfg(test)]
 mod tests {
-    use super::super::fixtures::digester;
+    use super::super::fixtures::{digester, found};
     use super::super::uses::Kind;
     use super::*;
     use crate::object_id::ObjectId;
-    use crate::secret::Plaintext;
 
     fn observation(used: &Use, lookup: &Lookup) -> Observation {
         let source = Source { kind: Kind::Secret, id: ObjectId::new("shop", "db") };
         observe(&digester(), "uid", &source, used, lookup, &mut Faults::default())
-    }
-
-    fn found(values: &[(&str, &str)]) -> Lookup {
-        Lookup::Found(
-            values.iter().map(|(key, value)| (key.to_string(), Plaintext::new(*value))).collect(),
-        )
     }
 
     /// Which of these states of one source, in turn, give a restart. `?` is a failed read, and `-` is absent.

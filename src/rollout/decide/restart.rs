@@ -129,13 +129,12 @@ mod tests {
     use serde_json::json;
 
     use super::super::faults::Faults;
-    use super::super::fixtures::{digester, workload};
-    use super::super::record::{Lookup, observe};
+    use super::super::fixtures::{digester, found, workload};
+    use super::super::record::observe;
     use super::super::spec::RECORD;
     use super::super::uses::{Kind, Source, Use};
     use super::*;
     use crate::object_id::ObjectId;
-    use crate::secret::Plaintext;
 
     /// Plays one step a second, with a delay of 2 s, and gives each step's action.
     ///
@@ -163,7 +162,7 @@ mod tests {
             }
             let annotations = records.last().map_or(json!({}), |record| json!({RECORD: record}));
             let spec = workload(annotations, json!({"image": image}));
-            let lookup = Lookup::Found([("a".into(), Plaintext::new(value.to_string()))].into());
+            let lookup = found(&[("a", &value.to_string())]);
             let observation =
                 observe(&digester(), "uid", &source, &used, &lookup, &mut Faults::default());
             let sources = [("db".into(), observation)].into();

@@ -1,10 +1,11 @@
 //! What a workload's annotations and pod template ask for.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use serde_json::Value;
 
+use super::reloader::{self, Filter, is_on};
 use super::uses::{Kind, Need, Source, Uses};
 use crate::names::{is_dns_label, is_dns_subdomain};
 use crate::object_id::ObjectId;
@@ -19,12 +20,23 @@ pub const OPT_IN: &str = "kamus.soluto.com/restart-on-change";
 const WAVE_PREFIX: &str = "wave.pusher.com/";
 const WAVE_OPT_IN: &str = "wave.pusher.com/update-on-config-change";
 
+/// Which other tools' annotations count.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Dialects {
+    pub wave: bool,
+    pub reloader: bool,
+}
+
+impl Dialects {
+    pub const ALL: Self = Self { wave: true, reloader: true };
+}
+
 /// All that a reconcile depends on, so that a change of status alone triggers no reconcile.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct WorkloadSpec {
     pub id: ObjectId,
     pub uid: String,
-    /// Only our annotations and Wave's.
+    /// Those about restarts, from the workload and its pod template.
     pub annotations: Strings,
     pod: Uses,
     /// Changes when a rollout starts for another cause.
@@ -34,26 +46,38 @@ pub struct WorkloadSpec {
 }
 
 /// What a workload that has opted in restarts for.
+#[derive(Default)]
 pub struct RestartConfig {
     pub uses: Uses,
+    /// For the sources that only Reloader's annotations ask for.
+    pub filters: BTreeMap<Source, Filter>,
     /// The annotations that hold something other than names.
     pub invalid_annotations: Vec<String>,
 }
 
-pub fn is_restart_annotation(name: &str) -> bool {
-    name.starts_with(mark::PREFIX) || name.starts_with(WAVE_PREFIX)
+/// Whether `text` is the name of an annotation about restarts, or holds one.
+pub fn mentions_restarts(text: &str) -> bool {
+    [mark::PREFIX, WAVE_PREFIX, reloader::DOMAIN].iter().any(|domain| text.contains(domain))
 }
 
 impl WorkloadSpec {
     pub fn new(meta: Metadata, spec: &Value) -> Self {
+        let id = meta.id();
+        let on_template = spec["template"]["metadata"]["annotations"].as_object();
+        let on_template = on_template.into_iter().flatten().filter_map(|(name, value)| {
+            let is_setting = ![RECORD, RESTARTED_AT].contains(&name.as_str());
+            is_setting.then_some((name.clone(), value.as_str()?.to_owned()))
+        });
+        // The workload's own come last, so that they win.
+        let annotations = on_template.chain(meta.annotations);
         Self {
-            id: meta.id(),
-            pod: Uses::of_pod(&spec["template"]["spec"], &meta.namespace),
+            annotations: annotations.filter(|(name, _)| mentions_restarts(name)).collect(),
+            pod: Uses::of_pod(&spec["template"]["spec"], &id.namespace),
             template_hash: BuildHasherDefault::<DefaultHasher>::default()
                 .hash_one(&spec["template"]),
             is_paused: spec["paused"] == true || spec["updateStrategy"]["type"] == "OnDelete",
             uid: meta.uid,
-            annotations: meta.annotations,
+            id,
         }
     }
 
@@ -69,26 +93,35 @@ impl WorkloadSpec {
     }
 
     /// `None` unless it has opted in.
-    pub fn restart_config(&self, honours_wave: bool) -> Option<RestartConfig> {
-        let is_on = |name| {
-            self.annotations.get(name).is_some_and(|value| value.eq_ignore_ascii_case("true"))
-        };
-        if !(is_on(OPT_IN) || honours_wave && is_on(WAVE_OPT_IN)) {
+    pub fn restart_config(&self, dialects: Dialects) -> Option<RestartConfig> {
+        let follows_all = is_on(&self.annotations, OPT_IN)
+            || dialects.wave && is_on(&self.annotations, WAVE_OPT_IN);
+        let asked = dialects.reloader.then_some(&self.annotations);
+        let asked = asked.and_then(|it| reloader::sources(it, &self.id.namespace, &self.pod));
+        if !follows_all && asked.is_none() {
             return None;
         }
-        let mut config = RestartConfig { uses: self.pod.clone(), invalid_annotations: Vec::new() };
+        let mut config = RestartConfig::default();
+        for (source, (used, filter)) in asked.unwrap_or_default() {
+            if !(follows_all && self.pod.0.contains_key(&source)) {
+                config.filters.insert(source.clone(), filter);
+            }
+            config.uses.0.insert(source, used);
+        }
+        for (source, used) in self.pod.0.iter().filter(|_| follows_all) {
+            config.uses.0.entry(source.clone()).or_insert_with(|| used.clone());
+        }
         for (kind, plural) in [(Kind::Secret, "secrets"), (Kind::ConfigMap, "configmaps")] {
-            for prefix in std::iter::once(mark::PREFIX).chain(honours_wave.then_some(WAVE_PREFIX)) {
-                for id in self
-                    .names_in(format!("{prefix}extra-{plural}"), &mut config.invalid_annotations)
-                {
-                    config.uses.add(Source { kind, id }, Need::Named, &BTreeSet::new());
+            let invalid = &mut config.invalid_annotations;
+            for prefix in std::iter::once(mark::PREFIX).chain(dialects.wave.then_some(WAVE_PREFIX))
+            {
+                for id in self.names_in(format!("{prefix}extra-{plural}"), invalid) {
+                    let source = Source { kind, id };
+                    config.filters.remove(&source);
+                    config.uses.add(source, Need::Named, &BTreeSet::new());
                 }
             }
-            for id in self.names_in(
-                format!("{}ignore-{plural}", mark::PREFIX),
-                &mut config.invalid_annotations,
-            ) {
+            for id in self.names_in(format!("{}ignore-{plural}", mark::PREFIX), invalid) {
                 config.uses.0.remove(&Source { kind, id });
             }
         }
@@ -116,9 +149,10 @@ mod tests {
     use super::*;
 
     /// The sources of a workload whose pod uses the Secret `db`, or "off".
-    fn sources(annotations: Value, honours_wave: bool) -> String {
+    fn sources(annotations: Value, others: bool) -> String {
         let pod = json!({"containers": [{"envFrom": [{"secretRef": {"name": "db"}}]}]});
-        let Some(config) = workload(annotations, pod).restart_config(honours_wave) else {
+        let dialects = Dialects { wave: others, reloader: others };
+        let Some(config) = workload(annotations, pod).restart_config(dialects) else {
             return "off".into();
         };
         let names = config.uses.0.keys().map(ToString::to_string);
@@ -139,9 +173,26 @@ mod tests {
             (json!({OPT_IN: "true", EXTRA: "a, jobs/b,"}), false, "Secret shop/db, ConfigMap jobs/b, ConfigMap shop/a"),
             (json!({OPT_IN: "true", EXTRA: "a b"}), false, "Secret shop/db, kamus.soluto.com/extra-configmaps"),
             (json!({OPT_IN: "true", "wave.pusher.com/extra-secrets": "a"}), false, "Secret shop/db"),
+            (json!({"reloader.stakater.com/auto": "true"}), false, "off"),
+            (json!({"reloader.stakater.com/auto": "true"}), true, "Secret shop/db"),
+            (json!({"reloader.stakater.com/auto": "true", "kamus.soluto.com/ignore-secrets": "db"}), true, ""),
+            (json!({OPT_IN: "true", "secret.reloader.stakater.com/reload": "a"}), true, "Secret shop/a, Secret shop/db"),
         ];
-        for (annotations, honours_wave, expected) in rules {
-            assert_eq!(sources(annotations.clone(), honours_wave), expected, "{annotations}");
+        for (annotations, others, expected) in rules {
+            assert_eq!(sources(annotations.clone(), others), expected, "{annotations}");
         }
+    }
+
+    #[test]
+    fn the_pod_template_may_opt_in_but_the_workload_has_the_last_word() {
+        let is_on = |own: Value| {
+            let metadata = serde_json::from_value(json!({"annotations": own})).unwrap();
+            let template = json!({"metadata": {"annotations": {OPT_IN: "true", RECORD: "{}"}}});
+            let spec = WorkloadSpec::new(metadata, &json!({"template": template}));
+            assert_eq!(spec.record(), None);
+            spec.restart_config(Dialects::default()).is_some()
+        };
+        assert!(is_on(json!({})));
+        assert!(!is_on(json!({OPT_IN: "false"})));
     }
 }
