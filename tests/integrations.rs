@@ -176,6 +176,7 @@ fn each_alert_fires_on_its_fault_and_reads_a_metric_that_exists() {
         ("KamusSecretsFailing", r#"kamus_objects{reason="Forbidden"}"#, "2+0x30"),
         ("KamusNoLeader", r#"kamus_leader{namespace="kamus"}"#, "0+0x30"),
         ("KamusRestartsFailing", "kamus_restart_faults_total", "0+1x30"),
+        ("KamusRestartsHeld", r#"kamus_staged_workloads{state="held"}"#, "4+0x30"),
         ("KamusCheckFailing", r#"kamus_check_passing{check="a"}"#, "0+0x30"),
         ("KamusKmsFailing", r#"kamus_kms_calls_total{outcome="refused"}"#, "0+1x30"),
         ("KamusCannotReport", "kamus_report_failures_total", "0+1x30"),
@@ -188,6 +189,7 @@ fn each_alert_fires_on_its_fault_and_reads_a_metric_that_exists() {
         r#"kamus_leader{namespace="kamus"}"#,
         r#"kamus_leader{namespace="other"}"#,
         r#"kamus_objects{reason="Synced"}"#,
+        r#"kamus_staged_workloads{state="waiting"}"#,
         "kamus_check_passing",
         "kamus_memory_used_bytes",
         r#"kamus_kms_calls_total{outcome="ok"}"#,
@@ -222,6 +224,7 @@ fn each_alert_fires_on_its_fault_and_reads_a_metric_that_exists() {
     wait_until("the gauges", gauges, |gauges| *gauges == [1.0, 1.0, 2.0, 1.0]);
     let with_rollouts = kamus::telemetry::metrics::Metrics::new();
     with_rollouts.restart_fault("Forbidden");
+    with_rollouts.staged_workloads("held", 1);
     let exposed = controller.get("/metrics").body + &with_rollouts.render().unwrap();
     faults
         .iter()

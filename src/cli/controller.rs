@@ -81,6 +81,18 @@ pub struct Args {
     /// Changes that are closer together than this give one restart
     #[arg(long, value_name = "DURATION", default_value = "3s", value_parser = parse::duration)]
     rollout_delay: Duration,
+
+    /// Restart one workload first, then this many at a time, and stop if one fails. 0 is all at once
+    #[arg(long, value_name = "N", default_value_t = 0, requires = "rollouts")]
+    rollout_batch: usize,
+
+    /// With a batch: for how long a restarted workload must stay available with no crash
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse::duration)]
+    rollout_soak: Duration,
+
+    /// With a batch: a workload whose rollout takes longer has failed
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = parse::duration)]
+    rollout_timeout: Duration,
 }
 
 impl Args {
@@ -99,6 +111,11 @@ impl Args {
                     reloader: self.reloader_annotations,
                 },
                 delay: self.rollout_delay,
+                staging: (self.rollout_batch > 0).then_some(rollout::Staging {
+                    batch: self.rollout_batch,
+                    soak: self.rollout_soak,
+                    timeout: self.rollout_timeout,
+                }),
                 budget: rollouts_budget,
             }),
             controller: controller::Settings {
@@ -136,6 +153,9 @@ impl Args {
         settings.extend(flags.iter().filter(|(is_on, _)| *is_on).map(|(_, name)| name.to_string()));
         settings.extend(
             self.trusted_copy_source.iter().map(|name| format!("trusted-copy-source={name}")),
+        );
+        settings.extend(
+            (self.rollout_batch > 0).then(|| format!("rollout-batch={}", self.rollout_batch)),
         );
         settings.join(" ")
     }

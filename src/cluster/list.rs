@@ -51,6 +51,17 @@ impl Cluster {
             .map(drop)
     }
 
+    pub async fn list_pods(
+        &self,
+        namespace: &str,
+        selector: &str,
+        each: impl FnMut(&str),
+    ) -> Result<(), ApiError> {
+        let pods = Request::new(list_path("/api/v1", namespace, "pods"));
+        let params = ListParams::default().limit(PAGE_SIZE).labels(selector);
+        self.list_pages(pods, params, false, each).await.map(drop)
+    }
+
     /// Requests only metadata.
     pub async fn list_ids(
         &self,

@@ -3,7 +3,7 @@
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
 use k8s_openapi::api::authentication::v1::TokenReview;
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Pod, Secret};
 use k8s_openapi::api::events::v1::Event;
 
 use crate::resource::{GROUP, PLURAL};
@@ -27,6 +27,7 @@ pub const FINALIZERS: Resource = Resource { group: GROUP, name: "kamussecrets/fi
 pub const SECRETS: Resource = Resource::of::<Secret>();
 pub const CONFIG_MAPS: Resource = Resource::of::<ConfigMap>();
 pub const NAMESPACES: Resource = Resource::of::<Namespace>();
+pub const PODS: Resource = Resource::of::<Pod>();
 pub const LEASES: Resource = Resource::of::<Lease>();
 pub const EVENTS: Resource = Resource::of::<Event>();
 pub const TOKEN_REVIEWS: Resource = Resource::of::<TokenReview>();

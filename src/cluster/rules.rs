@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::resources::{
     CONFIG_MAPS, DAEMON_SETS, DEFAULT_LEASE, DEPLOYMENTS, EVENTS, FINALIZERS, KAMUS_SECRETS,
-    LEASES, NAMESPACES, PUBLIC_KEY_CONFIG_MAP, ROLLOUT_KEY_SECRET, Resource, SECRETS,
+    LEASES, NAMESPACES, PODS, PUBLIC_KEY_CONFIG_MAP, ROLLOUT_KEY_SECRET, Resource, SECRETS,
     STATEFUL_SETS, STATUS, TOKEN_REVIEWS,
 };
 use crate::resource::Permission;
@@ -21,6 +21,7 @@ pub enum Feature {
     /// For every authenticated user.
     Sealing,
     Rollouts,
+    StagedRestarts,
     Decryptor,
 }
 
@@ -84,6 +85,8 @@ pub const RULES: &[Rule] = &[
         .in_own_namespace(None),
     rule(Feature::Rollouts, SECRETS, &["get"], "To read that key.")
         .in_own_namespace(Some(ROLLOUT_KEY_SECRET)),
+    rule(Feature::StagedRestarts, PODS, &["list"],
+        "To see whether the new pods of a restarted workload crash."),
     rule(Feature::LeaderElection, LEASES, &["create"],
         "To make the Lease. RBAC cannot limit create to one name.")
         .in_own_namespace(None),

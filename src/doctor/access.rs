@@ -48,7 +48,7 @@ fn stops(server: &Server, rule: &Rule, permission: &Permission) -> Vec<Part> {
         Feature::LeaderElection => vec![unready, Part::Leader],
         Feature::Decryptor => vec![unready],
         Feature::PublicKey => vec![Part::PublicKey],
-        Feature::Sealing => vec![],
+        Feature::Sealing | Feature::StagedRestarts => vec![],
         Feature::Rollouts => Vec::from_iter(is_watch.then_some(unready)),
         Feature::Sync | Feature::Copies
             if is_watch || [STATUS, EVENTS].contains(&rule.resource) =>
@@ -68,6 +68,7 @@ fn needs(server: &Server, controller_namespace: &str) -> Vec<(Subject, &'static 
         Feature::LeaderElection => server.has("--leader-elect"),
         Feature::PublicKey | Feature::Sealing => is_controller && !server.has("--no-public-key"),
         Feature::Rollouts => server.has("--rollouts"),
+        Feature::StagedRestarts => server.values_of("--rollout-batch").iter().any(|it| it != "0"),
         Feature::Decryptor => server.command == "decryptor",
     };
     let lease = server.lease();

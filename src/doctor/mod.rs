@@ -10,6 +10,7 @@ mod objects;
 mod prerequisites;
 mod recovery;
 mod report;
+mod restarts;
 mod values;
 mod workloads;
 

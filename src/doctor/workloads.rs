@@ -6,11 +6,13 @@ use serde_json::Value;
 
 use super::objects::reason_of;
 use super::report::Part;
+use super::restarts::Holds;
 use super::{Doctor, Severity, abbreviate, text};
 use crate::cluster::list_path;
 use crate::names::matches_namespace;
 use crate::object_id::ObjectId;
 use crate::resource::KamusSecret;
+use crate::rollout::WorkloadId;
 use crate::rollout::uses::required_secrets;
 
 const KINDS: [(&str, &str); 3] =
@@ -20,17 +22,20 @@ impl Doctor<'_> {
     /// An empty namespace means all.
     pub(super) async fn check_workloads(&mut self, namespace: &str, kamus_secrets: &[KamusSecret]) {
         let mut users = BTreeMap::<ObjectId, Vec<String>>::new();
+        let mut holds = Holds::default();
         for (kind, resource) in KINDS {
             let each = |json: &str| {
                 let workload: Value = serde_json::from_str(json).unwrap_or_default();
                 let [home, name] =
                     ["namespace", "name"].map(|field| text(&workload["metadata"][field]));
+                let id = WorkloadId { kind, id: ObjectId::new(home, name) };
+                holds.add(&id, &workload);
                 // The servers' own needs have a check of their own.
                 if workload["spec"]["replicas"] != 0
                     && (home != self.controller_namespace || self.namespace.is_some())
                 {
                     for secret in required_secrets(&workload["spec"]["template"]["spec"], home) {
-                        users.entry(secret).or_default().push(format!("{kind} {home}/{name}"));
+                        users.entry(secret).or_default().push(id.to_string());
                     }
                 }
             };
@@ -40,6 +45,7 @@ impl Doctor<'_> {
                 .await;
             self.read("workloads", &format!("list {resource}"), listed);
         }
+        holds.report(&mut self.report);
         if users.is_empty() {
             return;
         }

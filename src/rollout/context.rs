@@ -1,4 +1,4 @@
-//! What the restarters of all three kinds share, and their reads of sources.
+//! What the restarters of all three kinds share, and their reads of sources and pods.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,13 +8,18 @@ use tokio::sync::Semaphore;
 
 use super::decide::digester::Digester;
 use super::decide::faults::Faults;
+use super::decide::progress::{Pods, Progress};
 use super::decide::record::{Lookup, Observation, observe};
 use super::decide::sharing::{NamespaceList, Sharing, sharing};
-use super::decide::spec::{Dialects, RestartConfig, WorkloadSpec};
+use super::decide::spec::{Dialects, RestartConfig, WorkloadId, WorkloadSpec};
+use super::decide::trial::Staging;
 use super::decide::uses::{Kind, Source};
+use super::decide::version::{claimed_origin, version};
 use super::key::RolloutKey;
-use crate::cluster::resources::{CONFIG_MAPS, SECRETS};
+use super::stages::Stages;
+use crate::cluster::resources::{CONFIG_MAPS, PODS, SECRETS};
 use crate::cluster::{Cluster, NamespaceEntry};
+use crate::resource::Failure;
 use crate::runtime::{Store, WatchedNamespaces};
 use crate::telemetry::metrics::Metrics;
 
@@ -26,6 +31,8 @@ pub struct Settings {
     pub dialects: Dialects,
     /// For how long sources must stay unchanged before a restart.
     pub delay: Duration,
+    /// `None` restarts all users of a source at once.
+    pub staging: Option<Staging>,
     /// In bytes: for the reconciles of the three kinds, and as much again for their reads.
     pub budget: usize,
 }
@@ -35,8 +42,17 @@ pub struct Context {
     pub settings: Settings,
     pub key: RolloutKey,
     pub metrics: Metrics,
+    pub stages: Option<Stages>,
     namespaces: Arc<Store<NamespaceEntry>>,
     reads: Semaphore,
+}
+
+/// By the name of each source that a workload follows.
+#[derive(Default)]
+pub struct Sources {
+    pub observations: BTreeMap<String, Observation>,
+    /// See [`version`]. Only staged restarts need them.
+    pub versions: BTreeMap<String, (String, String)>,
 }
 
 impl Context {
@@ -47,7 +63,31 @@ impl Context {
         metrics: Metrics,
     ) -> Self {
         let reads = Semaphore::new((settings.budget / READ_BYTES).clamp(2, 8));
-        Self { cluster, settings, key: RolloutKey::default(), metrics, namespaces, reads }
+        let stages = settings.staging.map(Stages::new);
+        Self { cluster, settings, key: RolloutKey::default(), metrics, stages, namespaces, reads }
+    }
+
+    /// For a workload that is gone, or has opted out.
+    pub fn leave_stages(&self, id: &WorkloadId) {
+        self.stages.iter().for_each(|stages| stages.with_board(|board| board.report(id, None)));
+    }
+
+    /// Reads one pod at a time. No pod is watched, so the cluster's other pods cost nothing.
+    pub async fn count_pods(
+        &self,
+        spec: &WorkloadSpec,
+        progress: &Progress,
+        started: &str,
+    ) -> Result<Pods, Failure> {
+        let _permit = self.reads.acquire().await;
+        let namespace = &spec.id.namespace;
+        let mut pods = Pods::default();
+        let each =
+            |json: &str| pods.add(&serde_json::from_str(json).unwrap_or_default(), spec, started);
+        let listed = self.cluster.list_pods(namespace, &progress.selector, each).await;
+        let needed = [PODS.permission("list", namespace)];
+        self.cluster.diagnose_result(listed, || "list its pods".into(), &needed).await?;
+        Ok(pods)
     }
 
     /// Reads one source at a time, and keeps only its digests.
@@ -57,11 +97,11 @@ impl Context {
         config: &RestartConfig,
         digester: &Digester,
         faults: &mut Faults,
-    ) -> BTreeMap<String, Observation> {
-        let mut observations = BTreeMap::new();
+    ) -> Sources {
+        let mut sources = Sources::default();
         for (source, used) in &config.uses.0 {
             let _permit = self.reads.acquire().await;
-            let lookup = match self.sharing(&spec.id.namespace, &source.id.namespace) {
+            let mut lookup = match self.sharing(&spec.id.namespace, &source.id.namespace) {
                 Sharing::Allowed => self.read(source, faults).await,
                 Sharing::Unknown => {
                     faults.is_transient = true;
@@ -78,12 +118,35 @@ impl Context {
             if config.filters.get(source).is_some_and(|filter| lookup.fails(*filter, used)) {
                 continue;
             }
-            observations.insert(
+            if self.stages.is_some() {
+                match self.origin_of(source, &lookup) {
+                    Some(origin) => {
+                        sources
+                            .versions
+                            .insert(source.to_string(), version(digester, &origin, &lookup));
+                    }
+                    None => {
+                        (lookup, faults.is_transient, faults.need_retry) =
+                            (Lookup::Unreadable, true, true)
+                    }
+                }
+            }
+            sources.observations.insert(
                 source.to_string(),
                 observe(digester, &spec.uid, source, used, &lookup, faults),
             );
         }
-        observations
+        sources
+    }
+
+    /// A Secret and its copies are one source. `None` until the namespaces are listed.
+    fn origin_of(&self, source: &Source, lookup: &Lookup) -> Option<Source> {
+        let origin = claimed_origin(source, lookup).unwrap_or_else(|| source.clone());
+        match self.sharing(&source.id.namespace, &origin.id.namespace) {
+            Sharing::Allowed => Some(origin),
+            Sharing::Refused(_) => Some(source.clone()),
+            Sharing::Unknown => None,
+        }
     }
 
     fn sharing(&self, workload_namespace: &str, source_namespace: &str) -> Sharing {

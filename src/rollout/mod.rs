@@ -1,26 +1,32 @@
 //! Restarts a workload when the data of a Secret or ConfigMap that it uses changes.
-//! `restarter` does the I/O, and `decide` holds the rules.
+//! `decide` holds the rules, and the rest does the I/O.
 
 mod context;
 mod decide;
 mod key;
+mod outbox;
+mod reconcile;
 mod restarter;
+mod stages;
 mod workload;
 
 use std::sync::Arc;
 
 pub use context::Settings;
-pub use decide::spec::Dialects;
-pub use decide::uses;
+pub use decide::record::Record;
+pub use decide::spec::{Dialects, RECORD, WorkloadId};
+pub use decide::trial::Staging;
+pub use decide::{notes, uses};
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 
 use self::context::Context;
 use self::restarter::{Affected, Restarter};
+use self::stages::Stages;
 use crate::cluster::resources::ROLLOUT_KEY_SECRET;
 use crate::cluster::{ChangedSource, Cluster, NamespaceEntry, Watched};
 use crate::object_id::ObjectId;
-use crate::runtime::{Store, WatchEvent, Watches};
+use crate::runtime::{Store, WatchEvent, Watches, until};
 use crate::telemetry::health::Health;
 use crate::telemetry::metrics::Metrics;
 
@@ -68,11 +74,29 @@ impl Rollouts {
     pub async fn work(&self, stop: impl Future + Clone) {
         // Another leader may have made a new key meanwhile.
         self.context.key.forget();
+        self.context.stages.iter().for_each(Stages::forget);
         tokio::join!(
+            until(stop.clone(), self.plan_stages()),
             self.deployments.work(stop.clone()),
             self.stateful_sets.work(stop.clone()),
             self.daemon_sets.work(stop)
         );
+    }
+
+    async fn plan_stages(&self) {
+        let Some(stages) = &self.context.stages else { return };
+        let stored = || {
+            let deployments = self.deployments.stored_trials()?;
+            Some(
+                [
+                    deployments,
+                    self.stateful_sets.stored_trials()?,
+                    self.daemon_sets.stored_trials()?,
+                ]
+                .concat(),
+            )
+        };
+        stages.plan(stored, |id| self.enqueue(Affected::Only(&id)), &self.context.metrics).await;
     }
 
     pub fn on_namespace(&self, event: &WatchEvent<NamespaceEntry>) {

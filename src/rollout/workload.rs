@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
 use serde_json::Value;
 
+use super::decide::progress::Progress;
 use super::decide::spec::{Dialects, WorkloadSpec, mentions_restarts};
 use crate::cluster::resources::Resource;
 use crate::cluster::{Selector, Watched};
@@ -23,6 +24,7 @@ pub struct Workload<K> {
     resource_version: String,
     pub json_bytes: usize,
     pub spec: WorkloadSpec,
+    pub progress: Progress,
 }
 
 impl<K: WorkloadKind> Watched for Workload<K> {
@@ -46,6 +48,7 @@ impl<K: WorkloadKind> Watched for Workload<K> {
             resource_version,
             json_bytes: json.len(),
             spec: WorkloadSpec::new(meta, &object["spec"]),
+            progress: Progress::of(&object),
         })
     }
 

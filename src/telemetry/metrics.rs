@@ -30,6 +30,7 @@ struct Inner {
     secret_writes: Family<Labels<1>, Counter>,
     restarts: Family<Labels<1>, Counter>,
     restart_faults: Family<Labels<1>, Counter>,
+    staged_workloads: Family<Labels<1>, Gauge>,
     leader: Gauge,
     memory_used: Gauge,
     memory_limit: Gauge,
@@ -72,6 +73,7 @@ impl Metrics {
             ),
             restarts: register(r, "restarts", "Workloads that were restarted"),
             restart_faults: register(r, "restart_faults", "Checks of a workload that met a fault"),
+            staged_workloads: register(r, "staged_workloads", "Workloads in a staged restart"),
             leader: register(r, "leader", "1 while this controller is the one that writes"),
             memory_used: register(
                 r,
@@ -130,6 +132,10 @@ impl Metrics {
         self.0.restart_faults.get_or_create(&[("reason", reason)]).inc();
     }
 
+    pub fn staged_workloads(&self, state: &'static str, count: usize) {
+        self.0.staged_workloads.get_or_create(&[("state", state)]).set(count as i64);
+    }
+
     pub(super) fn memory_limit(&self, limit: Option<usize>, budget: usize) {
         self.0.memory_limit.set(limit.unwrap_or_default() as i64);
         self.0.memory_budget.set(budget as i64);
@@ -142,6 +148,7 @@ impl Metrics {
     pub fn leader(&self, leads: bool) {
         self.0.leader.set(leads.into());
         self.0.object_gauges.clear();
+        self.0.staged_workloads.clear();
     }
 
     pub fn object_gauges(&self) -> &ObjectGauges {

@@ -5,6 +5,7 @@ mod install;
 mod keys;
 mod memory;
 mod release;
+mod stages;
 #[allow(
     dead_code,
     unused_imports,

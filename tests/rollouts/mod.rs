@@ -2,6 +2,7 @@
 
 mod annotations;
 mod restarts;
+mod stages;
 
 use std::sync::{Arc, LazyLock};
 

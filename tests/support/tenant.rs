@@ -193,6 +193,25 @@ impl Tenant {
         object
     }
 
+    /// Does a kubelet's part for a Deployment with the label `app=NAME`, until it has rolled out.
+    #[track_caller]
+    pub fn make_ready(&self, name: &str) {
+        let ready = json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
+        let look = || {
+            for pod in self.plane.list(&self.path(&format!("pods?labelSelector=app={name}"))) {
+                let status = self.path(&format!("pods/{}/status", text(&pod["metadata"]["name"])));
+                // An old pod can be gone by now.
+                drop(self.plane.try_call("PATCH", &status, &ready));
+            }
+            self.get(&format!("deployments/{name}"))
+        };
+        wait_until(name, look, |it| {
+            let counts = ["replicas", "updatedReplicas", "availableReplicas"];
+            it["status"]["observedGeneration"] == it["metadata"]["generation"]
+                && counts.iter().all(|count| it["status"][count] == it["spec"]["replicas"])
+        });
+    }
+
     /// The controller for this namespace, with no key yet.
     pub fn controller_command(&self) -> Command {
         let mut command =

@@ -37,6 +37,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Workloads are not restarted ({{ $labels.reason }}). Their Events say why."
+      - alert: KamusRestartsHeld
+        expr: sum by (namespace, state) (kamus_staged_workloads{state=~"failed|held"}) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "A staged restart has stopped, with {{ $value }} workload(s) {{ $labels.state }}. `kamus doctor` names them, and says how to go on."
       - alert: KamusKeyLost
         expr: kamus_undecryptable_objects > 0
         for: 5m

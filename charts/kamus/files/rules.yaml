@@ -124,6 +124,15 @@ rules:
   verbs:
   - get
   why: To read that key.
+- feature: stagedRestarts
+  name: null
+  place: served
+  resource:
+    group: ""
+    name: pods
+  verbs:
+  - list
+  why: To see whether the new pods of a restarted workload crash.
 - feature: leaderElection
   name: null
   place: home

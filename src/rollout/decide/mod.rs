@@ -5,9 +5,14 @@ pub mod digester;
 pub mod faults;
 #[cfg(test)]
 mod fixtures;
+pub mod notes;
+pub mod progress;
 pub mod record;
 pub mod reloader;
 pub mod restart;
 pub mod sharing;
 pub mod spec;
+pub mod stage;
+pub mod trial;
 pub mod uses;
+pub mod version;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::digester::Digester;
 use super::faults::Faults;
 use super::reloader::Filter;
+use super::trial::Trial;
 use super::uses::{Need, Source, Use};
 use crate::cluster::{Content, Data};
 
@@ -21,6 +22,26 @@ pub struct Record {
     /// A digest of the faults that were last reported, so that a new leader doesn't repeat them.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub reported: String,
+    /// Its last staged restart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trial: Option<Trial>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held: Option<Hold>,
+}
+
+impl Record {
+    pub fn parse(json: Option<&str>) -> Option<Self> {
+        serde_json::from_str(json?).ok()
+    }
+}
+
+/// Why a restart that is due doesn't come.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hold {
+    /// The workload that failed.
+    pub by: String,
+    /// The sources whose change waits.
+    pub sources: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::record::{Observation, Record, compare};
+use super::record::{Digests, Hold, Observation, Record, compare};
 use super::spec::WorkloadSpec;
+use super::stage::Verdict;
+use super::trial::Trial;
 
 /// Sources that never stop changing give a restart after this many delays.
 const MAX_DELAYS: u32 = 10;
@@ -19,25 +21,24 @@ pub struct Observed<'a> {
     pub sources: BTreeMap<String, Observation>,
     /// See [`super::faults::Faults::digest`].
     pub faults_digest: Option<String>,
+    /// That of its record, as it stands now.
+    pub trial: Option<Trial>,
 }
 
 pub struct Decision {
-    pub action: Action,
+    pub write: Option<Write>,
+    /// A restart is due after this long, unless more changes come.
+    pub wait: Option<Duration>,
     /// The record shows that the same faults were reported before.
     pub faults_are_known: bool,
 }
 
-#[derive(Debug, PartialEq, Eq)]
-pub enum Action {
-    Nothing,
-    /// A restart is due after this long, unless more changes come.
-    Wait(Duration),
-    /// Write the record, and leave the pods alone.
-    Record(Record),
-    Restart {
-        record: Record,
-        changed: Vec<String>,
-    },
+pub struct Write {
+    pub record: Record,
+    /// The sources to restart for. With none, the pods are left alone.
+    pub changed: Vec<String>,
+    /// The annotation that releases a hold has done its work.
+    pub ends_release: bool,
 }
 
 /// What is remembered of a workload between reconciles.
@@ -52,55 +53,83 @@ pub struct History {
 /// A change that waits, so that changes close together give one restart.
 #[derive(PartialEq)]
 struct Debounce {
-    record: Record,
+    sources: BTreeMap<String, Digests>,
     template_hash: u64,
     last_change: Instant,
-    deadline: Instant,
+    /// `None` once the restart is due, so that a later change gets a wait of its own.
+    deadline: Option<Instant>,
 }
 
 impl History {
-    /// `delay` is for how long the sources must stay unchanged before a restart.
-    pub fn decide(&mut self, observed: Observed<'_>, delay: Duration, now: Instant) -> Decision {
-        let Observed { spec, key, sources, faults_digest } = observed;
-        let stored: Option<Record> = spec.record().and_then(|json| serde_json::from_str(json).ok());
-        let known = self.record.iter().chain(&stored).filter(|record| record.key == key);
-        let old = known.max_by_key(|record| record.revision).cloned().unwrap_or_default();
+    /// The newest record that was made with `key`, or an empty one.
+    pub fn latest(&self, spec: &WorkloadSpec, key: &str) -> Record {
+        let known = self.record.clone().into_iter().chain(Record::parse(spec.record()));
+        known.filter(|it| it.key == key).max_by_key(|record| record.revision).unwrap_or_default()
+    }
 
+    /// `delay` is for how long the sources must stay unchanged before a restart. Once one is due, `ask`
+    /// gets the sources that have changed, and sets the trial if it lets the restart go.
+    pub fn decide(
+        &mut self,
+        observed: Observed<'_>,
+        delay: Duration,
+        now: Instant,
+        ask: impl FnOnce(&[String], &mut Option<Trial>) -> Verdict,
+    ) -> Decision {
+        let Observed { spec, key, sources, faults_digest, trial } = observed;
+        let old = self.latest(spec, &key);
         let (mut next, mut changed) = compare(&old, &key, &sources);
         let faults_are_known = faults_digest.as_ref() == Some(&old.reported);
+        // A source that could not be read may hide the change that is held.
+        let has_read_all = faults_digest.is_some();
         next.reported = faults_digest.unwrap_or(old.reported);
+        next.trial = trial;
 
         // A rollout that began after we saw the change, as in a release, brings it to the pods.
-        let has_rolled =
-            |seen: &Debounce| seen.record == next && seen.template_hash != spec.template_hash;
+        let has_rolled = |seen: &Debounce| {
+            seen.sources == next.sources && seen.template_hash != spec.template_hash
+        };
         if self.debounce.as_ref().is_some_and(has_rolled) {
             changed.clear();
-        } else if changed.is_empty() {
+        }
+        let mut wait = None;
+        let verdict = if changed.is_empty() {
             self.debounce = None;
-        } else if let Some(wait) = self.time_left(&next, spec.template_hash, delay, now) {
-            return Decision { action: Action::Wait(wait), faults_are_known };
+            if has_read_all { Verdict::Go } else { Verdict::Undecided }
+        } else {
+            wait = self.time_left(&next, spec.template_hash, delay, now);
+            wait.map_or_else(|| ask(&changed, &mut next.trial), |_| Verdict::Undecided)
+        };
+        match &verdict {
+            Verdict::Undecided => {}
+            Verdict::Wait | Verdict::Go => next.held = None,
+            Verdict::Held(by) => {
+                next.held = Some(Hold { by: by.to_string(), sources: changed.clone() })
+            }
+        }
+        if verdict != Verdict::Go {
+            // The record keeps saying what the pods have, so the change stays due.
+            let unchanged = changed.drain(..).filter_map(|name| old.sources.get_key_value(&name));
+            next.sources.extend(unchanged.map(|(name, digests)| (name.clone(), digests.clone())));
         }
 
-        let action = if stored.as_ref() == Some(&next) {
+        let ends_release = spec.is_released() && verdict == Verdict::Go;
+        if Record::parse(spec.record()).as_ref() == Some(&next) && !ends_release {
             self.confirm(next);
-            Action::Nothing
-        } else {
-            let record = Record { revision: next.revision.saturating_add(1), ..next };
-            if changed.is_empty() {
-                // Even if the write fails, as it often does while a new workload's status changes.
-                // Otherwise a change before the retry would pass for the baseline.
-                self.confirm(record.clone());
-                Action::Record(record)
-            } else {
-                Action::Restart { record, changed }
-            }
-        };
-        Decision { action, faults_are_known }
+            return Decision { write: None, wait, faults_are_known };
+        }
+        let record = Record { revision: next.revision.saturating_add(1), ..next };
+        if changed.is_empty() {
+            // Even if the write fails, as it often does while a new workload's status changes.
+            // Otherwise a change before the retry would pass for the baseline.
+            self.confirm(record.clone());
+        }
+        Decision { write: Some(Write { record, changed, ends_release }), wait, faults_are_known }
     }
 
     /// Call it once `record` is on the workload.
     pub fn confirm(&mut self, record: Record) {
-        *self = Self { record: Some(record), debounce: None };
+        self.record = Some(record);
     }
 
     fn time_left(
@@ -110,16 +139,16 @@ impl History {
         delay: Duration,
         now: Instant,
     ) -> Option<Duration> {
-        let deadline =
-            self.debounce.as_ref().map_or(now + delay * MAX_DELAYS, |seen| seen.deadline);
-        self.debounce.take_if(|seen| seen.record != *next);
+        let deadline = self.debounce.as_ref().and_then(|seen| seen.deadline);
+        self.debounce.take_if(|seen| seen.sources != next.sources);
         let debounce = self.debounce.get_or_insert_with(|| Debounce {
-            record: next.clone(),
+            sources: next.sources.clone(),
             template_hash,
             last_change: now,
-            deadline,
+            deadline: deadline.or(Some(now + delay * MAX_DELAYS)),
         });
-        let due = deadline.min(debounce.last_change + delay);
+        let due = debounce.deadline?.min(debounce.last_change + delay);
+        debounce.deadline.take_if(|_| due <= now);
         (now < due).then(|| due - now)
     }
 }
@@ -131,7 +160,7 @@ mod tests {
     use super::super::faults::Faults;
     use super::super::fixtures::{digester, found, workload};
     use super::super::record::observe;
-    use super::super::spec::RECORD;
+    use super::super::spec::{RECORD, WorkloadId};
     use super::super::uses::{Kind, Source, Use};
     use super::*;
     use crate::object_id::ObjectId;
@@ -140,8 +169,9 @@ mod tests {
     ///
     /// A digit sets the Secret's value, `.` changes nothing, `t` changes the pod template, `u` undoes
     /// our last patch, `n` brings a new leader, and `k` a new key. `f` makes that step's write fail.
+    /// `h` starts a hold, and `g` ends it.
     ///
-    /// In the result, `.` is nothing, `w` a wait, `r` a record, and `R` a restart.
+    /// In the result, `.` is nothing, `w` a wait, `r` a record, `h` one with a hold, and `R` a restart.
     fn play(steps: &str) -> String {
         let source = Source { kind: Kind::Secret, id: ObjectId::new("shop", "db") };
         let used = Use { all_keys: true, ..Use::default() };
@@ -150,6 +180,7 @@ mod tests {
         let mut value = '0';
         let mut image = 0;
         let mut key = 0;
+        let mut verdict = Verdict::Go;
         let start = Instant::now();
         let step = |(second, step): (usize, char)| {
             match step {
@@ -158,6 +189,8 @@ mod tests {
                 'u' => drop(records.pop()),
                 'n' => history = History::default(),
                 'k' => key += 1,
+                'h' => verdict = Verdict::Held(WorkloadId { kind: "", id: source.id.clone() }),
+                'g' => verdict = Verdict::Go,
                 digit => value = digit,
             }
             let annotations = records.last().map_or(json!({}), |record| json!({RECORD: record}));
@@ -166,16 +199,19 @@ mod tests {
             let observation =
                 observe(&digester(), "uid", &source, &used, &lookup, &mut Faults::default());
             let sources = [("db".into(), observation)].into();
-            let observed =
-                Observed { spec: &spec, key: key.to_string(), sources, faults_digest: None };
+            let (key, faults_digest) = (key.to_string(), Some(String::new()));
+            let observed = Observed { spec: &spec, key, sources, faults_digest, trial: None };
             let now = start + Duration::from_secs(second as u64);
-            let (record, letter) =
-                match history.decide(observed, Duration::from_secs(2), now).action {
-                    Action::Nothing => return '.',
-                    Action::Wait(_) => return 'w',
-                    Action::Record(record) => (record, 'r'),
-                    Action::Restart { record, .. } => (record, 'R'),
-                };
+            let decision =
+                history.decide(observed, Duration::from_secs(2), now, |_, _| verdict.clone());
+            let Some(Write { record, changed, .. }) = decision.write else {
+                return if decision.wait.is_some() { 'w' } else { '.' };
+            };
+            let letter = match (&record.held, changed.is_empty()) {
+                (Some(_), _) => 'h',
+                (None, true) => 'r',
+                (None, false) => 'R',
+            };
             if step != 'f' {
                 records.push(json!(record).to_string());
                 history.confirm(record);
@@ -198,9 +234,13 @@ mod tests {
             ("an undo gets its record back",       "12..u.", "rwwRr."),
             ("a new leader repeats nothing",       "12..n.", "rwwR.."),
             ("and loses nothing",                  "12n..",  "rwwwR"),
-            ("a baseline counts before it is stored", "f2...", "rwwR."),
+            ("a baseline counts before it is stored", "f2...", "rrwR."),
             ("a restart only once it is",          "12.f..", "rwwRR."),
             ("a new key only records",             "1k.",    "rr."),
+            ("a hold is written once",             "1h2....g.", "r.wwh..R."),
+            ("a new leader writes nothing",        "1h2..n...", "r.wwhww.."),
+            ("a revert ends it, with no restart",  "1h2..1.",   "r.wwhr."),
+            ("so does a release",                  "1h2..t.",   "r.wwhr."),
         ];
         for (case, steps, expected) in rules {
             assert_eq!(play(steps), expected, "{case}");

@@ -1,6 +1,7 @@
 //! What a workload's annotations and pod template ask for.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use serde_json::Value;
@@ -15,10 +16,24 @@ use crate::resource::{Metadata, Strings, mark};
 pub const RECORD: &str = "kamus.soluto.com/sources";
 /// On its pod template, where a change starts a rollout.
 pub const RESTARTED_AT: &str = "kamus.soluto.com/restarted-at";
+/// On a workload: takes it out of a staged restart, once.
+pub const RELEASE: &str = "kamus.soluto.com/release-hold";
 
 pub const OPT_IN: &str = "kamus.soluto.com/restart-on-change";
 const WAVE_PREFIX: &str = "wave.pusher.com/";
 const WAVE_OPT_IN: &str = "wave.pusher.com/update-on-config-change";
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct WorkloadId {
+    pub kind: &'static str,
+    pub id: ObjectId,
+}
+
+impl fmt::Display for WorkloadId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.id)
+    }
+}
 
 /// Which other tools' annotations count.
 #[derive(Debug, Clone, Copy, Default)]
@@ -65,7 +80,7 @@ impl WorkloadSpec {
         let id = meta.id();
         let on_template = spec["template"]["metadata"]["annotations"].as_object();
         let on_template = on_template.into_iter().flatten().filter_map(|(name, value)| {
-            let is_setting = ![RECORD, RESTARTED_AT].contains(&name.as_str());
+            let is_setting = ![RECORD, RESTARTED_AT, RELEASE].contains(&name.as_str());
             is_setting.then_some((name.clone(), value.as_str()?.to_owned()))
         });
         // The workload's own come last, so that they win.
@@ -85,11 +100,16 @@ impl WorkloadSpec {
         self.annotations.get(RECORD).map(String::as_str)
     }
 
-    /// The opt-in is neither "true" nor "false".
-    pub fn has_invalid_opt_in(&self) -> bool {
-        self.annotations
-            .get(OPT_IN)
-            .is_some_and(|value| value.to_lowercase().parse::<bool>().is_err())
+    pub fn is_released(&self) -> bool {
+        is_on(&self.annotations, RELEASE)
+    }
+
+    /// Those of our switches that are neither "true" nor "false".
+    pub fn invalid_switches(&self) -> impl Iterator<Item = &'static str> {
+        [OPT_IN, RELEASE].into_iter().filter(|name| {
+            let value = self.annotations.get(*name);
+            value.is_some_and(|value| value.to_lowercase().parse::<bool>().is_err())
+        })
     }
 
     /// `None` unless it has opted in.

@@ -118,6 +118,6 @@ pub fn required_secrets(spec: &Value, namespace: &str) -> impl Iterator<Item = O
         .map(|(source, _)| source.id)
 }
 
-fn list(value: &Value) -> &[Value] {
+pub(super) fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }

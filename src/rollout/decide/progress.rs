@@ -1,0 +1,162 @@
+//! How far a rollout has come, by the workload's status and by its pods.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::jiff::Timestamp;
+use kube::core::Selector;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::spec::{RESTARTED_AT, WorkloadSpec};
+use super::uses::list;
+
+/// What a workload says of itself. `observedGeneration` is no help here: each record that we write
+/// raises a Deployment's generation.
+#[derive(Debug, Clone, Default)]
+pub struct Progress {
+    pub desired: u64,
+    /// As many pods as it wants are up to date and available.
+    pub is_rolled_out: bool,
+    /// A rollout leaves some of its pods alone.
+    pub is_partitioned: bool,
+    /// The label selector of its pods.
+    pub selector: String,
+}
+
+impl Progress {
+    pub fn of(workload: &Value) -> Self {
+        let (spec, status) = (&workload["spec"], &workload["status"]);
+        // The second name is a DaemonSet's.
+        let count = |own: &Value, other: &str| own.as_u64().or(status[other].as_u64()).unwrap_or(0);
+        let desired = count(&spec["replicas"], "desiredNumberScheduled");
+        let updated = count(&status["updatedReplicas"], "updatedNumberScheduled");
+        let available = count(&status["availableReplicas"], "numberAvailable");
+        let selector = LabelSelector::deserialize(&spec["selector"]).ok();
+        let selector = selector.and_then(|labels| Selector::try_from(labels).ok());
+        Self {
+            desired,
+            is_rolled_out: updated.min(available) >= desired,
+            is_partitioned: spec["updateStrategy"]["rollingUpdate"]["partition"].as_u64() > Some(0),
+            selector: selector.unwrap_or_default().to_string(),
+        }
+    }
+
+    /// Whether a restart now would show that a change is good or bad.
+    pub fn can_go_first(&self, spec: &WorkloadSpec) -> bool {
+        self.desired > 0 && self.is_rolled_out && !self.is_partitioned && !spec.is_paused
+    }
+}
+
+/// A count of one workload's pods. A new pod is one that has started since our restart.
+#[derive(Debug, Clone, Default)]
+pub struct Pods {
+    pub old: u64,
+    pub new: u64,
+    /// Of the new ones, as is all below.
+    pub ready: u64,
+    pub restarts: u64,
+    /// A container that has restarted, and its pod.
+    pub crashed: Option<String>,
+    /// A container that doesn't start, and the kubelet's reason.
+    pub stuck: Option<String>,
+}
+
+impl Pods {
+    /// `started` is our value of [`RESTARTED_AT`].
+    pub fn add(&mut self, pod: &Value, workload: &WorkloadSpec, started: &str) {
+        let (metadata, status) = (&pod["metadata"], &pod["status"]);
+        let has_ended = ["Succeeded", "Failed"].contains(&text(&status["phase"]));
+        if has_ended || !metadata["deletionTimestamp"].is_null() || !is_of(metadata, workload) {
+            return;
+        }
+        // A later pod has read the new data too, whichever template it has.
+        let time = |text: &str| text.parse::<Timestamp>().ok();
+        let is_later = time(text(&metadata["creationTimestamp"])) > time(started);
+        if metadata["annotations"][RESTARTED_AT] != started && !is_later {
+            self.old += 1;
+            return;
+        }
+        self.new += 1;
+        let is_ready = |it: &Value| it["type"] == "Ready" && it["status"] == "True";
+        self.ready += u64::from(list(&status["conditions"]).iter().any(is_ready));
+        let lists = ["initContainerStatuses", "containerStatuses"];
+        for container in lists.iter().flat_map(|field| list(&status[field])) {
+            let name = || {
+                format!("container {} of pod {}", text(&container["name"]), text(&metadata["name"]))
+            };
+            let restarts = container["restartCount"].as_u64().unwrap_or(0);
+            self.restarts = self.restarts.saturating_add(restarts);
+            if restarts > 0 {
+                self.crashed.get_or_insert_with(name);
+            }
+            if let Some(reason) = container["state"]["waiting"]["reason"].as_str() {
+                self.stuck.get_or_insert_with(|| format!("{} is in {reason}", name()));
+            }
+        }
+    }
+}
+
+/// A selector can match the pods of others, such as those of a chart's Job.
+fn is_of(pod: &Value, workload: &WorkloadSpec) -> bool {
+    let replica_set = format!("{}-{}", workload.id.name, text(&pod["labels"]["pod-template-hash"]));
+    list(&pod["ownerReferences"]).iter().any(|owner| {
+        owner["uid"] == workload.uid
+            || owner["kind"] == "ReplicaSet" && owner["name"] == replica_set
+    })
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::super::fixtures::workload;
+    use super::*;
+
+    #[test]
+    fn only_a_healthy_workload_that_replaces_its_pods_can_go_first() {
+        let up = json!({"updatedReplicas": 2, "availableReplicas": 2});
+        let daemons = |available: u64| json!({"desiredNumberScheduled": 2, "updatedNumberScheduled": 2, "numberAvailable": available});
+        #[rustfmt::skip]
+        let rules = [
+            (json!({"replicas": 2}), up.clone(), true),
+            (json!({"replicas": 3}), up.clone(), false),
+            (json!({"replicas": 0}), json!({}), false),
+            (json!({"replicas": 2}), json!({"updatedReplicas": 1, "availableReplicas": 2}), false),
+            (json!({"replicas": 2, "paused": true}), up.clone(), false),
+            (json!({"replicas": 2, "updateStrategy": {"type": "OnDelete"}}), up.clone(), false),
+            (json!({"replicas": 2, "updateStrategy": {"rollingUpdate": {"partition": 1}}}), up, false),
+            (json!({}), daemons(2), true),
+            (json!({}), daemons(1), false),
+        ];
+        for (spec, status, expected) in rules {
+            let progress = Progress::of(&json!({"spec": spec, "status": status}));
+            let found = progress.can_go_first(&WorkloadSpec::new(Default::default(), &spec));
+            assert_eq!(found, expected, "{spec} {status}");
+        }
+    }
+
+    #[test]
+    fn which_pods_count_and_which_are_new() {
+        const STARTED: &str = "2027-01-01T00:00:10.500Z";
+        let count = |owner: Value, second: u8, restarted_at: &str| {
+            let metadata = json!({
+                "ownerReferences": [owner], "labels": {"pod-template-hash": "5f"},
+                "creationTimestamp": format!("2027-01-01T00:00:{second}Z"),
+                "annotations": {RESTARTED_AT: restarted_at},
+            });
+            let status = json!({"initContainerStatuses": [{"restartCount": 2}]});
+            let mut pods = Pods::default();
+            let pod = json!({"metadata": metadata, "status": status});
+            pods.add(&pod, &workload(json!({}), json!({})), STARTED);
+            (pods.old, pods.new, pods.restarts)
+        };
+        let replica_set = |name| json!({"kind": "ReplicaSet", "name": name});
+        assert_eq!(count(replica_set("api-5f"), 10, STARTED), (0, 1, 2));
+        assert_eq!(count(replica_set("api-5f"), 10, "earlier"), (1, 0, 0));
+        assert_eq!(count(json!({"uid": "uid"}), 11, "earlier"), (0, 1, 2));
+        assert_eq!(count(replica_set("api-v2-5f"), 11, STARTED), (0, 0, 0));
+    }
+}

@@ -1,0 +1,33 @@
+//! Names a source and its data in a way that is the same for all of its users.
+//!
+//! Both names are keyed digests. A workload's author can edit its record, and could otherwise claim
+//! a failure on any source, and so hold the workloads of other tenants.
+
+use super::digester::Digester;
+use super::record::Lookup;
+use super::uses::{Kind, Source};
+use crate::object_id::ObjectId;
+use crate::resource::mark::Mark;
+
+/// The Secret that `source` claims to be a copy of. Anyone can write a mark, so the claim needs the
+/// consent of that Secret's namespace.
+pub fn claimed_origin(source: &Source, lookup: &Lookup) -> Option<Source> {
+    let (Kind::Secret, Lookup::Found(content)) = (source.kind, lookup) else { return None };
+    let mark = Mark::read(&content.annotations, &source.id)?;
+    let id = ObjectId::new(&mark.kamus_secret.namespace, &source.id.name);
+    Some(Source { kind: Kind::Secret, id })
+}
+
+/// An entry of [`super::trial::Changes`].
+pub fn version(digester: &Digester, origin: &Source, lookup: &Lookup) -> (String, String) {
+    let name = origin.to_string();
+    let data = match lookup {
+        Lookup::Found(content) => Some(&content.data),
+        Lookup::Missing | Lookup::Unreadable => None,
+    };
+    let data = data.into_iter().flatten().flat_map(|(key, value)| [key.as_bytes(), value.expose()]);
+    (
+        digester.digest([b"source", name.as_bytes()]),
+        digester.digest([b"version", name.as_bytes()].into_iter().chain(data)),
+    )
+}
