@@ -10,7 +10,7 @@ use crate::controller::Preview;
 use crate::repo::diff;
 use crate::text::printable;
 
-/// Show what the controller would do to each Secret, by key name
+/// Show what the controller would do to each Secret, and what would restart
 ///
 /// It changes nothing. It exits with 1 if a KamusSecret would not sync.
 #[derive(clap::Args)]
@@ -45,7 +45,10 @@ impl Args {
             kamus_secrets.len(),
             cluster.description()
         ));
-        let previews = diff::compare(&kamus_secrets, &cluster, &cipher).await?;
+        let mut previews = diff::compare(&kamus_secrets, &cluster, &cipher).await?;
+        for warning in diff::forecast_restarts(&kamus_secrets, &mut previews, &cluster).await {
+            tell(format_args!("warning: {warning}"));
+        }
         print(&match self.output {
             ReportFormat::Text => text(&previews),
             ReportFormat::Json => format!("{:#}\n", serde_json::json!(previews)),
@@ -65,7 +68,7 @@ impl Args {
 
 fn text(previews: &[Preview]) -> String {
     let mut lines = Vec::new();
-    for Preview { secret, action, added, changed, removed, problem, adopt } in previews {
+    for Preview { secret, action, added, changed, removed, problem, adopt, restarts } in previews {
         lines.push(format!("{secret}: {}", action.name()));
         match (adopt, problem) {
             (Some(_), _) => {
@@ -75,6 +78,10 @@ fn text(previews: &[Preview]) -> String {
         }
         for (word, keys) in [("added", added), ("changed", changed), ("removed", removed)] {
             lines.extend((!keys.is_empty()).then(|| format!("  {word}: {}", keys.join(", "))));
+        }
+        match restarts {
+            Some(all) => lines.extend(all.iter().map(|workload| format!("  restarts: {workload}"))),
+            None => lines.push("  restarts: unknown".into()),
         }
     }
     let commands: Vec<_> = previews.iter().filter_map(|preview| preview.adopt.clone()).collect();

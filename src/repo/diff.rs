@@ -1,8 +1,10 @@
 //! `kamus diff`: what the controller would do to each Secret.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::core::v1::Secret;
 
 use super::manifests;
 use crate::cipher::Cipher;
@@ -11,8 +13,11 @@ use crate::cluster::resources::{KAMUS_SECRETS, SECRETS};
 use crate::command::CommandError;
 use crate::controller::Preview;
 use crate::files::input::Input;
-use crate::names::is_dns_subdomain;
+use crate::names::{is_dns_subdomain, matches_namespace};
+use crate::object_id::ObjectId;
+use crate::resource::mark::Mark;
 use crate::resource::{Failure, KamusSecret, Sealed};
+use crate::rollout::Followers;
 
 const PARALLEL_READS: usize = 16;
 
@@ -57,4 +62,46 @@ pub async fn compare(
         Ok(Preview::of(kamus_secret, Sealed::unseal(kamus_secret, cipher).await, live.as_ref()))
     });
     previews.buffered(PARALLEL_READS).try_collect().await
+}
+
+/// Fills in each preview's `restarts`. Returns a warning for each place that could not be looked at.
+pub async fn forecast_restarts(
+    kamus_secrets: &[KamusSecret],
+    previews: &mut [Preview],
+    cluster: &Cluster,
+) -> Vec<String> {
+    let changing = kamus_secrets.iter().zip(previews).filter(|(_, it)| it.changes_data());
+    let changing: Vec<_> = changing.collect();
+    let (mut followers, mut warnings, mut unseen) = (Followers::default(), vec![], BTreeSet::new());
+    if !changing.is_empty() && followers.read(cluster, "").await.is_err() {
+        warnings.push("cannot list the whole cluster's workloads, so restarts in other namespaces are not shown".into());
+        let namespaces = changing.iter().map(|(it, _)| &it.metadata.namespace);
+        for namespace in BTreeSet::from_iter(namespaces) {
+            if let Err(error) = followers.read(cluster, namespace).await {
+                warnings.push(format!("cannot list the workloads in {namespace}: {error}"));
+                unseen.insert(namespace);
+            }
+        }
+    }
+    for (kamus_secret, preview) in changing {
+        let set = [&preview.added[..], &preview.changed].concat();
+        let mut restarts = BTreeSet::new();
+        for secret in followers.secrets().filter(|it| it.name == preview.secret.name) {
+            if *secret == preview.secret || is_copy(secret, kamus_secret, cluster).await {
+                restarts.extend(followers.restarted_by(secret, &set, &preview.removed));
+            }
+        }
+        let is_seen = !unseen.contains(&kamus_secret.metadata.namespace);
+        preview.restarts = is_seen.then(|| restarts.iter().map(ToString::to_string).collect());
+    }
+    warnings
+}
+
+/// One that cannot be read counts if `copyTo` names its namespace.
+async fn is_copy(secret: &ObjectId, kamus_secret: &KamusSecret, cluster: &Cluster) -> bool {
+    let is_ours = |live: Option<Secret>| {
+        live.as_ref().and_then(Mark::on).is_some_and(|mark| mark.kamus_secret == kamus_secret.id())
+    };
+    kamus_secret.copy_to().iter().any(|pattern| matches_namespace(pattern, &secret.namespace))
+        && cluster.get_secret(secret).await.map_or(true, is_ours)
 }

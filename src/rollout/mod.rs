@@ -3,6 +3,7 @@
 
 mod context;
 mod decide;
+mod forecast;
 mod key;
 mod outbox;
 mod reconcile;
@@ -17,6 +18,7 @@ pub use decide::record::Record;
 pub use decide::spec::{Dialects, RECORD, WorkloadId};
 pub use decide::trial::Staging;
 pub use decide::{notes, uses};
+pub use forecast::Followers;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 

@@ -85,11 +85,11 @@ fn the_printed_commands_release_one_workload_or_let_the_next_try() {
     let tenant = tenant();
     let running = staged(&tenant, "1s");
     let idle = App::watched(&tenant, "idle", env_from("db"));
-    let mut apps = vec![healthy(&tenant, "a"), healthy(&tenant, "b")];
+    let mut apps = [healthy(&tenant, "a"), healthy(&tenant, "b")];
     set(&tenant, "secrets/db", "a", "2");
     wait_gauges(&running, 1.0, 2.0);
     apps.sort_by_key(App::rollouts);
-    let [second, first] = &apps[..] else { unreachable!() };
+    let [second, first] = &apps;
 
     tenant.wait_event("idle", "RestartHeld");
     release(&idle);

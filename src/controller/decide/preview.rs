@@ -44,6 +44,8 @@ pub struct Preview {
     pub problem: Option<String>,
     /// The command that lets the controller take over a Secret that has no owner.
     pub adopt: Option<String>,
+    /// The workloads that would restart. `None` if they could not be listed.
+    pub restarts: Option<Vec<String>>,
 }
 
 fn compare(kamus_secret: &KamusSecret, unsealed: &Unsealed, live: Option<&Secret>) -> Preview {
@@ -120,9 +122,24 @@ impl Preview {
         }
     }
 
+    pub fn changes_data(&self) -> bool {
+        let has_changes =
+            [&self.added, &self.changed, &self.removed].iter().any(|it| !it.is_empty());
+        has_changes && self.action != Action::Suspended && !self.action.is_failure()
+    }
+
     fn new(secret: ObjectId, action: Action) -> Self {
         let (added, changed, removed) = Default::default();
-        Self { secret, action, added, changed, removed, problem: None, adopt: None }
+        Self {
+            secret,
+            action,
+            added,
+            changed,
+            removed,
+            problem: None,
+            adopt: None,
+            restarts: Some(Vec::new()),
+        }
     }
 }
 
