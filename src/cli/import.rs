@@ -63,6 +63,12 @@ impl Args {
                 print(&report.cut_over)?;
             }
         }
+        if let Some(obstacle) = &report.obstacle {
+            return Err(CommandError::failed(format!(
+                "there is no cut-over, because {}",
+                printable(obstacle)
+            )));
+        }
         match report.secrets.iter().filter(|it| it.outcome == Outcome::NeedsAPerson).count() {
             0 => Ok(()),
             count => Err(CommandError::failed(format!(

@@ -9,6 +9,7 @@ pub mod diff;
 pub mod encrypter;
 pub mod exec;
 pub mod import;
+mod kustomization;
 pub mod list;
 mod manifests;
 mod placement;

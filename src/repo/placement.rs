@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use super::kustomization::Kustomization;
 use crate::document::node::Node;
 use crate::document::objects::{self, is_kind};
-use crate::files::input::Input;
-use crate::files::walk::{FoundFile, has_manifest_name, is_kustomization};
+use crate::files::walk::{FoundFile, has_manifest_name};
 use crate::names::is_dns_label;
 use crate::resource::KIND;
 use crate::scope::Namespaces;
@@ -15,20 +15,8 @@ use crate::scope::Namespaces;
 pub struct Placement {
     /// By each file's canonical path.
     namespaces: BTreeMap<PathBuf, BTreeSet<String>>,
-    /// The files that are patches, and not objects of their own.
-    pub patches: BTreeSet<PathBuf>,
     /// The folders that kustomizations include, and that are not among the files.
     pub unseen_bases: Vec<PathBuf>,
-}
-
-struct Kustomization {
-    file: PathBuf,
-    namespace: Option<String>,
-    /// Files, and the folders of other kustomizations.
-    resources: Vec<PathBuf>,
-    patch_files: Vec<PathBuf>,
-    /// It may replace the values of its resources with some for its own namespace.
-    patches_values: bool,
 }
 
 impl Placement {
@@ -55,9 +43,7 @@ impl Placement {
 
     /// `targets` are folders, each with a namespace that it is applied in.
     fn with_targets(files: &[FoundFile], targets: &[(PathBuf, String)]) -> Self {
-        let paths =
-            files.iter().filter_map(|file| file.input.path()).filter(|path| is_kustomization(path));
-        let all: BTreeMap<_, _> = paths.filter_map(read).collect();
+        let all = Kustomization::all(files);
         let included: BTreeSet<_> = all.values().flat_map(|it| &it.resources).collect();
         let roots = all.keys().filter(|folder| !included.contains(folder));
         let roots = roots.filter(|folder| targets.iter().all(|(target, _)| target != *folder));
@@ -71,11 +57,10 @@ impl Placement {
                 (Some(kustomization), _) => {
                     // The outermost namespace wins.
                     let namespace = outer.or(kustomization.namespace.as_ref());
-                    let resources =
-                        kustomization.resources.iter().filter(|_| !kustomization.patches_values);
-                    // Its own file holds generators and inline patches.
-                    let own = kustomization.patch_files.iter().chain([&kustomization.file]);
-                    waiting.extend(resources.chain(own).map(|it| (it, namespace)));
+                    let is_patched = patches_values(kustomization);
+                    let resources = kustomization.resources.iter().filter(|_| !is_patched);
+                    let files = resources.chain(kustomization.own_files());
+                    waiting.extend(files.map(|it| (it, namespace)));
                 }
                 (None, Some(namespace)) => {
                     placement.namespaces.entry(path.clone()).or_default().insert(namespace.clone());
@@ -84,8 +69,7 @@ impl Placement {
             }
         }
         let unseen = included.into_iter().filter(|it| it.is_dir() && !all.contains_key(*it));
-        let patches = all.values().flat_map(|it| &it.patch_files).cloned().collect();
-        Self { unseen_bases: unseen.cloned().collect(), patches, ..placement }
+        Self { unseen_bases: unseen.cloned().collect(), ..placement }
     }
 
     pub fn of_file(&self, file: &Path) -> Option<Namespaces> {
@@ -98,26 +82,8 @@ impl Placement {
     }
 }
 
-/// Returns it with its folder.
-fn read(file: &Path) -> Option<(PathBuf, Kustomization)> {
-    let text_of = |file: &Path| file.is_file().then(|| Input::File(file.into()).text().ok())?;
-    let folder = std::path::absolute(file).ok()?.parent()?.canonicalize().ok()?;
-    let root = objects::parse(&text_of(file)?).ok()?.pop()?;
-    let items = |fields: &[&str]| Vec::from_iter(fields.iter().flat_map(|field| root.items(field)));
-    let path =
-        |node: &&Node| folder.join(node.get("path").unwrap_or(node).typed()?).canonicalize().ok();
-    let patches = items(&["patches", "patchesStrategicMerge", "patchesJson6902"]);
-    let patch_files: Vec<_> = patches.iter().filter_map(path).collect();
-    let mut inline = patches.iter().flat_map(|patch| patch.leaves()).filter_map(Node::typed);
-    let has_values =
-        |text: &str| text.contains("kamus1.") || text.contains(KIND) && text.contains("$patch");
-    let kustomization = Kustomization {
-        file: file.canonicalize().ok()?,
-        namespace: root.text_at(&["namespace"]).filter(|name| is_dns_label(name)).map(String::from),
-        resources: items(&["resources", "bases", "components"]).iter().filter_map(path).collect(),
-        patches_values: inline.any(has_values)
-            || patch_files.iter().filter_map(|it| text_of(it)).any(|it| has_values(&it)),
-        patch_files,
-    };
-    Some((folder, kustomization))
+/// Whether it may replace the values of its resources with some for its own namespace.
+fn patches_values(kustomization: &Kustomization) -> bool {
+    let mut texts = kustomization.patches.iter().map(|patch| &patch.text);
+    texts.any(|text| text.contains("kamus1.") || text.contains(KIND) && text.contains("$patch"))
 }

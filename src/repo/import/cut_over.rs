@@ -25,13 +25,18 @@ struct Move<'a> {
     file: String,
 }
 
-/// Empty if there is nothing to hand over.
-pub fn script(entries: &[Entry]) -> String {
-    let moves = match moves(entries) {
-        Ok(moves) if moves.is_empty() => return String::new(),
-        Ok(moves) => moves,
-        Err(reason) => return format!("# There are no commands, because {reason}.\n"),
-    };
+/// A script that fails, so that nobody takes it for a cut-over.
+pub fn refusal(obstacle: &str) -> String {
+    format!("# There are no commands, because {}.\nfalse\n", printable(obstacle))
+}
+
+/// Empty if there is nothing to hand over. The error completes "There are no commands, because".
+pub fn script(entries: &[Entry]) -> Result<String, String> {
+    let mut moves = moves(entries)?;
+    moves.retain(|it| it.entry.outcome != Outcome::Planned);
+    if moves.is_empty() {
+        return Ok(String::new());
+    }
     let live = || moves.iter().filter(|it| it.entry.replaces_a_secret);
     let from = |tools: &'static [Tool]| {
         live().filter(move |it| it.entry.origin.tool.is_some_and(|it| tools.contains(&it)))
@@ -80,20 +85,19 @@ pub fn script(entries: &[Entry]) -> String {
     ];
     let steps = steps.iter().filter(|(_, commands)| !commands.is_empty());
     let steps = steps.map(|(purpose, commands)| format!("# {purpose}\n{}\n", commands.join("\n")));
-    format!(
+    Ok(format!(
         "# Run this against the cluster, from this folder, BEFORE you remove any original from Git.\n\
          # To see first that no byte changes, run `kamus diff -f FILE` with a key that opens it.\n\
          (\nset -e\n{})\n\
          # Then commit the new files, list them in their kustomizations, and remove the originals.\n\
          # If an original goes earlier, Flux or Argo CD prunes it, and its Secret with it.\n",
         String::from_iter(steps)
-    )
+    ))
 }
 
 fn moves(entries: &[Entry]) -> Result<Vec<Move<'_>>, String> {
     let mut moves = BTreeMap::new();
-    for entry in entries.iter().filter(|it| matches!(it.outcome, Outcome::Imported | Outcome::Done))
-    {
+    for entry in entries.iter().filter(|it| it.outcome != Outcome::NeedsAPerson) {
         let (Some(name), Some(output)) = (&entry.name, &entry.output) else { continue };
         let file = output.to_str().filter(|file| printable(file) == *file);
         let file = file.and_then(|file| shlex::try_quote(file).ok());
@@ -101,12 +105,12 @@ fn moves(entries: &[Entry]) -> Result<Vec<Move<'_>>, String> {
             "the file of {name} has a name that cannot be typed. Rename its folder"
         ))?;
         for namespace in entry.namespaces.iter().filter(|it| !is_prefix(it)) {
-            if moves
-                .insert((namespace, name), Move { entry, namespace, name, file: file.to_string() })
-                .is_some()
-            {
+            let next = Move { entry, namespace, name, file: file.to_string() };
+            if let Some(twin) = moves.insert((namespace, name), next) {
                 return Err(format!(
-                    "{namespace}/{name} comes twice. Run this again with the paths of one cluster at a time"
+                    "{namespace}/{name} is in both {} and {}. Run this again with only the paths that one cluster applies",
+                    twin.entry.location(),
+                    entry.location()
                 ));
             }
         }

@@ -1,7 +1,6 @@
 //! A Secret as another tool describes it, on its way to becoming a KamusSecret.
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -10,16 +9,10 @@ use sha2::{Digest, Sha256};
 
 use super::go_template::{Translation, Untranslatable};
 use super::sops::SopsFile;
-use crate::document::Diagnostic;
-use crate::names::showable_key;
 use crate::repo::seal::plain::PlainSecret;
 use crate::resource::Strings;
 use crate::secret::Plaintext;
 use crate::text::hex;
-
-/// Why a Secret was not imported, and what to do. It quotes no value.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Problem(pub String);
 
 pub struct Draft {
     pub origin: Origin,
@@ -28,6 +21,10 @@ pub struct Draft {
     pub secret: PlainSecret,
     pub target: Target,
     pub templates: BTreeMap<String, Result<Translation, Untranslatable>>,
+    /// Today kustomize adds a hash to its Secret's name.
+    pub has_suffix: bool,
+    /// KSOPS lays it over another Secret of its name.
+    pub merges_into_a_base: bool,
     /// How its meaning changes.
     pub notes: Vec<String>,
 }
@@ -64,10 +61,7 @@ pub enum Source {
     SealedBlob(SealedScope, Vec<u8>),
     /// By the position of its object in the file, and its own in that object.
     Sops(Arc<SopsFile>, usize, usize),
-    Generator {
-        inputs: Vec<GeneratorInput>,
-        has_suffix: bool,
-    },
+    Generator(Vec<GeneratorInput>),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -91,42 +85,30 @@ pub struct Target {
     pub annotations: Strings,
 }
 
-impl Problem {
-    pub fn of(cause: impl Display) -> Self {
-        Self(cause.to_string())
-    }
-
-    pub fn of_template(name: &str, cause: &Untranslatable) -> Self {
-        Self(format!(
-            "the template {} {cause}. Write that KamusSecret by hand, or pass --from-cluster to seal \
-             what the template gives today",
-            showable_key(name)
-        ))
-    }
-}
-
-/// The report has the line of the object, which is near enough.
-impl From<Diagnostic> for Problem {
-    fn from(diagnostic: Diagnostic) -> Self {
-        Self(diagnostic.message)
-    }
-}
-
 impl Origin {
     pub fn new(file: impl Into<PathBuf>, line: usize) -> Self {
         Self { file: file.into(), line, tool: None, owner: None, digest: String::new() }
     }
 
-    /// `encrypted` must hold no secret, since its digest is committed.
-    pub fn with(self, tool: Tool, encrypted: &str) -> Self {
-        Self { tool: Some(tool), digest: hex(&Sha256::digest(encrypted)[..8]), ..self }
+    /// `original` must hold only what is in Git, since its digest is committed.
+    pub fn with(self, tool: Tool, original: &str) -> Self {
+        Self { tool: Some(tool), digest: hex(&Sha256::digest(original)[..8]), ..self }
     }
 }
 
 impl Draft {
     pub fn new(origin: Origin, source: Source, secret: PlainSecret) -> Self {
         let (target, templates, notes) = Default::default();
-        Self { origin, source, secret, target, templates, notes }
+        Self {
+            origin,
+            source,
+            secret,
+            target,
+            templates,
+            has_suffix: false,
+            merges_into_a_base: false,
+            notes,
+        }
     }
 
     pub fn sealed_scope(&self) -> Option<SealedScope> {
@@ -136,9 +118,11 @@ impl Draft {
         }
     }
 
-    /// Whether its Secret has the same name today.
-    pub fn keeps_its_name(&self) -> bool {
-        !matches!(self.source, Source::Generator { has_suffix: true, .. })
+    pub fn lose_suffix(&mut self) {
+        self.has_suffix = true;
+        let note = "its Secret's name loses the hash, so its workloads roll once when you remove the \
+                    generator. After that, a change restarts them only if they opt in to restarts";
+        self.notes.push(note.into());
     }
 
     /// A merge owns only keys.

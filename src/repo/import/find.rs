@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::draft::{Draft, GeneratorInput, Origin, Problem, Source};
+use super::draft::{Draft, GeneratorInput, Origin, Source};
+use super::problem::Problem;
 use super::report::Entry;
-use super::sops::{Format, SopsFile};
+use super::sops::{self, Format, SopsFile};
 use super::{Options, generator, sealed_secret, sops_objects};
 use crate::command::CommandError;
 use crate::document::node::Node;
@@ -17,6 +18,9 @@ use crate::names::showable_key;
 
 const NOT_A_SECRET: &str = "it holds no Secret. For Helm values, set each secret with `kamus encrypt \
     --into FILE --path a.b.c`. If a secretGenerator reads it, import that kustomization";
+
+const DAMAGED: &str = "it has values that SOPS encrypted, but is no whole SOPS file. Look for a syntax \
+    error, a merge conflict or a lost `sops.mac`";
 
 #[derive(Default)]
 struct Found {
@@ -47,8 +51,11 @@ pub fn drafts(options: &Options) -> Result<(Vec<Draft>, Vec<Entry>), CommandErro
             Ok(text) if is_kustomization(path) => found.kustomization(path, &text),
             Ok(text) => match Format::of(path, &text) {
                 Some(format) => found.sops(SopsFile::new(path, Some(format)), &text, options),
-                None if file.is_named || has_manifest_name(path) => found.manifests(path, &text),
-                None => {}
+                None if !file.is_named && !has_manifest_name(path) && !has_template_name(path) => {}
+                None if text.contains(sops::CIPHERTEXT) => {
+                    found.refuse(Origin::new(path, 1), Problem::of(DAMAGED))
+                }
+                None => found.manifests(path, &text),
             },
         }
     }
@@ -72,7 +79,7 @@ impl Found {
             for node in kustomization.items("secretGenerator") {
                 let origin = Origin::new(path, node.line);
                 let draft = generator::read(origin.clone(), &kustomization, node);
-                if let Ok(Some(Draft { source: Source::Generator { inputs, .. }, .. })) = &draft {
+                if let Ok(Some(Draft { source: Source::Generator(inputs), .. })) = &draft {
                     let files = inputs.iter().filter_map(GeneratorInput::path);
                     self.generator_inputs.extend(files.filter_map(|it| it.canonicalize().ok()));
                 }
@@ -87,8 +94,11 @@ impl Found {
             return;
         }
         let by_hand = "Render it and import the result, or seal its Secret: kubectl get secret NAME -o yaml | kamus seal";
+        let is_rendered = text.contains("{{") && (has_template_name(path) || is_in_a_chart(path));
         let objects = match (objects::parse(text), template::parse(text)) {
-            (Ok(objects), _) if !objects.iter().any(template::has_bare_action) => objects,
+            (Ok(objects), _) if !is_rendered && !objects.iter().any(template::has_bare_action) => {
+                objects
+            }
             _ if !text.contains("encryptedData") => return,
             (Err(error), Err(_)) => {
                 let diagnostic = Diagnostic::from(error);
@@ -147,6 +157,15 @@ impl Found {
             }
         }
     }
+}
+
+fn has_template_name(path: &Path) -> bool {
+    path.extension().is_some_and(|it| ["tpl", "tmpl", "gotmpl", "j2"].iter().any(|end| it == *end))
+}
+
+fn is_in_a_chart(path: &Path) -> bool {
+    let path = path.canonicalize().unwrap_or_default();
+    path.ancestors().any(|it| it.ends_with("templates") && it.with_file_name("Chart.yaml").exists())
 }
 
 /// As Helm values and inline patches do. The CRD has the same word, with no ciphertext under it.

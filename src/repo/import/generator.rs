@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::draft::{Draft, GeneratorInput, Origin, Problem, Source, Tool};
+use super::draft::{Draft, GeneratorInput, Origin, Source, Tool};
+use super::problem::Problem;
 use super::sops::{Format, SopsFile};
 use crate::document::dotenv::{self, Dialect};
 use crate::document::node::Node;
 use crate::files::input::Input;
+use crate::files::walk::is_ignored;
 use crate::names::{is_data_key, is_dns_subdomain, showable_key};
 use crate::repo::seal::plain::{PlainSecret, strings};
 use crate::resource::Strings;
@@ -20,8 +22,9 @@ pub fn read(
     kustomization: &Node,
     generator: &Node,
 ) -> Result<Option<Draft>, Problem> {
-    let (inputs, encrypted) = inputs(&origin.file, generator);
-    if encrypted.is_empty() {
+    let (inputs, in_git) = inputs(&origin.file, generator);
+    if !inputs.iter().any(|it| matches!(it, GeneratorInput::File(_, file) if file.format.is_some()))
+    {
         return Ok(None);
     }
     if generator.text_at(&["behavior"]).is_some_and(|it| it != "create") {
@@ -46,18 +49,17 @@ pub fn read(
         immutable: is_on("immutable"),
         values: BTreeMap::new(),
     };
-    let has_suffix = !is_on("disableNameSuffixHash");
-    let source = Source::Generator { inputs, has_suffix };
-    let mut draft = Draft::new(origin.with(Tool::Generator, &encrypted), source, secret);
-    if has_suffix {
-        let note = "its Secret's name loses the hash, so its workloads roll once when you remove the \
-                    generator. After that, a change restarts them only if they opt in to restarts";
-        draft.notes.push(note.into());
+    let settings: Vec<_> = options().chain([&generator]).map(|it| it.to_json()).collect();
+    let original = format!("{}{in_git}", serde_json::json!(settings));
+    let origin = origin.with(Tool::Generator, &original);
+    let mut draft = Draft::new(origin, Source::Generator(inputs), secret);
+    if !is_on("disableNameSuffixHash") {
+        draft.lose_suffix();
     }
     Ok(Some(draft))
 }
 
-/// Also returns the ciphertexts in them.
+/// Also returns the text of those files that Git has.
 fn inputs(kustomization: &Path, generator: &Node) -> (Vec<GeneratorInput>, String) {
     let listed = |field| generator.items(field).iter().filter_map(Node::typed);
     let envs = listed("envs").chain(generator.text_at(&["env"])).map(|file| (None, file));
@@ -65,7 +67,7 @@ fn inputs(kustomization: &Path, generator: &Node) -> (Vec<GeneratorInput>, Strin
         let (key, file) = it.split_once('=').unwrap_or((it.rsplit('/').next().unwrap_or(it), it));
         (Some(key.to_owned()), file)
     });
-    let (mut inputs, mut encrypted) = (Vec::new(), String::new());
+    let (mut inputs, mut in_git) = (Vec::new(), String::new());
     for (key, file) in envs.chain(files) {
         let path = kustomization.with_file_name(file);
         let text = path
@@ -74,15 +76,16 @@ fn inputs(kustomization: &Path, generator: &Node) -> (Vec<GeneratorInput>, Strin
             .flatten()
             .unwrap_or_default();
         let format = Format::of(&path, &text);
-        let ciphertexts = text.split("ENC[").skip(1).filter_map(|it| Some(it.split_once(']')?.0));
-        encrypted.extend(ciphertexts.filter(|_| format.is_some()));
+        // By lines, since Git may change their ends.
+        let is_in_git = format.is_some() || !is_ignored(&path);
+        in_git.extend(text.lines().filter(|_| is_in_git));
         inputs.push(GeneratorInput::File(key, SopsFile::new(&path, format)));
     }
     for (key, value) in listed("literals").map(|it| it.split_once('=').unwrap_or((it, ""))) {
         let unquoted = ['"', '\''].iter().find_map(|&it| value.strip_prefix(it)?.strip_suffix(it));
         inputs.push(GeneratorInput::Literal(key.into(), Plaintext::new(unquoted.unwrap_or(value))));
     }
-    (inputs, encrypted)
+    (inputs, in_git)
 }
 
 pub fn values(

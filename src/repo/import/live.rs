@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 
-use super::draft::{Draft, Problem, Source};
+use super::draft::{Draft, Source};
 use super::plan::Job;
+use super::problem::Problem;
 use super::sealed_secret;
 use crate::cluster::Cluster;
 use crate::cluster::resources::SECRETS;
@@ -19,7 +20,7 @@ pub async fn read(
     Job { draft, namespaces, .. }: &mut Job,
     cluster: &Cluster,
 ) -> Result<(), Problem> {
-    if !draft.keeps_its_name() || namespaces.iter().any(is_prefix) {
+    if draft.has_suffix || namespaces.iter().any(is_prefix) {
         return Err(Problem::of(
             "nothing tells which Secret is its own. Import it without --from-cluster",
         ));

@@ -10,7 +10,9 @@ mod generator;
 mod go_template;
 mod live;
 mod open;
+mod overlays;
 mod plan;
+mod problem;
 mod report;
 mod sealed_keys;
 mod sealed_secret;
@@ -25,8 +27,8 @@ use rayon::prelude::*;
 pub use report::{Entry, Outcome, Report};
 pub use sealed_keys::SealedKeys;
 
-use self::draft::Problem;
 use self::plan::Job;
+use self::problem::Problem;
 use super::config::Policy;
 use super::defaults;
 use super::encrypter::Encrypter;
@@ -91,7 +93,12 @@ pub async fn import(
             "found no SealedSecret and no SOPS file. Check the paths",
         ));
     }
-    Ok(Report::new(entries))
+    entries.sort_by(|a, b| (&a.origin.file, a.origin.line).cmp(&(&b.origin.file, b.origin.line)));
+    let (cut_over, obstacle) = match cut_over::script(&entries) {
+        Ok(script) => (script, None),
+        Err(obstacle) => (cut_over::refusal(&obstacle), Some(obstacle)),
+    };
+    Ok(Report { secrets: entries, cut_over, obstacle })
 }
 
 /// The outer error is a misuse, which would fail for every file.

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::draft::{Draft, Problem, SealedScope, Source};
+use super::draft::{Draft, SealedScope, Source};
 use super::plan::Job;
+use super::problem::Problem;
 use super::sealed_keys::SealedKeys;
 use super::{Options, generator, sealed_secret, sops_objects};
 use crate::document::{Diagnostic, objects};
@@ -36,7 +37,7 @@ pub fn open(Job { draft, namespaces, .. }: &mut Job, options: &Options) -> Resul
                 *index,
             )?;
         }
-        Source::Generator { inputs, .. } => {
+        Source::Generator(inputs) => {
             secret.values = generator::values(inputs, options.ignores_mac)?
         }
     }
@@ -49,7 +50,7 @@ pub fn open(Job { draft, namespaces, .. }: &mut Job, options: &Options) -> Resul
     let has_variable = |value: &Plaintext| value.expose().windows(2).any(|pair| pair == b"${");
     let keys =
         Vec::from_iter(secret.values.iter().filter(|it| has_variable(it.1)).map(|it| it.0.clone()));
-    if !keys.is_empty() && matches!(source, Source::Sops(..) | Source::Generator { .. }) {
+    if !keys.is_empty() && matches!(source, Source::Sops(..) | Source::Generator(_)) {
         notes.push(format!(
             "Flux can no longer fill in the ${{…}} in {}. If it does today, import that with --from-cluster",
             abbreviate(&keys)

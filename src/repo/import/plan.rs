@@ -1,12 +1,15 @@
 //! Gives each draft its namespaces and its new file, or says why it needs none.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::Options;
-use super::draft::{Draft, Problem, SealedScope};
+use super::draft::{Draft, SealedScope};
+use super::overlays::{Effect, Overlays};
+use super::problem::Problem;
 use super::report::{Entry, Outcome};
 use crate::command::CommandError;
+use crate::document::node::Node;
 use crate::document::objects;
 use crate::envelope::Claims;
 use crate::files::input::Input;
@@ -18,6 +21,9 @@ use crate::repo::terms::Terms;
 use crate::resource::mark::IMPORTED_FROM;
 use crate::scope::Namespaces;
 use crate::text::shown;
+
+const IMPORT_MARK: [&str; 3] = ["metadata", "annotations", IMPORTED_FROM];
+const SEAL_LIVE: &str = "Seal the result: kubectl get secret NAME -o yaml | kamus seal";
 
 pub struct Job {
     pub draft: Draft,
@@ -31,24 +37,23 @@ pub fn jobs(
     drafts: Vec<Draft>,
     options: &Options,
 ) -> Result<Vec<Result<Job, Box<Entry>>>, CommandError> {
-    let placement = placement(&options.paths)?;
-    let is_patch =
-        |it: &Draft| it.origin.file.canonicalize().is_ok_and(|it| placement.patches.contains(&it));
-    let patched: BTreeSet<_> =
-        drafts.iter().filter(|it| is_patch(it)).map(|it| it.secret.name.clone()).collect();
+    let (placement, overlays) = surroundings(&options.paths)?;
+    let merged = drafts.iter().filter(|it| it.merges_into_a_base).map(|it| it.secret.name.clone());
+    let merged: BTreeSet<_> = merged.collect();
 
     let namespaces: Vec<_> = drafts.iter().map(|it| namespaces(it, &placement, options)).collect();
     let mut namesakes = BTreeMap::<_, Vec<_>>::new();
     for (draft, namespaces) in drafts.iter().zip(&namespaces) {
         namesakes.entry(output(draft, "")).or_default().push(namespaces.clone().ok());
     }
-    let job = |(draft, namespaces): (Draft, Result<Namespaces, Problem>)| {
+    let job = |(mut draft, namespaces): (Draft, Result<Namespaces, Problem>)| {
         let placed = namespaces.and_then(|namespaces| {
-            if patched.contains(&draft.secret.name) {
-                return Err(Problem::of(
-                    "kustomize builds it from a base and a patch. Import the output of `kustomize build`",
-                ));
+            if merged.contains(&draft.secret.name) {
+                return Err(Problem::of(format_args!(
+                    "KSOPS merges several files into it. {SEAL_LIVE}"
+                )));
             }
+            draft.notes.extend(overlays.on(&draft).map(note_on_overlay).transpose()?);
             let output = distinct_output(&draft, &namespaces, &namesakes[&output(&draft, "")])?;
             Ok((defaults::policy(Some(&output)).map_err(Problem::of)?, output, namespaces))
         });
@@ -59,18 +64,27 @@ pub fn jobs(
 }
 
 /// An overlay may be anywhere in the repository.
-fn placement(paths: &[PathBuf]) -> Result<Placement, CommandError> {
+fn surroundings(paths: &[PathBuf]) -> Result<(Placement, Overlays), CommandError> {
     let first = paths.iter().find_map(|path| path.canonicalize().ok()).unwrap_or_default();
-    Ok(match first.ancestors().find(|folder| folder.join(".git").exists()) {
-        Some(root) => Placement::with_flux(&walk(&[root.into()], Ignored::Skip)?, root),
-        None => {
-            let beside = paths.iter().map(|path| path.with_file_name("kustomization.yaml"));
-            Placement::of(&walk(
-                &Vec::from_iter(paths.iter().cloned().chain(beside)),
-                Ignored::Skip,
-            )?)
+    if let Some(root) = first.ancestors().find(|folder| folder.join(".git").exists()) {
+        let files = walk(&[root.into()], Ignored::Skip)?;
+        return Ok((Placement::with_flux(&files, root), Overlays::of(&files)));
+    }
+    let beside = paths.iter().map(|path| path.with_file_name("kustomization.yaml"));
+    let files = walk(&Vec::from_iter(paths.iter().cloned().chain(beside)), Ignored::Skip)?;
+    Ok((Placement::of(&files), Overlays::of(&files)))
+}
+
+fn note_on_overlay((effect, kustomization): (Effect, &Path)) -> Result<String, Problem> {
+    let file = shown(kustomization);
+    let what = match effect {
+        Effect::Metadata => {
+            return Ok(format!("{file} patches its metadata, which is not carried over"));
         }
-    })
+        Effect::Name => "renames it",
+        Effect::Content => "builds it from a base and a patch",
+    };
+    Err(Problem(format!("{file} {what}. {SEAL_LIVE}")))
 }
 
 fn namespaces(
@@ -99,13 +113,27 @@ fn distinct_output(
     namesakes: &[Option<Namespaces>],
 ) -> Result<PathBuf, Problem> {
     let twins = namesakes.iter().filter(|it| it.as_ref() == Some(own)).count();
-    match own.name() {
-        _ if namesakes.len() == 1 => Ok(output(draft, "")),
-        Some(namespace) if twins == 1 => Ok(output(draft, &format!(".{namespace}"))),
+    let plain = output(draft, "");
+    let distinct = own.name().filter(|_| twins == 1).map(|it| output(draft, &format!(".{it}")));
+    // An earlier run may have been given other paths, and so have seen other namesakes.
+    let earlier = imported(&plain);
+    let earlier = earlier.as_ref().and_then(|it| it.text_at(&["metadata", "namespace"]));
+    match (distinct, earlier.map(|namespace| own.covers(namespace))) {
+        (Some(distinct), _) if distinct.exists() => Ok(distinct),
+        (Some(_), Some(true)) => Ok(plain),
+        (Some(distinct), Some(false)) => Ok(distinct),
+        _ if namesakes.len() == 1 => Ok(plain),
+        (Some(distinct), None) => Ok(distinct),
         _ => Err(Problem::of(
             "its folder has another Secret of this name and namespace. Give each a folder",
         )),
     }
+}
+
+/// The KamusSecret that an earlier run wrote to `file`.
+fn imported(file: &Path) -> Option<Node> {
+    let objects = Input::File(file.into()).parse(objects::parse).ok()?;
+    objects.into_iter().find(|it| it.text_at(&IMPORT_MARK).is_some())
 }
 
 impl Job {
@@ -132,12 +160,8 @@ impl Job {
 
     fn earlier_import(&self) -> Result<Entry, Problem> {
         let file = shown(&self.output);
-        let objects = Input::File(self.output.clone()).parse(objects::parse).unwrap_or_default();
-        let marked = objects
-            .iter()
-            .find_map(|it| Some((it, it.text_at(&["metadata", "annotations", IMPORTED_FROM])?)));
-        match marked {
-            Some((object, digest)) if digest == self.draft.origin.digest => {
+        match imported(&self.output) {
+            Some(object) if object.text_at(&IMPORT_MARK) == Some(&self.draft.origin.digest) => {
                 let mut entry = self.entry(Outcome::Done);
                 entry.is_merge = object.text_at(&["target", "mode"]) == Some("Merge");
                 if let Some(namespace) = object
@@ -178,7 +202,7 @@ impl Job {
             notes: self.draft.notes.clone(),
             problem: None,
             is_merge: self.draft.target.is_merge,
-            replaces_a_secret: self.draft.keeps_its_name(),
+            replaces_a_secret: !self.draft.has_suffix,
         }
     }
 }

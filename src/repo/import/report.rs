@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Serialize, Serializer};
 
-use super::cut_over;
-use super::draft::{Draft, Origin, Problem};
+use super::draft::{Draft, Origin};
+use super::problem::Problem;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -13,6 +13,9 @@ pub struct Report {
     pub secrets: Vec<Entry>,
     /// A shell script.
     pub cut_over: String,
+    /// Why the script has no commands.
+    #[serde(skip)]
+    pub obstacle: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -42,14 +45,6 @@ pub enum Outcome {
     /// By an earlier run.
     Done,
     NeedsAPerson,
-}
-
-impl Report {
-    pub fn new(mut secrets: Vec<Entry>) -> Self {
-        secrets
-            .sort_by(|a, b| (&a.origin.file, a.origin.line).cmp(&(&b.origin.file, b.origin.line)));
-        Self { cut_over: cut_over::script(&secrets), secrets }
-    }
 }
 
 impl Entry {

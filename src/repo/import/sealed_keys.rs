@@ -31,7 +31,7 @@ impl SealedKeys {
             }
             if keys.len() == before {
                 return Err(CommandError::failed(format!(
-                    "{input} holds no RSA private key. Make the backup with: kubectl get secret -n \
+                    "{input} holds no RSA private key, or is damaged. Make the backup with: kubectl get secret -n \
                      kube-system -l sealedsecrets.bitnami.com/sealed-secrets-key -o yaml"
                 )));
             }

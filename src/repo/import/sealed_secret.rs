@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::draft::{Draft, Origin, Problem, SealedScope, Source, Target, Tool};
+use super::draft::{Draft, Origin, SealedScope, Source, Target, Tool};
 use super::go_template::translate;
+use super::problem::Problem;
 use crate::document::node::Node;
 use crate::document::objects::{duplicate_keys, name_and_namespace};
 use crate::names::{is_data_key, showable_key};
@@ -57,7 +58,10 @@ pub fn read(origin: Origin, object: &Node) -> Result<Draft, Problem> {
 
     let origin = Origin {
         owner: Some(name.into()),
-        ..origin.with(Tool::SealedSecret, &spec.to_json().to_string())
+        ..origin.with(
+            Tool::SealedSecret,
+            &serde_json::json!([labels, annotations, spec.to_json()]).to_string(),
+        )
     };
     let mut draft = Draft { templates, ..Draft::new(origin, source, secret) };
     draft.target = Target {
@@ -66,6 +70,9 @@ pub fn read(origin: Origin, object: &Node) -> Result<Draft, Problem> {
         labels: carried(&secret_labels),
         annotations: carried(&secret_annotations),
     };
+    if draft.secret.labels.keys().any(|label| !secret_labels.contains_key(label)) {
+        draft.notes.push("the SealedSecret's own labels now reach its Secret too".into());
+    }
     if is_on(&secret_annotations, "patch") || is_on(&annotations, "patch") {
         draft.make_merge();
     }

@@ -4,13 +4,16 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 
-use super::draft::Problem;
+use super::problem::Problem;
 use crate::document::node::Node;
 use crate::document::{Diagnostic, objects};
 use crate::files::input::Input;
 use crate::limits;
 use crate::secret::Plaintext;
 use crate::text::decode;
+
+/// How each of its values starts.
+pub const CIPHERTEXT: &str = "ENC[AES256_GCM,";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -32,7 +35,7 @@ impl Format {
     /// `None` unless SOPS has encrypted `text`. A file's name often doesn't tell.
     pub fn of(path: &Path, text: &str) -> Option<Self> {
         let has_line = |start: &str| text.lines().any(|line| line.starts_with(start));
-        if !text.contains("ENC[AES256_GCM,") {
+        if !text.contains(CIPHERTEXT) {
             return None;
         } else if has_line("sops_mac=ENC[") {
             return Some(Self::Dotenv);

@@ -1,11 +1,15 @@
 //! The Secrets that a Secret or a SopsSecret under SOPS describes.
 
-use super::draft::{Draft, Origin, Problem, Source, Tool};
+use super::draft::{Draft, Origin, Source, Tool};
+use super::problem::Problem;
 use crate::document::node::Node;
 use crate::document::objects::{duplicate_keys, is_kind, name_and_namespace};
 use crate::names::is_dns_subdomain;
 use crate::repo::seal::plain::{PlainSecret, reason_to_skip, strings, values};
 use crate::resource::inheritable;
+
+/// The annotations with which KSOPS passes a generator's options.
+const KSOPS: &str = "kustomize.config.k8s.io/";
 
 pub const KINDS: [&str; 2] = ["Secret", "SopsSecret"];
 
@@ -33,12 +37,22 @@ pub fn drafts(
             "it is {what}, which no KamusSecret may make. Keep it as it is"
         )));
     }
+    if parts(encrypted).is_empty() {
+        return Err(Problem::of(
+            "it has no spec.secretTemplates. Seal its Secret: kubectl get secret NAME -o yaml | kamus seal",
+        ));
+    }
     let owner = (!is_secret).then(|| name_and_namespace(object)).transpose()?.map(|it| it.0.into());
     let draft = |(index, (part, metadata)): (usize, (&Node, &Node))| {
         let tool = if is_secret { Tool::Secret } else { Tool::SopsSecret };
         let origin =
-            Origin { owner: owner.clone(), ..origin.clone() }.with(tool, &sealed_parts(part));
+            Origin { owner: owner.clone(), ..origin.clone() }.with(tool, &in_git(part, metadata));
         let mut draft = Draft::new(origin, source(index), settings(object, index)?);
+        let ksops = |name| object.text_at(&["metadata", "annotations", &format!("{KSOPS}{name}")]);
+        draft.merges_into_a_base = ksops("behavior").is_some_and(|it| it != "create");
+        if ksops("needs-hash") == Some("true") {
+            draft.lose_suffix();
+        }
         if ["labels", "annotations"].iter().any(|it| metadata.get(it).is_some_and(is_encrypted)) {
             draft
                 .notes
@@ -51,6 +65,9 @@ pub fn drafts(
 
 /// The Secret at `index` of a decrypted `object`.
 pub fn secret(object: &Node, index: usize) -> Result<PlainSecret, Problem> {
+    if object.text_at(&["apiVersion"]) == Some("isindir.github.com/v1alpha2") {
+        return Err(Problem::of("v1alpha2 gives `data` another meaning. Pass --from-cluster"));
+    }
     let mut problems = duplicate_keys(object);
     let values =
         parts(object).get(index).map(|(part, _)| values(part, &mut problems)).unwrap_or_default();
@@ -73,19 +90,30 @@ fn settings(object: &Node, index: usize) -> Result<PlainSecret, Problem> {
     let (part, metadata) =
         *parts(object).get(index).ok_or(Problem::of("sops gave another object"))?;
     let name = metadata.text_at(&["name"]).filter(|name| is_dns_subdomain(name));
+    let mut annotations = inheritable(&strings(metadata, "annotations")?);
+    annotations.retain(|name, _| !name.starts_with(KSOPS));
     Ok(PlainSecret {
         name: name.ok_or(Problem::of("a Secret in it has no valid name. Correct that"))?.into(),
         namespace: namespace.map(String::from),
         secret_type: part.text_at(&["type"]).map(String::from),
         labels: inheritable(&strings(metadata, "labels")?),
-        annotations: inheritable(&strings(metadata, "annotations")?),
+        annotations,
         immutable: part.get("immutable").is_some_and(|it| it.to_json() == true),
         ..PlainSecret::default()
     })
 }
 
-/// Only its ciphertexts: a value that was added by hand may be plain.
-fn sealed_parts(part: &Node) -> String {
-    let values = part.values().map(|(_, entry)| &entry.value).filter(|value| is_encrypted(value));
-    values.filter_map(Node::typed).collect()
+/// Its settings, and of its values only the ciphertexts: one that was added by hand may be plain.
+fn in_git(part: &Node, metadata: &Node) -> String {
+    let settings = [
+        part.get("type"),
+        part.get("immutable"),
+        metadata.get("labels"),
+        metadata.get("annotations"),
+    ];
+    let values = part
+        .values()
+        .map(|(_, entry)| (entry.name(), entry.value.typed().filter(|it| it.starts_with("ENC["))));
+    serde_json::json!([settings.map(|it| it.map(Node::to_json)), Vec::from_iter(values)])
+        .to_string()
 }

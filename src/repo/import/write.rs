@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value, json};
 
-use super::draft::{Draft, Problem, Source};
+use super::draft::{Draft, Source};
 use super::plan::Job;
+use super::problem::Problem;
 use crate::document::render::{Format, render};
 use crate::files::atomic;
+use crate::files::walk::is_ignored;
 use crate::repo::encrypter::{Encrypter, to_strings};
 use crate::repo::seal::plain::{Manifest, PlainSecret};
 use crate::repo::size::check_size;
@@ -39,7 +41,11 @@ pub async fn write(job: &mut Job, encrypter: &Encrypter) -> Result<(), Problem> 
     SecretSpec::read(&serde_json::from_value(json).map_err(Problem::of)?)
         .map_err(|it| Problem(it.message))?;
     let text = render(&[manifest], Format::Yaml).map_err(Problem::of)?;
-    atomic::create(output, text.as_bytes()).map_err(Problem::of)
+    atomic::create(output, text.as_bytes()).map_err(Problem::of)?;
+    if is_ignored(output) {
+        draft.notes.push("Git ignores the new file. Add it with `git add --force`".into());
+    }
+    Ok(())
 }
 
 fn manifest(draft: &Draft, namespace: Option<&str>, sealed: Strings) -> Manifest {

@@ -1,0 +1,123 @@
+//! Files whose import would differ from the live Secret, or be lost.
+
+use serde_json::json;
+
+use super::entry;
+use crate::support::peers::{OldRepo, secret};
+use crate::support::{Runner, assert_has, text, with};
+
+const DATA: &str = "--encrypted-regex ^(data|stringData)$";
+const FLAGS: &str = "--public-key key.pub --sealed-secrets-key a.key -o json";
+
+fn plain(name: &str) -> serde_json::Value {
+    secret(name, json!({"stringData": {"a": "1"}}))
+}
+
+#[test]
+fn what_an_overlay_changes_is_not_imported_from_its_base() {
+    let old = OldRepo::new(2048);
+    let folder = &old.repo.folder;
+    folder.write("base/db.json", old.kubeseal("a", &plain("db")).to_string());
+    folder.write("base/kustomization.yaml", "resources: [db.json]");
+    folder.write("other/db.json", old.kubeseal("a", &plain("db")).to_string());
+    folder.write("prod/ops.yaml", "[{op: replace, path: /spec/encryptedData/a, value: x}]");
+    folder.write("part/kustomization.yaml", "kind: Component\nnameSuffix: -b");
+    old.repo.commit();
+    let inline = |patch: &str| format!("patches: [{}]", json!({"patch": patch}));
+    #[rustfmt::skip]
+    let overlays = [
+        ("patches: [{path: ops.yaml, target: {kind: SealedSecret, name: 'd.*'}}]".into(), "a base and a patch"),
+        ("patches: [{path: ops.yaml, target: {name: db}}]".into(), "a base and a patch"),
+        (inline("{kind: SealedSecret, metadata: {name: db}, spec: {template: {data: {b: c}}}}"), "a base and a patch"),
+        ("secretGenerator: [{name: db, behavior: merge, literals: [b=2]}]".into(), "a base and a patch"),
+        ("namePrefix: prod-".into(), "renames it"),
+        ("components: [../part]".into(), "renames it"),
+        (inline("{kind: SealedSecret, metadata: {name: db, labels: {a: b}}}"), "patches its metadata"),
+        (inline("{kind: ConfigMap, metadata: {name: db}, data: {a: b}}"), "planned"),
+        ("patches: [{path: ops.yaml, target: {kind: SealedSecret, name: d}}]".into(), "planned"),
+    ];
+    for (overlay, expected) in overlays {
+        folder.write("prod/kustomization.yaml", format!("resources: [../base]\n{overlay}"));
+        let run = old.import("base --dry-run -o json").run();
+        assert_has(&entry(&run, "db").to_string(), expected);
+        old.import("other --dry-run").run().ok();
+    }
+    old.import("base other --dry-run").run().fails(1, "shop/db is in both base/db.json:1 and");
+}
+
+#[test]
+fn no_encrypted_file_is_passed_over_or_misread() {
+    let old = OldRepo::new(2048);
+    let folder = &old.repo.folder;
+    let operator = |version: &str, spec| {
+        let head =
+            json!({"apiVersion": format!("isindir.github.com/{version}"), "kind": "SopsSecret"});
+        with(secret("all", head), json!({"spec": spec})).to_string()
+    };
+    old.sops(
+        "v1.yaml",
+        DATA,
+        operator("v1alpha1", json!({"secret_templates": [{"data": {"a": "1"}}]})),
+    );
+    let templates = json!({"secretTemplates": [{"name": "v2", "data": {"a": "hunter22"}}]});
+    old.sops("v2.yaml", DATA, operator("v1alpha2", templates));
+    old.sops("torn.yaml", DATA, plain("torn").to_string());
+    folder.write("torn.yaml", format!("<<<<<<< HEAD\n{}", folder.read("torn.yaml")));
+    for (name, option, value) in [("merged", "behavior", "merge"), ("hashed", "needs-hash", "true")]
+    {
+        let annotations = json!({format!("kustomize.config.k8s.io/{option}"): value});
+        let object = with(plain(name), json!({"metadata": {"annotations": annotations}}));
+        old.sops(&format!("{name}.yaml"), DATA, object.to_string());
+    }
+    let labels = json!({"metadata": {"labels": {"v": "{{ .Chart.Version }}"}}});
+    let templated = with(old.kubeseal("a", &plain("db")), labels).to_string();
+    for file in ["chart/templates/db.yaml", "db.yaml.tpl", "chart/Chart.yaml"] {
+        folder.write(file, if file.contains("db") { &templated } else { "name: chart" });
+    }
+    folder.write(".gitignore", "hashed.kamus.yaml");
+    old.repo.commit();
+
+    let run = old.import(&format!(". {FLAGS}")).run();
+    for (name, expected) in [
+        ("v1.yaml", "no spec.secretTemplates"),
+        ("v2", "Pass --from-cluster"),
+        ("torn.yaml", "no whole SOPS file"),
+        ("merged", "KSOPS merges"),
+        ("hashed", "loses the hash"),
+        ("hashed", "Git ignores the new file"),
+        ("chart/templates/db.yaml", "it is a template"),
+        ("db.yaml.tpl", "it is a template"),
+    ] {
+        assert_has(&entry(&run, name).to_string(), expected);
+    }
+}
+
+#[test]
+fn a_second_run_sees_any_edit_and_finds_its_own_files() {
+    let old = OldRepo::new(2048);
+    let folder = &old.repo.folder;
+    folder.write("sealed/db.json", old.kubeseal("a", &plain("db")).to_string());
+    old.sops("sops/db.yaml", DATA, with(plain("db"), json!({"type": "old"})).to_string());
+    old.sops("made/db.env", "", "A=1\n");
+    let generator =
+        "namespace: shop\nsecretGenerator: [{name: db, envs: [db.env], literals: [L=old]}]";
+    folder.write("made/kustomization.yaml", generator);
+    let patch = r#""metadata":{"annotations":{"sealedsecrets.bitnami.com/patch":"true"},"#;
+    for (file, from, to) in [
+        ("sealed/db.json", r#""metadata":{"#, patch),
+        ("sops/db.yaml", "type: old", "type: new"),
+        ("made/kustomization.yaml", "L=old", "L=new"),
+    ] {
+        let import = || old.import(&format!("{} {FLAGS}", file.split('/').next().unwrap())).run();
+        import().ok();
+        folder.write(file, folder.read(file).replacen(from, to, 1));
+        assert_has(text(&entry(&import(), "db")["problem"]), "it has changed since");
+    }
+
+    for namespace in ["a", "b"] {
+        let object = with(plain("db"), json!({"metadata": {"namespace": namespace}}));
+        folder.write(&format!("two/{namespace}.json"), old.kubeseal("a", &object).to_string());
+        old.import(&format!("two/{namespace}.json {FLAGS}")).run().ok();
+    }
+    assert_has(&old.import("two").run().stderr, "Done already (2)");
+}
