@@ -42,7 +42,9 @@ fn what_an_overlay_changes_is_not_imported_from_its_base() {
         assert_has(&entry(&run, "db").to_string(), expected);
         old.import("other --dry-run").run().ok();
     }
-    old.import("base other --dry-run").run().fails(1, "shop/db is in both base/db.json:1 and");
+    let twice = old.import("base other --dry-run").run();
+    assert_has(&twice.stderr, "shop/db is in both base/db.json:1 and other/db.json:1");
+    assert_eq!(twice.code, Some(1));
 }
 
 #[test]

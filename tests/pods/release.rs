@@ -141,7 +141,7 @@ impl Drop for Release {
         }
         run("helm", format!("uninstall kamus -n {namespace}"));
         run("kubectl", "delete crd kamussecrets.soluto.com".into());
-        run("kubectl", "delete deployments,pods -A --all --grace-period 1 --wait=false".into());
+        run("kubectl", "delete deployments,statefulsets,daemonsets,pods -A --all --grace-period 1 --wait=false".into());
         let controllers = || NODE.list(&self.home.path("pods?labelSelector=component=controller"));
         wait_until("the controller to stop", controllers, |pods| {
             !pods.iter().any(|pod| process_of(pod).is_some())

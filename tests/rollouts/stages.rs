@@ -49,7 +49,10 @@ fn a_hold_is_loud_makes_no_write_and_ends_when_the_first_recovers() {
     let idle = App::watched(&tenant, "idle", env_from("db"));
     let first = healthy(&tenant, "tester");
     set(&tenant, "secrets/db", "a", "2");
-    tenant.wait_event("tester", "db: after 1s, 0 of 1 new pods are ready");
+    tenant.wait_event(
+        "tester",
+        "db: after 1s, 0 of 1 new pods are ready. 1 other workload(s) wait for it",
+    );
     let held = format!(
         "Warning RestartHeld: It keeps its pods, because Deployment {}/tester failed",
         tenant.namespace

@@ -54,7 +54,7 @@ pub struct Pods {
     /// Of the new ones, as is all below.
     pub ready: u64,
     pub restarts: u64,
-    /// A container that has restarted, and its pod.
+    /// A container that has crashed, and its pod.
     pub crashed: Option<String>,
     /// A container that doesn't start, and the kubelet's reason.
     pub stuck: Option<String>,
@@ -79,13 +79,18 @@ impl Pods {
         let is_ready = |it: &Value| it["type"] == "Ready" && it["status"] == "True";
         self.ready += u64::from(list(&status["conditions"]).iter().any(is_ready));
         let lists = ["initContainerStatuses", "containerStatuses"];
-        for container in lists.iter().flat_map(|field| list(&status[field])) {
+        let containers =
+            |field| list(&status[field]).iter().map(move |container| (field, container));
+        for (field, container) in lists.into_iter().flat_map(containers) {
             let name = || {
                 format!("container {} of pod {}", text(&container["name"]), text(&metadata["name"]))
             };
             let restarts = container["restartCount"].as_u64().unwrap_or(0);
             self.restarts = self.restarts.saturating_add(restarts);
-            if restarts > 0 {
+            // Only an init container may end. Any other is about to be restarted.
+            let has_ended =
+                field == "containerStatuses" && !container["state"]["terminated"].is_null();
+            if restarts > 0 || has_ended {
                 self.crashed.get_or_insert_with(name);
             }
             if let Some(reason) = container["state"]["waiting"]["reason"].as_str() {
