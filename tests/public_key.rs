@@ -170,3 +170,24 @@ fn one_kms_call_opens_every_value_of_a_public_key() {
         aws.calls("Decrypt").iter().map(|call| call["EncryptionContext"].clone()).collect();
     assert_eq!(contexts, [json!({"kamus:purpose": "public-key"})]);
 }
+
+#[test]
+fn only_the_chosen_readers_may_read_it_and_doctor_accepts_that() {
+    let plane = Plane::start(&["--set-json", "controller.publicKeyReaders=[]"]);
+    let may_read = |who: &str| {
+        let ask = format!("auth can-i get configmaps/kamus-public-key -n kamus --as {who}");
+        plane.tool("kubectl", &ask).run().code == Some(0)
+    };
+    assert!(!may_read("anyone") && may_read("system:serviceaccount:kamus:kamus-controller"));
+    let report = kamus("doctor").env("KUBECONFIG", plane.file("kubeconfig")).run().stdout;
+    assert!(report.contains("kamus-controller") && !report.contains("may not get"), "{report}");
+
+    let readers = json!([
+        {"kind": "Group", "name": "devs"},
+        {"kind": "ServiceAccount", "name": "runner", "namespace": "ci"},
+    ]);
+    let upgrade = "upgrade kamus charts/kamus -n kamus --set-json controller.publicKeyReaders";
+    plane.tool("helm", &format!("{upgrade}={readers}")).run().ok();
+    let users = ["anyone --as-group devs", "system:serviceaccount:ci:runner", "anyone"];
+    wait_until("the binding", || users.map(may_read), |may| *may == [true, true, false]);
+}

@@ -45,7 +45,7 @@ vault:
 allowPrefixes: []
 
 image:
-  # No image is published. Build the Dockerfile, push it, and name it here.
+  # Push the image to a registry of your own, and name it here.
   repository: kamus-rs
   # Defaults to the chart's appVersion.
   tag: ""
@@ -117,8 +117,11 @@ controller:
   replicas: 1
   # Serve only these namespaces, with a Role in each and no ClusterRole. They must exist.
   watchNamespaces: []
-  # Keep the ConfigMap kamus-public-key, which every authenticated user may read, for `kamus seal`.
+  # Keep the ConfigMap kamus-public-key, for `kamus seal`.
   publishPublicKey: true
+  # The RBAC subjects that may read it. [] binds nobody. A strict GKE refuses the default.
+  publicKeyReaders:
+    - {kind: Group, name: "system:authenticated"}
   # Namespaces, or prefixes, whose copies need no consent from the receiving namespace.
   trustedCopySources: []
   # For how long copies and merged keys outlive a KamusSecret that went while no controller ran.
@@ -137,6 +140,8 @@ aggregateRoles: true
 monitoring:
   serviceMonitor: false
   alerts: false
+  # A ConfigMap for Grafana's sidecar.
+  dashboard: false
   # The labels by which your Prometheus selects them.
   labels: {}
 

@@ -18,7 +18,7 @@ pub enum Feature {
     Copies,
     LeaderElection,
     PublicKey,
-    /// For every authenticated user.
+    /// For the readers of the public key: by default, every authenticated user.
     Sealing,
     Rollouts,
     StagedRestarts,

@@ -11,6 +11,9 @@ use crate::cluster::rules::{Feature, Place, RULES, Rule};
 use crate::document::render::{Format, render};
 use crate::resource::Permission;
 
+/// The chart sets it on the controller's Deployment if not everyone is meant to read the public key.
+const READERS: &str = "kamus.soluto.com/public-key-readers";
+
 impl Doctor<'_> {
     pub(super) async fn check_access(&mut self, servers: &[Server]) {
         let mut grants = Vec::new();
@@ -62,11 +65,14 @@ fn stops(server: &Server, rule: &Rule, permission: &Permission) -> Vec<Part> {
 fn needs(server: &Server, controller_namespace: &str) -> Vec<(Subject, &'static Rule, Permission)> {
     let is_controller = server.command == "controller";
     let namespaces = server.namespaces();
+    let publishes = is_controller && !server.has("--no-public-key");
+    let has_chosen_readers = server.deployment["metadata"]["annotations"][READERS] == "restricted";
     let uses = |rule: &&Rule| match rule.feature {
         Feature::Sync => is_controller,
         Feature::Copies => is_controller && namespaces == [""],
         Feature::LeaderElection => server.has("--leader-elect"),
-        Feature::PublicKey | Feature::Sealing => is_controller && !server.has("--no-public-key"),
+        Feature::PublicKey => publishes,
+        Feature::Sealing => publishes && !has_chosen_readers,
         Feature::Rollouts => server.has("--rollouts"),
         Feature::StagedRestarts => server.values_of("--rollout-batch").iter().any(|it| it != "0"),
         Feature::Decryptor => server.command == "decryptor",

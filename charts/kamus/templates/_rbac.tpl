@@ -1,5 +1,5 @@
 {{/*
-A role and its binding, from files/rules.yaml. Also takes: name (the role's), account (empty for every user),
+A role and its binding, from files/rules.yaml. Also takes: name (the role's), account or else subjects,
 features, place, and namespace, which is empty for a ClusterRole.
 */}}
 {{- define "kamus.role" -}}
@@ -23,6 +23,7 @@ rules:
     verbs: [{{ join ", " $rule.verbs }}]
   {{- end }}
   {{- end }}
+{{- if or .account .subjects }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding
@@ -32,7 +33,18 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote
 subjects:
   {{- if .account }}
   - {kind: ServiceAccount, name: {{ quote .account }}, namespace: {{ quote .root.Release.Namespace }}}
-  {{- else }}
-  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
   {{- end }}
+  {{- range .subjects }}
+  {{- if eq .kind "ServiceAccount" }}
+  - {kind: ServiceAccount, name: {{ quote .name }}, namespace: {{ required "a ServiceAccount in controller.publicKeyReaders needs its namespace" .namespace | quote }}}
+  {{- else }}
+  - {apiGroup: rbac.authorization.k8s.io, kind: {{ .kind }}, name: {{ quote .name }}}
+  {{- end }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* As JSON. Takes $. After --reuse-values from an older chart the value is absent, which is not the same as []. */}}
+{{- define "kamus.publicKeyReaders" -}}
+{{ dig "publicKeyReaders" (list (dict "kind" "Group" "name" "system:authenticated")) .Values.controller | toJson }}
 {{- end }}

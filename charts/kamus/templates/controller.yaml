@@ -28,7 +28,9 @@ kind: ServiceAccount
 ---
 apiVersion: apps/v1
 kind: Deployment
-{{ include "kamus.metadata" $it }}
+{{- /* So that `kamus doctor` doesn't ask for a rule that was left out on purpose. */}}
+{{- $isOpen := contains "\"system:authenticated\"" (include "kamus.publicKeyReaders" $) }}
+{{ include "kamus.metadata" (merge (dict "annotations" (ternary (dict) (dict "kamus.soluto.com/public-key-readers" "restricted") $isOpen)) $it) }}
 spec:
   replicas: {{ .Values.controller.replicas }}
   # The old pod is told to stop first: Kamus's controller would strip new values from Secrets.
