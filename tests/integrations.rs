@@ -58,6 +58,21 @@ fn argo_cds_health_follows_the_status() {
     assert_eq!(health(&tenant.wait_reason("db", "DecryptFailed")), "Degraded");
     tenant.patch("kamussecrets/db", json!({"suspend": true}));
     assert_eq!(health(&tenant.wait_reason("db", "Suspended")), "Suspended");
+
+    let with_conditions = |conditions: Value| {
+        let status = json!({"observedGeneration": 1, "conditions": conditions});
+        health(&json!({"metadata": {"generation": 1}, "status": status}))
+    };
+    let failures = ["KeyUnavailable", "ApiError", "Forbidden"]
+        .map(|reason| with_conditions(json!([{"type": "Ready", "reason": reason}])));
+    assert_eq!(failures, ["Progressing", "Progressing", "Degraded"]);
+    for (status, expected) in [("False", "Degraded"), ("True", "Healthy")] {
+        let synced = json!({"type": "Ready", "reason": "Synced"});
+        assert_eq!(
+            with_conditions(json!([synced, {"type": "Decryptable", "status": status}])),
+            expected
+        );
+    }
 }
 
 #[test]

@@ -1,11 +1,24 @@
 -- Argo CD's health check for a KamusSecret. docs/gitops.md says where it goes.
+local health = {
+  Synced = "Healthy",
+  Suspended = "Suspended",
+  -- These are mostly outages, which pass with no edit. Any other failure needs a person.
+  KeyUnavailable = "Progressing",
+  ApiError = "Progressing",
+}
+
 local status = obj.status or {}
-if status.observedGeneration == obj.metadata.generation then
-  for _, condition in ipairs(status.conditions or {}) do
-    if condition.type == "Ready" then
-      local health = { Synced = "Healthy", Suspended = "Suspended" }
-      return { status = health[condition.reason] or "Degraded", message = condition.message }
-    end
-  end
+local conditions = {}
+for _, condition in ipairs(status.conditions or {}) do
+  conditions[condition.type] = condition
+end
+local ready, decryptable = conditions.Ready, conditions.Decryptable
+
+-- The Secret is still there, so Ready doesn't show this.
+if decryptable and decryptable.status == "False" then
+  return { status = "Degraded", message = "Decryptable: False. " .. (decryptable.message or "") }
+end
+if ready and status.observedGeneration == obj.metadata.generation then
+  return { status = health[ready.reason] or "Degraded", message = ready.message }
 end
 return { status = "Progressing", message = "Waiting for the controller" }
