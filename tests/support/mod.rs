@@ -2,6 +2,7 @@
 
 pub mod aws;
 pub mod clock;
+pub mod daemon;
 mod decryptor;
 pub mod fake;
 mod folder;
@@ -26,7 +27,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 pub use folder::{Folder, Key};
 pub use plane::{Call, Plane};
-pub use process::{Run, Runner, absent, kamus, repository, tool};
+pub use process::{Run, Runner, absent, kamus, repository, script, tool};
 pub use proxy::api_proxy;
 use serde_json::Value;
 pub use server::{Reply, Server};

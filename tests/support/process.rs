@@ -30,6 +30,13 @@ pub fn tool(name: &str) -> Command {
     isolated(&TOOLS.join(name))
 }
 
+/// One of `scripts/`, which finds the tools that are installed already.
+pub fn script(name: &str) -> Command {
+    let mut command = isolated(&repository().join("scripts").join(name));
+    command.env("KAMUS_TOOLS_DIR", TOOLS.parent().unwrap());
+    command
+}
+
 /// A path that doesn't exist. It is new at each call, since a tool may create its home folder.
 pub fn absent(name: &str) -> String {
     format!("{}/absent-{:016x}-{name}", env!("CARGO_TARGET_TMPDIR"), fastrand::u64(..))

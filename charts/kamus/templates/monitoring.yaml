@@ -40,3 +40,15 @@ spec:
   {{- $ours := printf "kamus_leader{namespace=%q}" .Release.Namespace }}
   {{- .Files.Get "files/alerts.yaml" | replace "kamus_leader" $ours | nindent 2 }}
 {{- end }}
+
+{{- if .Values.monitoring.dashboard }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- /* Grafana's sidecar loads the ConfigMaps with this label. */}}
+  {{- merge (dict "name" (printf "%s-dashboard" $name) "labels" (dict "grafana_dashboard" "1")) $metadata | toYaml | nindent 2 }}
+data:
+  kamus.json: |
+    {{- .Files.Get "files/dashboard.json" | trim | nindent 4 }}
+{{- end }}
