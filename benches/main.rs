@@ -9,6 +9,7 @@ mod plot;
 #[allow(dead_code, reason = "it is shared with the pod tests, which use all of it")]
 #[path = "../tests/pods/release.rs"]
 mod release;
+mod restarts;
 mod running;
 #[allow(dead_code, unused_imports, reason = "it is shared with the tests, which use all of it")]
 #[path = "../tests/support/mod.rs"]
@@ -24,7 +25,7 @@ fn main() {
     if std::env::var_os("KAMUS_NODE").is_some() {
         return limits::on_the_node();
     }
-    let groups: [(&str, fn()); 15] = [
+    let groups: [(&str, fn()); 16] = [
         ("sync", sync::new_objects),
         ("shapes", limits::shapes),
         ("pod", limits::default_pod),
@@ -33,6 +34,7 @@ fn main() {
         ("latency", running::latency),
         ("memory", running::beside_other_secrets),
         ("copies", running::copies),
+        ("hold", restarts::hold),
         ("encrypt", apis::encrypt),
         ("decrypt", apis::decrypt),
         ("seal", commands::against_kubeseal),
