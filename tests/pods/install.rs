@@ -1,35 +1,15 @@
 //! The main job, from `helm install` to a value in a pod.
 
-use std::process::Command;
-
 use serde_json::json;
 
 use crate::release::{Release, process_of};
-use crate::support::{Runner, Tenant, assert_has, repository};
+use crate::support::{Key, Runner, Tenant, assert_has};
 use crate::workloads::{output, running, wait_printed, with_init};
-
-/// The commands of the README's first screen and of its install, less those that build and push.
-fn readme_commands() -> String {
-    let readme = std::fs::read_to_string(repository().join("README.md")).unwrap();
-    let (before_failures, _) = readme.split_once("## When it fails").unwrap();
-    let blocks = before_failures.split("```sh\n").skip(1);
-    let lines = blocks.flat_map(|block| block.split_once("```").unwrap().0.lines());
-    let builds =
-        |line: &&str| ["cargo", "docker", "scripts/"].iter().any(|start| line.starts_with(start));
-    let commands: Vec<_> = lines.filter(|line| !builds(line)).collect();
-    commands.join("\n").replace("registry.example.com/", "")
-}
 
 #[test]
 fn the_readmes_install_ends_in_a_pod_that_prints_its_value() {
     let release = Release::vacant("kamus");
-    let folder = &release.home.folder;
-    std::os::unix::fs::symlink(repository().join("charts"), folder.path("charts")).unwrap();
-    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_kamus"), folder.path("kamus")).unwrap();
-    let path = format!("{}:{}", folder.root().display(), std::env::var("PATH").unwrap());
-    let mut shell = Command::new("bash");
-    shell.args(["-exc", &readme_commands()]).current_dir(folder.root());
-    shell.env("PATH", path).env("HOME", folder.root()).feed("hunter2").ok();
+    release.shell(&Release::commands_of("README.md")).feed("hunter2").ok();
 
     let shop = Tenant::existing(release.home.plane.clone(), "shop");
     shop.wait("serviceaccounts/default", |account| !account.is_null());
@@ -53,6 +33,50 @@ fn a_changed_value_restarts_a_deployment_whose_new_pods_read_it() {
 
     tenant.patch("kamussecrets/db", tenant.sealed(&[("password", "second")]));
     wait_printed(&tenant, "api", "second\nsecond\n");
+}
+
+#[test]
+fn the_example_for_production_installs_and_its_recovery_key_opens_what_is_sealed() {
+    let release = Release::prepare("production");
+    let (home, recovery) = (&release.home, Key::new());
+    // Stand-ins for the Prometheus Operator's CRDs, which accept any content.
+    for kind in ["ServiceMonitor", "PrometheusRule"] {
+        let plural = format!("{}s", kind.to_lowercase());
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let spec = json!({
+            "group": "monitoring.coreos.com", "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+        });
+        let name = format!("{plural}.monitoring.coreos.com");
+        let crd = json!({"metadata": {"name": name}, "spec": spec});
+        home.plane.call("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &crd);
+        release.kubectl(&format!("wait --for condition=Established crd/{name}"));
+    }
+    home.folder.certificate_for("tls", &format!("DNS:{}", release.decryptor_host()));
+    let files =
+        json!({"tls.crt": home.folder.read("tls.crt"), "tls.key": home.folder.read("tls.key")});
+    home.create("secrets", "kamus-tls", json!({"stringData": files}));
+    let public = home.folder.write("recovery.pub", recovery.kamus("public-key").run().ok());
+    let values = "-f charts/kamus/examples/production.yaml";
+    let bare = home.plane.tool("helm", &format!("template charts/kamus {values}")).run();
+    bare.fails(1, "recoveryKeys");
+    release.upgrade(&format!("{values} --set-file recoveryKeys[0]={}", public.display()));
+
+    let tenant = release.tenant();
+    let at_home = format!("--controller-namespace {}", home.namespace);
+    let encrypt = format!("encrypt {at_home} -n {} -a api", tenant.namespace);
+    let value = release.kamus(&encrypt).feed("hunter2").ok();
+    assert_eq!(recovery.decrypt(&tenant.namespace, "api", value.trim()), b"hunter2");
+    tenant.create(
+        "kamussecrets",
+        "db",
+        json!({"serviceAccount": "api", "stringData": {"a": value.trim()}}),
+    );
+    tenant.wait_data("db", &[("a", "hunter2")]);
+    tenant.create("configmaps", "ca", json!({"data": {"ca.crt": home.folder.read("tls-ca.crt")}}));
+    let decryptor = format!("https://{}", release.decryptor_host());
+    assert_eq!(output(&tenant, with_init(&tenant, value.trim(), &decryptor)), "hunter2");
+    release.kamus(&format!("doctor {at_home}")).run().ok();
 }
 
 #[test]

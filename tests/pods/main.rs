@@ -3,6 +3,7 @@
 mod availability;
 mod install;
 mod keys;
+mod manual;
 mod memory;
 mod release;
 mod stages;

@@ -9,7 +9,9 @@ use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 
 use crate::support::server::{CLIENT, peak_kib};
-use crate::support::{Plane, Reply, Runner, Tenant, items, kamus, text, wait_for, wait_until};
+use crate::support::{
+    Plane, Reply, Runner, Tenant, items, kamus, repository, text, wait_for, wait_until,
+};
 
 static NODE: LazyLock<Arc<Plane>> = LazyLock::new(|| {
     let folder = std::env::var("KAMUS_NODE").expect("there is no node: run scripts/test-pods");
@@ -68,6 +70,30 @@ impl Release {
         let mut command = kamus(arguments);
         command.env("KUBECONFIG", NODE.file("kubeconfig")).current_dir(self.home.folder.root());
         command
+    }
+
+    /// The shell blocks of a page, with the names of the node's images. It leaves out what builds.
+    pub fn commands_of(page: &str) -> String {
+        let text = std::fs::read_to_string(repository().join(page)).unwrap();
+        let blocks = text.split("```sh\n").skip(1);
+        let lines = blocks.flat_map(|block| block.split_once("```").unwrap().0.lines());
+        let builds =
+            |line: &&str| ["cargo", "docker", "scripts/"].iter().any(|it| line.starts_with(it));
+        let commands = Vec::from_iter(lines.filter(|line| !builds(line))).join("\n");
+        commands.replace("registry.example.com/", "").replace("busybox:stable", "busybox:test")
+    }
+
+    /// A reader's shell, in a folder that has the chart. It stops at the first command that fails.
+    pub fn shell(&self, commands: &str) -> Command {
+        let folder = &self.home.folder;
+        std::os::unix::fs::symlink(repository().join("charts"), folder.path("charts")).unwrap();
+        std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_kamus"), folder.path("kamus")).unwrap();
+        folder.write(".gitconfig", "[user]\nname = test\nemail = test@example.com");
+        let path = format!("{}:{}", folder.root().display(), std::env::var("PATH").unwrap());
+        let mut shell = Command::new("timeout");
+        shell.args(["5m", "bash", "-exo", "pipefail", "-c", commands]).current_dir(folder.root());
+        shell.env("PATH", path).env("HOME", folder.root());
+        shell
     }
 
     #[track_caller]
@@ -142,6 +168,10 @@ impl Drop for Release {
         run("helm", format!("uninstall kamus -n {namespace}"));
         run("kubectl", "delete crd kamussecrets.soluto.com".into());
         run("kubectl", "delete deployments,statefulsets,daemonsets,pods -A --all --grace-period 1 --wait=false".into());
+        // The next test's doctor would find that its key doesn't open them.
+        run("kubectl", "delete configmaps -A -l holds=values".into());
+        // The pages all use these names.
+        run("kubectl", "delete namespaces kamus shop --ignore-not-found".into());
         let controllers = || NODE.list(&self.home.path("pods?labelSelector=component=controller"));
         wait_until("the controller to stop", controllers, |pods| {
             !pods.iter().any(|pod| process_of(pod).is_some())

@@ -40,7 +40,12 @@ fn logs(tenant: &Tenant, arguments: &str) -> String {
 pub fn with_init(tenant: &Tenant, ciphertext: &str, url: &str) -> Value {
     tenant.token("api", &[]);
     let encrypted = format!("encrypted-{}", fastrand::u32(..));
-    tenant.create("configmaps", &encrypted, json!({"data": {"password": ciphertext}}));
+    let labels = json!({"labels": {"holds": "values"}});
+    tenant.create(
+        "configmaps",
+        &encrypted,
+        json!({"metadata": labels, "data": {"password": ciphertext}}),
+    );
     let mounts = ["encrypted", "secrets", "ca"]
         .map(|name| json!({"name": name, "mountPath": format!("/{name}")}));
     let mut env = vec![json!({"name": "KAMUS_URL", "value": url})];

@@ -1,0 +1,52 @@
+# A starting point for production. Make these first, in the release's namespace:
+#
+#   - the Secret kamus-key, or set `keys` to a KMS key and give the servers access to it;
+#   - the Secret kamus-tls, with a certificate for the encryptor's and the decryptor's Services.
+#
+# The Prometheus Operator's CRDs must be installed. Then:
+#
+#   helm install kamus charts/kamus -n kamus -f charts/kamus/examples/production.yaml \
+#     --set image.repository=IMAGE --set-file 'recoveryKeys[0]=keys/recovery.pub'
+
+# The chart refuses this text, so that no install lacks a recovery key by accident.
+recoveryKeys: [the public key of your offline recovery key]
+
+controller:
+  replicas: 2
+  publicKeyReaders:
+    - {kind: Group, name: developers}
+
+encryptor:
+  # It then holds no key.
+  usePublicKey: true
+  tls: {secretName: kamus-tls}
+
+decryptor:
+  tls: {secretName: kamus-tls}
+
+autoscale: {minReplicas: 2, maxReplicas: 4}
+podDisruptionBudget: {enabled: true}
+
+# For each server. The request is the limit too, and this holds about 100,000 KamusSecrets.
+resources:
+  requests: {cpu: 100m, memory: 256Mi}
+
+rollouts:
+  enabled: true
+  batch: 5
+  soak: 1m
+
+networkPolicy:
+  enabled: true
+  # Name the namespaces of your own ingress and Prometheus. Any pod's init container may call the decryptor.
+  encryptorFrom:
+    - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: ingress}}
+  metricsFrom:
+    - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}
+
+monitoring:
+  serviceMonitor: true
+  alerts: true
+  dashboard: true
+  # Those by which your Prometheus selects them.
+  labels: {release: prometheus}

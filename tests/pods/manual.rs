@@ -1,0 +1,108 @@
+//! The tutorial and the runbooks, run from their pages.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::release::Release;
+use crate::support::{
+    Folder, Key, Plane, Runner, Server, Tenant, assert_has, kamus, text, unbase64,
+};
+
+/// A reader's machine, with the contexts `eu` and `us`.
+fn merged_kubeconfig(planes: [&Plane; 2]) -> String {
+    let (mut clusters, mut users, mut contexts) = (vec![], vec![], vec![]);
+    for (name, plane) in ["eu", "us"].into_iter().zip(planes) {
+        let cluster = json!({"server": plane.url, "certificate-authority": plane.file("ca.crt")});
+        clusters.push(json!({"name": name, "cluster": cluster}));
+        users.push(json!({"name": name, "user": {"token": plane.token}}));
+        contexts.push(json!({"name": name, "context": {"cluster": name, "user": name}}));
+    }
+    json!({"clusters": clusters, "users": users, "contexts": contexts}).to_string()
+}
+
+/// The second cluster has no node, so this runs its controller from what the chart has installed.
+fn run_controller(plane: &Arc<Plane>, folder: &Folder) -> Server {
+    let home = Tenant::existing(plane.clone(), "kamus");
+    home.wait("deployments/kamus-controller", |it| !it.is_null());
+    let key = folder.write("us/key", unbase64(&home.get("secrets/kamus-key")["data"]["key"]));
+    let recovery = home.get("configmaps/kamus-recovery-keys");
+    let recovery = folder.write("us/recovery", text(&recovery["data"]["keys"]));
+    let config = plane.kubeconfig(&plane.token("kamus", "kamus-controller", &[]), "kamus");
+    let flags = format!("--key file:{} --recovery-key {}", key.display(), recovery.display());
+    let mut command = kamus(&format!("controller --leader-elect {flags}"));
+    Server::start(command.env("KUBECONFIG", folder.write("us/kubeconfig", config)))
+}
+
+#[test]
+fn the_tutorial_ends_with_a_rotated_key_two_clusters_and_its_first_pod() {
+    let release = Release::vacant("kamus");
+    let (eu, folder) = (&release.home.plane, &release.home.folder);
+    let us = Plane::start(&[]);
+    us.tool("helm", "uninstall kamus -n kamus").run().ok();
+    us.tool("kubectl", "delete namespace kamus").run().ok();
+    let config = folder.write("kubeconfig", merged_kubeconfig([eu, &us]));
+
+    let (printed, _controller) = std::thread::scope(|scope| {
+        let controller = scope.spawn(|| run_controller(&us, folder));
+        let mut shell = release.shell(&Release::commands_of("docs/tutorial.md"));
+        (shell.env("KUBECONFIG", config).run().ok(), controller.join().unwrap())
+    });
+    assert_has(&printed, "my password is hunter2");
+    assert_has(&printed, "rewrapped");
+    let old_key = "unseal --key file:tutorial/eu.key -f tutorial/apps/db.yaml";
+    assert_eq!(release.kamus(old_key).run().code, Some(1));
+    let shops = [eu.clone(), us].map(|plane| Tenant::existing(plane, "shop"));
+    shops.iter().for_each(|shop| drop(shop.wait_data("db", &[("password", "hunter2")])));
+    assert_eq!(eu.list(&shops[0].path("replicasets")).len(), 1);
+}
+
+/// A release with a recovery key, and a copy of its own key in `leaked.key`.
+fn before_the_incident() -> (Release, Tenant) {
+    let release = Release::prepare("kamus");
+    let folder = &release.home.folder;
+    let recovery = Key::new();
+    folder.write("recovery.key", &recovery.line);
+    folder.write("leaked.key", &release.home.key.line);
+    let public = folder.write("keys/recovery.pub", recovery.kamus("public-key").run().ok());
+    release.upgrade(&format!(
+        "--set encryptor.enabled=false,decryptor.enabled=false --set-file recoveryKeys[0]={}",
+        public.display()
+    ));
+    let shop = Tenant::bare(release.home.plane.clone(), "shop");
+    release.home.wait("configmaps/kamus-public-key", |it| !it.is_null());
+    (release, shop)
+}
+
+fn seal(release: &Release, shop: &Tenant, name: &str, flags: &str) -> Value {
+    let seal = format!("seal -n shop --name {name} --from-literal password=old {flags}");
+    let file =
+        release.home.folder.write(&format!("apps/{name}.yaml"), release.kamus(&seal).run().ok());
+    release.kubectl(&format!("apply -f {}", file.display()));
+    shop.wait_data(name, &[("password", "old")])
+}
+
+#[test]
+fn the_runbook_for_a_lost_key_saves_values_with_and_without_a_recovery_key() {
+    let (release, shop) = before_the_incident();
+    let secrets =
+        [seal(&release, &shop, "api", ""), seal(&release, &shop, "db", "--key file:leaked.key")];
+    std::fs::remove_file(release.home.folder.path("leaked.key")).unwrap();
+
+    let printed = release.shell(&Release::commands_of("docs/lost-key.md")).run().ok();
+    assert_has(&printed, "Some values need step 3.");
+    assert_eq!([shop.get("secrets/api"), shop.get("secrets/db")], secrets);
+}
+
+#[test]
+fn the_runbook_for_a_leaked_key_ends_with_a_new_secret_that_it_cannot_open() {
+    let (release, shop) = before_the_incident();
+    seal(&release, &shop, "db", "");
+    let steal = || release.kamus("unseal --key file:leaked.key -f apps/db.yaml").run().code;
+    assert_eq!(steal(), Some(0));
+
+    release.shell(&Release::commands_of("docs/leaked-key.md")).feed("new").ok();
+    shop.wait_data("db", &[("password", "new")]);
+    assert_eq!(steal(), Some(1));
+    assert_has(&release.home.folder.read("exposed.json"), "password");
+}
