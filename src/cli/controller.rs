@@ -91,7 +91,7 @@ pub struct Args {
     rollout_soak: Duration,
 
     /// With a batch: a workload whose rollout takes longer has failed
-    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = parse::duration)]
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = parse::timeout)]
     rollout_timeout: Duration,
 }
 

@@ -38,6 +38,8 @@ pub struct Doctor<'a> {
     keys: Keys,
     /// Set once the published recovery keys have been read.
     recovery: Option<Recovery>,
+    /// False once the controller is known to have restarts off, which leaves their records stale.
+    may_restart: bool,
     report: Report,
 }
 
@@ -62,6 +64,7 @@ pub async fn examine(
         cipher,
         keys: Keys::default(),
         recovery: None,
+        may_restart: true,
         report,
     };
     let servers = match namespace {
@@ -70,6 +73,7 @@ pub async fn examine(
     };
 
     let controller = servers.iter().find(|server| server.command == "controller");
+    doctor.may_restart = controller.is_none_or(|server| server.has("--rollouts"));
     let watched =
         controller.map(|server| server.values_of("--watch-namespace")).unwrap_or_default();
     let objects = doctor.check_objects(&watched).await;

@@ -45,7 +45,9 @@ impl Doctor<'_> {
                 .await;
             self.read("workloads", &format!("list {resource}"), listed);
         }
-        holds.report(&mut self.report);
+        if self.may_restart {
+            holds.report(&mut self.report);
+        }
         if users.is_empty() {
             return;
         }

@@ -12,7 +12,7 @@ use super::decide::progress::{Pods, Progress};
 use super::decide::record::{Lookup, Observation, observe};
 use super::decide::sharing::{NamespaceList, Sharing, sharing};
 use super::decide::spec::{Dialects, RestartConfig, WorkloadId, WorkloadSpec};
-use super::decide::trial::Staging;
+use super::decide::trial::{Change, Staging};
 use super::decide::uses::{Kind, Source};
 use super::decide::version::{claimed_origin, version};
 use super::key::RolloutKey;
@@ -52,7 +52,7 @@ pub struct Context {
 pub struct Sources {
     pub observations: BTreeMap<String, Observation>,
     /// See [`version`]. Only staged restarts need them.
-    pub versions: BTreeMap<String, (String, String)>,
+    pub versions: BTreeMap<String, (String, Change)>,
 }
 
 impl Context {
@@ -123,7 +123,7 @@ impl Context {
                     Some(origin) => {
                         sources
                             .versions
-                            .insert(source.to_string(), version(digester, &origin, &lookup));
+                            .insert(source.to_string(), version(digester, &origin, used, &lookup));
                     }
                     None => {
                         (lookup, faults.is_transient, faults.need_retry) =

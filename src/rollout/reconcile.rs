@@ -55,21 +55,34 @@ impl<K: WorkloadKind> Reconcile<'_, K> {
         let Sources { observations: sources, versions } =
             context.observe_sources(spec, config, &digester, self.faults).await;
         let key = digester.digest([spec.uid.as_bytes()]);
-        let trial = self.state.history.latest(spec, &key).trial.filter(|trial| {
-            !spec.is_released() && trial.counts(progress, |source| sources.contains_key(source))
+        let latest = self.state.history.latest(spec, &key);
+        let is_undone = self.state.history.is_undone(spec);
+        let is_released = spec.is_released() && !is_undone;
+        let announced =
+            Record::parse(spec.record()).filter(|_| !is_undone).unwrap_or(latest.clone());
+        let trial = latest.trial.clone().filter(|trial| {
+            !is_released && trial.counts(progress, |source| sources.contains_key(source))
         });
         let mut trial = self.judge(trial).await;
+        if let Some(reverted) = self.state.history.reverted(&latest, &sources)
+            && self.has_started_since(&reverted.since).await
+        {
+            self.state.history.mix(latest, &reverted);
+        }
 
         let faults_digest = self.faults.digest(&digester);
-        let observed = Observed { spec, key, sources, faults_digest, trial: trial.clone() };
         let started = format!("{:.3}", Timestamp::now());
+        let observed =
+            Observed { spec, key, sources, faults_digest, trial: trial.clone(), time: &started };
         let (now, refusals, mut has_asked) = (Instant::now(), self.state.refusals, false);
         let ask = |changed: &[String], next: &mut Option<Trial>| {
             let Some(stages) = &context.stages else { return Verdict::Go };
             let changes = changed.iter().filter_map(|name| versions.get(name).cloned()).collect();
+            // It cannot try the change that may put its failure right, so another must.
+            next.take_if(|trial| spec.is_paused && trial.touches(&changes));
             let request =
                 Request::new(changes, changed, next.as_ref(), progress.can_go_first(spec));
-            let request = request.released(spec.is_released()).refused(refusals);
+            let request = request.released(is_released).refused(refusals);
             let verdict = stages.with_board(|board| board.ask(id, request, next, &started, now));
             (has_asked, trial) = (true, next.clone());
             verdict
@@ -87,7 +100,7 @@ impl<K: WorkloadKind> Reconcile<'_, K> {
             tracing::debug!(namespace, name, "A restart is waiting.");
         }
         if let Some(write) = decision.write {
-            self.write(write, &started).await;
+            self.write(write, &announced, &started).await;
         }
         let look = trial.filter(Trial::is_open).map(|trial| next_look(&trial, progress));
         decision.wait.into_iter().chain(look).min()
@@ -111,7 +124,19 @@ impl<K: WorkloadKind> Reconcile<'_, K> {
         Some(trial)
     }
 
-    async fn write(&mut self, Write { record, changed, ends_release }: Write, started: &str) {
+    /// Whether a container may have started after `time`. Only staged restarts may list pods.
+    async fn has_started_since(&self, time: &str) -> bool {
+        let Workload { spec, progress, .. } = self.workload;
+        if self.context.stages.is_none() || progress.desired == 0 {
+            return false;
+        }
+        let pods = self.context.count_pods(spec, progress, time).await;
+        pods.map_or(true, |pods| pods.last_start > time.parse().ok())
+    }
+
+    /// `announced` is the record that the Events so far have told of.
+    async fn write(&mut self, write: Write, announced: &Record, started: &str) {
+        let Write { record, changed, ends_release } = write;
         // One patch does both, so that a crash can neither lose a restart nor repeat one.
         let mut patch = json!({"metadata": {"annotations": {RECORD: json!(record).to_string()}}});
         if !changed.is_empty() {
@@ -123,11 +148,10 @@ impl<K: WorkloadKind> Reconcile<'_, K> {
         if !self.patch(patch).await {
             return;
         }
-        let before = Record::parse(self.workload.spec.record()).unwrap_or_default();
         let waiting = self.context.stages.as_ref().zip(record.trial.as_ref());
         let waiting =
             waiting.map_or(0, |(stages, trial)| stages.with_board(|it| it.waiting_for(trial)));
-        let mut events = notes::of_write(self.id, &before, &record, waiting);
+        let mut events = notes::of_write(self.id, announced, &record, waiting);
         events.extend((!changed.is_empty()).then(|| self.count_restart(&changed)));
         events.into_iter().for_each(|event| self.state.outbox.announce(self.id, event));
         self.state.history.confirm(record);

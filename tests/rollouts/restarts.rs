@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use serde_json::{Value, json};
 
 use super::{App, FLAGS, catch_up, controller, env_from, new_plane, opted_in, set, tenant};
-use crate::support::{Runner, Server, Tenant, api_proxy, wait_until, with};
+use crate::support::{Runner, Server, Tenant, api_proxy, text, wait_until, with};
 
 #[test]
 fn each_way_to_use_a_source_and_each_kind_of_workload_rolls_once_and_only_for_its_keys() {
@@ -208,10 +208,15 @@ fn a_secret_in_another_namespace_explains_itself_and_copies_roll_their_users() {
         "SourceNotShared",
         "Secret ace/credentials is not followed, because namespace ace has not agreed",
     );
-    app.wait_record(1);
+    // Not by its revision, which a write that meets a conflict raises too.
+    let reported = |app: &Value| {
+        let record = text(&app["metadata"]["annotations"]["kamus.soluto.com/sources"]);
+        serde_json::from_str::<Value>(record).unwrap()["reported"].clone()
+    };
+    let not_shared = reported(&app.wait_record(1));
     ace.agree("share-with", "utilities");
     explains(&running, "SourceMissing", "Secret ace/credentials doesn't exist");
-    app.wait_record(2);
+    utilities.wait(&app.path, |app| reported(app) != not_shared);
     running.stop();
     let writes = utilities.writes();
     let running = ace.cluster_controller(FLAGS);

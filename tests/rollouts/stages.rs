@@ -118,3 +118,57 @@ fn without_the_rule_for_pods_nothing_passes_and_the_workload_says_why() {
     catch_up(&tenant);
     assert_eq!(idle.rollouts(), 0);
 }
+
+#[test]
+fn a_revert_restarts_a_held_workload_only_if_a_container_of_it_has_started_meanwhile() {
+    let tenant = tenant();
+    let running = staged(&tenant, "1s");
+    let mut apps = ["a", "b", "c"].map(|name| healthy(&tenant, name));
+    set(&tenant, "secrets/db", "a", "2");
+    wait_gauges(&running, 1.0, 2.0);
+    apps.sort_by_key(App::rollouts);
+    let [calm, drained, first] = &apps;
+    for (app, started) in [(calm, "2020-01-01T00:00:00Z"), (drained, "2100-01-01T00:00:00Z")] {
+        let pods = tenant.plane.list(&tenant.path(&format!("pods?labelSelector=app={}", app.name)));
+        let container =
+            json!({"name": "app", "image": "app", "state": {"running": {"startedAt": started}}});
+        let path = format!("pods/{}/status", text(&pods[0]["metadata"]["name"]));
+        tenant.patch(&path, json!({"status": {"containerStatuses": [container]}}));
+    }
+
+    set(&tenant, "secrets/db", "a", "1");
+    first.wait_rollouts(2);
+    tenant.make_ready(&first.name);
+    drained.wait_rollouts(1);
+    tenant.make_ready(&drained.name);
+    catch_up(&tenant);
+    assert_eq!(calm.rollouts(), 0);
+}
+
+#[test]
+fn an_undo_revives_no_release_and_a_paused_workload_lets_another_try_the_fix() {
+    let tenant = tenant();
+    let running = staged(&tenant, "1s");
+    let idle = App::watched(&tenant, "idle", env_from("db"));
+    let first = healthy(&tenant, "tester");
+    // Kubernetes copies a Deployment's annotations to its ReplicaSet, and an undo copies them back.
+    let old = tenant.plane.list(&tenant.path("replicasets?labelSelector=app=tester")).remove(0);
+    let used = json!({"metadata": {"annotations": {"kamus.soluto.com/release-hold": "true"}}});
+    tenant.patch(&format!("replicasets/{}", text(&old["metadata"]["name"])), used);
+    set(&tenant, "secrets/db", "a", "2");
+    wait_gauges(&running, 1.0, 1.0);
+    tenant.wait_event("tester", "RestartFailed");
+
+    let undo = format!("rollout undo -n {} deployment/tester", tenant.namespace);
+    tenant.plane.tool("kubectl", &undo).run().ok();
+    tenant.wait(&first.path, |it| {
+        !it["metadata"]["annotations"].to_string().contains("release-hold")
+    });
+    catch_up(&tenant);
+    assert_eq!(idle.rollouts(), 0);
+    assert_eq!(tenant.events("tester").iter().filter(|it| it.contains("RestartFailed")).count(), 1);
+
+    tenant.patch(&first.path, json!({"spec": {"paused": true}}));
+    set(&tenant, "secrets/db", "a", "3");
+    idle.wait_rollouts(1);
+}

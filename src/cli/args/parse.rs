@@ -27,6 +27,10 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
     parsed.ok_or("use a time of up to a year with its unit, such as 30s, 10m or 1h")
 }
 
+pub fn timeout(text: &str) -> Result<Duration, &'static str> {
+    Some(duration(text)?).filter(|time| !time.is_zero()).ok_or("use a time above zero, such as 10m")
+}
+
 pub fn expiry(text: &str) -> Result<Day, &'static str> {
     Day::today().parse_later(text).ok_or("use a day after today in UTC, such as 2027-06-30 or 90d")
 }

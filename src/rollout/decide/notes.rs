@@ -25,7 +25,7 @@ pub fn of_write(id: &WorkloadId, before: &Record, after: &Record, waiting: usize
         let note = format!(
             "It keeps its pods, because {} failed after a change to {}. It goes on when that recovers. To restart it regardless: {}",
             hold.by,
-            hold.sources.join(" or "),
+            hold.pending.sources.join(" or "),
             release(id)
         );
         events.push(Event::warning("RestartHeld", note));

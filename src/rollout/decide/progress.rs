@@ -16,6 +16,8 @@ pub struct Progress {
     pub desired: u64,
     /// As many pods as it wants are up to date and available.
     pub is_rolled_out: bool,
+    /// It has pods of an earlier template too, which may be the ones that are available.
+    pub has_old_pods: bool,
     /// A rollout leaves some of its pods alone.
     pub is_partitioned: bool,
     /// The label selector of its pods.
@@ -35,6 +37,7 @@ impl Progress {
         Self {
             desired,
             is_rolled_out: updated.min(available) >= desired,
+            has_old_pods: status["replicas"].as_u64() > Some(updated),
             is_partitioned: spec["updateStrategy"]["rollingUpdate"]["partition"].as_u64() > Some(0),
             selector: selector.unwrap_or_default().to_string(),
         }
@@ -42,15 +45,19 @@ impl Progress {
 
     /// Whether a restart now would show that a change is good or bad.
     pub fn can_go_first(&self, spec: &WorkloadSpec) -> bool {
-        self.desired > 0 && self.is_rolled_out && !self.is_partitioned && !spec.is_paused
+        let is_healthy = self.desired > 0 && self.is_rolled_out && !self.has_old_pods;
+        is_healthy && !self.is_partitioned && !spec.is_paused
     }
 }
 
 /// A count of one workload's pods. A new pod is one that has started since our restart.
 #[derive(Debug, Clone, Default)]
 pub struct Pods {
+    /// When the last of their running containers started.
+    pub last_start: Option<Timestamp>,
     pub old: u64,
-    pub new: u64,
+    /// The name of an old one that is not ready.
+    pub old_unready: Option<String>,
     /// Of the new ones, as is all below.
     pub ready: u64,
     pub restarts: u64,
@@ -68,16 +75,22 @@ impl Pods {
         if has_ended || !metadata["deletionTimestamp"].is_null() || !is_of(metadata, workload) {
             return;
         }
-        // A later pod has read the new data too, whichever template it has.
         let time = |text: &str| text.parse::<Timestamp>().ok();
+        let starts = list(&status["containerStatuses"]).iter();
+        let starts = starts.map(|it| time(text(&it["state"]["running"]["startedAt"])));
+        self.last_start = starts.fold(self.last_start, Option::max);
+        let mut conditions = list(&status["conditions"]).iter();
+        let is_ready = conditions.any(|it| it["type"] == "Ready" && it["status"] == "True");
+        // A later pod has read the new data too, whichever template it has.
         let is_later = time(text(&metadata["creationTimestamp"])) > time(started);
         if metadata["annotations"][RESTARTED_AT] != started && !is_later {
             self.old += 1;
+            if !is_ready {
+                self.old_unready = Some(text(&metadata["name"]).into());
+            }
             return;
         }
-        self.new += 1;
-        let is_ready = |it: &Value| it["type"] == "Ready" && it["status"] == "True";
-        self.ready += u64::from(list(&status["conditions"]).iter().any(is_ready));
+        self.ready += u64::from(is_ready);
         let lists = ["initContainerStatuses", "containerStatuses"];
         let containers =
             |field| list(&status[field]).iter().map(move |container| (field, container));
@@ -130,6 +143,7 @@ mod tests {
             (json!({"replicas": 3}), up.clone(), false),
             (json!({"replicas": 0}), json!({}), false),
             (json!({"replicas": 2}), json!({"updatedReplicas": 1, "availableReplicas": 2}), false),
+            (json!({"replicas": 1}), json!({"replicas": 2, "updatedReplicas": 1, "availableReplicas": 1}), false),
             (json!({"replicas": 2, "paused": true}), up.clone(), false),
             (json!({"replicas": 2, "updateStrategy": {"type": "OnDelete"}}), up.clone(), false),
             (json!({"replicas": 2, "updateStrategy": {"rollingUpdate": {"partition": 1}}}), up, false),
@@ -156,12 +170,12 @@ mod tests {
             let mut pods = Pods::default();
             let pod = json!({"metadata": metadata, "status": status});
             pods.add(&pod, &workload(json!({}), json!({})), STARTED);
-            (pods.old, pods.new, pods.restarts)
+            (pods.old, pods.restarts)
         };
         let replica_set = |name| json!({"kind": "ReplicaSet", "name": name});
-        assert_eq!(count(replica_set("api-5f"), 10, STARTED), (0, 1, 2));
-        assert_eq!(count(replica_set("api-5f"), 10, "earlier"), (1, 0, 0));
-        assert_eq!(count(json!({"uid": "uid"}), 11, "earlier"), (0, 1, 2));
-        assert_eq!(count(replica_set("api-v2-5f"), 11, STARTED), (0, 0, 0));
+        assert_eq!(count(replica_set("api-5f"), 10, STARTED), (0, 2));
+        assert_eq!(count(replica_set("api-5f"), 10, "earlier"), (1, 0));
+        assert_eq!(count(json!({"uid": "uid"}), 11, "earlier"), (0, 2));
+        assert_eq!(count(replica_set("api-v2-5f"), 11, STARTED), (0, 0));
     }
 }

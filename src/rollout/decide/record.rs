@@ -40,8 +40,16 @@ impl Record {
 pub struct Hold {
     /// The workload that failed.
     pub by: String,
-    /// The sources whose change waits.
+    #[serde(flatten)]
+    pub pending: Pending,
+}
+
+/// A change that the pods have not been restarted for.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pending {
     pub sources: Vec<String>,
+    /// When it was first seen. A container that started later has read it.
+    pub since: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,6 +59,13 @@ pub struct Digests {
     keys: String,
     /// A digest of their values. Empty for a source that doesn't exist.
     data: String,
+}
+
+impl Digests {
+    /// For pods that have different data, so that any data differs from it.
+    pub fn mix(&mut self) {
+        self.data = "mixed".into();
+    }
 }
 
 /// The result of reading a source.

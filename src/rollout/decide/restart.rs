@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::record::{Digests, Hold, Observation, Record, compare};
+use super::record::{Digests, Hold, Observation, Pending, Record, compare};
 use super::spec::WorkloadSpec;
 use super::stage::Verdict;
 use super::trial::Trial;
@@ -23,6 +23,8 @@ pub struct Observed<'a> {
     pub faults_digest: Option<String>,
     /// That of its record, as it stands now.
     pub trial: Option<Trial>,
+    /// The time of day, for [`Pending::since`].
+    pub time: &'a str,
 }
 
 pub struct Decision {
@@ -47,7 +49,10 @@ pub struct History {
     /// The last record that we know of. The workload's copy can be older after
     /// `kubectl rollout undo`, or gone after `kubectl replace`.
     record: Option<Record>,
+    /// The revision that was last on the workload.
+    stored_revision: u64,
     debounce: Option<Debounce>,
+    pending: Option<Pending>,
 }
 
 /// A change that waits, so that changes close together give one restart.
@@ -67,6 +72,36 @@ impl History {
         known.filter(|it| it.key == key).max_by_key(|record| record.revision).unwrap_or_default()
     }
 
+    /// `kubectl rollout undo` has brought old annotations back, perhaps with a release that was used.
+    pub fn is_undone(&self, spec: &WorkloadSpec) -> bool {
+        Record::parse(spec.record()).is_some_and(|it| it.revision < self.stored_revision)
+    }
+
+    /// The part of a pending change that has been taken back. `latest` is the record.
+    pub fn reverted(
+        &self,
+        latest: &Record,
+        now: &BTreeMap<String, Observation>,
+    ) -> Option<Pending> {
+        let mut pending = self.pending_in(latest)?.clone();
+        pending.sources.retain(|name| {
+            matches!(now.get(name), Some(Observation::Found(it)) if Some(it) == latest.sources.get(name))
+        });
+        (!pending.sources.is_empty()).then_some(pending)
+    }
+
+    /// Some pods have read the data that `reverted` took back, so a restart is due after all.
+    pub fn mix(&mut self, mut latest: Record, reverted: &Pending) {
+        let sources = latest.sources.iter_mut().filter(|(name, _)| reverted.sources.contains(name));
+        sources.for_each(|(_, digests)| digests.mix());
+        latest.revision = latest.revision.saturating_add(1);
+        self.record = Some(latest);
+    }
+
+    fn pending_in<'a>(&'a self, latest: &'a Record) -> Option<&'a Pending> {
+        self.pending.as_ref().or(latest.held.as_ref().map(|hold| &hold.pending))
+    }
+
     /// `delay` is for how long the sources must stay unchanged before a restart. Once one is due, `ask`
     /// gets the sources that have changed, and sets the trial if it lets the restart go.
     pub fn decide(
@@ -76,8 +111,9 @@ impl History {
         now: Instant,
         ask: impl FnOnce(&[String], &mut Option<Trial>) -> Verdict,
     ) -> Decision {
-        let Observed { spec, key, sources, faults_digest, trial } = observed;
+        let Observed { spec, key, sources, faults_digest, trial, time } = observed;
         let old = self.latest(spec, &key);
+        let since = self.pending_in(&old).map_or(time, |pending| &pending.since).to_owned();
         let (mut next, mut changed) = compare(&old, &key, &sources);
         let faults_are_known = faults_digest.as_ref() == Some(&old.reported);
         // A source that could not be read may hide the change that is held.
@@ -100,20 +136,23 @@ impl History {
             wait = self.time_left(&next, spec.template_hash, delay, now);
             wait.map_or_else(|| ask(&changed, &mut next.trial), |_| Verdict::Undecided)
         };
+        let pending = Pending { sources: changed.clone(), since };
         match &verdict {
             Verdict::Undecided => {}
-            Verdict::Wait | Verdict::Go => next.held = None,
+            Verdict::Wait => next.held = None,
+            Verdict::Go => (next.held, self.pending) = (None, None),
             Verdict::Held(by) => {
-                next.held = Some(Hold { by: by.to_string(), sources: changed.clone() })
+                next.held = Some(Hold { by: by.to_string(), pending: pending.clone() })
             }
         }
-        if verdict != Verdict::Go {
+        if verdict != Verdict::Go && !changed.is_empty() {
+            self.pending = Some(pending);
             // The record keeps saying what the pods have, so the change stays due.
             let unchanged = changed.drain(..).filter_map(|name| old.sources.get_key_value(&name));
             next.sources.extend(unchanged.map(|(name, digests)| (name.clone(), digests.clone())));
         }
 
-        let ends_release = spec.is_released() && verdict == Verdict::Go;
+        let ends_release = spec.is_released() && (verdict == Verdict::Go || self.is_undone(spec));
         if Record::parse(spec.record()).as_ref() == Some(&next) && !ends_release {
             self.confirm(next);
             return Decision { write: None, wait, faults_are_known };
@@ -122,13 +161,14 @@ impl History {
         if changed.is_empty() {
             // Even if the write fails, as it often does while a new workload's status changes.
             // Otherwise a change before the retry would pass for the baseline.
-            self.confirm(record.clone());
+            self.record = Some(record.clone());
         }
         Decision { write: Some(Write { record, changed, ends_release }), wait, faults_are_known }
     }
 
     /// Call it once `record` is on the workload.
     pub fn confirm(&mut self, record: Record) {
+        self.stored_revision = record.revision;
         self.record = Some(record);
     }
 
@@ -200,7 +240,8 @@ mod tests {
                 observe(&digester(), "uid", &source, &used, &lookup, &mut Faults::default());
             let sources = [("db".into(), observation)].into();
             let (key, faults_digest) = (key.to_string(), Some(String::new()));
-            let observed = Observed { spec: &spec, key, sources, faults_digest, trial: None };
+            let observed =
+                Observed { spec: &spec, key, sources, faults_digest, trial: None, time: "" };
             let now = start + Duration::from_secs(second as u64);
             let decision =
                 history.decide(observed, Duration::from_secs(2), now, |_, _| verdict.clone());

@@ -17,8 +17,24 @@ pub struct Staging {
     pub timeout: Duration,
 }
 
-/// For each source that changed, its new version: see [`super::version`].
-pub type Changes = BTreeMap<String, String>;
+/// By source. All names in it are digests: see [`super::version`].
+pub type Changes = BTreeMap<String, Change>;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Change {
+    /// Of all the source's data.
+    pub version: String,
+    /// Which keys the workload uses. Empty for all.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub keys: String,
+}
+
+impl Change {
+    /// Whether a workload that passes this has tried all that `other` brings.
+    pub fn covers(&self, other: &Self) -> bool {
+        self.version == other.version && (self.keys.is_empty() || self.keys == other.keys)
+    }
+}
 
 /// Part of a [`super::record::Record`], and stored like it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -120,7 +136,12 @@ impl Judge {
 }
 
 fn unfinished(progress: &Progress, pods: &Pods, staging: Staging) -> String {
-    let stuck = pods.stuck.as_ref().map(|stuck| format!(", and {stuck}")).unwrap_or_default();
+    let blocker = pods.old_unready.as_ref().map(|pod| {
+        format!(
+            "the old pod {pod} is not ready, which stops a StatefulSet until you delete that pod"
+        )
+    });
+    let stuck = pods.stuck.clone().or(blocker).map(|it| format!(", and {it}")).unwrap_or_default();
     let timeout = format_duration(staging.timeout);
     format!("after {timeout}, {} of {} new pods are ready{stuck}", pods.ready, progress.desired)
 }

@@ -1,11 +1,12 @@
 //! Names a source and its data in a way that is the same for all of its users.
 //!
-//! Both names are keyed digests. A workload's author can edit its record, and could otherwise claim
+//! The names are keyed digests. A workload's author can edit its record, and could otherwise claim
 //! a failure on any source, and so hold the workloads of other tenants.
 
 use super::digester::Digester;
 use super::record::Lookup;
-use super::uses::{Kind, Source};
+use super::trial::Change;
+use super::uses::{Kind, Source, Use};
 use crate::object_id::ObjectId;
 use crate::resource::mark::Mark;
 
@@ -19,15 +20,22 @@ pub fn claimed_origin(source: &Source, lookup: &Lookup) -> Option<Source> {
 }
 
 /// An entry of [`super::trial::Changes`].
-pub fn version(digester: &Digester, origin: &Source, lookup: &Lookup) -> (String, String) {
+pub fn version(
+    digester: &Digester,
+    origin: &Source,
+    used: &Use,
+    lookup: &Lookup,
+) -> (String, Change) {
     let name = origin.to_string();
     let data = match lookup {
         Lookup::Found(content) => Some(&content.data),
         Lookup::Missing | Lookup::Unreadable => None,
     };
     let data = data.into_iter().flatten().flat_map(|(key, value)| [key.as_bytes(), value.expose()]);
-    (
-        digester.digest([b"source", name.as_bytes()]),
-        digester.digest([b"version", name.as_bytes()].into_iter().chain(data)),
-    )
+    let keys = used.keys.keys().map(|key| key.as_bytes());
+    let change = Change {
+        version: digester.digest([b"version", name.as_bytes()].into_iter().chain(data)),
+        keys: if used.all_keys { String::new() } else { digester.digest(keys) },
+    };
+    (digester.digest([b"source", name.as_bytes()]), change)
 }

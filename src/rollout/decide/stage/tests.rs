@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::super::trial::{Changes, Outcome};
+use super::super::trial::{Change, Changes, Outcome};
 use super::*;
 use crate::object_id::ObjectId;
 
@@ -19,6 +19,8 @@ struct App {
     runs: BTreeMap<usize, u32>,
     /// It can never go first.
     is_paused: bool,
+    /// See [`Change::keys`].
+    keys: &'static str,
     trial: Option<Trial>,
     held_by: Option<WorkloadId>,
 }
@@ -45,6 +47,7 @@ impl World {
             id: WorkloadId { kind: "Deployment", id: ObjectId::new("shop", &name.to_string()) },
             runs: word.chars().filter_map(|it| Some((it.to_digit(10)? as usize, 0))).collect(),
             is_paused: word.contains('p'),
+            keys: "",
             trial: None,
             held_by: None,
         };
@@ -56,7 +59,14 @@ impl World {
 
     fn changes(&self, app: &App) -> Changes {
         let stale = app.runs.iter().filter(|(source, runs)| self.versions[**source] != **runs);
-        stale.map(|(source, _)| (source.to_string(), self.versions[*source].to_string())).collect()
+        stale
+            .map(|(source, _)| {
+                (
+                    source.to_string(),
+                    Change { version: self.versions[*source].to_string(), keys: app.keys.into() },
+                )
+            })
+            .collect()
     }
 
     fn reconcile(&mut self, index: usize) {
@@ -177,6 +187,14 @@ fn a_failure_holds_the_rest_until_a_fix_which_starts_with_the_one_that_failed() 
     assert_eq!(world.settle(), "e");
     world.set(0, 2);
     assert_eq!((world.settle(), world.held()), ("b acd".into(), "".into()));
+}
+
+#[test]
+fn keys_that_nobody_has_tried_get_a_first_workload_of_their_own() {
+    let mut world = World::new(3, "0 0 0 0 0");
+    world.apps.iter_mut().zip(["x", "y", "y", "x", "y"]).for_each(|(app, keys)| app.keys = keys);
+    world.set(0, 2);
+    assert_eq!(world.settle(), "a bd ce");
 }
 
 #[test]
