@@ -102,6 +102,7 @@ impl Args {
         let publication =
             Publication { kem: Kem::new(self.post_quantum), recovery: self.recovery.keys()? };
         let watched = WatchedNamespaces::new(&self.watch_namespace);
+        // Restarts get a sixteenth for reconciles, and as much again for their reads.
         let rollouts_budget = if self.rollouts { server.budget() / 16 } else { 0 };
         let settings = ManagerSettings {
             rollouts: self.rollouts.then(|| rollout::Settings {

@@ -31,7 +31,7 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use self::decide::sample::Sampler;
-use self::decide::verify::PAUSE_AFTER_VAIN_REPLACEMENT;
+use self::decide::verify::ALTERED_REPLACEMENT_BACKOFF;
 use self::entry::KamusSecretEntry;
 use self::orphans::Deletions;
 use crate::cipher::Cipher;
@@ -70,7 +70,7 @@ pub struct Controller {
     namespaces: Watches<NamespaceEntry>,
     deletions: Deletions,
     /// The Secrets that admission altered as they were replaced, a short while ago.
-    replaced_in_vain: Cache<ObjectId, ()>,
+    altered_replacements: Cache<ObjectId, ()>,
     dispatcher: Dispatcher,
     sampler: Mutex<Sampler>,
     /// Warns while a sample cannot tell whether its key is lost.
@@ -105,7 +105,9 @@ impl Controller {
                 health,
             ),
             deletions: Deletions::default(),
-            replaced_in_vain: Cache::builder().time_to_live(PAUSE_AFTER_VAIN_REPLACEMENT).build(),
+            altered_replacements: Cache::builder()
+                .time_to_live(ALTERED_REPLACEMENT_BACKOFF)
+                .build(),
             dispatcher: Dispatcher::new(settings.budget - settings.cache_bytes()),
             manifest_cache: Semaphore::new(settings.cache_bytes()).into(),
             sampler: Sampler::new(settings.sample_interval, Instant::now()).into(),

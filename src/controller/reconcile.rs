@@ -38,7 +38,7 @@ pub struct State {
     met_large_secret: bool,
     retries: u32,
     backoff: RepairBackoff,
-    /// What status should say of an altered Secret. If it cannot, each retry would write again.
+    /// The altered Secret, in case status cannot be written. Otherwise each retry would write it again.
     altered: Option<SyncedSecret>,
     copies: VerifiedCopies,
     unreported: Unreported,

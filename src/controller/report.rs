@@ -26,13 +26,13 @@ pub struct Unreported {
     status_failure: Option<Failure>,
     /// What was last said of `Decryptable`, while status doesn't say it yet.
     loss: Option<AnnouncedLoss>,
-    /// An Event about that to retry.
+    /// The Event about a lost key, if it must be retried.
     loss_event: Option<Event>,
     /// What was last said of expiry, while status doesn't say it yet.
     notice: Option<Notice>,
-    /// An Event about that to retry.
+    /// The Event about expiry, if it must be retried.
     expiry_event: Option<Event>,
-    /// An Event to retry.
+    /// The outcome's Event, if it must be retried.
     event: Option<Event>,
     /// Why the Event was not published. It is logged only when it changes.
     event_failure: Option<Failure>,

@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 
 use super::Controller;
 use super::decide::outcome::{FailedAttempt, Outcome};
-use super::decide::sample::{Culprit, Sample, Standing, Verdict};
+use super::decide::sample::{FailedValue, Sample, ValueHealth, Verdict};
 use super::decide::{digest, loss};
 use super::error::{Superseded, SyncError};
 use super::sync::SyncContext;
@@ -81,7 +81,7 @@ impl Controller {
 enum Trial {
     Opens,
     /// With the first value that fails, and what status should say if the Secret is right.
-    Fails(Culprit, String),
+    Fails(FailedValue, String),
     Unknown,
 }
 
@@ -106,7 +106,7 @@ pub async fn assess(context: &SyncContext<'_>, outcome: &mut Outcome) {
     };
 
     let standing = match (trial, &outcome.secret) {
-        (Trial::Opens, Some(synced)) => Standing::Opens {
+        (Trial::Opens, Some(synced)) => ValueHealth::Opens {
             keys: key_ids(sealed),
             written: synced.secret.resource_version.parse().unwrap_or_default(),
         },
@@ -114,7 +114,11 @@ pub async fn assess(context: &SyncContext<'_>, outcome: &mut Outcome) {
             outcome.attempt =
                 Some(FailedAttempt { digest: attempt, culprit: Some(culprit.position) });
             outcome.loss = synced.is_some().then_some(message);
-            if synced.is_some() { Standing::Lost(culprit) } else { Standing::Failing(culprit) }
+            if synced.is_some() {
+                ValueHealth::Lost(culprit)
+            } else {
+                ValueHealth::Failing(culprit)
+            }
         }
         (Trial::Unknown, Some(_)) => {
             outcome.loss = status.loss().map(String::from);
@@ -162,8 +166,11 @@ async fn try_all(name: &str, sealed: &Sealed, cipher: &Cipher) -> Trial {
     }
 }
 
-fn culprit(sealed: &Sealed, position: usize) -> Option<Culprit> {
-    Some(Culprit { key: sealed.values().nth(position)?.1?.key_id(sealed.reader().scope), position })
+fn culprit(sealed: &Sealed, position: usize) -> Option<FailedValue> {
+    Some(FailedValue {
+        key: sealed.values().nth(position)?.1?.key_id(sealed.reader().scope),
+        position,
+    })
 }
 
 fn key_ids(sealed: &Sealed) -> Box<[KeyId]> {

@@ -60,7 +60,7 @@ impl Controller {
             return Ok(entry);
         }
         if matches!(plan, Plan::Replace { .. }) {
-            self.replaced_in_vain.insert(id.clone(), ()).await;
+            self.altered_replacements.insert(id.clone(), ()).await;
         }
         Err(SyncError::Altered(entry.into(), verify::failure(id, &differences)))
     }
@@ -76,8 +76,8 @@ impl Controller {
         let Some(sent) = plan.secret() else { return Ok(()) };
         let entry = SecretEntry::of(live);
         let now = verify::differences(sent, live, Some(content));
-        let must_wait =
-            matches!(plan, Plan::Replace { .. }) && self.replaced_in_vain.contains_key(&entry.id);
+        let must_wait = matches!(plan, Plan::Replace { .. })
+            && self.altered_replacements.contains_key(&entry.id);
         if !must_wait {
             let after = self.predict(plan, sent, live, content).await;
             if verify::would_mend(&now, &self.explain(&entry.id, plan, after).await?) {
@@ -99,7 +99,7 @@ impl Controller {
         let mut probe = sent.clone();
         probe.metadata.resource_version = live.resource_version();
         let stored = match self.cluster.update_secret(&probe, Run::Dry).await {
-            // A dry run cannot create a Secret whose name is taken, so try the like of it.
+            // A dry run cannot create a Secret whose name is taken, so use a similar name.
             Err(ApiError::Invalid(_)) if matches!(plan, Plan::Replace { .. }) => {
                 probe.metadata.resource_version = None;
                 probe.metadata.name = Some(verify::probe_name(&sent.name_any(), fastrand::u32(..)));

@@ -24,7 +24,7 @@ impl Recovery {
     }
 }
 
-/// Any public key of the same key will do, where references tell keys apart.
+/// Whether `value` is sealed to `recovery`, or to the same key if its reference is unambiguous.
 fn opens(recovery: &PublicKey, value: &Ciphertext) -> bool {
     let Ciphertext::Current(value) = value else { return false };
     let reference = recovery.private_half().reference();

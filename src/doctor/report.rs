@@ -16,7 +16,7 @@ pub enum Severity {
     Unchecked,
 }
 
-/// Something that one finding breaks, and that another finds broken.
+/// Links a cause to its effects: one finding `breaks` a part, and another `needs` it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Part {
     /// That server's pods start.

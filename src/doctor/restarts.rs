@@ -47,7 +47,7 @@ impl Holds {
             let held =
                 held.map(|held| format!(" These keep their old pods: {}.", abbreviate(&held)));
             let problem = format!("{id} {failure}.{}", held.unwrap_or_default());
-            report.fault("restarts", problem, notes::way_on(&id));
+            report.fault("restarts", problem, notes::remedy(&id));
         }
         for (by, held) in self.held {
             let problem =

@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use regex::{Regex, RegexSet};
 
-/// What a tool fills in later. A default or a quoted literal inside would be a secret, so has no match.
+/// A variable that a tool fills in later. One with a default or a quoted literal doesn't match, since
+/// that could be a secret.
 const VARIABLE: &str = r#"\$?\$\{[A-Za-z_][[:word:].]*(?::?[-=]|:?\?[^}]*|:=(?:""|''))?\}|\$\([A-Za-z_][[:word:].]*\)|\$?\{\{-?\s*[.$(A-Za-z_](?:[^}]|\}[^}])*\}\}|[#%]\{[A-Za-z_][[:word:].]*\}#?"#;
 /// An address in a secret manager.
 const ADDRESS: &str = r"(?:op|ref\+[a-z0-9]+|secretref\+[a-z0-9]+|sm|berglas|bws|infisical)://\S+|vault:[[:word:]./-]+#\S+|<path:[^<>\s]+>|arn:aws[a-z-]*:(?:secretsmanager|ssm):\S+";

@@ -13,7 +13,7 @@ use super::decide::record::Record;
 use super::decide::restart::{History, Observed, Write};
 use super::decide::spec::{RECORD, RELEASE, RESTARTED_AT, RestartConfig, WorkloadId};
 use super::decide::stage::{Request, Verdict};
-use super::decide::trial::{Judge, Trial, next_look};
+use super::decide::trial::{Trial, TrialMonitor, next_look};
 use super::outbox::Outbox;
 use super::workload::{Workload, WorkloadKind};
 use crate::cluster::events::Event;
@@ -26,7 +26,7 @@ pub struct State {
     pub history: History,
     pub outbox: Outbox,
     pub retries: u32,
-    judge: Judge,
+    monitor: TrialMonitor,
     /// The patches in a row that have failed, other than by a conflict.
     refusals: u32,
 }
@@ -113,7 +113,7 @@ impl<K: WorkloadKind> Reconcile<'_, K> {
             let Workload { spec, progress, .. } = self.workload;
             let pods = self.context.count_pods(spec, progress, &trial.started).await;
             let pods = pods.map_err(|failure| self.faults.add_failure(failure)).ok();
-            trial.outcome = self.state.judge.outcome(
+            trial.outcome = self.state.monitor.outcome(
                 &trial,
                 progress,
                 pods.as_ref(),

@@ -121,7 +121,8 @@ impl VerifiedCopies {
                         let old = self
                             .altered
                             .insert(namespace.clone(), (uid.clone(), self.inputs.clone()));
-                        // What admission did may get each new copy deleted.
+                        // A new UID means that the altered copy was deleted and made again. Back off,
+                        // or that would loop.
                         if old.is_some_and(|(old, _)| old != uid) {
                             self.repairs.entry(namespace.clone()).or_default().record_repair(now);
                         }

@@ -42,7 +42,7 @@ pub fn outlasts_failure(outcome: &Outcome, secret_exists: bool) -> bool {
     outcome.secret.is_none() && !outcome.has_decrypted && secret_exists
 }
 
-/// The Event for a change of the condition. It also goes with the Secret, which is no recovery.
+/// The Event for a change of `Decryptable`. None if it cleared only because the Secret is gone.
 pub fn event(announced: Option<&str>, loss: Option<&str>, secret_is_right: bool) -> Option<Event> {
     match loss {
         _ if announced == loss => None,

@@ -20,7 +20,7 @@ pub fn is_ours(kamus_secret: &ObjectId, secret: &Secret) -> bool {
     }
 }
 
-/// Whether this is the very Secret that we wrote, from which admission took what would prove that.
+/// Whether we wrote this Secret, although admission removed our marks from it.
 pub fn lost_its_marks(secret: &Secret, altered_uid: Option<&str>) -> bool {
     altered_uid.is_some_and(|uid| secret.metadata.uid.as_deref() == Some(uid))
         && secret.metadata.deletion_timestamp.is_none()

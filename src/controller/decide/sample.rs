@@ -22,18 +22,18 @@ const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 /// What is believed of one object's values.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Standing {
+pub enum ValueHealth {
     /// `written` is its Secret's resourceVersion.
     Opens { keys: Box<[KeyId]>, written: u64 },
     /// The Secret is right, but a value no longer opens.
-    Lost(Culprit),
+    Lost(FailedValue),
     /// It is `DecryptFailed`.
-    Failing(Culprit),
+    Failing(FailedValue),
 }
 
 /// A value that doesn't open, by its place among the object's values.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Culprit {
+pub struct FailedValue {
     pub key: KeyId,
     pub position: usize,
 }
@@ -75,7 +75,7 @@ struct Check {
 pub struct Sampler {
     interval: Duration,
     /// With the round in which a reconcile last opened the object's values, or 0.
-    standings: HashMap<ObjectId, (Standing, u32)>,
+    standings: HashMap<ObjectId, (ValueHealth, u32)>,
     /// A sample has contradicted their standing, so their next reconcile opens every value.
     doubted: HashSet<ObjectId>,
     checks: HashMap<Group, Check>,
@@ -105,11 +105,11 @@ impl Sampler {
     }
 
     /// `is_proven` if the values were opened just now, which saves a sample in this round.
-    pub fn note(&mut self, id: &ObjectId, standing: Standing, is_proven: bool, now: Instant) {
+    pub fn note(&mut self, id: &ObjectId, standing: ValueHealth, is_proven: bool, now: Instant) {
         if !is_proven && self.standings.get(id).is_some_and(|(old, _)| *old == standing) {
             return;
         }
-        if !is_proven || matches!(standing, Standing::Lost(_)) {
+        if !is_proven || matches!(standing, ValueHealth::Lost(_)) {
             self.noted = Some((self.noted.map_or(now, |(first, _)| first), now));
         }
         self.standings.insert(id.clone(), (standing, if is_proven { self.round } else { 0 }));
@@ -117,7 +117,7 @@ impl Sampler {
 
     /// For an object that fails for another cause. A loss must show again once that has passed.
     pub fn set_aside(&mut self, id: &ObjectId) {
-        if let Some((Standing::Lost(_), _)) = self.standings.remove(id) {
+        if let Some((ValueHealth::Lost(_), _)) = self.standings.remove(id) {
             self.doubted.insert(id.clone());
         }
     }
@@ -197,9 +197,11 @@ impl Sampler {
             self.spent = self.spent.saturating_sub(1);
         }
         if is_contradicted {
-            let shares_key = |standing: &Standing| match standing {
-                Standing::Opens { keys, .. } => was_believed_to_open && keys.contains(&sample.key),
-                Standing::Lost(culprit) | Standing::Failing(culprit) => {
+            let shares_key = |standing: &ValueHealth| match standing {
+                ValueHealth::Opens { keys, .. } => {
+                    was_believed_to_open && keys.contains(&sample.key)
+                }
+                ValueHealth::Lost(culprit) | ValueHealth::Failing(culprit) => {
                     !was_believed_to_open && culprit.key == sample.key
                 }
             };
@@ -223,15 +225,15 @@ impl Sampler {
                 }
             };
             match *standing {
-                Standing::Opens { ref keys, written } => {
+                ValueHealth::Opens { ref keys, written } => {
                     keys.iter().for_each(|&key| offer(Group::Opens(key), written, key, None));
                 }
-                Standing::Lost(Culprit { key, position }) => {
+                ValueHealth::Lost(FailedValue { key, position }) => {
                     let turn =
                         BuildHasherDefault::<DefaultHasher>::default().hash_one((id, self.round));
                     offer(Group::Lost(key), turn, key, Some(position));
                 }
-                Standing::Failing(Culprit { key, position }) => {
+                ValueHealth::Failing(FailedValue { key, position }) => {
                     offer(Group::Failing(id.clone()), 0, key, Some(position));
                 }
             }
@@ -261,16 +263,16 @@ mod tests {
         ObjectId::new("shop", &number.to_string())
     }
 
-    fn opens(key: u64, written: u64) -> Standing {
-        Standing::Opens { keys: [KeyId(key)].into(), written }
+    fn opens(key: u64, written: u64) -> ValueHealth {
+        ValueHealth::Opens { keys: [KeyId(key)].into(), written }
     }
 
-    fn culprit(key: u64) -> Culprit {
-        Culprit { key: KeyId(key), position: 0 }
+    fn culprit(key: u64) -> FailedValue {
+        FailedValue { key: KeyId(key), position: 0 }
     }
 
     /// Objects are numbered in order.
-    fn sampler(standings: impl IntoIterator<Item = Standing>, are_proven: bool) -> Sampler {
+    fn sampler(standings: impl IntoIterator<Item = ValueHealth>, are_proven: bool) -> Sampler {
         let mut sampler = Sampler::new(Duration::from_secs(HOUR), Instant::now());
         for (number, standing) in (0..).zip(standings) {
             sampler.note(&id(number), standing, are_proven, sampler.round_began);
@@ -302,16 +304,16 @@ mod tests {
 
     #[test]
     fn how_many_unwraps_each_hour_costs() {
-        let many = |standing: fn(u64) -> Standing| (0..1000).map(standing).collect::<Vec<_>>();
+        let many = |standing: fn(u64) -> ValueHealth| (0..1000).map(standing).collect::<Vec<_>>();
         #[rustfmt::skip]
         let rules = [
             ("one key, after a restart", many(|n| opens(0, n)), false, [1, 1, 1]),
             ("one key, just decrypted", many(|n| opens(0, n)), true, [0, 1, 1]),
             ("three versions", many(|n| opens(n % 3, n)), false, [3, 3, 3]),
             ("a thousand keys", many(|n| opens(n, n)), false, [32, 32, 32]),
-            ("damaged values", many(|_| Standing::Failing(culprit(0))), false, [8, 8, 8]),
-            ("a lost key", many(|_| Standing::Lost(culprit(0))), true, [17, 12, 12]),
-            ("a thousand lost keys", many(|n| Standing::Lost(culprit(n))), true, [32, 32, 32]),
+            ("damaged values", many(|_| ValueHealth::Failing(culprit(0))), false, [8, 8, 8]),
+            ("a lost key", many(|_| ValueHealth::Lost(culprit(0))), true, [17, 12, 12]),
+            ("a thousand lost keys", many(|n| ValueHealth::Lost(culprit(n))), true, [32, 32, 32]),
         ];
         for (case, standings, are_proven, expected) in rules {
             let taken = run(&mut sampler(standings, are_proven), 3, as_believed);
@@ -321,7 +323,7 @@ mod tests {
 
     #[test]
     fn all_keys_take_turns_however_many_objects_fail() {
-        let failing = (0..1000).map(|_| Standing::Failing(culprit(1000)));
+        let failing = (0..1000).map(|_| ValueHealth::Failing(culprit(1000)));
         let mut sampler = sampler((0..72).map(|key| opens(key, 0)).chain(failing), false);
         let taken = run(&mut sampler, 6, as_believed);
         for hours in taken.chunks(3) {
@@ -351,8 +353,8 @@ mod tests {
                 opens(0, 1),
                 opens(0, 2),
                 opens(1, 3),
-                Standing::Lost(culprit(2)),
-                Standing::Failing(culprit(2)),
+                ValueHealth::Lost(culprit(2)),
+                ValueHealth::Failing(culprit(2)),
             ];
             let mut sampler = sampler(standings, false);
             run(&mut sampler, 1, |sample| {
@@ -367,7 +369,7 @@ mod tests {
 
     #[test]
     fn a_loss_is_looked_at_again_after_another_failure_has_hidden_it() {
-        let mut sampler = sampler([Standing::Lost(culprit(0)), opens(1, 1)], true);
+        let mut sampler = sampler([ValueHealth::Lost(culprit(0)), opens(1, 1)], true);
         (0..2).for_each(|number| sampler.set_aside(&id(number)));
         assert!(sampler.is_doubted(&id(0)) && !sampler.is_doubted(&id(1)));
     }

@@ -12,9 +12,9 @@ use crate::object_id::ObjectId;
 use crate::resource::{Failure, Reason, Unsealed, mark};
 use crate::text::abbreviate;
 
-/// No dry run shows what a webhook does that picks a Secret by its name as it is created. So once a
-/// replacement was altered, the next waits this long.
-pub const PAUSE_AFTER_VAIN_REPLACEMENT: Duration = Duration::from_secs(5 * 60);
+/// A dry run of a create uses another name, so it misses a webhook that matches by name. After an
+/// altered replacement, wait this long before the next.
+pub const ALTERED_REPLACEMENT_BACKOFF: Duration = Duration::from_secs(5 * 60);
 
 /// A part of ours that is not as it was sent. It holds names from the manifest, and never a value.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]

@@ -10,7 +10,7 @@ use crate::repo::stand_in::StandIn;
 use crate::resource::{KIND, LAST_APPLIED};
 use crate::text::decode_base64;
 
-/// How often a document may be a string inside another.
+/// How deep to follow documents that are embedded in strings.
 const MAX_EMBEDDING: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

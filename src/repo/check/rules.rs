@@ -16,7 +16,7 @@ use crate::envelope::{Claims, Envelope, FormatError, WrappedKey, public_key};
 use crate::expiry::Stage;
 use crate::kms::reference::has_all_keys;
 use crate::names::{is_data_key, showable_key};
-use crate::repo::places::recognize;
+use crate::repo::found_values::recognize;
 use crate::repo::stand_in::StandIn;
 use crate::resource::{GROUP, KIND, SecretSpec};
 use crate::scope::Namespaces;
@@ -65,7 +65,7 @@ pub struct Checked {
     pub findings: Vec<(Rule, Diagnostic)>,
     /// Each value and its line. `None` is an old value from Kamus.
     pub values: Vec<(usize, Option<Envelope>)>,
-    /// The line of each public key, and its private half.
+    /// The line of each public key, and its wrapped private half.
     pub public_keys: Vec<(usize, WrappedKey)>,
     /// KamusSecrets and Secrets.
     pub objects: usize,
@@ -309,7 +309,7 @@ impl Checked {
     }
 }
 
-/// Values of one key each may well differ, as in a rotation.
+/// Values with one key each are not compared, since they differ during a rotation.
 fn have_different_recipients(values: &[(usize, Option<Envelope>)]) -> bool {
     let keys =
         || values.iter().map(|(_, value)| value.as_ref().map(Envelope::keys).unwrap_or_default());

@@ -27,7 +27,7 @@ impl Location {
             })
     }
 
-    /// Whether it seems meant as version 2, even if it doesn't parse. Another user's binds nobody.
+    /// Whether it seems meant as version 2, even if it doesn't parse. Another user's file never counts.
     pub fn may_be_binding(&self) -> bool {
         let text = || Input::File(self.file.clone()).any_text();
         self.is_trusted && text().is_ok_and(|(text, _)| parse::seems_binding(&text))

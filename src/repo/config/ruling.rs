@@ -11,7 +11,7 @@ use crate::text::shown;
 pub enum Ruling {
     /// There is no `.kamus.yaml` of version 2.
     Free,
-    /// No value may be there. The text ends in "covers", for the caller to say what.
+    /// No value may be there. The caller appends the path to this message.
     NoRule(String),
     Bound(Policy),
 }
@@ -39,7 +39,8 @@ impl Ruling {
         let config = match Config::load(&nearest) {
             Ok(config) if config.version == Version::Two => config,
             Err(error) if nearest.may_be_binding() => return Err(error),
-            // Flags override a file of version 1, even a broken one. But it cannot lift a law above it.
+            // Flags override a file of version 1, even a broken one. But such a file must not hide one
+            // of version 2 above it.
             _ => {
                 return Ok(locations.find(Location::may_be_binding).map_or(Self::Free, |outer| {
                     let outer = shown(&outer.file);

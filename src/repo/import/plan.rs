@@ -148,7 +148,7 @@ impl Job {
                 self.earlier_import().unwrap_or_else(|it| self.draft.refused(it)),
             ));
         }
-        // With a cluster, what a template gives today can stand in for it.
+        // With --from-cluster, the live value replaces a template that cannot be translated.
         let mut templates = self.draft.templates.iter().filter(|_| options.cluster.is_none());
         let broken =
             templates.find_map(|(name, it)| Some(Problem::of_template(name, it.as_ref().err()?)));

@@ -13,7 +13,7 @@ use crate::command::CommandError;
 use crate::envelope::FormatError;
 use crate::names::showable_key;
 use crate::object_id::ObjectId;
-use crate::repo::places::{self, Holder};
+use crate::repo::found_values::{self, Holder};
 use crate::resource::{KIND, KamusSecret, SecretSpec};
 use crate::rollout::uses::{Kind, Source};
 
@@ -75,7 +75,7 @@ impl Inventory {
             let keys = spec.as_ref().map_or([key].into(), |spec| spec.keys_made_from(key));
             let source = Source { kind: Kind::Secret, id: target.clone() };
             let spread = self.spread(&source, &keys, copies.clone());
-            self.add(KIND, &id, key, places::recognize(value), spread);
+            self.add(KIND, &id, key, found_values::recognize(value), spread);
         }
     }
 
@@ -86,7 +86,7 @@ impl Inventory {
         let binary = map.binary_data.into_iter().flatten();
         let binary = binary.map(|(key, bytes)| (key, String::from_utf8_lossy(&bytes.0).into()));
         for (key, text) in map.data.into_iter().flatten().chain(binary) {
-            for placed in places::in_text(&text) {
+            for placed in found_values::in_text(&text) {
                 let spread = self.spread(&source, &[key.as_str()].into(), Some(BTreeSet::new()));
                 self.add("ConfigMap", &source.id, &key, placed.value, spread);
             }

@@ -10,7 +10,7 @@ pub use cluster::in_cluster;
 pub use row::{Row, Spread};
 
 use super::defaults;
-use super::places::{self, Holder, Placed};
+use super::found_values::{self, FoundValue, Holder};
 use crate::command::CommandError;
 use crate::document::{Diagnostic, template};
 use crate::files::walk::{FoundFile, Ignored, has_manifest_name, walk};
@@ -51,30 +51,31 @@ fn in_file(file: &FoundFile, namespace: Option<&str>) -> Result<Listing, Command
 
     let mut listing = Listing::default();
     let is_manifest = file.is_named || input.path().is_some_and(has_manifest_name);
-    let mut found: Vec<(Holder, Placed)> = Vec::new();
+    let mut found: Vec<(Holder, FoundValue)> = Vec::new();
     match is_manifest.then(|| template::parse(&text)) {
         Some(Ok(objects)) => {
             for object in &objects {
                 let mut holder = Holder::of(object);
-                let values = places::in_object(object);
+                let values = found_values::in_object(object);
                 if holder.name.is_some() && holder.namespace.is_none() && !values.is_empty() {
                     holder.namespace = defaults::namespace_of_manifests(namespace, input)?;
                 }
                 found.extend(values.into_iter().map(|placed| (holder.clone(), placed)));
             }
-            let rest = places::beside(found.iter().map(|(_, placed)| placed), &text);
+            let rest = found_values::beside(found.iter().map(|(_, placed)| placed), &text);
             found.extend(rest.into_iter().map(|it| (Holder::default(), it)));
         }
         unparsed => {
             if let Some(Err(error)) = unparsed.filter(|_| text.contains(KIND)) {
                 listing.gaps.push(input.invalid(Diagnostic::from(error)).to_string());
             }
-            found.extend(places::in_text(&text).into_iter().map(|it| (Holder::default(), it)));
+            found
+                .extend(found_values::in_text(&text).into_iter().map(|it| (Holder::default(), it)));
         }
     }
 
     let name = input.path().map_or_else(|| input.to_string(), |path| path.display().to_string());
-    for (holder, Placed { line, key, value }) in found {
+    for (holder, FoundValue { line, key, value }) in found {
         match value {
             Ok(value) => listing.rows.push(Row {
                 file: Some(name.clone()),

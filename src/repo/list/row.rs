@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::cipher::Ciphertext;
 use crate::day::Day;
 use crate::repo::check::key_names;
-use crate::repo::places::Holder;
+use crate::repo::found_values::Holder;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -37,7 +37,7 @@ impl Goal<'_> {
         let old = value.claims();
         let claims = self.claims(old.clone().into_owned(), secret)?;
         let is_unchanged = claims == *old;
-        // Only a move to the rule's keys makes a value that is left alone our business.
+        // Without --to or --to-rules, an unchanged value is not checked against the rule.
         if is_unchanged && is_there && !self.all && self.keys.is_none() {
             return Ok(Step::Keep);
         }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde::{Serialize, Serializer};
 
-use crate::repo::places::Holder;
+use crate::repo::found_values::Holder;
 
 #[derive(Serialize)]
 pub struct Change {

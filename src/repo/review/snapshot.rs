@@ -16,7 +16,7 @@ use crate::document::template;
 use crate::envelope::scan::scan;
 use crate::envelope::{Claims, Envelope, FormatError, PREFIX, PublicKeys, public_key};
 use crate::repo::check::key_names;
-use crate::repo::places::{self, Holder, Placed};
+use crate::repo::found_values::{self, FoundValue, Holder};
 use crate::resource::KIND;
 use crate::text::decode_any;
 
@@ -119,10 +119,10 @@ impl Snapshot {
         let is_yaml = parsed.as_ref().is_ok_and(|documents| documents.iter().all(is_known));
         let documents = parsed.unwrap_or_default();
         let documents = Vec::from_iter(documents.iter().filter(|it| !it.entries().is_empty()));
-        let found: Vec<_> = documents.iter().map(|it| places::in_object(it)).collect();
+        let found: Vec<_> = documents.iter().map(|it| found_values::in_object(it)).collect();
         let loose = match documents[..] {
-            [] => places::in_text(&text),
-            _ => places::beside(found.iter().flatten(), &text),
+            [] => found_values::in_text(&text),
+            _ => found_values::beside(found.iter().flatten(), &text),
         };
         let documents_and_values = documents.iter().zip(found);
         snapshot.objects =
@@ -146,7 +146,7 @@ impl Snapshot {
 }
 
 impl Object {
-    fn of(document: &Node, found: Vec<Placed>) -> Option<Self> {
+    fn of(document: &Node, found: Vec<FoundValue>) -> Option<Self> {
         let mut object = Self { holder: Holder::of(document), ..Self::default() };
         if !is_kind(document, KIND) {
             return (!found.is_empty()).then(|| object.with(found, |_| None));
@@ -164,11 +164,11 @@ impl Object {
     /// `entry` gives the field and the entry of a KamusSecret's value.
     fn with<'a>(
         mut self,
-        found: Vec<Placed>,
+        found: Vec<FoundValue>,
         entry: impl Fn(usize) -> Option<(&'static str, &'a node::Entry)>,
     ) -> Self {
         let mut counts = BTreeMap::new();
-        for (position, Placed { key, value, .. }) in found.into_iter().enumerate() {
+        for (position, FoundValue { key, value, .. }) in found.into_iter().enumerate() {
             let count = counts.entry(key.clone()).and_modify(|count| *count += 1).or_insert(0);
             self.values.insert((key, *count), Value::new(value, entry(position)));
         }
@@ -213,7 +213,7 @@ impl Value {
     }
 }
 
-/// The outline, and the meaning.
+/// Returns [`Snapshot::outline`] and [`Snapshot::meaning`].
 fn hashes(text: &str) -> (Hash, Hash) {
     let text = text.replace("\r\n", "\n");
     let (mut outline, mut meaning) = (Sha256::new(), Sha256::new());

@@ -14,7 +14,7 @@ use super::values::Found;
 use crate::envelope::PublicKeys;
 use crate::files::walk::{has_manifest_name, is_kustomization};
 use crate::names::showable_key;
-use crate::repo::places::Holder;
+use crate::repo::found_values::Holder;
 
 /// The fields of a kustomization that never touch a KamusSecret.
 const HARMLESS: [&str; 2] = ["images", "replicas"];
@@ -108,8 +108,7 @@ impl Surroundings<'_> {
         notes
     }
 
-    /// The keys that a list gained, unless the values that were sealed to it gained them too. Those
-    /// have called them out.
+    /// The keys that a list gained, except those already reported as new recipients of its values.
     fn unexplained(&self, old: &BTreeSet<String>, new: &BTreeSet<String>) -> BTreeSet<String> {
         let is_explained = |key: &&String| {
             let before = self.found.new_recipients.get(key.as_str());

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::change::{Change, Kind, Note};
 use super::notes;
 use super::snapshot::{File, Object, Value};
-use crate::repo::places::Holder;
+use crate::repo::found_values::Holder;
 
 #[derive(Default)]
 pub struct Found<'a> {

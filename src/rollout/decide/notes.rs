@@ -13,7 +13,7 @@ pub fn of_write(id: &WorkloadId, before: &Record, after: &Record, waiting: usize
             before.trial.as_ref().is_some_and(|it| it.started == trial.started && it.has_failed());
         if let Some(failure) = failure(trial).filter(|_| !had_failed) {
             let note =
-                format!("It {failure}. {waiting} other workload(s) wait for it. {}", way_on(id));
+                format!("It {failure}. {waiting} other workload(s) wait for it. {}", remedy(id));
             events.push(Event::warning("RestartFailed", note));
         }
         if had_failed && !trial.is_open() {
@@ -39,7 +39,7 @@ pub fn failure(trial: &Trial) -> Option<String> {
     Some(format!("failed after its restart for {}: {cause}", trial.sources.join(", ")))
 }
 
-pub fn way_on(failed: &WorkloadId) -> String {
+pub fn remedy(failed: &WorkloadId) -> String {
     format!(
         "Correct or revert the change, or repair the workload. To let the next one try regardless: {}",
         release(failed)

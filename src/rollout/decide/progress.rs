@@ -58,7 +58,7 @@ pub struct Pods {
     pub old: u64,
     /// The name of an old one that is not ready.
     pub old_unready: Option<String>,
-    /// Of the new ones, as is all below.
+    /// This field and those below are about new pods only.
     pub ready: u64,
     pub restarts: u64,
     /// A container that has crashed, and its pod.

@@ -77,7 +77,7 @@ impl Trial {
 
 /// Watches one workload's trial. Only the soak is in memory, so a new leader soaks it again.
 #[derive(Default, PartialEq)]
-pub struct Judge(Option<Soak>);
+pub struct TrialMonitor(Option<Soak>);
 
 #[derive(PartialEq)]
 struct Soak {
@@ -88,7 +88,7 @@ struct Soak {
     restarts: u64,
 }
 
-impl Judge {
+impl TrialMonitor {
     /// `pods` is `None` if they could not be listed.
     pub fn outcome(
         &mut self,
@@ -170,12 +170,12 @@ mod tests {
         let started = Timestamp::UNIX_EPOCH.to_string();
         let mut trial = Trial { changes, sources, started, outcome: Outcome::Running };
         let progress = Progress { desired: 2, is_rolled_out: true, ..Progress::default() };
-        let mut judge = Judge::default();
+        let mut monitor = TrialMonitor::default();
         let mut restarts = 0;
         let step = |(second, step): (usize, char)| {
             restarts += u64::from(step == 'c');
             if step == 'n' {
-                judge = Judge::default();
+                monitor = TrialMonitor::default();
             }
             let pods = Pods {
                 old: if step == 'u' { 2 } else { 0 },
@@ -186,7 +186,7 @@ mod tests {
             };
             let now = Timestamp::from_second(second as i64).unwrap();
             let pods = (step != '?').then_some(&pods);
-            trial.outcome = judge.outcome(&trial, &progress, pods, staging, now);
+            trial.outcome = monitor.outcome(&trial, &progress, pods, staging, now);
             match trial.outcome {
                 Outcome::Running => '.',
                 Outcome::Passed => 'P',

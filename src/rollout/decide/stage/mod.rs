@@ -26,7 +26,7 @@ pub struct Board {
     staging: Staging,
     trials: BTreeMap<WorkloadId, Trial>,
     queue: BTreeMap<WorkloadId, Queued>,
-    /// Until then a failure may be missing from `trials`, so nothing is decided.
+    /// Whether the stored trials are loaded. Until then a failure may be missing, so nothing is decided.
     is_seeded: bool,
     /// Those that have a reason to ask again.
     woken: Vec<WorkloadId>,
@@ -60,8 +60,8 @@ impl Board {
         self.set_trial(id, trial);
     }
 
-    /// For one that has. With [`Verdict::Go`], `trial` becomes that of the restart, and takes its place
-    /// in the batch at once.
+    /// For a workload whose restart is due. On [`Verdict::Go`], `trial` becomes the new restart's trial,
+    /// and counts towards the batch at once.
     pub fn ask(
         &mut self,
         id: &WorkloadId,

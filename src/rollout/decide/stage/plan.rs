@@ -20,7 +20,7 @@ struct Stage<'a> {
     /// With those that this plan lets go.
     running: Vec<(&'a WorkloadId, &'a Change)>,
     /// A workload that could go first is waiting.
-    has_tester: bool,
+    has_canary: bool,
 }
 
 impl<'a> Plan<'a> {
@@ -67,7 +67,7 @@ impl<'a> Plan<'a> {
             let is_proven = stage.passed.iter().any(|tried| tried.covers(change));
             must_wait |= !running.iter().all(|tried| is_same(tried));
             must_wait |= if role == Role::Follower {
-                !is_proven && (!running.is_empty() || stage.has_tester || !has_waited)
+                !is_proven && (!running.is_empty() || stage.has_canary || !has_waited)
             } else {
                 let has_passed = stage.passed.iter().any(|tried| is_same(tried));
                 // The first to pass may not have used the key that is wrong.
@@ -77,7 +77,7 @@ impl<'a> Plan<'a> {
         }
         for (source, change) in request.changes.iter().filter(|_| role != Role::Follower) {
             let stage = self.stages.entry(source).or_default();
-            stage.has_tester = true;
+            stage.has_canary = true;
             stage.running.extend((!must_wait).then_some((id, change)));
         }
         if must_wait { Verdict::Wait } else { Verdict::Go }

@@ -19,7 +19,7 @@ pub(super) enum Role {
     Released,
     /// It has not passed an earlier change to the same source, which this one may put right.
     Retrier,
-    Tester,
+    Canary,
     /// Its restart would say nothing about the change, so it neither goes first nor holds others.
     Follower,
 }
@@ -46,8 +46,8 @@ impl Request {
             Some(trial) if trial.touches(&changes) => Role::Retrier,
             Some(trial) if trial.has_failed() => Role::Follower,
             // It was healthy before its own trial began.
-            Some(_) => Role::Tester,
-            None if can_go_first => Role::Tester,
+            Some(_) => Role::Canary,
+            None if can_go_first => Role::Canary,
             None => Role::Follower,
         };
         Self { changes, sources: sources.into(), role, refusals: 0 }
@@ -65,11 +65,11 @@ impl Request {
         (self.role, self.refusals)
     }
 
-    /// The trial that follows `last`. What that has not passed is tried again.
+    /// The next trial. It includes the changes that `last` has not passed.
     pub(super) fn begin(&self, last: Option<Trial>, started: &str) -> Option<Trial> {
         let open = last.filter(Trial::is_open).map(|last| (last.changes, last.sources));
         let (mut changes, mut sources) = open.unwrap_or_default();
-        if matches!(self.role, Role::Retrier | Role::Tester) {
+        if matches!(self.role, Role::Retrier | Role::Canary) {
             changes.extend(self.changes.clone());
             sources.retain(|source| !self.sources.contains(source));
             sources.extend(self.sources.clone());

@@ -9,14 +9,14 @@ use crate::envelope::{FormatError, PREFIX};
 use crate::names::showable_key;
 use crate::resource::KIND;
 
-pub struct Placed {
+pub struct FoundValue {
     pub line: usize,
     /// In a KamusSecret, its key. In another document, its path.
     pub key: Option<String>,
     pub value: Result<Ciphertext, FormatError>,
 }
 
-impl From<Found> for Placed {
+impl From<Found> for FoundValue {
     fn from(found: Found) -> Self {
         Self { line: found.line, key: None, value: found.value.map(Ciphertext::Current) }
     }
@@ -48,10 +48,10 @@ impl Holder {
 }
 
 /// In a KamusSecret, a value that is no ciphertext counts too.
-pub fn in_object(object: &Node) -> Vec<Placed> {
+pub fn in_object(object: &Node) -> Vec<FoundValue> {
     let mut found = Vec::new();
     if is_kind(object, KIND) {
-        found.extend(object.values().map(|(_, entry)| Placed {
+        found.extend(object.values().map(|(_, entry)| FoundValue {
             line: entry.key.line,
             key: Some(showable_key(entry.name())),
             value: recognize(entry.value.text().unwrap_or_default().parse()),
@@ -61,10 +61,12 @@ pub fn in_object(object: &Node) -> Vec<Placed> {
     ValuePath::default().visit(object, &mut |path, leaf| {
         // SOPS keeps its own wrapped keys there, which look like Kamus's values.
         if !matches!(path.0.first(), Some(Step::Key(field)) if field == "sops") {
-            found.extend(in_text(leaf.typed().unwrap_or_default()).into_iter().map(|it| Placed {
-                line: leaf.line + it.line - 1,
-                key: Some(path.to_string()),
-                value: it.value,
+            found.extend(in_text(leaf.typed().unwrap_or_default()).into_iter().map(|it| {
+                FoundValue {
+                    line: leaf.line + it.line - 1,
+                    key: Some(path.to_string()),
+                    value: it.value,
+                }
             }));
         }
     });
@@ -72,7 +74,7 @@ pub fn in_object(object: &Node) -> Vec<Placed> {
 }
 
 /// The values of `text` that are not among `known`: those in comments, and in a template's actions.
-pub fn beside<'a>(known: impl Iterator<Item = &'a Placed>, text: &str) -> Vec<Placed> {
+pub fn beside<'a>(known: impl Iterator<Item = &'a FoundValue>, text: &str) -> Vec<FoundValue> {
     let mut known = Vec::from_iter(known.filter_map(|it| it.value.as_ref().ok()?.envelope()));
     if text.matches(PREFIX).count() <= known.len() {
         return Vec::new();
@@ -82,11 +84,11 @@ pub fn beside<'a>(known: impl Iterator<Item = &'a Placed>, text: &str) -> Vec<Pl
         let position = known.iter().position(|it| Ok(*it) == value.as_ref());
         position.map(|position| known.remove(position)).is_none() && value.is_ok()
     });
-    found.into_iter().map(Placed::from).collect()
+    found.into_iter().map(FoundValue::from).collect()
 }
 
-pub fn in_text(text: &str) -> Vec<Placed> {
-    let placed = |line, value| Placed { line, key: None, value };
+pub fn in_text(text: &str) -> Vec<FoundValue> {
+    let placed = |line, value| FoundValue { line, key: None, value };
     if let Some(whole) = legacy::Value::parse(text).filter(legacy::Value::is_recognizable) {
         return vec![placed(1, Ok(Ciphertext::Legacy(whole)))];
     }
@@ -95,10 +97,10 @@ pub fn in_text(text: &str) -> Vec<Placed> {
         let values = legacy::Value::within(line).into_iter();
         values.map(move |value| placed(number, Ok(Ciphertext::Legacy(value))))
     });
-    old.chain(scan(text).into_iter().map(Placed::from)).collect()
+    old.chain(scan(text).into_iter().map(FoundValue::from)).collect()
 }
 
-/// Much plaintext passes for one of Kamus's bare values.
+/// Rejects text that only parses as one of Kamus's old values, as much plaintext does.
 pub fn recognize(parsed: Result<Ciphertext, FormatError>) -> Result<Ciphertext, FormatError> {
     parsed.and_then(|it| it.is_recognizable().then_some(it).ok_or(FormatError::NotACiphertext))
 }
