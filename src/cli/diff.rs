@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use super::args::cluster::ClusterArgs;
 use super::args::keys::OpeningArgs;
 use super::args::{ReportFormat, parse};
-use super::terminal::{print, tell};
-use crate::command::CommandError;
+use super::terminal::{Terminal, print, tell};
+use crate::command::{CommandError, Console};
 use crate::controller::Preview;
 use crate::repo::diff;
 use crate::text::printable;
@@ -47,7 +47,7 @@ impl Args {
         ));
         let mut previews = diff::compare(&kamus_secrets, &cluster, &cipher).await?;
         for warning in diff::forecast_restarts(&kamus_secrets, &mut previews, &cluster).await {
-            tell(format_args!("warning: {warning}"));
+            Terminal.warn(&warning);
         }
         print(&match self.output {
             ReportFormat::Text => text(&previews),

@@ -5,18 +5,12 @@ use super::args::encrypter::EncrypterArgs;
 use super::args::kamus_flags::KamusFlags;
 use super::args::parse;
 use super::terminal::{Terminal, print, tell};
-use crate::command::{CommandError, Console};
+use crate::command::CommandError;
 use crate::day::Day;
 use crate::document::path::ValuePath;
-use crate::files::atomic;
 use crate::files::input::Input;
-use crate::limits;
-use crate::repo::defaults;
-use crate::repo::seal::saving_mistake;
-use crate::repo::set_value::Slot;
-use crate::repo::terms::Terms;
-use crate::secret::Plaintext;
-use crate::text::{printable, shown};
+use crate::repo::config::Policy;
+use crate::repo::encrypt::{Destination, Options, Output, encrypt};
 
 /// Encrypt one value, and print its ciphertext
 ///
@@ -80,63 +74,29 @@ impl Args {
     pub async fn run(self) -> Result<(), CommandError> {
         self.kamus_flags.check()?;
         let output = self.output.as_deref().filter(|path| *path != "-");
-        let destination = output.or(self.into.as_deref());
-        let policy = defaults::policy(destination)?;
-        let namespaces = match &self.namespace {
-            Some(given) => given.parse().map_err(CommandError::usage)?,
-            None => defaults::namespaces(destination)?
-                .ok_or_else(|| CommandError::usage("pass --namespace"))?,
+        let destination = match (self.into.as_deref().zip(self.path.as_ref()), output) {
+            (Some((file, path)), _) => Destination::Place(file, path),
+            (None, Some(file)) => Destination::File { file, may_overwrite: self.overwrite },
+            (None, None) => Destination::Caller,
         };
-        let terms = Terms {
-            namespaces,
+        let options = Options {
+            namespaces: self.namespace.as_deref(),
             account: self.service_account.as_deref().unwrap_or_default(),
             secret: self.bind_name.as_deref(),
             expires_on: self.expires,
+            value: self.secret.as_deref(),
+            input: Input::new(self.secret_file.as_deref()),
+            ignores_newline: self.ignore_new_line,
+            destination,
         };
-        let claims = terms.claims(policy.as_ref())?;
-        // Check everything else first, so that nobody types a secret in vain.
-        if let Some(path) = output.filter(|path| !self.overwrite && path.exists()) {
-            return Err(CommandError::failed(format!(
-                "{} exists: pass --overwrite to replace it",
-                shown(path)
-            )));
-        }
-        let place = self.into.as_deref().zip(self.path.as_ref());
-        let slot = place.map(|(file, path)| Slot::open(file, path, &Terminal)).transpose()?;
-        let encrypter = self.encrypter.connect(destination, policy.as_ref()).await?;
-        encrypter.check(&claims)?;
-        let value = encrypter.encrypt(&claims, &self.value()?).await?;
-        match (slot.zip(place), output) {
-            (Some((slot, (file, path))), _) => {
-                let verb = if slot.fill(&value, &Terminal)? { "replaced" } else { "added" };
-                tell(format_args!("{}: {verb} {}", shown(file), printable(path)));
-                Ok(())
-            }
-            (None, Some(path)) => Ok(atomic::write(path, format!("{value}\n").as_bytes())?),
-            (None, None) => print(&format!("{value}\n")),
-        }
-    }
-
-    fn value(&self) -> Result<Plaintext, CommandError> {
-        let input = Input::new(self.secret_file.as_deref());
-        let value = match &self.secret {
-            Some(value) => Plaintext::new(value.as_encoded_bytes()),
-            None if input == Input::Stdin && Terminal.is_interactive() => {
-                Terminal.ask_hidden("Value to encrypt (hidden): ")?
-            }
-            None => Plaintext::new(&input.bytes(limits::PLAINTEXT_BYTES)?[..]),
+        let connect = async |policy: Option<&Policy>| {
+            self.encrypter.connect(destination.file(), policy).await
         };
-        if let Some(mistake) = saving_mistake(value.expose()) {
-            Terminal.warn(&format!("the value {mistake}"));
+        match encrypt(&options, connect, &Terminal).await? {
+            Output::Ciphertext(line) => return print(&line),
+            Output::Edited(what) => tell(what),
+            Output::Written => {}
         }
-        match value.expose() {
-            [] => Terminal.warn("the value is empty"),
-            [.., b'\n'] if !self.ignore_new_line => Terminal.warn(
-                "the value ends in a newline, which is encrypted with it. \
-                 To leave it out, use `printf %s` in place of `echo`",
-            ),
-            _ => {}
-        }
-        Ok(value)
+        Ok(())
     }
 }

@@ -5,9 +5,8 @@ use super::args::keys::OpeningArgs;
 use super::args::parse;
 use super::terminal::Terminal;
 use crate::command::{CommandError, Console};
-use crate::files::input::Input;
-use crate::repo::exec::Environment;
-use crate::repo::unseal::{read, unseal};
+use crate::repo::exec::{Environment, select};
+use crate::repo::unseal::unseal;
 
 /// Run a program with the values of KamusSecrets in its environment
 ///
@@ -34,20 +33,8 @@ pub struct Args {
 impl Args {
     pub async fn run(mut self) -> Result<(), CommandError> {
         let cipher = self.opening.cipher().await?;
-        let mut kamus_secrets = Vec::new();
-        for file in &self.file {
-            kamus_secrets.extend(read(
-                &Input::new(Some(file)),
-                self.namespace.as_deref(),
-                &Terminal,
-            )?);
-        }
-        if let Some(name) = &self.name {
-            kamus_secrets.retain(|it| it.metadata.name == *name);
-            if kamus_secrets.is_empty() {
-                return Err(CommandError::failed(format!("no KamusSecret is named {name}")));
-            }
-        }
+        let (namespace, name) = (self.namespace.as_deref(), self.name.as_deref());
+        let kamus_secrets = select(&self.file, namespace, name, &Terminal)?;
         let environment = Environment::of(&unseal(&kamus_secrets, &cipher).await?)?;
         environment.warnings.iter().for_each(|warning| Terminal.warn(warning));
         Err(environment.run(&self.command.remove(0), &self.command))

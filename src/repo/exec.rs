@@ -3,16 +3,37 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
+use std::path::PathBuf;
 use std::process::Command;
 
 use zeroize::Zeroizing;
 
-use crate::command::CommandError;
-use crate::resource::Unsealed;
+use super::unseal::read;
+use crate::command::{CommandError, Console};
+use crate::files::input::Input;
+use crate::resource::{KamusSecret, Unsealed};
 use crate::text::printable;
 
 /// Linux's limit on `NAME=value`.
 const MAX_VARIABLE_BYTES: usize = 128 * 1024 - 1;
+
+/// The KamusSecrets in `files`, or only those named `name`.
+pub fn select(
+    files: &[PathBuf],
+    namespace: Option<&str>,
+    name: Option<&str>,
+    console: &dyn Console,
+) -> Result<Vec<KamusSecret>, CommandError> {
+    let mut kamus_secrets = Vec::new();
+    for file in files {
+        kamus_secrets.extend(read(&Input::new(Some(file)), namespace, console)?);
+    }
+    kamus_secrets.retain(|it| name.is_none_or(|name| it.metadata.name == name));
+    match name.filter(|_| kamus_secrets.is_empty()) {
+        Some(name) => Err(CommandError::failed(format!("no KamusSecret is named {name}"))),
+        None => Ok(kamus_secrets),
+    }
+}
 
 #[derive(Default)]
 pub struct Environment {

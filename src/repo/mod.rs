@@ -6,6 +6,7 @@ pub mod config;
 pub mod decrypt;
 pub mod defaults;
 pub mod diff;
+pub mod encrypt;
 pub mod encrypter;
 pub mod exec;
 pub mod found_values;

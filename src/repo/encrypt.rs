@@ -1,0 +1,112 @@
+//! `kamus encrypt`: one value, for the caller, a file of its own, or a place in a document.
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use super::config::Policy;
+use super::defaults;
+use super::encrypter::Encrypter;
+use super::seal::saving_mistake;
+use super::set_value::Slot;
+use super::terms::Terms;
+use crate::command::{CommandError, Console};
+use crate::day::Day;
+use crate::document::path::ValuePath;
+use crate::files::atomic;
+use crate::files::input::Input;
+use crate::limits;
+use crate::secret::Plaintext;
+use crate::text::{printable, shown};
+
+pub struct Options<'a> {
+    pub namespaces: Option<&'a str>,
+    pub account: &'a str,
+    pub secret: Option<&'a str>,
+    pub expires_on: Option<Day>,
+    /// Without it, the value comes from `input`.
+    pub value: Option<&'a OsStr>,
+    pub input: Input,
+    pub ignores_newline: bool,
+    pub destination: Destination<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Destination<'a> {
+    Caller,
+    File { file: &'a Path, may_overwrite: bool },
+    Place(&'a Path, &'a ValuePath),
+}
+
+impl<'a> Destination<'a> {
+    pub fn file(self) -> Option<&'a Path> {
+        match self {
+            Self::Caller => None,
+            Self::File { file, .. } | Self::Place(file, _) => Some(file),
+        }
+    }
+}
+
+pub enum Output {
+    Ciphertext(String),
+    Written,
+    /// What was done to the document.
+    Edited(String),
+}
+
+/// It checks everything else before it reads the value, so that nobody types a secret in vain.
+pub async fn encrypt(
+    options: &Options<'_>,
+    connect: impl AsyncFnOnce(Option<&Policy>) -> Result<Encrypter, CommandError>,
+    console: &dyn Console,
+) -> Result<Output, CommandError> {
+    let Options { account, secret, expires_on, destination, .. } = *options;
+    let policy = defaults::policy(destination.file())?;
+    let namespaces = match options.namespaces {
+        Some(given) => given.parse().map_err(CommandError::usage)?,
+        None => defaults::namespaces(destination.file())?
+            .ok_or_else(|| CommandError::usage("pass --namespace"))?,
+    };
+    let claims = Terms { namespaces, account, secret, expires_on }.claims(policy.as_ref())?;
+    let slot = match destination {
+        Destination::File { file, may_overwrite: false } if file.exists() => {
+            let problem = format!("{} exists: pass --overwrite to replace it", shown(file));
+            return Err(CommandError::failed(problem));
+        }
+        Destination::Place(file, path) => Some((Slot::open(file, path, console)?, file, path)),
+        _ => None,
+    };
+    let encrypter = connect(policy.as_ref()).await?;
+    encrypter.check(&claims)?;
+
+    let value = encrypter.encrypt(&claims, &read_value(options, console)?).await?;
+    if let Some((slot, file, path)) = slot {
+        let verb = if slot.fill(&value, console)? { "replaced" } else { "added" };
+        return Ok(Output::Edited(format!("{}: {verb} {}", shown(file), printable(path))));
+    }
+    let line = format!("{value}\n");
+    let Some(file) = destination.file() else { return Ok(Output::Ciphertext(line)) };
+    atomic::write(file, line.as_bytes())?;
+    Ok(Output::Written)
+}
+
+fn read_value(options: &Options<'_>, console: &dyn Console) -> Result<Plaintext, CommandError> {
+    let value = match options.value {
+        Some(value) => Plaintext::new(value.as_encoded_bytes()),
+        None if options.input == Input::Stdin && console.is_interactive() => {
+            console.ask_hidden("Value to encrypt (hidden): ")?
+        }
+        None => Plaintext::new(&options.input.bytes(limits::PLAINTEXT_BYTES)?[..]),
+    };
+    if let Some(mistake) = saving_mistake(value.expose()) {
+        console.warn(&format!("the value {mistake}"));
+    }
+    match value.expose() {
+        [] => console.warn("the value is empty"),
+        [.., b'\n'] if !options.ignores_newline => console.warn(
+            "the value ends in a newline, which is encrypted with it. \
+             To leave it out, use `printf %s` in place of `echo`",
+        ),
+        _ => {}
+    }
+    Ok(value)
+}
