@@ -19,6 +19,7 @@ pub mod envelope;
 mod expiry;
 mod files;
 mod init;
+mod json;
 pub mod kms;
 mod limits;
 mod memory;

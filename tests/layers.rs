@@ -8,7 +8,7 @@ use syn::{Attribute, ItemMod, ItemUse, UseTree, Visibility};
 use crate::support::repository;
 
 /// Top first. The files directly in `src/` are below all of them.
-const LAYERS: [&[&str]; 8] = [
+const LAYERS: [&[&str]; 10] = [
     &["cli"],
     &["repo", "init"],
     &["doctor", "api"],
@@ -16,7 +16,9 @@ const LAYERS: [&[&str]; 8] = [
     &["runtime"],
     &["cluster"],
     &["files", "document"],
-    &["resource", "cipher", "kms", "envelope", "telemetry"],
+    &["resource"],
+    &["cipher", "kms", "envelope"],
+    &["telemetry"],
 ];
 
 type Path = Vec<String>;

@@ -88,13 +88,13 @@ impl KamusSecretEntry {
         self.manifest.lock().take().map(|manifest| manifest.object)
     }
 
-    /// Notes that this version needs no work while `world` stays as it is.
-    pub fn settle(&self, world: impl Hash) {
-        self.settled.store(hash(world), Relaxed);
+    /// Notes that this version needs no work while `surroundings` stays as it is.
+    pub fn settle(&self, surroundings: impl Hash) {
+        self.settled.store(hash(surroundings), Relaxed);
     }
 
-    pub fn is_settled(&self, world: impl Hash) -> bool {
-        self.settled.load(Relaxed) == hash(world)
+    pub fn is_settled(&self, surroundings: impl Hash) -> bool {
+        self.settled.load(Relaxed) == hash(surroundings)
     }
 }
 

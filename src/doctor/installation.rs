@@ -1,14 +1,12 @@
-//! The servers, their public key, and what is left of Kamus.
+//! The servers' Deployments, pods and leader.
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::recovery::Recovery;
 use super::report::{CONTROLLERS_WORK, Part};
-use super::{Doctor, Severity, abbreviate, items, text};
-use crate::cluster::resources::{DEFAULT_LEASE, PUBLIC_KEY_CONFIG_MAP};
-use crate::envelope::PublicKeys;
-use crate::kms::reference::describe;
+use super::{Doctor, Severity, items, text};
+use crate::cluster::resources::DEFAULT_LEASE;
+use crate::json;
 use crate::runtime::WatchedNamespaces;
 
 /// Far more than a Lease lasts, since this machine's clock may differ from the leader's.
@@ -176,11 +174,7 @@ impl Doctor<'_> {
         let namespace = self.controller_namespace;
         let name = &server.name;
         let own_pods: Vec<_> = pods.iter().filter(is_own_pod).collect();
-        let is_ready = |pod: &&Value| {
-            let mut conditions = items(&pod["status"]["conditions"]).iter();
-            conditions
-                .any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
-        };
+        let is_ready = |pod: &&Value| json::is_ready(pod);
         let is_down = server.command == "controller" && !own_pods.iter().any(is_ready);
         let stopped = || CONTROLLERS_WORK.into_iter().filter(move |_| is_down);
         let start = || Part::Start(server.command.clone());
@@ -213,84 +207,5 @@ impl Doctor<'_> {
                 .breaks(stopped());
         }
         own_pods.iter().all(is_ready)
-    }
-
-    pub(super) async fn check_for_kamus(&mut self) {
-        let Some(pods) = self.list("kamus", "/api/v1/pods", |json| json.contains("kamus:")).await
-        else {
-            return;
-        };
-        let runs_kamus = |pod: &&Value| {
-            let mut images =
-                items(&pod["spec"]["containers"]).iter().map(|container| text(&container["image"]));
-            !["Succeeded", "Failed"].contains(&text(&pod["status"]["phase"]))
-                && images.any(|image| {
-                    ["controller", "encryptor", "decryptor"]
-                        .iter()
-                        .any(|part| image.contains(&format!("kamus:{part}-")))
-                })
-        };
-        let name = |pod: &Value| {
-            format!("{}/{}", text(&pod["metadata"]["namespace"]), text(&pod["metadata"]["name"]))
-        };
-        if let names @ [_, ..] = &pods.iter().filter(runs_kamus).map(name).collect::<Vec<_>>()[..] {
-            self.report.fault(
-                "kamus",
-                format!("Kamus still runs, and its controller strips new values from Secrets: {}.", abbreviate(names)),
-                "Scale its Deployments to 0. Don't uninstall its chart, which would delete the CRD.",
-            );
-        }
-    }
-
-    pub(super) async fn check_public_key(&mut self) {
-        let published = self.cluster.get_public_key(self.controller_namespace).await;
-        let Some(published) =
-            self.read("publicKey", &format!("read ConfigMap {PUBLIC_KEY_CONFIG_MAP}"), published)
-        else {
-            return;
-        };
-        let keys = published.and_then(|published| published.keys().ok());
-        let Some((keys, public)) = keys.as_ref().and_then(|keys| Some((keys, keys.iter().next()?)))
-        else {
-            let problem = format!(
-                "ConfigMap {}/{PUBLIC_KEY_CONFIG_MAP} is missing or damaged, so nobody can seal.",
-                self.controller_namespace
-            );
-            let (severity, fix) = match self.namespace {
-                None => (Severity::Fault, "The controller's log says why it doesn't publish one."),
-                // It may be turned off, or elsewhere.
-                Some(_) => (
-                    Severity::Warning,
-                    "Pass --controller-namespace, or ask whoever runs the controller how to seal.",
-                ),
-            };
-            self.report.add(severity, "publicKey", problem, fix).needs(Part::PublicKey);
-            return;
-        };
-        self.keys.configured.insert(public.private_half().reference().clone());
-        self.report.current_key = Some(describe(public.private_half()));
-        self.recovery = PublicKeys::new(keys.iter().skip(1).cloned()).ok().map(Recovery::new);
-        if let Some(weakness) = keys.quantum_weakness() {
-            let problem = "New values are not as safe from a quantum computer as they seem.";
-            self.report.add(
-                Severity::Warning,
-                "publicKey",
-                problem,
-                format!("That is because {weakness}."),
-            );
-        }
-
-        let Some(cipher) = self.cipher else { return };
-        // New values go to the recovery keys too, so any one of them is a good backup.
-        for recovery in keys.iter().skip(1) {
-            if cipher.verify_public_key(recovery).await.is_ok() {
-                return;
-            }
-        }
-        if let Err(error) = cipher.verify_public_key(public).await {
-            let problem =
-                format!("What is sealed with the public key {} {error}.", public.fingerprint());
-            self.report.fault("decrypt", problem, "Add the cluster's first key to the backup.");
-        }
     }
 }

@@ -4,10 +4,12 @@ mod access;
 mod causes;
 mod crd;
 mod installation;
+mod kamus;
 mod keys;
 mod memory;
 mod objects;
 mod prerequisites;
+mod public_key;
 mod recovery;
 mod report;
 mod restarts;
@@ -22,6 +24,7 @@ use self::keys::Keys;
 use self::recovery::Recovery;
 use crate::cipher::Cipher;
 use crate::cluster::{ApiError, Cluster};
+use crate::json::{items, text};
 use crate::text::abbreviate;
 
 const NOT_COUNTED: &str = "Git, backups, other clusters, Secrets and objects of other kinds, and Kamus's Google and Azure values inside a longer text.";
@@ -176,12 +179,4 @@ impl Doctor<'_> {
         self.read(check, &format!("list {}", path.rsplit('/').next().unwrap_or(path)), listed)
             .map(|()| found)
     }
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }

@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde_json::Value;
 
+use crate::json::items;
 use crate::names::is_dns_subdomain;
 use crate::object_id::ObjectId;
 
@@ -58,16 +59,16 @@ impl Uses {
             else {
                 return;
             };
-            let keys = std::iter::once(reference).chain(list(&reference["items"]));
+            let keys = std::iter::once(reference).chain(items(&reference["items"]));
             let keys = keys.filter_map(|item| item["key"].as_str()).collect();
             let need = if reference["optional"] == true { Need::Optional } else { need };
             uses.add(Source { kind, id: ObjectId::new(namespace, name) }, need, &keys);
         };
 
         for container in
-            ["containers", "initContainers"].iter().flat_map(|field| list(&spec[field]))
+            ["containers", "initContainers"].iter().flat_map(|field| items(&spec[field]))
         {
-            for variable in list(&container["env"]) {
+            for variable in items(&container["env"]) {
                 add(Kind::Secret, &variable["valueFrom"]["secretKeyRef"], "name", Need::Required);
                 add(
                     Kind::ConfigMap,
@@ -76,14 +77,14 @@ impl Uses {
                     Need::Required,
                 );
             }
-            for from in list(&container["envFrom"]) {
+            for from in items(&container["envFrom"]) {
                 add(Kind::Secret, &from["secretRef"], "name", Need::Required);
                 add(Kind::ConfigMap, &from["configMapRef"], "name", Need::Required);
             }
         }
-        for volume in list(&spec["volumes"]) {
+        for volume in items(&spec["volumes"]) {
             add(Kind::ConfigMap, &volume["configMap"], "name", Need::Required);
-            for projected in list(&volume["projected"]["sources"]) {
+            for projected in items(&volume["projected"]["sources"]) {
                 add(Kind::Secret, &projected["secret"], "name", Need::Required);
                 add(Kind::ConfigMap, &projected["configMap"], "name", Need::Required);
             }
@@ -94,7 +95,7 @@ impl Uses {
                 add(Kind::Secret, &driver["nodePublishSecretRef"], "name", Need::Required);
             }
         }
-        list(&spec["imagePullSecrets"])
+        items(&spec["imagePullSecrets"])
             .iter()
             .for_each(|secret| add(Kind::Secret, secret, "name", Need::Pull));
         uses
@@ -116,8 +117,4 @@ pub fn required_secrets(spec: &Value, namespace: &str) -> impl Iterator<Item = O
     let uses = Uses::of_pod(spec, namespace).0.into_iter();
     uses.filter(|(source, used)| source.kind == Kind::Secret && used.need == Need::Required)
         .map(|(source, _)| source.id)
-}
-
-pub(super) fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
