@@ -126,8 +126,9 @@ impl Context {
                             .insert(source.to_string(), version(digester, &origin, used, &lookup));
                     }
                     None => {
-                        (lookup, faults.is_transient, faults.need_retry) =
-                            (Lookup::Unreadable, true, true)
+                        lookup = Lookup::Unreadable;
+                        faults.is_transient = true;
+                        faults.need_retry = true;
                     }
                 }
             }

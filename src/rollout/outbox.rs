@@ -50,7 +50,8 @@ impl Outbox {
             self.unsent.remove(0);
         }
         // Gives the list's memory back.
-        (self.unsent, self.has_logged_failure) = Default::default();
+        self.unsent = Vec::new();
+        self.has_logged_failure = false;
         true
     }
 }

@@ -56,10 +56,8 @@ impl<K: WorkloadKind> Reconcile<'_, K> {
             context.observe_sources(spec, config, &digester, self.faults).await;
         let key = digester.digest([spec.uid.as_bytes()]);
         let latest = self.state.history.latest(spec, &key);
-        let is_undone = self.state.history.is_undone(spec);
-        let is_released = spec.is_released() && !is_undone;
-        let announced =
-            Record::parse(spec.record()).filter(|_| !is_undone).unwrap_or(latest.clone());
+        let is_released = self.state.history.is_released(spec);
+        let announced = self.state.history.announced(spec, &latest);
         let trial = latest.trial.clone().filter(|trial| {
             !is_released && trial.counts(progress, |source| sources.contains_key(source))
         });
@@ -74,17 +72,17 @@ impl<K: WorkloadKind> Reconcile<'_, K> {
         let started = format!("{:.3}", Timestamp::now());
         let observed =
             Observed { spec, key, sources, faults_digest, trial: trial.clone(), time: &started };
-        let (now, refusals, mut has_asked) = (Instant::now(), self.state.refusals, false);
+        let now = Instant::now();
+        let refusals = self.state.refusals;
+        let mut has_asked = false;
         let ask = |changed: &[String], next: &mut Option<Trial>| {
             let Some(stages) = &context.stages else { return Verdict::Go };
             let changes = changed.iter().filter_map(|name| versions.get(name).cloned()).collect();
-            // It cannot try the change that may put its failure right, so another must.
-            next.take_if(|trial| spec.is_paused && trial.touches(&changes));
-            let request =
-                Request::new(changes, changed, next.as_ref(), progress.can_go_first(spec));
+            let request = Request::new(changes, changed, next, progress.fitness(spec));
             let request = request.released(is_released).refused(refusals);
             let verdict = stages.with_board(|board| board.ask(id, request, next, &started, now));
-            (has_asked, trial) = (true, next.clone());
+            has_asked = true;
+            trial.clone_from(next);
             verdict
         };
         let decision = self.state.history.decide(observed, context.settings.delay, now, ask);
@@ -108,7 +106,8 @@ impl<K: WorkloadKind> Reconcile<'_, K> {
 
     /// Brings the outcome of an open trial up to date.
     async fn judge(&mut self, trial: Option<Trial>) -> Option<Trial> {
-        let (mut trial, staging) = (trial?, self.context.stages.as_ref()?.staging);
+        let staging = self.context.stages.as_ref()?.staging;
+        let mut trial = trial?;
         if trial.is_open() {
             let Workload { spec, progress, .. } = self.workload;
             let pods = self.context.count_pods(spec, progress, &trial.started).await;
@@ -134,7 +133,6 @@ impl<K: WorkloadKind> Reconcile<'_, K> {
         pods.map_or(true, |pods| pods.last_start > time.parse().ok())
     }
 
-    /// `announced` is the record that the Events so far have told of.
     async fn write(&mut self, write: Write, announced: &Record, started: &str) {
         let Write { record, changed, ends_release } = write;
         // One patch does both, so that a crash can neither lose a restart nor repeat one.

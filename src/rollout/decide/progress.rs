@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::spec::{RESTARTED_AT, WorkloadSpec};
-use super::uses::list;
+use crate::json::{is_ready, items, text};
 
 /// What a workload says of itself. `observedGeneration` is no help here: each record that we write
 /// raises a Deployment's generation.
@@ -43,11 +43,25 @@ impl Progress {
         }
     }
 
-    /// Whether a restart now would show that a change is good or bad.
-    pub fn can_go_first(&self, spec: &WorkloadSpec) -> bool {
+    pub fn fitness(&self, spec: &WorkloadSpec) -> Fitness {
         let is_healthy = self.desired > 0 && self.is_rolled_out && !self.has_old_pods;
-        is_healthy && !self.is_partitioned && !spec.is_paused
+        if spec.is_paused {
+            Fitness::Paused
+        } else if is_healthy && !self.is_partitioned {
+            Fitness::Fit
+        } else {
+            Fitness::Unfit
+        }
     }
+}
+
+/// Whether a restart now would show that a change is good or bad.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fitness {
+    Fit,
+    Unfit,
+    /// A restart would replace no pod.
+    Paused,
 }
 
 /// A count of one workload's pods. A new pod is one that has started since our restart.
@@ -76,11 +90,10 @@ impl Pods {
             return;
         }
         let time = |text: &str| text.parse::<Timestamp>().ok();
-        let starts = list(&status["containerStatuses"]).iter();
+        let starts = items(&status["containerStatuses"]).iter();
         let starts = starts.map(|it| time(text(&it["state"]["running"]["startedAt"])));
         self.last_start = starts.fold(self.last_start, Option::max);
-        let mut conditions = list(&status["conditions"]).iter();
-        let is_ready = conditions.any(|it| it["type"] == "Ready" && it["status"] == "True");
+        let is_ready = is_ready(pod);
         // A later pod has read the new data too, whichever template it has.
         let is_later = time(text(&metadata["creationTimestamp"])) > time(started);
         if metadata["annotations"][RESTARTED_AT] != started && !is_later {
@@ -93,7 +106,7 @@ impl Pods {
         self.ready += u64::from(is_ready);
         let lists = ["initContainerStatuses", "containerStatuses"];
         let containers =
-            |field| list(&status[field]).iter().map(move |container| (field, container));
+            |field| items(&status[field]).iter().map(move |container| (field, container));
         for (field, container) in lists.into_iter().flat_map(containers) {
             let name = || {
                 format!("container {} of pod {}", text(&container["name"]), text(&metadata["name"]))
@@ -116,14 +129,10 @@ impl Pods {
 /// A selector can match the pods of others, such as those of a chart's Job.
 fn is_of(pod: &Value, workload: &WorkloadSpec) -> bool {
     let replica_set = format!("{}-{}", workload.id.name, text(&pod["labels"]["pod-template-hash"]));
-    list(&pod["ownerReferences"]).iter().any(|owner| {
+    items(&pod["ownerReferences"]).iter().any(|owner| {
         owner["uid"] == workload.uid
             || owner["kind"] == "ReplicaSet" && owner["name"] == replica_set
     })
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -152,8 +161,8 @@ mod tests {
         ];
         for (spec, status, expected) in rules {
             let progress = Progress::of(&json!({"spec": spec, "status": status}));
-            let found = progress.can_go_first(&WorkloadSpec::new(Default::default(), &spec));
-            assert_eq!(found, expected, "{spec} {status}");
+            let found = progress.fitness(&WorkloadSpec::new(Default::default(), &spec));
+            assert_eq!(found == Fitness::Fit, expected, "{spec} {status}");
         }
     }
 

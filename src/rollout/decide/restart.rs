@@ -73,8 +73,18 @@ impl History {
     }
 
     /// `kubectl rollout undo` has brought old annotations back, perhaps with a release that was used.
-    pub fn is_undone(&self, spec: &WorkloadSpec) -> bool {
+    fn is_undone(&self, spec: &WorkloadSpec) -> bool {
         Record::parse(spec.record()).is_some_and(|it| it.revision < self.stored_revision)
+    }
+
+    pub fn is_released(&self, spec: &WorkloadSpec) -> bool {
+        spec.is_released() && !self.is_undone(spec)
+    }
+
+    /// The record that the Events so far have told of.
+    pub fn announced(&self, spec: &WorkloadSpec, latest: &Record) -> Record {
+        let stored = Record::parse(spec.record()).filter(|_| !self.is_undone(spec));
+        stored.unwrap_or_else(|| latest.clone())
     }
 
     /// The part of a pending change that has been taken back. `latest` is the record.

@@ -1,5 +1,6 @@
 //! What a workload asks when its restart is due, and what it is told.
 
+use super::super::progress::Fitness;
 use super::super::spec::WorkloadId;
 use super::super::trial::{Changes, Outcome, Trial};
 
@@ -39,15 +40,17 @@ impl Request {
     pub fn new(
         changes: Changes,
         sources: &[String],
-        trial: Option<&Trial>,
-        can_go_first: bool,
+        trial: &mut Option<Trial>,
+        fitness: Fitness,
     ) -> Self {
-        let role = match trial.filter(|trial| trial.is_open()) {
+        // A paused workload cannot try the fix, so drop its trial and let another go first.
+        trial.take_if(|trial| fitness == Fitness::Paused && trial.touches(&changes));
+        let role = match trial.as_ref().filter(|trial| trial.is_open()) {
             Some(trial) if trial.touches(&changes) => Role::Retrier,
             Some(trial) if trial.has_failed() => Role::Follower,
             // It was healthy before its own trial began.
             Some(_) => Role::Canary,
-            None if can_go_first => Role::Canary,
+            None if fitness == Fitness::Fit => Role::Canary,
             None => Role::Follower,
         };
         Self { changes, sources: sources.into(), role, refusals: 0 }

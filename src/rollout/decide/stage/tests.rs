@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::super::progress::Fitness;
 use super::super::trial::{Change, Changes, Outcome};
 use super::*;
 use crate::object_id::ObjectId;
@@ -77,8 +78,12 @@ impl World {
             self.apps[index].held_by = None;
             return;
         }
-        let can_go_first = !app.is_paused && !app.is_broken();
-        let request = Request::new(changes.clone(), &[], app.trial.as_ref(), can_go_first);
+        let fitness = match (app.is_paused, app.is_broken()) {
+            (true, _) => Fitness::Paused,
+            (_, true) => Fitness::Unfit,
+            _ => Fitness::Fit,
+        };
+        let request = Request::new(changes.clone(), &[], &mut app.trial, fitness);
         match self.board.ask(&app.id, request, &mut app.trial, "", self.now) {
             Verdict::Undecided => {}
             Verdict::Wait => app.held_by = None,
@@ -207,6 +212,16 @@ fn a_revert_restarts_only_the_one_that_failed() {
 }
 
 #[test]
+fn one_that_was_paused_after_its_failure_lets_another_try_the_fix() {
+    let mut world = World::new(2, "0 0");
+    world.set(0, 1);
+    world.settle();
+    world.apps[0].is_paused = true;
+    world.set(0, 2);
+    assert_eq!(world.settle(), "b a");
+}
+
+#[test]
 fn without_a_healthy_workload_all_go_after_a_wait() {
     let mut world = World::new(1, "0p 0p");
     world.set(0, 1);
@@ -219,7 +234,8 @@ fn without_a_healthy_workload_all_go_after_a_wait() {
 fn one_whose_patch_is_refused_gives_up_the_first_place() {
     let mut world = World::new(1, "0 0");
     world.set(0, 2);
-    let request = Request::new(world.changes(&world.apps[0]), &[], None, true).refused(1);
+    let request =
+        Request::new(world.changes(&world.apps[0]), &[], &mut None, Fitness::Fit).refused(1);
     world.board.ask(&world.apps[0].id, request, &mut None, "", world.now);
     world.tick();
     assert_eq!(world.restarts, "b");
