@@ -19,6 +19,8 @@ jobs:
     steps:
       - uses: actions/checkout@v5
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      # For the Services of scripts/node.
+      - run: sudo modprobe br_netfilter
       - run: .ci/run
       - run: scripts/try-install
 

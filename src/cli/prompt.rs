@@ -6,7 +6,7 @@
 use crate::command::CommandError;
 use crate::secret::Plaintext;
 
-const USE_A_FILE: &str = "pass it with -f FILE, or through a pipe";
+const USE_A_FILE: &str = "pass it in a file, or through a pipe";
 
 #[cfg(not(unix))]
 pub fn hidden_line(_: &str) -> Result<Plaintext, CommandError> {

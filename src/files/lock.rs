@@ -38,7 +38,9 @@ impl Turn {
     pub fn to_rewrite(file: &Path) -> Self {
         let file = file.canonicalize().unwrap_or_else(|_| file.into());
         let folder = File::open(folder_of(&file)).and_then(|it| it.lock_shared().map(|()| it));
-        let own = file.is_file().then(|| File::open(&file).and_then(|it| it.lock().map(|()| it)));
+        // On Windows, a lock would keep us from reading the file through another handle.
+        let may_lock = cfg!(unix) && file.is_file();
+        let own = may_lock.then(|| File::open(&file).and_then(|it| it.lock().map(|()| it)));
         Self {
             _locks: [folder].into_iter().chain(own).flatten().collect(),
             made_folders: Vec::new(),
