@@ -264,7 +264,7 @@ fn no_recipient_is_lost_unseen() {
     let us = repo.add_key("us", "--post-quantum");
     repo.seal(DB, "").ok();
     let wider = repo.seal("--public-key us.pub --into db.yaml --from-literal b=1", "");
-    assert_has(&wider.stderr, "had values with fewer recipients");
+    assert_has(&wider.stderr, "had values that lack a recipient");
     assert_has(&repo.run("check db.yaml").ok(), "its values have different recipients");
     repo.seal("--into db.yaml --from-literal b=2", "").fails(1, "its values have 2 recipients");
 

@@ -16,7 +16,7 @@ fn what_cannot_be_meant_is_refused_with_all_its_problems() {
         .fails(1, "sops -d");
     let head = "kind: Secret\nmetadata: {name: db}\n";
     seal(&repo, "", format!("{head}stringData:\n  a: {SOPS}\nsops: {{}}")).fails(1, "sops -d");
-    seal(&repo, "", "kind: SealedSecret").fails(1, "kubectl get secret");
+    seal(&repo, "", "kind: SealedSecret").fails(1, "kamus import");
     seal(&repo, "", format!("{head}<<<<<<< HEAD\n=======\n>>>>>>> x\n"))
         .fails(1, "line 3: it has Git's conflict markers");
     seal(&repo, "", format!("{head}data:\n  a: '!'\n  b:\n---\n{head}datta: {{}}\n"))

@@ -41,8 +41,12 @@ pub fn warnings(new: &Envelope, old: &[Envelope]) -> Vec<&'static str> {
     let is_weaker = new.suite() != Suite::Symmetric && !new.is_post_quantum();
     let warnings = [
         (
+            old.iter().any(|value| value.keys().len() > 1 && !has_all_keys(&value.keys(), &keys)),
+            "had values for a key that cannot open the new ones. If a cluster still uses that key, pass its --public-key too",
+        ),
+        (
             keys.len() > 1 && old.iter().any(|value| !has_all_keys(&keys, &value.keys())),
-            "had values with fewer recipients than the new ones. Give them all the same with `kamus reencrypt --to`",
+            "had values that lack a recipient of the new ones. Give them all the same with `kamus reencrypt --to`",
         ),
         (
             old.iter().any(loses_a_vault),
