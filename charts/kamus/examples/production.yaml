@@ -13,6 +13,7 @@ recoveryKeys: [the public key of your offline recovery key]
 
 controller:
   replicas: 2
+  # Name the groups and accounts of your own that seal, those of CI included.
   publicKeyReaders:
     - {kind: Group, name: developers}
 
