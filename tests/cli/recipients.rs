@@ -267,6 +267,9 @@ fn no_recipient_is_lost_unseen() {
     assert_has(&wider.stderr, "had values that lack a recipient");
     assert_has(&repo.run("check db.yaml").ok(), "its values have different recipients");
     repo.seal("--into db.yaml --from-literal b=2", "").fails(1, "its values have 2 recipients");
+    repo.folder.write("copy.yaml", repo.folder.read("db.yaml"));
+    let narrower = repo.seal("--into copy.yaml --from-literal b=2 --allow-other-key", "");
+    assert_has(&narrower.stderr, "had values for a key that cannot open the new ones");
 
     reencrypt(&repo, &repo.key, "--to key.pub us.pub").fails(2, "Put --to before each");
     let [ours, theirs] =

@@ -131,8 +131,12 @@ impl Server {
 
     #[track_caller]
     pub fn wait_reconciles(&self, reason: &str, at_least: usize) {
+        // It gives up only when they stall, since a long queue takes long on a busy machine.
         let count = || self.metric(&["kamus_reconciles_total", reason]);
-        wait_until(&format!("{at_least} × {reason}"), count, |&count| count >= at_least as f64);
+        let mut done = 0.0;
+        while done < at_least as f64 {
+            done = wait_until(reason, count, |count| *count > done);
+        }
     }
 
     #[track_caller]
