@@ -89,8 +89,8 @@ fn a_terminal_is_asked_without_echo() {
 #[test]
 fn what_a_terminal_would_cut_short_is_refused() {
     let key = Key::new();
-    type_in(&key, b"-----BEGIN KEY-----\nhunter2\n-----END KEY-----").fails(1, "-f FILE");
-    type_in(&key, format!("{}\n", "x".repeat(5000)).as_bytes()).fails(1, "-f FILE");
+    type_in(&key, b"-----BEGIN KEY-----\nhunter2\n-----END KEY-----").fails(1, "in a file");
+    type_in(&key, format!("{}\n", "x".repeat(5000)).as_bytes()).fails(1, "in a file");
     type_in(&key, b"hunt\x03").fails(1, "cancelled");
 }
 

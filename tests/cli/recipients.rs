@@ -270,6 +270,7 @@ fn no_recipient_is_lost_unseen() {
     repo.folder.write("copy.yaml", repo.folder.read("db.yaml"));
     let narrower = repo.seal("--into copy.yaml --from-literal b=2 --allow-other-key", "");
     assert_has(&narrower.stderr, "had values for a key that cannot open the new ones");
+    std::fs::remove_file(repo.folder.path("copy.yaml")).unwrap();
 
     reencrypt(&repo, &repo.key, "--to key.pub us.pub").fails(2, "Put --to before each");
     let [ours, theirs] =
