@@ -28,7 +28,12 @@ pub struct Release {
 impl Release {
     /// Waits for its turn, and makes nothing.
     pub fn vacant(namespace: &str) -> Self {
-        Self { _turn: TURN.lock(), home: Tenant::existing(NODE.clone(), namespace) }
+        let release = Self { _turn: TURN.lock(), home: Tenant::existing(NODE.clone(), namespace) };
+        // Copies outlive an earlier test's KamusSecrets, and doctor would call them orphans.
+        release.kubectl(
+            "delete secrets -A -l kamus.soluto.com/managed --ignore-not-found --wait=false",
+        );
+        release
     }
 
     /// A namespace and a key, with no chart yet.
