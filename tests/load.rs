@@ -225,3 +225,16 @@ fn a_certificate_is_reloaded_and_a_bad_one_keeps_the_old() {
     server.wait_log("loaded a new TLS certificate");
     assert!(trusts("second") && !trusts("first"));
 }
+
+#[test]
+fn a_burst_of_connections_waits_for_a_server_that_gets_no_cpu() {
+    let key = Key::new();
+    let server = Server::start(&mut key.kamus("encryptor")).ready();
+    let address = server.address.parse().unwrap();
+    server.signal(Signal::STOP);
+    // A connection that finds the backlog full is not made until the server runs again.
+    let connect = |_| TcpStream::connect_timeout(&address, std::time::Duration::from_secs(10)).ok();
+    let streams: Vec<_> = (0..500).map_while(connect).collect();
+    server.signal(Signal::CONT);
+    assert_eq!(streams.len(), 500);
+}

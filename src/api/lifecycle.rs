@@ -67,7 +67,7 @@ impl Server {
         let stop =
             terminating.clone().then(move |()| tokio::time::sleep(shutdown_delay)).boxed().shared();
         let memory_limit = memory_limit.or_else(MemoryLimit::of_cgroup);
-        let listener = TcpListener::bind(listen).await.map_err(|error| {
+        let listener = super::server::bind(listen).map_err(|error| {
             CommandError::failed(format!("cannot listen on {listen}: {error}. Change --listen"))
         })?;
         tracing::info!(

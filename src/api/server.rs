@@ -16,7 +16,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpSocket};
 use tokio::time::{Instant, timeout};
 use tokio_rustls::TlsAcceptor;
 
@@ -28,7 +28,18 @@ const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 /// The buffer of each connection, which also limits the size of a request's head.
 const BUFFER_BYTES: usize = 64 * 1024;
 
+/// More than the connections that we serve. Beyond the default of 128, the kernel resets part of a burst.
+const BACKLOG: u32 = 1024;
+
 pub type Signal = Shared<BoxFuture<'static, ()>>;
+
+pub fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    // On Windows, it would let another process take the port.
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
 
 /// Serves until `stop` resolves and the requests in flight are answered. From `terminating` on, each
 /// reply ends its connection, so that clients have moved to another pod before this one stops.
