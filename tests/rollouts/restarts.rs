@@ -9,6 +9,12 @@ use serde_json::{Value, json};
 use super::{App, FLAGS, catch_up, controller, env_from, new_plane, opted_in, set, tenant};
 use crate::support::{Runner, Server, Tenant, api_proxy, text, wait_until, with};
 
+/// A field of a workload's record. Its revision shows no change, since a conflict raises that too.
+fn recorded(workload: &Value, field: &str) -> Value {
+    let record = text(&workload["metadata"]["annotations"]["kamus.soluto.com/sources"]);
+    serde_json::from_str::<Value>(record).unwrap()[field].clone()
+}
+
 #[test]
 fn each_way_to_use_a_source_and_each_kind_of_workload_rolls_once_and_only_for_its_keys() {
     let tenant = tenant();
@@ -208,15 +214,10 @@ fn a_secret_in_another_namespace_explains_itself_and_copies_roll_their_users() {
         "SourceNotShared",
         "Secret ace/credentials is not followed, because namespace ace has not agreed",
     );
-    // Not by its revision, which a write that meets a conflict raises too.
-    let reported = |app: &Value| {
-        let record = text(&app["metadata"]["annotations"]["kamus.soluto.com/sources"]);
-        serde_json::from_str::<Value>(record).unwrap()["reported"].clone()
-    };
-    let not_shared = reported(&app.wait_record(1));
+    let not_shared = recorded(&app.wait_record(1), "reported");
     ace.agree("share-with", "utilities");
     explains(&running, "SourceMissing", "Secret ace/credentials doesn't exist");
-    utilities.wait(&app.path, |app| reported(app) != not_shared);
+    utilities.wait(&app.path, |app| recorded(app, "reported") != not_shared);
     running.stop();
     let writes = utilities.writes();
     let running = ace.cluster_controller(FLAGS);
@@ -285,8 +286,9 @@ fn a_release_that_follows_a_change_is_its_restart_and_a_paused_workload_says_so(
                 .any(|line| line["name"] == "app" && line["message"] == "A restart is waiting.")
         },
     );
+    let before = recorded(&app.wait_record(1), "sources");
     tenant.patch(&app.path, json!([{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "next"}]));
-    app.wait_record(2);
+    tenant.wait(&app.path, |app| recorded(app, "sources") != before);
 
     drop(controller);
     let _controller = self::controller(&tenant, FLAGS);
