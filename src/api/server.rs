@@ -28,7 +28,7 @@ const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 /// The buffer of each connection, which also limits the size of a request's head.
 const BUFFER_BYTES: usize = 64 * 1024;
 
-/// More than the connections that we serve. Beyond the default of 128, the kernel resets part of a burst.
+/// More than the connections that we serve. A burst overflows the default of 128.
 const BACKLOG: u32 = 1024;
 
 pub type Signal = Shared<BoxFuture<'static, ()>>;

@@ -45,6 +45,12 @@ pub fn tracked_but_ignored(folder: &Path, path: &Path) -> Vec<PathBuf> {
     found.iter().map(|name| folder.join(to_path(name))).collect()
 }
 
+/// False if Git cannot tell.
+pub fn is_tracked(file: &Path) -> bool {
+    let listed = |name| records(super::atomic::folder_of(file), &["ls-files", "-z"], &[name]);
+    file.file_name().is_some_and(|name| listed(name).is_ok_and(|found| !found.is_empty()))
+}
+
 #[cfg(unix)]
 pub fn to_path(bytes: &[u8]) -> PathBuf {
     <OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).into()

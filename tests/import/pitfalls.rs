@@ -123,3 +123,22 @@ fn a_second_run_sees_any_edit_and_finds_its_own_files() {
     }
     assert_has(&old.import("two").run().stderr, "Done already (2)");
 }
+
+#[test]
+fn the_digest_of_an_original_covers_a_plain_file_only_if_git_has_it() {
+    let old = OldRepo::new(2048);
+    let folder = &old.repo.folder;
+    old.sops("db.env", "", "A=1\n");
+    let generator = "secretGenerator: [{name: db, envs: [db.env], files: [shared, local]}]";
+    folder.write("kustomization.yaml", generator);
+    folder.write("shared", "1");
+    old.repo.commit();
+    folder.write("local", "hunter2");
+    let import = || entry(&old.import(&format!(". -n shop {FLAGS}")).run(), "db");
+    assert_eq!(import()["outcome"], "imported");
+
+    folder.write("local", "another guess");
+    assert_eq!(import()["outcome"], "done");
+    folder.write("shared", "2");
+    assert_has(text(&import()["problem"]), "it has changed since");
+}

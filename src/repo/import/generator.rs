@@ -8,8 +8,8 @@ use super::problem::Problem;
 use super::sops::{Format, SopsFile};
 use crate::document::dotenv::{self, Dialect};
 use crate::document::node::Node;
+use crate::files::git::is_tracked;
 use crate::files::input::Input;
-use crate::files::walk::is_ignored;
 use crate::names::{is_data_key, is_dns_subdomain, showable_key};
 use crate::repo::seal::plain::{PlainSecret, strings};
 use crate::resource::Strings;
@@ -77,7 +77,7 @@ fn inputs(kustomization: &Path, generator: &Node) -> (Vec<GeneratorInput>, Strin
             .unwrap_or_default();
         let format = Format::of(&path, &text);
         // By lines, since Git may change their ends.
-        let is_in_git = format.is_some() || !is_ignored(&path);
+        let is_in_git = format.is_some() || is_tracked(&path);
         in_git.extend(text.lines().filter(|_| is_in_git));
         inputs.push(GeneratorInput::File(key, SopsFile::new(&path, format)));
     }
