@@ -238,3 +238,51 @@ fn a_burst_of_connections_waits_for_a_server_that_gets_no_cpu() {
     server.signal(Signal::CONT);
     assert_eq!(streams.len(), 500);
 }
+
+#[test]
+fn the_largest_heads_pass_only_while_few_connections_are_open() {
+    let key = Key::new();
+    let server = Server::start(&mut key.kamus("encryptor")).ready();
+    let reply_to = |kib: usize| {
+        let mut stream = TcpStream::connect(&server.address).unwrap();
+        let padding = "x".repeat(kib * 1024 - 100);
+        write!(stream, "GET / HTTP/1.1\r\nConnection: close\r\nPadding: {padding}\r\n\r\n").ok();
+        let mut reply = String::new();
+        stream.read_to_string(&mut reply).ok();
+        reply
+    };
+    let passes = |kib| reply_to(kib).contains("200 OK");
+    assert_eq!([passes(64), passes(200)], [true, false]);
+
+    let others: Vec<_> = (0..40).map(|_| half_sent(&server, "{}")).collect();
+    assert_eq!([passes(16), passes(64)], [true, false]);
+    drop(others);
+    wait_until("a large buffer", || passes(64), |&passed| passed);
+}
+
+#[test]
+fn the_kernel_holds_little_of_a_request_or_reply_that_nobody_reads() {
+    let key = Key::new();
+    let server = Server::start(&mut key.kamus("encryptor")).ready();
+    let body = request("shop", &"x".repeat(MIB)).to_string();
+    let mut stream = half_sent(&server, &body);
+    let ports = [stream.peer_addr(), stream.local_addr()].map(|end| end.unwrap().port());
+    // The bytes in the server's socket: those to send, and those to read.
+    let queues = || {
+        let sockets = std::fs::read_to_string("/proc/net/tcp").unwrap();
+        let ends = format!(":{:04X} 0100007F:{:04X} ", ports[0], ports[1]);
+        let queues = sockets.split_once(&ends)?.1.split(' ').nth(1)?.split_once(':')?;
+        Some([queues.0, queues.1].map(|bytes| usize::from_str_radix(bytes, 16).unwrap()))
+    };
+    wait_until("the body to be read", queues, |queues| *queues == Some([0, 0]));
+    stream.write_all(b" ").unwrap();
+    stream.peek(&mut [0]).unwrap();
+
+    server.signal(Signal::STOP);
+    stream.set_nonblocking(true).unwrap();
+    while stream.write(body.as_bytes()).is_ok() {}
+    let full = wait_until("both queues", queues, |queues| queues.is_some_and(|it| it[1] > 0));
+    server.signal(Signal::CONT);
+    // The kernel lets the last packet overshoot.
+    assert!(full.unwrap().iter().all(|&bytes| bytes <= 128 * 1024), "{full:?}");
+}

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::{AbortHandle, Id, JoinSet};
 use tokio::time::{Instant, sleep};
 
@@ -14,6 +15,33 @@ const EVICTABLE_AFTER: Duration = Duration::from_secs(2);
 /// Ends a client that doesn't read its reply.
 const STALLED_AFTER: Duration = Duration::from_secs(60);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
+
+/// A connection can hold three times its buffer, so only this many get a large one.
+const LARGE_BUFFERS: usize = 32;
+const LARGE_BUFFER_BYTES: usize = 64 * 1024;
+const SMALL_BUFFER_BYTES: usize = 16 * 1024;
+
+/// Hands out the sizes of the connections' buffers, which also limit a request's head.
+pub struct Buffers(Arc<Semaphore>);
+
+/// One connection's, until this is dropped.
+pub struct Buffer(Option<OwnedSemaphorePermit>);
+
+impl Buffers {
+    pub fn new() -> Self {
+        Self(Semaphore::new(LARGE_BUFFERS).into())
+    }
+
+    pub fn take(&self) -> Buffer {
+        Buffer(self.0.clone().try_acquire_owned().ok())
+    }
+}
+
+impl Buffer {
+    pub fn bytes(&self) -> usize {
+        if self.0.is_some() { LARGE_BUFFER_BYTES } else { SMALL_BUFFER_BYTES }
+    }
+}
 
 #[derive(Clone)]
 pub struct Activity(Arc<Mutex<Phase>>);

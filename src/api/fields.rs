@@ -11,18 +11,20 @@ use super::problem::Problem;
 
 /// The members of a JSON object, read as leniently as Kamus did: names in any case, and numbers
 /// and booleans as their text. `None` is a member that is null.
-pub struct Fields(Vec<(String, Option<Member>)>);
+pub struct Fields<'a>(Vec<(String, Option<Member<'a>>)>);
 
-enum Member {
-    Text(Zeroizing<String>),
+enum Member<'a> {
+    /// As it stands in the body, so that a large one isn't copied.
+    Verbatim(&'a str),
+    Decoded(Zeroizing<String>),
     Other,
 }
 
 /// Far more than any client sends. The limit keeps parsing from taking many times the body's size.
 const MAX_FIELDS: usize = 64;
 
-impl Fields {
-    pub fn parse(body: &[u8]) -> Result<Self, Problem> {
+impl<'a> Fields<'a> {
+    pub fn parse(body: &'a [u8]) -> Result<Self, Problem> {
         let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
         let error = match serde_json::from_slice::<Object<&RawValue>>(body) {
             Ok(Object(members)) => {
@@ -50,7 +52,7 @@ impl Fields {
         Some(Self(
             members
                 .into_iter()
-                .map(|(name, text)| (name, Some(Member::Text(text.into()))))
+                .map(|(name, text)| (name, Some(Member::Decoded(text.into()))))
                 .collect(),
         ))
     }
@@ -61,7 +63,8 @@ impl Fields {
         match (matches.next().and_then(|(_, member)| member.as_ref()), matches.next()) {
             (_, Some(_)) => Err(Problem::bad_request(format!("the field `{name}` appears twice"))),
             (None, _) => Ok(None),
-            (Some(Member::Text(text)), _) => Ok(Some(text)),
+            (Some(Member::Verbatim(text)), _) => Ok(Some(text)),
+            (Some(Member::Decoded(text)), _) => Ok(Some(text)),
             (Some(Member::Other), _) => {
                 Err(Problem::bad_request(format!("the field `{name}` must be a valid string")))
             }
@@ -74,13 +77,14 @@ impl Fields {
     }
 }
 
-fn member(json: &str) -> Option<Member> {
+fn member(json: &str) -> Option<Member<'_>> {
     Some(match json.as_bytes().first()? {
         b'n' => return None,
+        b'"' if !json.contains('\\') => Member::Verbatim(json.trim_matches('"')),
         b'"' => serde_json::from_str(json)
-            .map_or(Member::Other, |text: String| Member::Text(text.into())),
+            .map_or(Member::Other, |text: String| Member::Decoded(text.into())),
         b'{' | b'[' => Member::Other,
-        _ => Member::Text(json.to_owned().into()),
+        _ => Member::Verbatim(json),
     })
 }
 

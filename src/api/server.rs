@@ -20,13 +20,14 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::time::{Instant, timeout};
 use tokio_rustls::TlsAcceptor;
 
-use super::connections::{Activity, Connections};
+use super::connections::{Activity, Buffer, Buffers, Connections};
 use super::routes::normalise;
 
 /// For a handshake, and for each request's head. It also ends connections that stay idle.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
-/// The buffer of each connection, which also limits the size of a request's head.
-const BUFFER_BYTES: usize = 64 * 1024;
+/// Cgroups v2 counts what waits in a socket against our limit. Linux doubles this size, and would
+/// otherwise let it grow to megabytes.
+const SOCKET_BUFFER_BYTES: u32 = 32 * 1024;
 
 /// More than the connections that we serve. A burst overflows the default of 128.
 const BACKLOG: u32 = 1024;
@@ -37,6 +38,8 @@ pub fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     // On Windows, it would let another process take the port.
     socket.set_reuseaddr(cfg!(unix))?;
+    socket.set_recv_buffer_size(SOCKET_BUFFER_BYTES)?;
+    socket.set_send_buffer_size(SOCKET_BUFFER_BYTES)?;
     socket.bind(address)?;
     socket.listen(BACKLOG)
 }
@@ -52,6 +55,7 @@ pub async fn serve(
 ) {
     let draining = GracefulShutdown::new();
     let mut connections = Connections::default();
+    let buffers = Buffers::new();
     let mut last_sweep = Instant::now();
     loop {
         // axum's `accept` waits out errors, such as a lack of file descriptors.
@@ -64,18 +68,13 @@ pub async fn serve(
         // Without it, a small reply can wait 40 ms for the client's delayed ACK.
         stream.set_nodelay(true).ok();
         let tls = tls.clone();
-        let routes = routes.clone();
-        let watcher = draining.watcher();
-        let terminating = terminating.clone();
+        let (routes, terminating) = (routes.clone(), terminating.clone());
+        let (watcher, buffer) = (draining.watcher(), buffers.take());
         connections.spawn(async move |activity| {
-            let Some(tls) = tls else {
-                return serve_connection(stream, peer, routes, terminating, watcher, activity)
-                    .await;
-            };
+            let connection = Connection { peer, routes, terminating, watcher, activity, buffer };
+            let Some(tls) = tls else { return connection.serve(stream).await };
             match timeout(HEADER_TIMEOUT, tls.accept(stream)).await {
-                Ok(Ok(stream)) => {
-                    serve_connection(stream, peer, routes, terminating, watcher, activity).await
-                }
+                Ok(Ok(stream)) => connection.serve(stream).await,
                 Ok(Err(error)) => tracing::debug!(%peer, %error, "a TLS handshake failed"),
                 Err(_) => tracing::debug!(%peer, "a TLS handshake took too long"),
             }
@@ -85,32 +84,41 @@ pub async fn serve(
     draining.shutdown().await;
 }
 
-async fn serve_connection(
-    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+struct Connection {
     peer: SocketAddr,
     routes: Router,
     terminating: Signal,
     watcher: Watcher,
     activity: Activity,
-) {
-    let routes = TowerToHyperService::new(routes);
-    let service = service_fn(move |mut request: http::Request<_>| {
-        normalise(request.uri_mut());
-        request.extensions_mut().insert(ConnectInfo(peer));
-        activity.set_in_request(true);
-        let activity = activity.clone();
-        let is_last = terminating.peek().is_some();
-        let response = routes.call(request).inspect(move |_| activity.set_in_request(false));
-        response.map_ok(move |mut response| {
-            if is_last {
-                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-            }
-            response
-        })
-    });
-    let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(BUFFER_BYTES);
-    if let Err(error) = watcher.watch(http.serve_connection(TokioIo::new(stream), service)).await {
-        tracing::debug!(%peer, %error, "a connection ended badly");
+    buffer: Buffer,
+}
+
+impl Connection {
+    async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
+        let Self { peer, routes, terminating, watcher, activity, buffer } = self;
+        let routes = TowerToHyperService::new(routes);
+        let service = service_fn(move |mut request: http::Request<_>| {
+            normalise(request.uri_mut());
+            request.extensions_mut().insert(ConnectInfo(peer));
+            activity.set_in_request(true);
+            let activity = activity.clone();
+            let is_last = terminating.peek().is_some();
+            let response = routes.call(request).inspect(move |_| activity.set_in_request(false));
+            response.map_ok(move |mut response| {
+                if is_last {
+                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                }
+                response
+            })
+        });
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new())
+            .header_read_timeout(HEADER_TIMEOUT)
+            .max_buf_size(buffer.bytes());
+        if let Err(error) =
+            watcher.watch(http.serve_connection(TokioIo::new(stream), service)).await
+        {
+            tracing::debug!(%peer, %error, "a connection ended badly");
+        }
     }
 }

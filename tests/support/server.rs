@@ -198,14 +198,13 @@ pub fn sum_of(metrics: &str, parts: &[&str]) -> f64 {
 
 /// The most resident memory that a running process has had.
 pub fn peak_kib(process: u32) -> Option<usize> {
+    status_kib(process, "VmHWM:")
+}
+
+pub fn status_kib(process: u32, field: &str) -> Option<usize> {
     let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:"))?
-        .trim_end_matches("kB")
-        .trim()
-        .parse()
-        .ok()
+    let kib = status.lines().find_map(|line| line.strip_prefix(field))?;
+    kib.trim_end_matches("kB").trim().parse().ok()
 }
 
 impl Drop for Server {
