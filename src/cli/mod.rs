@@ -23,6 +23,7 @@ mod prompt;
 mod public_key;
 mod reencrypt;
 mod review;
+mod runtime;
 mod seal;
 mod terminal;
 mod unseal;
@@ -31,6 +32,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use self::runtime::Runtime;
 use crate::command::CommandError;
 
 /// Encrypt secrets for Git, and let a controller turn them into Kubernetes Secrets.
@@ -83,53 +85,26 @@ fn parse() -> Result<Cli, clap::Error> {
 fn run(command: Command) -> Result<(), CommandError> {
     // Fails only if a provider is installed already.
     rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
-    // Each thread costs memory, and a large node has far more cores than a server can use.
-    let with_threads = |most: usize| {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let mut runtime = tokio::runtime::Builder::new_multi_thread();
-        runtime.worker_threads(cores.min(most));
-        runtime
-    };
-    let edits_files = match &command {
-        Command::Seal(args) => args.edits_a_file(),
-        Command::Encrypt(args) => args.edits_a_file(),
-        other => matches!(other, Command::Reencrypt(_) | Command::Import(_)),
-    };
-    let mut runtime = match command {
-        _ if edits_files => with_threads(1),
-        Command::Controller(_) => with_threads(2),
-        Command::Encryptor(_) | Command::Decryptor(_) => with_threads(8),
-        _ => tokio::runtime::Builder::new_current_thread(),
-    };
-    let runtime = runtime.enable_all().build()?;
-    let result = runtime.block_on(async {
-        if edits_files {
-            terminal::stop_cleanly()?;
-        }
-        match command {
-            Command::Keygen(args) => args.run(),
-            Command::Encrypt(args) => args.run().await,
-            Command::Unseal(args) => args.run().await,
-            Command::Decrypt(args) => args.run().await,
-            Command::Exec(args) => args.run().await,
-            Command::Controller(args) => args.run().await,
-            Command::Encryptor(args) => args.run().await,
-            Command::Decryptor(args) => args.run().await,
-            Command::Diff(args) => args.run().await,
-            Command::Doctor(args) => args.run().await,
-            Command::Init(args) => args.run().await,
-            Command::PublicKey(args) => args.run().await,
-            Command::Seal(args) => args.run().await,
-            Command::Check(args) => args.run(),
-            Command::List(args) => args.run().await,
-            Command::Review(args) => args.run(),
-            Command::Import(args) => args.run().await,
-            Command::Reencrypt(args) => args.run().await,
-            Command::Completions(args) => args.run(),
-            Command::Crd(args) => args.run(),
-        }
-    });
-    // Don't wait for a DNS lookup that a deadline has given up on.
-    runtime.shutdown_background();
-    result
+    match command {
+        Command::Keygen(args) => args.run(),
+        Command::Check(args) => args.run(),
+        Command::Review(args) => args.run(),
+        Command::Completions(args) => args.run(),
+        Command::Crd(args) => args.run(),
+        Command::PublicKey(args) => Runtime::Plain.run(|| args.run()),
+        Command::Unseal(args) => Runtime::Plain.run(|| args.run()),
+        Command::Decrypt(args) => Runtime::Plain.run(|| args.run()),
+        Command::Exec(args) => Runtime::Plain.run(|| args.run()),
+        Command::List(args) => Runtime::Plain.run(|| args.run()),
+        Command::Diff(args) => Runtime::Plain.run(|| args.run()),
+        Command::Doctor(args) => Runtime::Plain.run(|| args.run()),
+        Command::Init(args) => Runtime::Plain.run(|| args.run()),
+        Command::Seal(args) => Runtime::editing_if(args.edits_a_file()).run(|| args.run()),
+        Command::Encrypt(args) => Runtime::editing_if(args.edits_a_file()).run(|| args.run()),
+        Command::Reencrypt(args) => Runtime::Editing.run(|| args.run()),
+        Command::Import(args) => Runtime::Editing.run(|| args.run()),
+        Command::Controller(args) => Runtime::Server { max_threads: 2 }.run(|| args.run()),
+        Command::Encryptor(args) => Runtime::Server { max_threads: 8 }.run(|| args.run()),
+        Command::Decryptor(args) => Runtime::Server { max_threads: 8 }.run(|| args.run()),
+    }
 }

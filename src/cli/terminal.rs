@@ -6,9 +6,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use tabwriter::TabWriter;
 
 use super::prompt;
-use crate::api::lifecycle::stop_signal;
 use crate::command::{CommandError, Console};
-use crate::files::atomic;
 use crate::secret::Plaintext;
 use crate::text::printable;
 
@@ -64,16 +62,6 @@ pub fn print_table(
 pub fn progress_bar(files: usize) -> Result<ProgressBar, CommandError> {
     let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} files")?;
     Ok(ProgressBar::new(files as u64).with_style(style))
-}
-
-/// From now on, Ctrl-C and SIGTERM leave no draft behind. The runtime needs a thread of its own.
-pub fn stop_cleanly() -> Result<(), CommandError> {
-    let signal = stop_signal()?;
-    tokio::spawn(async {
-        signal.await;
-        atomic::exit_between_drafts(130)
-    });
-    Ok(())
 }
 
 /// Writes a line to stderr. A failed write is ignored, since it could not be reported.
