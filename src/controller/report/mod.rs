@@ -1,20 +1,23 @@
 //! The one place where an outcome becomes a log line, an Event and a status.
 
+mod outbox;
+
 use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
 
+use self::outbox::{Outbox, Topic};
 use super::Controller;
 use super::decide::expiry::Notice;
 use super::decide::loss;
 use super::decide::outcome::{Operation, Outcome, failure_event};
 use super::entry::KamusSecretEntry;
 use crate::cluster::events::{Event, reference};
-use crate::cluster::resources::{EVENTS, STATUS};
-use crate::cluster::{ApiError, DeniedBy, SecretEntry, Watched};
+use crate::cluster::resources::STATUS;
+use crate::cluster::{ApiError, SecretEntry, Watched};
 use crate::object_id::ObjectId;
 use crate::resource::status::Status;
-use crate::resource::{API_VERSION, Failure, KIND, KamusSecret, Reason};
+use crate::resource::{Failure, KamusSecret, Reason};
 
 /// State carried to the next reconcile when a status or an Event could not be written.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -26,16 +29,9 @@ pub struct Unreported {
     status_failure: Option<Failure>,
     /// What was last said of `Decryptable`, while status doesn't say it yet.
     loss: Option<AnnouncedLoss>,
-    /// The Event about a lost key, if it must be retried.
-    loss_event: Option<Event>,
     /// What was last said of expiry, while status doesn't say it yet.
     notice: Option<Notice>,
-    /// The Event about expiry, if it must be retried.
-    expiry_event: Option<Event>,
-    /// The outcome's Event, if it must be retried.
-    event: Option<Event>,
-    /// Why the Event was not published. It is logged only when it changes.
-    event_failure: Option<Failure>,
+    outbox: Outbox,
 }
 
 /// The last outcome that was announced, so that no Event repeats while status lags behind.
@@ -66,10 +62,7 @@ pub async fn report(
     let event = outcome.event(announced.as_ref());
     log(kamus_secret, outcome, event.as_ref());
     // Before the status: a crash between the two then repeats an Event instead of losing it.
-    if let Some(event) = event.or(unreported.event.take()) {
-        unreported.event =
-            publish(controller, kamus_secret, event, &mut unreported.event_failure).await.err();
-    }
+    unreported.outbox.send(controller, kamus_secret, Topic::Outcome, event).await;
     announce_loss(controller, kamus_secret, outcome, unreported).await;
     announce_expiry(controller, kamus_secret, outcome, unreported).await;
 
@@ -89,8 +82,7 @@ pub async fn report(
         }
     }
     unreported.status_failure = None;
-    let unsent = [&unreported.event, &unreported.loss_event, &unreported.expiry_event];
-    unsent.iter().all(|event| event.is_none()).then_some(version)
+    unreported.outbox.is_empty().then_some(version)
 }
 
 async fn announce_loss(
@@ -106,10 +98,7 @@ async fn announce_loss(
     };
     let event = loss::event(announced, outcome.loss.as_deref(), outcome.secret.is_some());
     event.iter().for_each(|event| log_event(kamus_secret, event));
-    if let Some(event) = event.or(unreported.loss_event.take()) {
-        unreported.loss_event =
-            publish(controller, kamus_secret, event, &mut unreported.event_failure).await.err();
-    }
+    unreported.outbox.send(controller, kamus_secret, Topic::Loss, event).await;
 }
 
 async fn announce_expiry(
@@ -120,13 +109,12 @@ async fn announce_expiry(
 ) {
     let in_status = || Notice::in_status(kamus_secret.status.as_ref()?);
     let announced = unreported.notice.take().or_else(in_status);
-    let unsent = unreported.expiry_event.take().filter(|_| announced == outcome.notice());
+    if announced != outcome.notice() {
+        unreported.outbox.withdraw(Topic::Expiry);
+    }
     let event = outcome.expiry.as_ref().and_then(|expiry| expiry.event(announced));
     event.iter().for_each(|event| log_event(kamus_secret, event));
-    if let Some(event) = event.or(unsent) {
-        unreported.expiry_event =
-            publish(controller, kamus_secret, event, &mut unreported.event_failure).await.err();
-    }
+    unreported.outbox.send(controller, kamus_secret, Topic::Expiry, event).await;
 }
 
 /// For an object that cannot be read, of which only the metadata is known. Each cause is reported
@@ -144,14 +132,8 @@ pub async fn report_unread(
     }
     if unreported.announced != Announced::Failure(failure.clone()) {
         log_failure(kamus_secret, &failure);
-        unreported.event = publish(
-            controller,
-            kamus_secret,
-            failure_event(&failure),
-            &mut unreported.event_failure,
-        )
-        .await
-        .err();
+        let event = Some(failure_event(&failure));
+        unreported.outbox.send(controller, kamus_secret, Topic::Outcome, event).await;
         unreported.announced = Announced::Failure(failure.clone());
     }
     let status = Outcome::failed(failure).status(kamus_secret, &now());
@@ -182,7 +164,7 @@ fn now() -> String {
 /// Logs and publishes something that status doesn't show.
 pub async fn announce(controller: &Controller, kamus_secret: &KamusSecret, event: Event) {
     log_event(kamus_secret, &event);
-    publish(controller, kamus_secret, event, &mut None).await.ok();
+    Outbox::default().publish(controller, kamus_secret, event).await;
 }
 
 /// Where there may be no KamusSecret to report on. The log line is about `id`.
@@ -238,32 +220,6 @@ fn log_failure(kamus_secret: &KamusSecret, failure: &Failure) {
     tracing::warn!(namespace, name, reason, missing_permissions, "{}", failure.message);
 }
 
-/// Returns the Event if it should be tried again.
-async fn publish(
-    controller: &Controller,
-    kamus_secret: &KamusSecret,
-    event: Event,
-    logged: &mut Option<Failure>,
-) -> Result<(), Event> {
-    let meta = &kamus_secret.metadata;
-    let about = reference(API_VERSION, KIND, &kamus_secret.id(), &meta.uid);
-    let Err(error) = controller.cluster.publish(about, &event).await else {
-        *logged = None;
-        return Ok(());
-    };
-    controller.metrics.report_failure("event");
-    controller.report_permissions.observe_error(&error);
-    let needed = [EVENTS.permission("create", &meta.namespace)];
-    let failure = controller.cluster.diagnose("write an Event", &error, &needed).await;
-    if logged.as_ref() != Some(&failure) {
-        log_failure(kamus_secret, logged.insert(failure));
-    }
-    match error {
-        ApiError::Refused { by: DeniedBy::TerminatingNamespace, .. } | ApiError::NotFound => Ok(()),
-        _ => Err(event),
-    }
-}
-
 async fn status_failed(
     controller: &Controller,
     kamus_secret: &KamusSecret,
@@ -292,15 +248,9 @@ async fn status_failed(
     controller.report_permissions.observe_error(error);
     if unreported.status_failure.as_ref() != Some(&failure) {
         log_failure(kamus_secret, &failure);
-        let unsent = publish(
-            controller,
-            kamus_secret,
-            failure_event(&failure),
-            &mut unreported.event_failure,
-        )
-        .await
-        .err();
-        unreported.event = unreported.event.take().or(unsent);
+        let outbox = &mut unreported.outbox;
+        let unsent = outbox.publish(controller, kamus_secret, failure_event(&failure)).await;
+        outbox.keep(Topic::Outcome, unsent);
         unreported.status_failure = Some(failure);
     }
 }
