@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use super::terminal::{Terminal, tell};
 use crate::api::client::{Client, Connection, Endpoint, Service, Token, read_authorities};
-use crate::command::CommandError;
+use crate::command::{CommandError, Console};
 use crate::files::input::Input;
 use crate::init::{self, Format, Syntax};
 
@@ -53,7 +53,9 @@ pub struct Args {
 impl Args {
     pub async fn run(self) -> Result<(), CommandError> {
         let format = Format::from_name(&self.output_format).unwrap_or_else(|| {
-            tell("warning: the format is not json, cfg, cfg-strict, files or custom, so json is written");
+            Terminal.warn(
+                "the format is not json, cfg, cfg-strict, files or custom, so json is written",
+            );
             Format::OneFile(Syntax::Json)
         });
         let file_name = self.decrypted_file_name.as_deref().unwrap_or_default();
@@ -69,7 +71,7 @@ impl Args {
             retry_for: Duration::from_secs(self.retry_seconds.into()),
         };
         match &init::run(&options, &client, &Terminal).await?[..] {
-            [] => tell("warning: the encrypted folders hold no value"),
+            [] => Terminal.warn("the encrypted folders hold no value"),
             keys => tell(format_args!("Decrypted: {}", keys.join(","))),
         }
         Ok(())

@@ -8,7 +8,7 @@ use crate::cipher::Cipher;
 use crate::command::{CommandError, Console};
 use crate::files::input::Input;
 use crate::files::public_key;
-use crate::repo::reencrypt::{Destination, FileOutcome, Options, Totals, files, reencrypt};
+use crate::repo::reencrypt::{Counts, Destination, FileOutcome, Options, Totals, files, reencrypt};
 use crate::scope::{Namespaces, Scope};
 
 /// Move the values in files to other keys or namespaces, in place
@@ -87,25 +87,14 @@ impl Args {
         })?;
         bar.finish_and_clear();
 
-        let Totals {
-            moved,
-            rewrapped,
-            with_new_claims,
-            recipients,
-            kept,
-            elsewhere,
-            left,
-            changed_files,
-            failed_files,
-        } = totals;
+        let Totals { values, left, changed_files, failed_files } = totals;
+        let Counts { moved, rewrapped, with_new_claims, kept, elsewhere, added, dropped } = values;
         let verb = if dry_run { "Would move" } else { "Moved" };
         tell(format_args!(
             "{verb} {moved} value(s) in {changed_files} file(s); {kept} {there} already"
         ));
         if !matches!(options.destination, Destination::FirstKey) {
-            for (change, counts) in
-                [("Added to", recipients.added), ("Dropped from", recipients.dropped)]
-            {
+            for (change, counts) in [("Added to", added), ("Dropped from", dropped)] {
                 counts.iter().for_each(|(key, count)| {
                     tell(format_args!("{change} {count} value(s): {key}"))
                 });
@@ -127,8 +116,8 @@ impl Args {
             ));
         }
         if left > 0 {
-            tell(format_args!(
-                "warning: {left} old value(s) still need Kamus's key. For ConfigMaps, pass their -n \
+            Terminal.warn(&format!(
+                "{left} old value(s) still need Kamus's key. For ConfigMaps, pass their -n \
                  and -a; for others, encrypt them again"
             ));
         }
@@ -164,18 +153,18 @@ impl Args {
 
 fn show(input: &Input, outcome: &FileOutcome) -> Result<(), CommandError> {
     match outcome {
-        FileOutcome::Skipped(reason) => tell(format_args!("warning: {input}: {reason}")),
+        FileOutcome::Skipped(reason) => Terminal.warn(&format!("{input}: {reason}")),
         FileOutcome::Failed(problems) => {
             problems.iter().for_each(|problem| tell(format_args!("error: {problem}")))
         }
         FileOutcome::Done(rewritten) => {
             for line in &rewritten.left {
-                tell(format_args!("warning: {input}:{line}: an old value from Kamus was left"));
+                Terminal.warn(&format!("{input}:{line}: an old value from Kamus was left"));
             }
             rewritten.notes.iter().for_each(|note| Terminal.note(&format!("{input}: {note}")));
             rewritten.warnings.iter().for_each(|it| Terminal.warn(&format!("{input}: {it}")));
-            if rewritten.moved > 0 {
-                print(&format!("{input}: {} value(s)\n", rewritten.moved))?;
+            if rewritten.counts.moved > 0 {
+                print(&format!("{input}: {} value(s)\n", rewritten.counts.moved))?;
             }
         }
     }

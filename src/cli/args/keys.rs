@@ -4,8 +4,8 @@ use super::legacy::LegacyArgs;
 use super::parse;
 use crate::cipher::Cipher;
 use crate::cipher::legacy::Settings;
-use crate::cli::terminal::tell;
-use crate::command::CommandError;
+use crate::cli::terminal::Terminal;
+use crate::command::{CommandError, Console};
 use crate::kms::KeyName;
 use crate::telemetry::metrics::Metrics;
 
@@ -54,10 +54,7 @@ impl KeyArgs {
     pub async fn decrypting_cipher(&self, legacy: &LegacyArgs) -> Result<Cipher, CommandError> {
         let legacy_settings = legacy.settings()?;
         let metrics = Metrics::new();
-        legacy_settings
-            .warnings
-            .iter()
-            .for_each(|warning| tell(format_args!("warning: {warning}")));
+        legacy_settings.warnings.iter().for_each(|warning| Terminal.warn(&warning.to_string()));
         let cipher = Cipher::connect(&self.required_names(&legacy_settings)?, &metrics).await?;
         Ok(cipher.with_legacy(legacy_settings, &metrics).await?)
     }

@@ -1,17 +1,17 @@
 //! `kamus reencrypt`: moves the values in files to other keys or namespaces, a whole file at a time.
 
+mod counts;
 mod mover;
 mod plan;
-mod recipient_changes;
 mod rewrite;
 
 use std::path::{Path, PathBuf};
 
 use tokio::runtime::Handle;
 
+pub use self::counts::Counts;
 use self::mover::Mover;
 use self::plan::Goal;
-pub use self::recipient_changes::RecipientChanges;
 use self::rewrite::Rewriter;
 pub use self::rewrite::Rewritten;
 use super::config::Policy;
@@ -65,12 +65,7 @@ pub enum FileOutcome {
 
 #[derive(Default)]
 pub struct Totals {
-    pub moved: usize,
-    pub rewrapped: usize,
-    pub with_new_claims: usize,
-    pub recipients: RecipientChanges,
-    pub kept: usize,
-    pub elsewhere: usize,
+    pub values: Counts,
     pub left: usize,
     pub changed_files: usize,
     pub failed_files: usize,
@@ -146,9 +141,10 @@ async fn reencrypt_file(
         let warning = "skipped, because it is binary and its values would change their length";
         return Ok(Rewritten { warnings: [warning.into()].into(), ..Rewritten::default() });
     }
-    let weakness = keys.and_then(|keys| keys.quantum_weakness()).filter(|_| rewritten.moved > 0);
+    let weakness =
+        keys.and_then(|keys| keys.quantum_weakness()).filter(|_| rewritten.counts.moved > 0);
     rewritten.warnings.extend(weakness.map(|weakness| weakness.to_string()));
-    if let Some(path) = input.path().filter(|_| rewritten.moved > 0 && !options.dry_run) {
+    if let Some(path) = input.path().filter(|_| rewritten.counts.moved > 0 && !options.dry_run) {
         atomic::replace(path, &encoding.encode(&text), &encoding.encode(&rewritten.text))
             .map_err(one_line)?;
     }
@@ -191,24 +187,10 @@ impl Totals {
     pub fn add(&mut self, outcome: &FileOutcome) {
         match outcome {
             FileOutcome::Skipped(_) => {}
-            FileOutcome::Done(Rewritten {
-                moved,
-                rewrapped,
-                with_new_claims,
-                recipients,
-                kept,
-                elsewhere,
-                left,
-                ..
-            }) => {
-                self.moved += moved;
-                self.rewrapped += rewrapped;
-                self.with_new_claims += with_new_claims;
-                self.recipients.add_all(recipients);
-                self.elsewhere += elsewhere;
-                self.kept += kept;
+            FileOutcome::Done(Rewritten { counts, left, .. }) => {
+                self.values.add_all(counts);
                 self.left += left.len();
-                self.changed_files += usize::from(*moved > 0);
+                self.changed_files += usize::from(counts.moved > 0);
             }
             FileOutcome::Failed(_) => self.failed_files += 1,
         }

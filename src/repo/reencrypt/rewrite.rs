@@ -2,16 +2,16 @@
 
 use std::collections::BTreeSet;
 
+use super::counts::Counts;
 use super::mover::{Mover, cannot_encrypt, explain};
-use super::recipient_changes::RecipientChanges;
 use crate::cipher::legacy;
 use crate::document::Diagnostic;
 use crate::document::edit::UnsafeEdit;
 use crate::document::node::{Node, literal};
 use crate::document::objects::{self, is_kind, name_and_namespace, target_name};
 use crate::document::splice::{self, Splice};
+use crate::envelope::Envelope;
 use crate::envelope::scan::{refold, scan};
-use crate::envelope::{Envelope, Suite};
 use crate::names::showable_key;
 use crate::repo::size::check_size;
 use crate::resource::KIND;
@@ -28,15 +28,7 @@ pub struct Rewriter<'a> {
 #[derive(Default)]
 pub struct Rewritten {
     pub text: String,
-    pub moved: usize,
-    /// How many of the moved values have the fingerprint that they had.
-    pub rewrapped: usize,
-    /// How many of the moved values have other claims.
-    pub with_new_claims: usize,
-    pub recipients: RecipientChanges,
-    pub kept: usize,
-    /// How many values are not for the namespace that was given for manifests.
-    pub elsewhere: usize,
+    pub counts: Counts,
     /// The lines of old values that were left unchanged because their scope is unknown.
     pub left: BTreeSet<usize>,
     pub notes: Vec<String>,
@@ -69,7 +61,7 @@ impl Rewriter<'_> {
         // A template doesn't parse, so its manifests cannot follow.
         if self.mover.goal.namespaces.is_some()
             && objects.is_empty()
-            && draft.result.moved > 0
+            && draft.result.counts.moved > 0
             && text.contains("namespace")
         {
             draft
@@ -87,7 +79,7 @@ impl Rewriter<'_> {
                 .filter(|next| objects.get(*next).is_some_and(|it| it.span.contains(&start)));
             let secret = position.and_then(|position| secret_of(&objects[position]));
             let given = self.namespace.zip(found.value.as_ref().ok());
-            draft.result.elsewhere +=
+            draft.result.counts.elsewhere +=
                 usize::from(given.is_some_and(|(given, it)| !it.claims().namespaces.covers(given)));
             let moved = match &found.value {
                 Ok(old) => self.mover.moved(old, secret).await.map(|new| Some(old).zip(new)),
@@ -100,7 +92,7 @@ impl Rewriter<'_> {
                     let text = refold(&text[found.span.clone()], &new);
                     draft.splices.push(Splice { span: found.span, text });
                 }
-                Ok(None) => draft.result.kept += 1,
+                Ok(None) => draft.result.counts.kept += 1,
                 Err(problem) => draft
                     .diagnostics
                     .push(Diagnostic { line: found.line, message: format!("a value {problem}") }),
@@ -197,16 +189,8 @@ impl Rewriter<'_> {
 impl Draft<'_> {
     /// `old` is `None` for a value from Kamus.
     fn count(&mut self, old: Option<&Envelope>, new: &Envelope) {
-        let fingerprint = |value: &Envelope| {
-            if let Envelope::Multi(value) = value { Some(value.fingerprint()) } else { None }
-        };
-        self.result.moved += 1;
-        let Some(old) = old else { return };
-        self.result.rewrapped +=
-            usize::from(new.suite() == Suite::Multi && fingerprint(old) == fingerprint(new));
-        self.result.with_new_claims += usize::from(old.claims() != new.claims());
-        self.result.recipients.add(old, new);
-        if old.is_post_quantum() && !new.is_post_quantum() {
+        self.result.counts.add_move(old, new);
+        if old.is_some_and(Envelope::is_post_quantum) && !new.is_post_quantum() {
             self.result.warnings.insert("its values were post-quantum, and no longer are".into());
         }
     }
