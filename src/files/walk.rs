@@ -81,10 +81,11 @@ pub fn is_ignored(file: &Path) -> bool {
 pub fn walk(paths: &[PathBuf], ignored: Ignored) -> Result<Vec<FoundFile>, WalkError> {
     let roots: Vec<_> = paths.iter().filter_map(|path| path.canonicalize().ok()).collect();
     let leads_outside = |link: &Path| {
-        link.is_symlink()
-            && link.canonicalize().is_ok_and(|to| !roots.iter().any(|root| to.starts_with(root)))
+        link.canonicalize().is_ok_and(|to| !roots.iter().any(|root| to.starts_with(root)))
     };
     let mut files = Vec::new();
+    // To find repeats takes every file's full path, which is most of a large run's memory.
+    let mut may_repeat = paths.len() > 1;
     for path in paths {
         if *path == *"-" || !path.is_dir() {
             files.push(FoundFile {
@@ -103,10 +104,13 @@ pub fn walk(paths: &[PathBuf], ignored: Ignored) -> Result<Vec<FoundFile>, WalkE
             name != ".git" && !name.starts_with(DRAFT_PREFIX)
         });
         let tracked = if skips { tracked_but_ignored(path, ".".as_ref()) } else { Vec::new() };
+        may_repeat |= !tracked.is_empty();
         let entries = folder.build().map(|entry| entry.map(DirEntry::into_path));
         for path in entries.chain(tracked.into_iter().map(Ok)) {
             let path = path?;
-            let leads_outside = leads_outside(&path);
+            let is_link = path.is_symlink();
+            may_repeat |= is_link;
+            let leads_outside = is_link && leads_outside(&path);
             if path.is_file() || (leads_outside && path.is_dir()) {
                 files.push(FoundFile { input: Input::File(path), is_named: false, leads_outside });
             }
@@ -115,8 +119,10 @@ pub fn walk(paths: &[PathBuf], ignored: Ignored) -> Result<Vec<FoundFile>, WalkE
 
     let mut seen = HashSet::new();
     files.retain(|file| match &file.input {
-        Input::File(path) => seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())),
-        Input::Stdin => true,
+        Input::File(path) if may_repeat => {
+            seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone()))
+        }
+        _ => true,
     });
     Ok(files)
 }
