@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::Secret;
 use super::manifests;
 use crate::cipher::Cipher;
 use crate::cluster::Cluster;
-use crate::cluster::resources::{KAMUS_SECRETS, SECRETS};
+use crate::cluster::resources::{DAEMON_SETS, DEPLOYMENTS, KAMUS_SECRETS, SECRETS, STATEFUL_SETS};
 use crate::command::CommandError;
 use crate::controller::Preview;
 use crate::files::input::Input;
@@ -74,11 +74,14 @@ pub async fn forecast_restarts(
     let changing: Vec<_> = changing.collect();
     let (mut followers, mut warnings, mut unseen) = (Followers::default(), vec![], BTreeSet::new());
     if !changing.is_empty() && followers.read(cluster, "").await.is_err() {
-        warnings.push("cannot list the whole cluster's workloads, so restarts in other namespaces are not shown".into());
+        warnings.push("cannot list the whole cluster's workloads, so restarts in other namespaces are not shown. That takes `list` on deployments, statefulsets and daemonsets".into());
         let namespaces = changing.iter().map(|(it, _)| &it.metadata.namespace);
         for namespace in BTreeSet::from_iter(namespaces) {
             if let Err(error) = followers.read(cluster, namespace).await {
-                warnings.push(format!("cannot list the workloads in {namespace}: {error}"));
+                let needed = [DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS]
+                    .map(|it| it.permission("list", namespace));
+                let action = format!("list the workloads in {namespace}");
+                warnings.push(cluster.diagnose(&action, &error, &needed).await.message);
                 unseen.insert(namespace);
             }
         }

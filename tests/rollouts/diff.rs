@@ -55,5 +55,6 @@ fn it_lists_just_the_workloads_that_then_restart() {
         |run| run.code == Some(0),
     );
     assert_eq!(blind.json()[0]["restarts"], Value::Null);
-    assert_has(&blind.stderr, "cannot list the workloads in shop");
+    assert_has(&blind.stderr, "Cannot list the workloads in shop");
+    assert_has(&blind.stderr, "list deployments");
 }
