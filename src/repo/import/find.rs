@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::draft::{Draft, GeneratorInput, Origin, Source};
-use super::problem::Problem;
+use super::problem::{Problem, SEAL_LIVE};
 use super::report::Entry;
 use super::sops::{self, Format, SopsFile};
 use super::{Options, generator, sealed_secret, sops_objects};
@@ -93,7 +93,7 @@ impl Found {
         if !text.contains("encryptedData") && !text.contains(sealed_secret::KIND) {
             return;
         }
-        let by_hand = "Render it and import the result, or seal its Secret: kubectl get secret NAME -o yaml | kamus seal";
+        let by_hand = format!("Render it and import the result, or seal its Secret: {SEAL_LIVE}");
         let is_rendered = text.contains("{{") && (has_template_name(path) || is_in_a_chart(path));
         let objects = match (objects::parse(text), template::parse(text)) {
             (Ok(objects), _) if !is_rendered && !objects.iter().any(template::has_bare_action) => {

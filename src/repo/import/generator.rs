@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::draft::{Draft, GeneratorInput, Origin, Source, Tool};
-use super::problem::Problem;
+use super::problem::{Problem, SEAL_LIVE};
 use super::sops::{Format, SopsFile};
 use crate::document::dotenv::{self, Dialect};
 use crate::document::node::Node;
@@ -28,9 +28,9 @@ pub fn read(
         return Ok(None);
     }
     if generator.text_at(&["behavior"]).is_some_and(|it| it != "create") {
-        return Err(Problem::of(
-            "it changes the Secret of a base. Seal the result: kubectl get secret NAME -o yaml | kamus seal",
-        ));
+        return Err(Problem::of(format!(
+            "it changes the Secret of a base. Seal the result: {SEAL_LIVE}"
+        )));
     }
     let options = [kustomization.get("generatorOptions"), generator.get("options")];
     let options = || options.iter().flatten();

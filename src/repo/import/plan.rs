@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::Options;
 use super::draft::{Draft, SealedScope};
 use super::overlays::{Effect, Overlays};
-use super::problem::Problem;
+use super::problem::{Problem, SEAL_LIVE};
 use super::report::{Entry, Outcome};
 use crate::command::CommandError;
 use crate::document::node::Node;
@@ -23,7 +23,6 @@ use crate::scope::Namespaces;
 use crate::text::shown;
 
 const IMPORT_MARK: [&str; 3] = ["metadata", "annotations", IMPORTED_FROM];
-const SEAL_LIVE: &str = "Seal the result: kubectl get secret NAME -o yaml | kamus seal";
 
 pub struct Job {
     pub draft: Draft,
@@ -50,7 +49,7 @@ pub fn jobs(
         let placed = namespaces.and_then(|namespaces| {
             if merged.contains(&draft.secret.name) {
                 return Err(Problem::of(format_args!(
-                    "KSOPS merges several files into it. {SEAL_LIVE}"
+                    "KSOPS merges several files into it. Seal the result: {SEAL_LIVE}"
                 )));
             }
             draft.notes.extend(overlays.on(&draft).map(note_on_overlay).transpose()?);
@@ -84,7 +83,7 @@ fn note_on_overlay((effect, kustomization): (Effect, &Path)) -> Result<String, P
         Effect::Name => "renames it",
         Effect::Content => "builds it from a base and a patch",
     };
-    Err(Problem(format!("{file} {what}. {SEAL_LIVE}")))
+    Err(Problem(format!("{file} {what}. Seal the result: {SEAL_LIVE}")))
 }
 
 fn namespaces(

@@ -6,6 +6,9 @@ use super::go_template::Untranslatable;
 use crate::document::Diagnostic;
 use crate::names::showable_key;
 
+/// The way out when only the cluster has the finished Secret.
+pub const SEAL_LIVE: &str = "kubectl get secret NAME -o yaml | kamus seal";
+
 /// Why a Secret was not imported, and what to do. It quotes no value.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Problem(pub String);

@@ -1,7 +1,7 @@
 //! The Secrets that a Secret or a SopsSecret under SOPS describes.
 
 use super::draft::{Draft, Origin, Source, Tool};
-use super::problem::Problem;
+use super::problem::{Problem, SEAL_LIVE};
 use crate::document::node::Node;
 use crate::document::objects::{duplicate_keys, is_kind, name_and_namespace};
 use crate::names::is_dns_subdomain;
@@ -38,9 +38,9 @@ pub fn drafts(
         )));
     }
     if parts(encrypted).is_empty() {
-        return Err(Problem::of(
-            "it has no spec.secretTemplates. Seal its Secret: kubectl get secret NAME -o yaml | kamus seal",
-        ));
+        return Err(Problem::of(format!(
+            "it has no spec.secretTemplates. Seal its Secret: {SEAL_LIVE}"
+        )));
     }
     let owner = (!is_secret).then(|| name_and_namespace(object)).transpose()?.map(|it| it.0.into());
     let draft = |(index, (part, metadata)): (usize, (&Node, &Node))| {
