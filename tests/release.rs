@@ -28,11 +28,18 @@ fn a_release_verifies_until_a_file_changes_and_its_images_can_be_pulled() {
     };
     run("cosign", "generate-key-pair").ok();
     run("cosign", "generate-key-pair --output-key-prefix other").ok();
-    release("pack").arg(env!("CARGO_BIN_EXE_kamus")).run().ok();
+    // The licences come from the crates that cargo has downloaded.
+    let finds_cargo = ["PATH", "HOME", "CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN"];
+    let mut pack = release("pack");
+    pack.envs(finds_cargo.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+    pack.env("CARGO_NET_OFFLINE", "true").arg(env!("CARGO_BIN_EXE_kamus")).run().ok();
     for step in ["finish", "sign", "verify", "push"] {
         release(step).run().ok();
     }
 
+    let archive = "tar -xzOf dist/kamus-v*.tar.gz --wildcards 'third-party/aes-gcm-*'";
+    let licence = prepare(Command::new("sh"), "-c").arg(archive).run().ok();
+    assert_has(&licence, "Permission is hereby granted");
     let sbom: Value =
         serde_json::from_str(&folder.read(&format!("dist/kamus-v{VERSION}.spdx.json"))).unwrap();
     assert!(items(&sbom["packages"]).iter().any(|package| package["name"] == "aes-gcm"));
