@@ -10,7 +10,6 @@ use sha2::{Digest, Sha256};
 use super::wire::Reader;
 use super::{Kem, Provider, Suite, WrappedKey};
 use crate::secret::SecretKey;
-use crate::text::hex;
 
 pub const PREFIX: &str = "kamus-public1.";
 
@@ -106,34 +105,36 @@ impl Checksum {
 
 impl fmt::Display for Checksum {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&hex(&self.0))
+        f.write_str(&hex::encode(self.0))
     }
 }
 
 /// Returns the unfolded public keys in any text, with their line numbers.
 pub fn scan(text: &str) -> Vec<(usize, PublicKey)> {
-    let found = (1..).zip(text.lines()).flat_map(|(number, line)| {
-        line.match_indices(PREFIX).filter_map(move |(start, _)| {
-            let mut words =
-                line[start..].split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c));
-            Some((number, words.next()?.parse().ok()?))
-        })
+    let (mut line, mut counted) = (1, 0);
+    let found = text.match_indices(PREFIX).filter_map(|(start, _)| {
+        line += text[counted..start].matches('\n').count();
+        counted = start;
+        let mut words =
+            text[start..].split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c));
+        Some((line, words.next()?.parse().ok()?))
     });
     found.collect()
 }
 
-/// The text without its whitespace and `#` comments.
-pub(super) fn compact(text: &str) -> String {
+/// What follows the prefix, without whitespace and `#` comments.
+pub(super) fn after_prefix(text: &str) -> Result<String, PublicKeyError> {
     let lines = text.split(['\r', '\n']).filter_map(|line| line.split('#').next());
-    lines.flat_map(str::split_ascii_whitespace).collect()
+    let mut rest = lines.flat_map(str::split_ascii_whitespace).flat_map(str::chars);
+    let has_prefix = rest.by_ref().take(PREFIX.len()).eq(PREFIX.chars());
+    has_prefix.then(|| rest.collect()).ok_or(PublicKeyError::NotAPublicKey)
 }
 
 impl FromStr for PublicKey {
     type Err = PublicKeyError;
 
     fn from_str(text: &str) -> Result<Self, PublicKeyError> {
-        let compact = compact(text);
-        let encoded = compact.strip_prefix(PREFIX).ok_or(PublicKeyError::NotAPublicKey)?;
+        let encoded = after_prefix(text)?;
         let bytes = URL_SAFE_NO_PAD.decode(encoded).map_err(|_| PublicKeyError::Damaged)?;
         let parts =
             bytes.split_last_chunk().filter(|(fields, sum)| Checksum::of(fields).0 == **sum);

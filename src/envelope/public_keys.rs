@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::public_key::{PREFIX, PublicKey, PublicKeyError, compact};
+use super::public_key::{PREFIX, PublicKey, PublicKeyError, after_prefix};
 use super::{Kem, Provider};
 
 /// 1 to [`Self::MAX`] different keys, in the order given.
@@ -111,8 +111,7 @@ impl FromStr for PublicKeys {
     type Err = PublicKeyError;
 
     fn from_str(text: &str) -> Result<Self, PublicKeyError> {
-        let compact = compact(text);
-        let encoded = compact.strip_prefix(PREFIX).ok_or(PublicKeyError::NotAPublicKey)?;
+        let encoded = after_prefix(text)?;
         let keys = encoded.split(PREFIX).map(|encoded| format!("{PREFIX}{encoded}").parse());
         Self::new(keys.collect::<Result<Vec<_>, _>>()?)
     }

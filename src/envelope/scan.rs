@@ -63,13 +63,12 @@ fn read(text: &str) -> Option<(usize, Result<Envelope, FormatError>)> {
     let mut compact = String::from(PREFIX);
     let mut end = PREFIX.len();
     let mut take_up_to = |count: usize| {
-        while compact.len() - PREFIX.len() < count {
+        while let missing @ 1.. = count.saturating_sub(compact.len() - PREFIX.len()) {
             let at = end + gap(&text[end..]);
-            let Some(next) = text[at..].chars().next().filter(|&c| is_in_alphabet(c)) else {
-                break;
-            };
-            compact.push(next);
-            end = at + 1;
+            let run = text[at..].bytes().take(missing).take_while(|&it| is_in_alphabet(it.into()));
+            let length @ 1.. = run.count() else { break };
+            end = at + length;
+            compact.push_str(&text[at..end]);
         }
         compact.clone()
     };

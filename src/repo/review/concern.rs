@@ -103,12 +103,13 @@ impl Parsed<'_> {
     fn is_exact(&self) -> bool {
         let text = self.text;
         // YAML 1.1, which kubectl reads, ends a line at each of these.
-        let has_odd_breaks = text.contains(['\u{85}', '\u{2028}', '\u{2029}']);
+        let has_odd_breaks = ['\u{85}', '\u{2028}', '\u{2029}'].iter().any(|&it| text.contains(it));
         let is_template = text.contains("{{") || text.contains("{%");
         // kubectl lets a merge override the keys before it.
-        let may_merge = text
-            .split(['\r', '\n'])
-            .any(|it| it.contains("<<") && !it.trim_start().starts_with('#'));
+        let may_merge = text.contains("<<")
+            && text
+                .split(['\r', '\n'])
+                .any(|it| it.contains("<<") && !it.trim_start().starts_with('#'));
         let is_plain =
             |it: &&Node| has_plain_nodes(it) && !has_tag(it) && it.duplicates().is_empty();
         !has_odd_breaks && !is_template && !may_merge && self.documents.iter().all(is_plain)
