@@ -141,10 +141,6 @@ pub fn shown(path: &std::path::Path) -> String {
     printable(path.display())
 }
 
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
 /// Returns the innermost error of a chain, which for a failed connection names the actual cause.
 pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     let innermost = std::iter::successors(Some(error), |&error| error.source()).last();

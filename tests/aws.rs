@@ -1,6 +1,5 @@
 //! The `aws:` provider, through the real SDK.
 
-use kamus::text::hex;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
@@ -190,7 +189,7 @@ fn a_profile_from_aws_login_works_and_sts_keeps_its_own_region() {
     });
     let token = json!({"accessToken": credentials, "tokenType": "aws_sigv4", "refreshToken": "a", "idToken": "a", "clientId": "a", "dpopKey": "a"});
     home.write(
-        &format!(".aws/login/cache/{}.json", hex(&Sha256::digest(session))),
+        &format!(".aws/login/cache/{}.json", hex::encode(Sha256::digest(session))),
         token.to_string(),
     );
     let mut command = aws.with_key(kamus("encrypt -n shop -s 1"), &key);

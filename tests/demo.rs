@@ -4,7 +4,6 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
-use kamus::text::hex;
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 use sha2::{Digest, Sha256};
 
@@ -89,10 +88,10 @@ fn a_downloaded_micromamba_runs_only_if_it_matches_its_checksum() {
         let run = tools.env("KAMUS_MICROMAMBA_RELEASE", &release.url).run();
         (run, std::fs::read_to_string(cache.path("install.log")).unwrap_or_default())
     };
-    let (installed, log) = install(hex(&Sha256::digest(program)));
+    let (installed, log) = install(hex::encode(Sha256::digest(program)));
     installed.ok();
     assert_has(&log, "stand-in: create");
-    let (refused, log) = install(hex(&[0; 32]));
+    let (refused, log) = install(hex::encode([0; 32]));
     refused.fails(1, "doesn't match its checksum");
     assert_eq!(log, "");
 }

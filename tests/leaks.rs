@@ -3,7 +3,6 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
-use kamus::text::hex;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -20,7 +19,7 @@ fn traces(secret: &[u8]) -> Vec<String> {
     let mut traces = vec![];
     for part in secret.windows(8) {
         traces.push(String::from_utf8_lossy(part).into());
-        traces.extend([hex(part), hex(part).to_uppercase()]);
+        traces.extend([hex::encode(part), hex::encode(part).to_uppercase()]);
         // Six bytes are whole characters in base64, and some window starts on a boundary.
         traces.extend([STANDARD_NO_PAD.encode(&part[..6]), URL_SAFE_NO_PAD.encode(&part[..6])]);
         let list = format!("{part:?}");
@@ -28,7 +27,7 @@ fn traces(secret: &[u8]) -> Vec<String> {
     }
     for hashed in [secret, base64(secret).as_bytes()] {
         let hash = Sha256::digest(hashed);
-        traces.extend([hex(&hash[..6]), base64(&hash[..9])]);
+        traces.extend([hex::encode(&hash[..6]), base64(&hash[..9])]);
     }
     traces
 }
@@ -47,8 +46,8 @@ fn find(secret: &[u8], haystack: &str) -> Option<String> {
 fn the_search_finds_the_marker_in_every_encoding() {
     let marker = MARKER.as_bytes();
     let shifted = |by: usize| base64([&b"xx"[..by], marker].concat());
-    let hash = hex(&Sha256::digest(marker));
-    let forms = [json!(MARKER).to_string(), format!("{marker:?}"), hex(marker), hash];
+    let hash = hex::encode(Sha256::digest(marker));
+    let forms = [json!(MARKER).to_string(), format!("{marker:?}"), hex::encode(marker), hash];
     for form in forms.into_iter().chain([0, 1, 2].map(shifted)) {
         assert!(find(marker, &format!("a {form} b")).is_some(), "{form}");
     }

@@ -11,7 +11,6 @@ use super::wire::{self, Reader};
 use super::{Claims, FormatError, NotAuthentic, PublicKeys, padding};
 use crate::limits;
 use crate::secret::{NoRandomness, Plaintext, SecretKey};
-use crate::text::hex;
 
 const MAX_BODY_BYTES: usize = padding::padded_length(limits::PLAINTEXT_BYTES) + TAG_BYTES;
 
@@ -72,7 +71,9 @@ impl Multi {
     /// Two values that share it cannot open to different plaintexts.
     pub fn fingerprint(&self) -> String {
         let hash = Sha256::new_with_prefix("kamus1.3.fingerprint");
-        hex(&hash.chain_update(self.content.binding()).chain_update(&self.content.body).finalize())
+        hex::encode(
+            hash.chain_update(self.content.binding()).chain_update(&self.content.body).finalize(),
+        )
     }
 
     /// `seed` is the recipient's private half, unwrapped.
@@ -157,7 +158,7 @@ fn claims_field(claims: &Claims) -> Vec<u8> {
 fn listed(content: &Content, recipients: &[Recipient]) -> Vec<u8> {
     let mut out = claims_field(&content.claims);
     out.push(recipients.len() as u8);
-    out.extend(recipients.iter().flat_map(Recipient::encode));
+    recipients.iter().for_each(|recipient| out.append(&mut recipient.encode()));
     out.extend(content.commitment);
     out
 }

@@ -11,7 +11,7 @@ use zeroize::Zeroizing;
 
 use super::ejs::{self, Unclosed};
 use super::typed::Typed;
-use crate::text::{decode_base64, hex};
+use crate::text::decode_base64;
 
 const MEMORY_BYTES: usize = 64 * 1024 * 1024;
 const TIME: Duration = Duration::from_secs(5);
@@ -104,7 +104,7 @@ fn encode(bytes: Vec<u8>, encoding: String) -> Option<String> {
         "utf8" | "utf-8" => String::from_utf8(bytes).ok(),
         "ascii" => String::from_utf8(bytes).ok().filter(|text| text.is_ascii()),
         "base64" => Some(STANDARD.encode(bytes)),
-        "hex" => Some(hex(&bytes)),
+        "hex" => Some(hex::encode(&bytes)),
         _ => None,
     }
 }

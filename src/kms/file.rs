@@ -104,7 +104,7 @@ impl Kms for KeyFile {
 
 /// Names a key without revealing it, wherever its file is kept.
 pub fn fingerprint(key: &[u8]) -> String {
-    text::hex(&*hkdf::<8>(key, &[], FINGERPRINT_INFO))
+    hex::encode(*hkdf::<8>(key, &[], FINGERPRINT_INFO))
 }
 
 /// The references of the keys in a file.

@@ -7,7 +7,6 @@ use sha2::{Digest, Sha256};
 
 use crate::cluster::SecretEntry;
 use crate::resource::{KamusSecret, KeyUsage, SecretSpec, mark};
-use crate::text::hex;
 
 /// Changes with anything that the Secret is made from.
 ///
@@ -37,5 +36,5 @@ pub fn of_copies(inputs: &str, versions: &BTreeMap<String, String>) -> String {
 }
 
 fn digest(parts: &Value) -> String {
-    hex(&Sha256::digest(parts.to_string())[..16])
+    hex::encode(&Sha256::digest(parts.to_string())[..16])
 }

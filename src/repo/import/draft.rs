@@ -12,7 +12,6 @@ use super::sops::SopsFile;
 use crate::repo::seal::plain::PlainSecret;
 use crate::resource::Strings;
 use crate::secret::Plaintext;
-use crate::text::hex;
 
 pub struct Draft {
     pub origin: Origin,
@@ -92,7 +91,7 @@ impl Origin {
 
     /// `original` must hold only what is in Git, since its digest is committed.
     pub fn with(self, tool: Tool, original: &str) -> Self {
-        Self { tool: Some(tool), digest: hex(&Sha256::digest(original)[..8]), ..self }
+        Self { tool: Some(tool), digest: hex::encode(&Sha256::digest(original)[..8]), ..self }
     }
 }
 

@@ -225,7 +225,10 @@ fn hashes(text: &str) -> (Hash, Hash) {
         let between = Sha256::digest(between);
         outline.update(between);
         meaning.update(between);
-        meaning.update(Value::new(Ok(Ciphertext::Current(value)), None).identity());
+        meaning.update(match &value {
+            Envelope::Multi(value) => value.fingerprint(),
+            Envelope::Single(_) => hex::encode(Sha256::digest(value.to_string())),
+        });
         done = found.span.end;
     }
     let finish = |hash: Sha256| hash.chain_update(Sha256::digest(&text[done..])).finalize().into();

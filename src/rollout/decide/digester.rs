@@ -4,7 +4,6 @@ use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
 use crate::secret::SecretKey;
-use crate::text::hex;
 
 #[derive(Clone)]
 pub struct Digester(Hmac<Sha256>);
@@ -18,6 +17,6 @@ impl Digester {
         let add = |mac: Hmac<Sha256>, part: &[u8]| {
             mac.chain_update((part.len() as u64).to_be_bytes()).chain_update(part)
         };
-        hex(&parts.into_iter().fold(self.0.clone(), add).finalize().as_bytes()[..12])
+        hex::encode(&parts.into_iter().fold(self.0.clone(), add).finalize().as_bytes()[..12])
     }
 }

@@ -13,7 +13,6 @@ use zeroize::Zeroizing;
 use self::tls::Authority;
 use crate::names::is_data_key;
 use crate::secret::{NoRandomness, Plaintext, random, random_bytes};
-use crate::text::hex;
 
 const PASSWORD_LENGTH: usize = 32;
 const BCRYPT_COST: u32 = 10;
@@ -86,7 +85,7 @@ pub fn generate(recipes: &[&Recipe], days: u16) -> Result<Generated, GenerateErr
     for recipe in recipes {
         let parts: Vec<Zeroizing<String>> = match &recipe.kind {
             Kind::Password { length } => vec![password(*length)?],
-            Kind::Hex { bytes } => vec![hex(&random_bytes(*bytes)?).into()],
+            Kind::Hex { bytes } => vec![hex::encode(&random_bytes(*bytes)?).into()],
             Kind::Base64 { bytes } => vec![STANDARD.encode(random_bytes(*bytes)?).into()],
             Kind::Rsa { bits } => keys::rsa(*bits)?.into(),
             Kind::Ed25519 => keys::ed25519()?.into(),
