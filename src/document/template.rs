@@ -3,6 +3,9 @@
 use super::node::{Content, Node, SyntaxError};
 use super::objects;
 
+/// As long as an action's braces.
+const MASKED_LINE: &str = "#   ";
+
 /// Like [`objects::parse`], but a template's actions become variables. Spans fit `text`.
 pub fn parse(text: &str) -> Result<Vec<Node>, SyntaxError> {
     match objects::parse(text) {
@@ -20,6 +23,12 @@ pub fn has_variables(object: &Node) -> bool {
 
 pub fn is_variable(text: &str) -> bool {
     text.contains("${") || text.contains("{{")
+}
+
+/// Whether `text` is a block scalar of which [`mask`] has left only comments.
+pub fn is_masked_block(text: &str) -> bool {
+    text.trim_start().starts_with(MASKED_LINE)
+        && text.lines().all(|it| matches!(it.trim(), "" | "#"))
 }
 
 /// Unquoted, `{{ x }}` is valid YAML: a map whose key is a map.
@@ -47,7 +56,7 @@ pub fn mask(text: &str) -> String {
             start_of_line.is_empty() && (end_of_line.is_empty() || end_of_line.starts_with("{{"));
         let blank = |byte| if matches!(byte, b'\r' | b'\n') { byte as char } else { ' ' };
         if is_alone {
-            masked.extend("#   ".chars().chain(inside.bytes().map(blank)));
+            masked.extend(MASKED_LINE.chars().chain(inside.bytes().map(blank)));
         } else if inside.contains('\n') || inside.is_empty() {
             masked.extend("${_}".chars().chain(inside.bytes().map(blank)));
         } else {

@@ -40,6 +40,9 @@ fn plaintext_is_found_wherever_it_is_kept_and_can_be_allowed() {
         ("kustomization.yaml", patch("patch: '[{op: add, path: /stringData/a, value: hunter2}]'").replace("kind: Secret, ", ""), 3),
         ("kustomization.yaml", generator("envs: [edited.env]"), 3),
         ("kustomization.yaml", generator("files: [edited.yaml]"), 3),
+        ("kustomization.yaml", generator("envs: [unmatched.env]"), 3),
+        ("kustomization.yaml", generator("files: [unmatched.yaml]"), 3),
+        ("db.yaml", format!("{{{{ if .a }}}}\n{SECRET}stringData:\n  a: |\n    {{{{ .a }}}}\n    hunter2"), 5),
         ("values.yaml", "extraObjects:\n- kind: Secret\n  metadata: {name: db}\n  stringData:\n    a: hunter2".into(), 5),
         ("db.yaml", format!("{SECRET}stringData:\n  a: ${{A}}\n  b: pa${{ss}}hunter2"), 5),
         ("db.yaml", format!("{{{{ if .a }}}}\n{SECRET}stringData:\n  a: hunter2\n{{{{ end }}}}"), 5),
@@ -49,17 +52,22 @@ fn plaintext_is_found_wherever_it_is_kept_and_can_be_allowed() {
         let repo = repo_of(&[("app.env", "# c\nA=hunter2\n"), ("operations.txt", operations), (file, &content)]);
         repo.folder.write("edited.env", format!("A=hunter2\nsops_mac={SOPS}\nsops_unencrypted_suffix=_unencrypted"));
         repo.folder.write("edited.yaml", format!("a: hunter2\nsops:\n  mac: {SOPS}\n  unencrypted_suffix: _unencrypted"));
+        repo.folder.write("unmatched.env", format!("A=hunter2\nsops_mac={SOPS}\nsops_encrypted_regex=^data$"));
+        repo.folder.write("unmatched.yaml", format!("a: hunter2\nsops:\n  mac: {SOPS}\n  encrypted_regex: ^data$"));
         assert_eq!(findings(&repo, ""), [format!("{file}:{line} plainSecret")], "{content}");
         assert_eq!(findings(&repo, "--allow-secret db"), [""; 0], "{content}");
     }
 
     let chart = [
         ("Chart.yaml", ""),
-        ("templates/db.yaml", "kind: Secret\ndata:\n  a: {{ .a }}\n  b: hunter2\n"),
+        (
+            "templates/db.yaml",
+            "kind: Secret\ndata:\n  a: {{ .a }}\n  c: |-\n    {{ .c }}\n  b: hunter2\n",
+        ),
     ];
     assert_eq!(
         findings(&repo_of(&chart), ""),
-        ["templates/db.yaml:1 unchecked", "templates/db.yaml:4 plainSecret"]
+        ["templates/db.yaml:1 unchecked", "templates/db.yaml:6 plainSecret"]
     );
     let nested =
         [("values.yaml", "extraObjects:\n- kind: KamusSecret\n  stringData: {a: hunter2}")];
@@ -89,8 +97,12 @@ fn what_holds_no_secret_raises_no_alarm() {
         ),
         ("app/sops.env", &format!("A={SOPS}\nsops_version=3.9.0\nsops_mac={SOPS}\n")),
         (
+            "app/partly.txt",
+            &format!("user: app\na: {SOPS}\nsops:\n  mac: {SOPS}\n  encrypted_regex: ^a$"),
+        ),
+        (
             "app/kustomization.yaml",
-            "secretGenerator:\n- {name: db, envs: [sops.env], literals: ['B=${B}']}",
+            "secretGenerator:\n- {name: db, envs: [sops.env], files: [partly.txt], literals: ['B=${B}']}",
         ),
         ("local/dev.env", "A=hunter2"),
         (

@@ -101,24 +101,30 @@ impl Sources<'_> {
 }
 
 /// `line` is `KEY=VALUE`, a comment, or a key whose value comes from the environment.
-fn assigns_secret(line: &str) -> bool {
-    let value = line.split_once('=').filter(|_| !line.trim_start().starts_with('#'));
-    value.is_some_and(|(_, value)| is_secret(value.trim().trim_matches(['"', '\'']).as_bytes()))
+fn assigned(line: &str) -> Option<&str> {
+    let (_, value) = line.split_once('=').filter(|_| !line.trim_start().starts_with('#'))?;
+    Some(value.trim().trim_matches(['"', '\'']))
 }
 
-/// Whether someone has added a plain value to a file of which SOPS encrypted every value.
+fn assigns_secret(line: &str) -> bool {
+    assigned(line).is_some_and(|value| is_secret(value.as_bytes()))
+}
+
+/// Whether a file of SOPS has a plain value by mistake: it was added after every other was encrypted,
+/// or the rule for what to encrypt matched nothing.
 fn has_escaped_sops(text: &str) -> bool {
-    let is_partial =
-        ["encrypted_regex", "encrypted_comment_regex", "_unencrypted:", "_unencrypted="];
-    if !text.contains("unencrypted_suffix") || is_partial.iter().any(|it| text.contains(it)) {
-        return false;
-    }
-    if text.contains("sops_mac=") {
-        return text.lines().filter(|line| !line.starts_with("sops_")).any(assigns_secret);
-    }
     let documents = objects::parse(text).unwrap_or_default();
-    let encrypted = documents.iter().filter(|document| document.get("sops").is_some());
-    let fields = encrypted.flat_map(Node::entries).filter(|field| field.name() != "sops");
-    let mut values = fields.flat_map(|field| field.value.leaves()).filter_map(Node::text);
-    values.any(|value| is_secret(value.as_bytes()))
+    let values: Vec<_> = if text.contains("sops_mac=") {
+        text.lines().filter(|line| !line.starts_with("sops_")).filter_map(assigned).collect()
+    } else {
+        let encrypted = documents.iter().filter(|document| document.get("sops").is_some());
+        let fields = encrypted.flat_map(Node::entries).filter(|field| field.name() != "sops");
+        fields.flat_map(|field| field.value.leaves()).filter_map(Node::text).collect()
+    };
+    let exceptions =
+        ["encrypted_regex", "encrypted_comment_regex", "_unencrypted:", "_unencrypted="];
+    let is_partial =
+        !text.contains("unencrypted_suffix") || exceptions.iter().any(|it| text.contains(it));
+    let is_meant = is_partial && values.iter().any(|value| value.starts_with("ENC["));
+    !is_meant && values.iter().any(|value| is_secret(value.as_bytes()))
 }

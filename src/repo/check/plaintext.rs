@@ -203,6 +203,7 @@ fn is_plain(value: &Node, is_base64: bool) -> bool {
         // In a patch, null removes a key.
         Content::Scalar(text, _) => {
             !value.is_null()
+                && !template::is_masked_block(text)
                 && is_secret(text.as_bytes())
                 && decoded(text).is_none_or(|bytes| is_secret(&bytes))
         }
