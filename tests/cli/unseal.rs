@@ -70,6 +70,7 @@ fn bad_input_is_named_and_no_value_is_echoed() {
         (manifest("db", "stringdata: {a: hunter2}"), "unknown field stringdata"),
         (manifest("db", "stringData: hunter2"), "stringData must be a map"),
         (manifest("Hunter2_hunter2", ""), "not a valid name"),
+        (manifest("'${hunter2}-db'", ""), "metadata.name holds a variable"),
         (values(&good).replace("v1alpha2", "v1alpha1"), "rename data to stringData"),
         (values("hunter2"), "stringData.password is not a ciphertext"),
         (values("[hunter2]"), "stringData.password is a list"),
