@@ -118,15 +118,14 @@ pub fn truncate(text: &str, max_bytes: usize) -> String {
 
 /// Escapes what could forge a line or drive a terminal: control characters, and changes of direction.
 pub fn printable(text: impl std::fmt::Display) -> String {
-    let mut shown = String::new();
-    for c in text.to_string().chars() {
-        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-            shown.extend(c.escape_default());
-        } else {
-            shown.push(c);
-        }
+    let needs_escape =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let text = text.to_string();
+    if !text.contains(needs_escape) {
+        return text;
     }
-    shown
+    let show = |c: char| if needs_escape(c) { c.escape_default().to_string() } else { c.into() };
+    text.chars().map(show).collect()
 }
 
 /// Markdown that shows `text` as it is, with no markup, link or mention.

@@ -16,6 +16,7 @@ mod versions;
 use std::path::PathBuf;
 
 pub use change::{Change, summary};
+use rayon::prelude::*;
 
 use crate::command::CommandError;
 
@@ -30,6 +31,8 @@ pub fn review(revision: &str, paths: &[PathBuf]) -> Result<Vec<Change>, CommandE
     let found = values::compare(&files);
     let mut changes = surroundings::compare(&files, &found);
     changes.extend(found.changes);
-    changes.sort_by(|a, b| (&a.file, &a.holder).cmp(&(&b.file, &b.holder)));
+    changes.par_sort_by(|a, b| (&a.file, &a.holder).cmp(&(&b.file, &b.holder)));
+    // Freeing a large repository takes as long as printing its report.
+    rayon::spawn(|| drop(files));
     Ok(changes)
 }
