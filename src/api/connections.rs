@@ -81,7 +81,8 @@ impl Connections {
     ) {
         let activity =
             Activity(Arc::new(Mutex::new(Phase { since: Instant::now(), is_in_request: false })));
-        let task = self.tasks.spawn(serve(activity.clone()));
+        // Boxed for the same reason as a reconcile, in `runtime/dispatcher.rs`.
+        let task = self.tasks.spawn(Box::pin(serve(activity.clone())));
         self.open.insert(task.id(), (task, activity));
     }
 

@@ -82,7 +82,9 @@ impl Dispatcher {
                 .start(Instant::now(), |id| reconciler.cost(id, states.get(id).map(Box::as_ref)))
             {
                 let state = states.remove(&id).unwrap_or_default();
-                running.spawn(run_one(reconciler.clone(), id, state, granted));
+                // Boxed, because tokio aligns a task to 128 bytes, and glibc is bad at reusing a large
+                // aligned block. Unboxed, each reconcile left 4 kB of the heap idle.
+                running.spawn(run_one(reconciler.clone(), id, state, granted).boxed());
             }
             let timer = queue.next_timer();
             tokio::select! {
