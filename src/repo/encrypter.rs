@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use rayon::prelude::*;
 
 use crate::api::client::Client;
 use crate::cipher::{Cipher, encrypt_to};
@@ -53,6 +54,15 @@ impl Encrypter {
         claims: &Claims,
         values: &BTreeMap<String, Plaintext>,
     ) -> Result<BTreeMap<String, Envelope>, CommandError> {
+        // Each recipient of each value takes an encapsulation, which is most of a run's time.
+        if let Self::Public(keys) = self
+            && keys.iter().len() > 1
+        {
+            let each = values.par_iter();
+            return each
+                .map(|(key, value)| Ok((key.clone(), encrypt_to(keys, claims, value)?)))
+                .collect();
+        }
         let each = values
             .iter()
             .map(async |(key, value)| Ok((key.clone(), self.encrypt(claims, value).await?)));
