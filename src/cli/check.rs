@@ -11,9 +11,6 @@ use crate::repo::check::{Finding, ForbiddenKeys, Options, Summary, check, files}
 use crate::scope::Namespaces;
 use crate::text::{abbreviate, printable};
 
-/// Find plaintext, wrong scopes and other mistakes, with no key and no cluster
-///
-/// It exits with 1 if it finds one, or finds nothing to check. It never prints a value.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  kamus check deploy/\n  helm template shop chart/ | kamus check -n shop -"

@@ -4,7 +4,6 @@ use clap_complete::Shell;
 use super::terminal::print;
 use crate::command::CommandError;
 
-/// Print completions for a shell
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  source <(kamus completions bash)")]
 pub struct Args {

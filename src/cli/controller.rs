@@ -15,10 +15,6 @@ use crate::envelope::Kem;
 use crate::rollout;
 use crate::runtime::WatchedNamespaces;
 
-/// Keep a Secret in step with each KamusSecret
-///
-/// It connects with the kubeconfig, or in a pod with its service account, and takes its own
-/// namespace from there.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kamus controller --key aws:alias/kamus --key file:old.key")]
 pub struct Args {

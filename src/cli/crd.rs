@@ -3,7 +3,6 @@ use crate::command::CommandError;
 use crate::document::render::{Format, render};
 use crate::resource::crd;
 
-/// Print the KamusSecret CustomResourceDefinition
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kamus crd | kubectl apply -f -")]
 pub struct Args {

@@ -8,7 +8,6 @@ use crate::files::input::Input;
 use crate::repo::decrypt::decrypt;
 use crate::scope::Scope;
 
-/// Decrypt one value, and print its exact bytes
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kamus decrypt -f token.enc --key file:kamus.key > token")]
 pub struct Args {

@@ -10,7 +10,6 @@ use crate::cluster::Cluster;
 use crate::command::CommandError;
 use crate::runtime::until;
 
-/// Serve POST /api/v1/decrypt, for pods that prove their service account
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kamus decryptor --key file:kamus.key --token-audience kamus")]
 pub struct Args {

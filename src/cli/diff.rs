@@ -10,9 +10,6 @@ use crate::controller::Preview;
 use crate::repo::diff;
 use crate::text::printable;
 
-/// Show what the controller would do to each Secret, and what would restart
-///
-/// It changes nothing. It exits with 1 if a KamusSecret would not sync.
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  KeyManagement__Provider=AESKey kamus diff --legacy-settings appsettings.secrets.json"

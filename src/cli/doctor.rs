@@ -6,9 +6,6 @@ use super::terminal::{print, tell};
 use crate::command::CommandError;
 use crate::doctor::{self, Severity};
 
-/// Check an installation, and print each fault with its fix
-///
-/// It changes nothing. It exits with 1 on a fault, and says what it could not check.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  kamus doctor\n  kamus doctor -n shop\n  kamus doctor --decrypt --key file:backup.key"

@@ -12,10 +12,6 @@ use crate::files::input::Input;
 use crate::repo::config::Policy;
 use crate::repo::encrypt::{Destination, Options, Output, encrypt};
 
-/// Encrypt one value, and print its ciphertext
-///
-/// The value comes from --secret, --secret-file or standard input, and is taken byte for byte. On a
-/// terminal it is asked for, without echo.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   printf %s 'hunter2' | kamus encrypt -n shop --key file:kamus.key

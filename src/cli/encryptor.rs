@@ -11,7 +11,6 @@ use crate::command::CommandError;
 use crate::envelope::PublicKeys;
 use crate::runtime::until;
 
-/// Serve POST /api/v1/encrypt, so that developers need no key
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kamus encryptor --key file:kamus.key --listen 127.0.0.1:9999")]
 pub struct Args {

@@ -8,9 +8,6 @@ use crate::command::{CommandError, Console};
 use crate::repo::exec::{Environment, select};
 use crate::repo::unseal::unseal;
 
-/// Run a program with the values of KamusSecrets in its environment
-///
-/// Nothing is written to disk. Signals and the exit code are the program's own.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kamus exec -f db.yaml --key file:dev.key -- npm start")]
 pub struct Args {

@@ -8,10 +8,6 @@ use crate::repo::import::{Entry, Options, Outcome, SealedKeys, import};
 use crate::scope::Namespaces;
 use crate::text::printable;
 
-/// Make a KamusSecret beside each SealedSecret, and each Secret under SOPS
-///
-/// It keeps the originals and overwrites nothing. It prints the commands that hand the live Secrets
-/// over, and exits with 1 if anything needs a person.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kamus import --dry-run .

@@ -7,9 +7,6 @@ use crate::command::{CommandError, Console};
 use crate::files::input::Input;
 use crate::init::{self, Format, Syntax};
 
-/// Decrypt mounted files through the decryptor, as an init container
-///
-/// It takes the flags and variables of Kamus's init container, and writes all of its files or none.
 #[derive(clap::Args)]
 #[command(
     args_override_self = true,

@@ -5,7 +5,6 @@ use super::terminal::print;
 use crate::command::CommandError;
 use crate::secret::SecretKey;
 
-/// Print a new local key
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  (umask 077; kamus keygen > kamus.key)")]
 pub struct Args;

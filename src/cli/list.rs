@@ -8,10 +8,6 @@ use crate::command::{CommandError, Console};
 use crate::repo::list::{self, Listing, Row, Spread};
 use crate::text::{abbreviate, printable};
 
-/// List the encrypted values in files or in the cluster, with no key
-///
-/// Each row has a value's scope, keys and dates. From the cluster it also has its copies, and the
-/// workloads that use it.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  kamus list deploy/\n  kamus list -n shop -o json")]
 pub struct Args {

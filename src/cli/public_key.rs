@@ -4,9 +4,6 @@ use super::terminal::{Terminal, print, tell};
 use crate::command::{CommandError, Console};
 use crate::envelope::{Kem, PublicKeys};
 
-/// Print the public key, with which anyone can encrypt and nobody can decrypt
-///
-/// It comes from the cluster, followed by any recovery keys. With --key a new one is made, which works just as well.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kamus public-key --context prod > keys/prod.pub")]
 pub struct Args {

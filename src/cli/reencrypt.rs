@@ -11,10 +11,6 @@ use crate::files::public_key;
 use crate::repo::reencrypt::{Counts, Destination, FileOutcome, Options, Totals, files, reencrypt};
 use crate::scope::{Namespaces, Scope};
 
-/// Move the values in files to other keys or namespaces, in place
-///
-/// It rewrites kamus1. values in any text, and Kamus's old values in KamusSecrets. They go to the first
-/// --key, unless --to or --to-rules is given; then --key only opens. A file changes whole or not at all.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kamus reencrypt . --key file:new.key --key file:old.key

@@ -4,10 +4,6 @@ use super::terminal::{print, print_json, print_table, tell};
 use crate::command::CommandError;
 use crate::repo::review::{Change, markdown, review, summary};
 
-/// Show what a change does to secrets, with no key
-///
-/// It compares a Git revision with the files as they are now. A ! marks what may send plaintext
-/// somewhere new.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kamus review origin/main... -o markdown

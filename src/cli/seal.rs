@@ -12,7 +12,6 @@ use crate::repo::seal::{Changes, Options, Output, Recipe, RegistryLogin, ValueIn
 use crate::scope::Namespaces;
 use crate::text::shown;
 
-/// Make a KamusSecret from Secrets, files or generated values, or edit one in place
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kamus seal -n shop --name db --from-env-file .env --generate token=hex > db.yaml

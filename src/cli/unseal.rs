@@ -9,7 +9,6 @@ use crate::files::input::Input;
 use crate::repo::unseal::{read, unseal};
 use crate::resource::Unsealed;
 
-/// Decrypt KamusSecrets and print them as Secrets, with no cluster
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kamus unseal -f db.yaml --key file:kamus.key")]
 pub struct Args {

@@ -67,7 +67,7 @@ pub struct PrefixArgs {
     pub allow_prefix: Vec<String>,
 }
 
-/// For the commands that open values as the controller would.
+// For the commands that open values as the controller would.
 #[derive(clap::Args)]
 pub struct OpeningArgs {
     #[command(flatten)]
