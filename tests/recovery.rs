@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use kamus::envelope::Suite;
 use serde_json::{Value, json};
 
 use crate::support::repo::{Repo, envelopes, fingerprints};
@@ -167,7 +166,7 @@ fn the_charts_recovery_key_is_in_every_new_value_and_doctor_counts_the_rest() {
     let _plain = Server::start(tenant.key.kamus("controller").env("KUBECONFIG", home));
     wait_recovery(Value::Null);
     developer("public-key --post-quantum").fails(1, "postQuantum");
-    assert_eq!(envelopes(&developer("encrypt -n shop -s 1").ok())[0].suite(), Suite::PublicKey);
+    assert_eq!(envelopes(&developer("encrypt -n shop -s 1").ok())[0].keys().len(), 1);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Cipher, DecryptError, EncryptError, certificate};
 use crate::envelope::{
-    Claims, Envelope, Kem, NotAuthentic, PublicKey, PublicKeys, Unlocked, WrappedKey, public,
+    Claims, Envelope, Kem, NotAuthentic, PublicKey, PublicKeys, Unlocked, WrappedKey,
 };
 use crate::kms::Context;
 use crate::kms::reference::version;
@@ -91,26 +91,18 @@ impl Cipher {
     }
 }
 
-/// Writes suite 2 if that can hold it all, since more releases open it. Otherwise it writes suite 3,
-/// dated today, and with a certificate's own expiry unless `claims` have one.
+/// The value is dated today, and has a certificate's own expiry unless `claims` have one.
 pub fn encrypt_to(
     keys: &PublicKeys,
     claims: &Claims,
     value: &Plaintext,
 ) -> Result<Envelope, EncryptError> {
-    match keys.for_suite_2().zip(claims.as_scope()) {
-        Some((key, scope)) => {
-            Ok(Envelope::Single(public::seal(key, &scope, within_limit(value)?)?))
-        }
-        None => {
-            let mut claims = claims.clone().dated();
-            claims.expires_on = claims.expires_on.or_else(|| certificate::expiry(value));
-            encrypt_to_recipients(keys, claims, value)
-        }
-    }
+    let mut claims = claims.clone().dated();
+    claims.expires_on = claims.expires_on.or_else(|| certificate::expiry(value));
+    encrypt_to_recipients(keys, claims, value)
 }
 
-/// Writes suite 3, with exactly these claims.
+/// The value has exactly these claims.
 pub fn encrypt_to_recipients(
     keys: &PublicKeys,
     claims: Claims,

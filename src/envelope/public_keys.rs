@@ -59,11 +59,6 @@ impl PublicKeys {
         self.0.iter()
     }
 
-    /// `None` if they need suite 3.
-    pub fn for_suite_2(&self) -> Option<&PublicKey> {
-        self.0.first().filter(|key| self.0.len() == 1 && key.kem() == Kem::X25519)
-    }
-
     pub fn are_post_quantum(&self) -> bool {
         self.iter().all(|key| key.kem() == Kem::XWing)
     }

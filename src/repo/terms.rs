@@ -29,6 +29,6 @@ impl Terms<'_> {
             };
             CommandError::failed(format!("the new value {problem}. {advice}"))
         })?;
-        Ok(claims.dated())
+        Ok(claims)
     }
 }

@@ -28,7 +28,7 @@ fn check_warns_ahead_of_an_expiry_and_fails_from_its_day_on() {
 }
 
 #[test]
-fn a_certificate_in_suite_3_expires_on_its_own_date_unless_a_flag_says_otherwise() {
+fn a_certificate_expires_on_its_own_date_unless_a_flag_says_otherwise() {
     let repo = Repo::new();
     repo.folder.certificate("tls");
     let expiries = |flags: &str| {
@@ -37,7 +37,6 @@ fn a_certificate_in_suite_3_expires_on_its_own_date_unless_a_flag_says_otherwise
         Vec::from_iter(values.iter().map(|value| value.claims().expires_on))
     };
     let day = |text| Day::today().parse_later(text);
-    assert_eq!(expiries("--bind-name"), [day("2d"), None]);
+    assert_eq!(expiries(""), [day("2d"), None]);
     assert_eq!(expiries("--expires 9d"), [day("9d"), day("9d")]);
-    assert_eq!(expiries(""), [None, None]);
 }

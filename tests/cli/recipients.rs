@@ -25,8 +25,8 @@ fn who_asks_for_nothing_new_gets_the_suites_that_older_releases_open() {
     let key = format!("--key {}", repo.key.name());
     for (flags, suite) in [
         (format!("-n shop {key}"), Suite::Symmetric),
-        ("-n shop --public-key key.pub".into(), Suite::PublicKey),
-        ("-n shop,shop --public-key key.pub --public-key key.pub".into(), Suite::PublicKey),
+        ("-n shop --public-key key.pub".into(), Suite::Multi),
+        ("-n shop,shop --public-key key.pub --public-key key.pub".into(), Suite::Multi),
         ("-n shop --public-key key.pub --public-key us.pub".into(), Suite::Multi),
         ("-n shop --public-key pq.pub".into(), Suite::Multi),
         ("-n shop --public-key key.pub --expires 90d".into(), Suite::Multi),

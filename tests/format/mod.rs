@@ -5,7 +5,7 @@ mod recipients;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use kamus::cipher::{Cipher, DecryptError, encrypt_to};
-use kamus::envelope::{Claims, Envelope, Kem, PREFIX, PublicKey, Suite, symmetric};
+use kamus::envelope::{Envelope, Kem, PREFIX, PublicKey, Suite, symmetric};
 use kamus::scope::Scope;
 use kamus::secret::{Plaintext, SecretKey};
 use kamus::telemetry::metrics::Metrics;
@@ -42,8 +42,7 @@ impl Bench {
         let (value, keys) = (Plaintext::new(value), self.public.clone().into());
         let sealed = match suite {
             Suite::Symmetric => self.runtime.block_on(self.cipher.encrypt(scope, &value)),
-            Suite::PublicKey => encrypt_to(&keys, &scope.into(), &value),
-            Suite::Multi => encrypt_to(&keys, &Claims::from(scope).dated(), &value),
+            Suite::PublicKey | Suite::Multi => encrypt_to(&keys, &scope.into(), &value),
         };
         let sealed = sealed.unwrap();
         assert_eq!(sealed.suite(), suite);
@@ -66,7 +65,7 @@ fn scopes() -> impl Strategy<Value = Scope> {
 }
 
 fn suites() -> impl Strategy<Value = Suite> {
-    prop_oneof![Just(Suite::Symmetric), Just(Suite::PublicKey), Just(Suite::Multi)]
+    prop_oneof![Just(Suite::Symmetric), Just(Suite::Multi)]
 }
 
 fn decoded(text: &str) -> Vec<u8> {
@@ -148,12 +147,19 @@ proptest! {
 /// The reader follows the altered header, so a rewritten scope must fail on the cryptography.
 #[test]
 fn no_flipped_bit_opens_for_anyone() {
-    [Suite::Symmetric, Suite::PublicKey, Suite::Multi].into_iter().for_each(flip_each_bit);
+    let ((vectors, bench), scope) = (frozen(), Scope::new("shop", "").unwrap());
+    let mut frozen = items(&vectors["file"]).iter();
+    let only_read = frozen.find(|vector| vector["name"] == "to the public key").unwrap();
+    flip_each_bit(&bench, &scope, text(&only_read["ciphertext"]));
+    let scope = Scope::new("shop", "api").unwrap();
+    for suite in [Suite::Symmetric, Suite::Multi] {
+        flip_each_bit(&bench, &scope, &bench.encrypt(suite, &scope, b"value"));
+    }
 }
 
-fn flip_each_bit(suite: Suite) {
-    let (bench, scope) = (Bench::new(Key::new()), Scope::new("shop", "api").unwrap());
-    let genuine = decoded(&bench.encrypt(suite, &scope, b"value"));
+fn flip_each_bit(bench: &Bench, scope: &Scope, genuine: &str) {
+    bench.decrypt(scope, genuine).unwrap();
+    let genuine = decoded(genuine);
     let mut rescoped = 0;
     for bit in 0..genuine.len() * 8 {
         let mut bytes = genuine.clone();
@@ -164,17 +170,22 @@ fn flip_each_bit(suite: Suite) {
             .ok()
             .and_then(|it: Envelope| it.claims().into_owned().undated().as_scope());
         let reader = claimed.unwrap_or(scope.clone());
-        rescoped += usize::from(reader != scope);
+        rescoped += usize::from(reader != *scope);
         assert!(bench.decrypt(&reader, &text).is_err(), "bit {bit}");
     }
     assert!(rescoped > 10);
 }
 
-#[test]
-fn frozen_values_still_open() {
+/// The frozen vectors, and a bench with their key.
+fn frozen() -> (serde_json::Value, Bench) {
     let (vectors, key) = (vectors("kamus1.json"), Key::new());
     key.rewrite(text(&vectors["keyFile"]));
-    let bench = Bench::new(key);
+    (vectors, Bench::new(key))
+}
+
+#[test]
+fn frozen_values_still_open() {
+    let (vectors, bench) = frozen();
     assert!(items(&vectors["file"]).len() >= 12);
     for vector in items(&vectors["file"]) {
         let [namespace, account, ciphertext] =
@@ -212,9 +223,7 @@ fn frozen_values_of_key_services_still_open() {
 
 #[test]
 fn frozen_broken_values_are_still_refused() {
-    let (vectors, key) = (vectors("kamus1.json"), Key::new());
-    key.rewrite(text(&vectors["keyFile"]));
-    let (bench, reader) = (Bench::new(key), Scope::new("shop", "").unwrap());
+    let ((vectors, bench), reader) = (frozen(), Scope::new("shop", "").unwrap());
     assert!(items(&vectors["refused"]).len() >= 10);
     for vector in items(&vectors["refused"]) {
         let error = bench.decrypt(&reader, text(&vector["ciphertext"])).unwrap_err();

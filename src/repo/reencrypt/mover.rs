@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use super::plan::{Goal, Step};
-use crate::cipher::{Cipher, Ciphertext, DecryptError, encrypt_to, encrypt_to_recipients, legacy};
+use crate::cipher::{Cipher, Ciphertext, DecryptError, encrypt_to_recipients, legacy};
 use crate::envelope::{Claims, Envelope, Kem, PublicKeys};
 use crate::scope::Scope;
 use crate::secret::Plaintext;
@@ -66,12 +66,8 @@ impl Mover<'_> {
         kem: Kem,
         plaintext: &Plaintext,
     ) -> Result<Envelope, String> {
-        let scope = claims.as_scope().filter(|_| self.goal.policy.is_none());
-        let new = match (scope, self.goal.keys) {
+        let new = match (claims.as_scope(), self.goal.keys) {
             (Some(scope), None) => self.cipher.encrypt(&scope, plaintext).await,
-            (Some(_), Some(keys)) if keys.for_suite_2().is_some() => {
-                encrypt_to(keys, &claims, plaintext)
-            }
             // With no date of today: nobody knows when the secret was first sealed.
             _ => encrypt_to_recipients(&self.recipients(kem).await?, claims, plaintext),
         };

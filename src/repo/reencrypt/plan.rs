@@ -91,6 +91,7 @@ impl Goal<'_> {
 mod tests {
     use super::*;
     use crate::cipher::encrypt_to;
+    use crate::envelope::symmetric::{self, DataKey};
     use crate::envelope::{Kem, KeyRef, Provider, PublicKey, WrappedKey};
     use crate::secret::{Plaintext, SecretKey};
 
@@ -106,8 +107,11 @@ mod tests {
         let (shop, pay): (Namespaces, Namespaces) =
             ("shop".parse().unwrap(), "pay".parse().unwrap());
         let claims = Claims::new(shop.clone(), "").unwrap();
-        let [old, multi] =
-            [&one, &both].map(|keys| encrypt_to(keys, &claims, &Plaintext::new("v")).unwrap());
+        let value = Plaintext::new("v");
+        let wrapped = key("a").private_half().clone();
+        let data_key = DataKey { secret: SecretKey::generate().unwrap(), wrapped };
+        let old = symmetric::seal(&data_key, &claims.as_scope().unwrap(), &value).unwrap();
+        let (old, multi) = (Envelope::Single(old), encrypt_to(&both, &claims, &value).unwrap());
         let rule = |namespaces: &Namespaces, bind_name| Policy {
             rule: "r".into(),
             keys: both.clone(),
