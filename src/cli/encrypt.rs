@@ -85,9 +85,7 @@ impl Args {
             ignores_newline: self.ignore_new_line,
             destination,
         };
-        let connect = async |policy: Option<&Policy>| {
-            self.encrypter.connect(destination.file(), policy).await
-        };
+        let connect = async |policy: Option<&Policy>| self.encrypter.connect(policy).await;
         match encrypt(&options, connect, &Terminal).await? {
             Output::Ciphertext(line) => return print(&line),
             Output::Edited(what) => tell(what),

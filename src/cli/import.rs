@@ -48,9 +48,7 @@ impl Args {
             ignores_mac: self.ignore_mac,
             is_dry_run: self.dry_run,
         };
-        let report =
-            import(&options, async |file, policy| self.encrypter.connect(Some(file), policy).await)
-                .await?;
+        let report = import(&options, async |policy| self.encrypter.connect(policy).await).await?;
         match self.output {
             ReportFormat::Json => print_json(&report)?,
             ReportFormat::Text if self.dry_run => print(&summary(&report.secrets))?,

@@ -146,9 +146,7 @@ impl Args {
             replace_only: self.replace_only,
             allow_other_key: self.allow_other_key,
         };
-        let connect = async |policy: Option<&_>| {
-            self.encrypter.connect(options.into.as_deref(), policy).await
-        };
+        let connect = async |policy: Option<&_>| self.encrypter.connect(policy).await;
         let (output, public_halves) = seal(&options, connect, &Terminal).await?;
         match output {
             Output::Manifests(text) => print(&text)?,

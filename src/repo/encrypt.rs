@@ -38,7 +38,7 @@ pub enum Destination<'a> {
 }
 
 impl<'a> Destination<'a> {
-    pub fn file(self) -> Option<&'a Path> {
+    fn file(self) -> Option<&'a Path> {
         match self {
             Self::Caller => None,
             Self::File { file, .. } | Self::Place(file, _) => Some(file),

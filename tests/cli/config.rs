@@ -4,7 +4,7 @@ use crate::support::repo::{Repo, as_saved};
 use crate::support::{Runner, assert_has};
 
 #[test]
-fn the_path_picks_the_key_and_the_namespace_and_flags_win() {
+fn the_path_picks_the_key_and_the_namespace_and_no_flag_overrides_them() {
     let (repo, staging) = (Repo::new(), Repo::new());
     let inline = staging.folder.read("key.pub");
     let config = format!(
@@ -22,18 +22,33 @@ fn the_path_picks_the_key_and_the_namespace_and_flags_win() {
     from_prod.current_dir(repo.folder.path("prod")).env("KAMUS_KEY", repo.key.name()).run().ok();
     assert_eq!(namespace(&staging, "staging/db.yaml"), "test");
 
-    repo.run(&format!(
-        "seal --into prod/x.yaml --from-literal a=1 -n jobs --key {}",
-        staging.key.name()
-    ))
-    .ok();
-    assert_eq!(namespace(&staging, "prod/x.yaml"), "jobs");
-    repo.run("seal --into x.yaml -n a --from-literal a=1")
-        .fails(2, "names no public key for x.yaml");
+    for version in ["", "version: 1\n", "version: 2\n"] {
+        repo.folder.write(".kamus.yaml", format!("{version}{config}"));
+        repo.folder.write("staging.pub", &inline);
+        let seal = |flags: &str| repo.run(&format!("seal --from-literal a=1 --into {flags}"));
+        seal(&format!("prod/x.yaml --key {}", staging.key.name())).fails(1, "Leave the flag out");
+        seal("prod/x.yaml --public-key staging.pub").fails(1, "Leave the flag out");
+        seal("prod/x.yaml -n jobs").fails(1, "is for jobs, and the rule at");
+        seal("x.yaml -n a --public-key key.pub").fails(1, "no rule of");
+    }
+}
 
-    repo.folder
-        .write("prod/x.yaml", repo.folder.read("prod/x.yaml").replace("  namespace: jobs\n", ""));
-    assert_has(&repo.run("check prod").stdout, "not for namespace shop");
+#[test]
+fn a_rule_with_no_public_key_sets_only_the_namespace() {
+    let repo = Repo::new();
+    repo.folder.write(".kamus.yaml", "rules: [{path: '**', namespace: shop}]");
+    repo.run("seal --into db.yaml --from-literal a=1").fails(2, "say how to encrypt");
+    repo.seal("--into db.yaml --from-literal a=1 -n pay", "").fails(1, "is for pay");
+    repo.run(&format!("seal --into db.yaml --from-literal a=1 --key {}", repo.key.name())).ok();
+    assert_eq!(repo.unseal(repo.folder.read("db.yaml"))["metadata"]["namespace"], "shop");
+    assert_eq!(repo.run("check .").ok(), "");
+
+    // With no keys in the rule, the file's own values still guard it.
+    repo.add_key("other", "");
+    repo.run("seal --into db.yaml --from-literal b=2 --public-key other.pub")
+        .fails(1, "--allow-other-key");
+    repo.folder.write("value", repo.key.encrypt("pay", "1"));
+    assert_has(&repo.run("check .").stdout, "run `kamus reencrypt --to-namespace NAME`");
 }
 
 #[test]

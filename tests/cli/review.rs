@@ -22,7 +22,8 @@ impl Fixture {
         ] {
             it.0.seal(&format!("--into {file} --bind-name {flags}"), "").ok();
         }
-        it.0.seal("-n shop --into prod/old.yaml --from-literal a=9", "").ok();
+        let with_no_fingerprint = "seal -n shop --into prod/old.yaml --from-literal a=9 --key";
+        it.0.run(&format!("{with_no_fingerprint} {}", it.0.key.name())).ok();
         let [a, b] = ["1", "2"].map(|value| it.0.key.encrypt("shop,pay", value));
         it.write("chart/Chart.yaml", "name: chart");
         it.write("chart/values.yaml", &format!("a: {a}\nb: {b}\nto: none\n# {a}\n"));
@@ -34,7 +35,7 @@ impl Fixture {
         );
         it.write("prod/ops.json", "[]");
         it.write("prod/app.yaml", "kind: Deployment\nmetadata: {name: app}\n");
-        it.write(".kamus.yaml", "rules:\n- {path: new, publicKey: key.pub}\n");
+        it.write(".kamus.yaml", "rules:\n- {path: new, publicKey: key.pub}\n- {path: '**'}\n");
         it.0.commit();
         it
     }

@@ -1,4 +1,4 @@
-//! `.kamus.yaml` of version 2, whose rules are the law.
+//! How the rules of `.kamus.yaml` are enforced.
 
 use kamus::envelope::Suite;
 
@@ -82,14 +82,16 @@ fn a_flag_may_repeat_its_rule_and_never_contradict_it() {
 }
 
 #[test]
-fn a_broken_law_is_not_a_missing_one() {
+fn broken_rules_are_not_missing_ones() {
     let (repo, _) = ruled();
     for (text, cause) in [
         ("version: 2\nrules: [", "not valid YAML"),
         ("verison: 2\nrules: []", "unknown field verison"),
         ("version: 2\nrules: [{path: a, publicKey: [key.pub, gone.pub]}]", "in item 2, publicKey"),
         ("version: 3\nrules: []", "needs a newer release"),
-        ("version: 2\nrules: [{path: a}]", "needs a publicKey"),
+        ("rules: [{path: a, publicKey: []}]", "publicKey is empty"),
+        ("rules: [{path: a, publicKey: }]", "publicKey is empty"),
+        ("rules: [", "not valid YAML"),
         ("version: 2\nrules: [{path: a, publicKey: gone.pub}]", "nor a file in this repository"),
         ("version: 2\nrules: [{path: a, publicKey: key.pub, bindName: maybe}]", "true or false"),
         ("version: 2\nrules: [{path: '**/{namespace}', publicKey: key.pub}]", "no ** before it"),
@@ -97,13 +99,10 @@ fn a_broken_law_is_not_a_missing_one() {
         repo.folder.write(".kamus.yaml", text);
         repo.seal("-n shop --into a/db.yaml --from-literal a=1", "").fails(1, cause);
     }
-    repo.folder.write(".kamus.yaml", "rules: [{path: a, publicKey: [key.pub]}] # version: 2");
-    repo.run("seal -n shop --into a/db.yaml --from-literal a=1").fails(1, "needs `version: 2`");
-    repo.seal("-n shop --into a/db.yaml --from-literal a=1", "").ok();
 }
 
 #[test]
-fn neither_a_link_nor_a_file_of_version_1_lifts_the_law() {
+fn a_link_lifts_no_rule() {
     let (repo, _) = ruled();
     repo.run("seal --into staging/db.yaml --from-literal a=1").ok();
     repo.folder.write("apps/shop/prod/.keep", "");
@@ -114,11 +113,6 @@ fn neither_a_link_nor_a_file_of_version_1_lifts_the_law() {
         repo.run(&format!("seal --into {file} --from-literal b=2")).fails(1, "a link leads away");
         assert_has(&repo.run(&format!("check {file}")).stdout, "a link leads away");
     }
-
-    repo.folder.write("staging/.kamus.yaml", "rules: []");
-    repo.seal("-n shop --into staging/new.yaml --from-literal a=1", "")
-        .fails(1, "lacks `version: 2`");
-    assert_has(&repo.run("check staging").stdout, "lacks `version: 2`");
 }
 
 #[test]
@@ -190,7 +184,7 @@ fn two_vaults_with_one_reference_are_told_apart_and_each_opens_its_own() {
     repo.run("check .").ok();
 
     // With no rule, another public key may be a renewal or a third Vault.
-    repo.folder.write(".kamus.yaml", "rules: []");
+    std::fs::remove_file(repo.folder.path(".kamus.yaml")).unwrap();
     repo.folder.write("eu.pub", eu.with_key(kamus("public-key")).run().ok());
     let keys = "--public-key eu.pub --public-key us.pub";
     assert_has(&repo.run(&format!("check prod {keys}")).ok(), "whether that is the same Vault");

@@ -142,3 +142,19 @@ fn the_digest_of_an_original_covers_a_plain_file_only_if_git_has_it() {
     folder.write("shared", "2");
     assert_has(text(&import()["problem"]), "it has changed since");
 }
+
+#[test]
+fn a_rule_whose_key_file_is_missing_never_falls_back_to_another_key() {
+    let old = OldRepo::new(2048);
+    let plain = "kind: Secret\nmetadata: {name: db, namespace: shop}\nstringData: {a: hunter2}";
+    for folder in ["a", "prod"] {
+        old.sops(&format!("{folder}/db.yaml"), "--encrypted-regex ^stringData$", plain);
+    }
+    let rules = "rules: [{path: prod, publicKey: gone.pub}, {path: a}]";
+    old.repo.folder.write(".kamus.yaml", rules);
+    let run = old.import("a prod").env("KAMUS_KEY", old.repo.key.name()).run();
+    assert_eq!(run.code, Some(1));
+    assert_has(&run.stderr, "nor a file in this repository");
+    let is_imported = |folder| old.repo.folder.path(&format!("{folder}/db.kamus.yaml")).exists();
+    assert_eq!(["a", "prod"].map(is_imported), [true, false]);
+}

@@ -1,6 +1,6 @@
 //! The flags that say how to encrypt.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::keys::KeyArgs;
 use super::published::PublishedArgs;
@@ -12,7 +12,6 @@ use crate::envelope::Kem;
 use crate::files::input::Input;
 use crate::files::public_key;
 use crate::repo::config::Policy;
-use crate::repo::defaults;
 use crate::repo::encrypter::Encrypter;
 use crate::text::shown;
 
@@ -53,12 +52,8 @@ impl EncrypterArgs {
         self.published.cluster.connect()
     }
 
-    /// `file` is where the result goes, if that is known, and `policy` is that of its rule.
-    pub async fn connect(
-        &self,
-        file: Option<&Path>,
-        policy: Option<&Policy>,
-    ) -> Result<Encrypter, CommandError> {
+    /// `policy` is that of the file which the result goes to.
+    pub async fn connect(&self, policy: Option<&Policy>) -> Result<Encrypter, CommandError> {
         let chooses_cluster = self.published.is_chosen() && !self.shares_cluster;
         let chosen = [
             !self.public_key.is_empty(),
@@ -72,8 +67,11 @@ impl EncrypterArgs {
                 "pass only one of --public-key, --key, --kamus-url and the flags of a cluster",
             ));
         }
-        if let Some(policy) = policy.filter(|_| self.kamus_url.is_some() || self.keys.is_chosen()) {
-            return Err(policy.refusal("--key and --kamus-url would use others"));
+        let rule = policy.and_then(Policy::rule_keys);
+        if let Some(rule) = &rule
+            && (self.kamus_url.is_some() || self.keys.is_chosen())
+        {
+            return Err(rule.refusal("--key and --kamus-url would use others"));
         }
         if let Some(url) = &self.kamus_url {
             return Ok(Encrypter::Encryptor(self.client(url)?));
@@ -83,9 +81,9 @@ impl EncrypterArgs {
             let paths = self.public_key.iter().map(|path| shown(path));
             (keys, Vec::from_iter(paths).join(", "))
         } else if chosen == 0
-            && let Some(named) = defaults::public_keys(file, &Terminal)?
+            && let Some(rule) = &rule
         {
-            named
+            (rule.keys.clone(), format!("the rule at {}", rule.rule))
         } else if !chooses_cluster && !self.keys.names()?.is_empty() {
             return Ok(Encrypter::Key(self.keys.cipher().await?.into(), Kem::default()));
         } else {
@@ -93,8 +91,8 @@ impl EncrypterArgs {
                 .fetch("Or say how to encrypt: pass --public-key, --key or --kamus-url")
                 .await?
         };
-        if let Some(policy) = policy.filter(|policy| policy.keys != keys) {
-            return Err(policy.refusal(&format!("{origin} gives the {}", keys.describe())));
+        if let Some(rule) = rule.filter(|rule| rule.keys != keys) {
+            return Err(rule.refusal(&format!("{origin} gives the {}", keys.describe())));
         }
         tell(format_args!("Encrypting with {} from {origin}", keys.describe()));
         keys.quantum_weakness().iter().for_each(|weakness| Terminal.warn(&weakness.to_string()));

@@ -8,7 +8,7 @@ use crate::document::Diagnostic;
 use crate::envelope::{Envelope, Provider, PublicKey, PublicKeys, WrappedKey};
 use crate::kms::KeyPattern;
 use crate::kms::reference::{all_missing, describe, is_ambiguous, is_same_version};
-use crate::repo::config::Ruling;
+use crate::repo::config::Policy;
 
 /// Stands for the key of each of Kamus's old values.
 const LEGACY: &str = "legacy";
@@ -81,7 +81,7 @@ pub fn key_names(value: Option<&Envelope>) -> BTreeSet<String> {
 
 /// Flags the values that lack the key or version of one of `current`, and the public keys that match
 /// none of them.
-pub fn flag_stale(checked: &mut Checked, current: &PublicKeys, rule: Rule) {
+pub fn flag_stale(checked: &mut Checked, current: &PublicKeys) {
     let current: Vec<_> = current.iter().map(PublicKey::private_half).collect();
     let mut flag =
         |rule, line, message| checked.findings.push((rule, Diagnostic { line, message }));
@@ -100,7 +100,7 @@ pub fn flag_stale(checked: &mut Checked, current: &PublicKeys, rule: Rule) {
             format!("Run `kamus reencrypt {command}`, or renew the public key if it is the older");
         let has = if keys.is_empty() { "Kamus's old key".into() } else { any_of(&keys) };
         flag(
-            rule,
+            Rule::StaleKey,
             *line,
             if current.len() > 1 {
                 format!(
@@ -122,37 +122,28 @@ pub fn flag_stale(checked: &mut Checked, current: &PublicKeys, rule: Rule) {
                 describe(key),
                 any_of(&current)
             );
-            flag(rule, *line, message);
+            flag(Rule::StaleKey, *line, message);
         }
     }
 }
 
-pub fn flag_breaches(checked: &mut Checked, ruling: &Ruling) {
+pub fn flag_breaches(checked: &mut Checked, policy: &Policy) {
     for (line, value) in &checked.values {
-        let (rule, message) = match (ruling, value) {
-            (Ruling::Free, _) => return,
-            (Ruling::NoRule(no_rule), _) => {
-                (Rule::NoRule, format!("{no_rule} this value. Move it, or add a rule"))
-            }
-            (Ruling::Bound(policy), value) => {
-                let old = || {
-                    format!(
-                        "is an old one from Kamus, which the rule at {} doesn't allow",
-                        policy.rule
-                    )
-                };
-                let Err(problem) = value.as_ref().map_or_else(|| Err(old()), |it| policy.check(it))
-                else {
-                    continue;
-                };
-                let is_elsewhere =
-                    value.as_ref().is_some_and(|it| policy.is_elsewhere(&it.claims()));
-                let more = if is_elsewhere { " --to-namespace NAME" } else { "" };
-                let advice = format!("If it belongs here, run `kamus reencrypt --to-rules{more}`");
-                (Rule::AgainstRule, format!("a value {problem}. {advice}"))
-            }
-        };
-        checked.findings.push((rule, Diagnostic { line: *line, message }));
+        let Err(problem) = policy.check(value.as_ref()) else { continue };
+        let is_elsewhere = value.as_ref().is_some_and(|it| policy.is_elsewhere(&it.claims()));
+        let to_rules = if policy.keys.is_some() { " --to-rules" } else { "" };
+        let to_namespace = if is_elsewhere { " --to-namespace NAME" } else { "" };
+        let message = format!(
+            "a value {problem}. If it belongs here, run `kamus reencrypt{to_rules}{to_namespace}`"
+        );
+        checked.findings.push((Rule::AgainstRule, Diagnostic { line: *line, message }));
+    }
+}
+
+pub fn flag_no_rule(checked: &mut Checked, no_rule: &str) {
+    for (line, _) in &checked.values {
+        let message = format!("{no_rule} this value. Move it, or add a rule");
+        checked.findings.push((Rule::NoRule, Diagnostic { line: *line, message }));
     }
 }
 

@@ -16,7 +16,7 @@ pub use summary::{Finding, Summary};
 use self::generators::Sources;
 use self::plaintext::Mode;
 use self::rules::{Checked, ManifestOptions, Rule};
-use super::config::Ruling;
+use super::config::{Policy, PolicyError};
 use super::defaults;
 use super::placement::Placement;
 use crate::command::CommandError;
@@ -94,20 +94,16 @@ fn check_file(
     checked.flag_expiry(options.today, options.expiry_warning_days);
     keys::flag_quantum_weakness(&mut checked);
     if let Some(current) = &options.current_keys {
-        keys::flag_stale(&mut checked, current, Rule::StaleKey);
+        keys::flag_stale(&mut checked, current);
     }
     if checked.values.is_empty() {
         return Ok(checked);
     }
-    match (Ruling::of(defaults::location(file.input.path()))?, file.input.path()) {
-        (Ruling::Free, Some(path)) if options.current_keys.is_none() => {
-            if let Some(named) = defaults::named_keys(path)? {
-                // Only a warning: the two are meant to differ between a rotation and `reencrypt`.
-                keys::flag_stale(&mut checked, &named, Rule::Unchecked);
-            }
-        }
-        (Ruling::Free, _) => {}
-        (ruling, Some(_)) => keys::flag_breaches(&mut checked, &ruling),
+    match (Policy::of(defaults::location(file.input.path())), file.input.path()) {
+        (Err(PolicyError::File(error)), _) => return Err(error),
+        (Ok(None), _) => {}
+        (Ok(Some(policy)), Some(_)) => keys::flag_breaches(&mut checked, &policy),
+        (Err(PolicyError::NoRule(no_rule)), Some(_)) => keys::flag_no_rule(&mut checked, &no_rule),
         (_, None) => {
             let reason =
                 "it has no path, so the rules of .kamus.yaml were not checked. Check the files too";

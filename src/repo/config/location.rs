@@ -1,9 +1,6 @@
-//! Where the `.kamus.yaml` files above a path are.
+//! Where the `.kamus.yaml` above a path is.
 
 use std::path::{Component, Path, PathBuf};
-
-use super::parse;
-use crate::files::input::Input;
 
 const FILE_NAME: &str = ".kamus.yaml";
 
@@ -13,24 +10,15 @@ pub struct Location {
 }
 
 impl Location {
-    /// Nearest first, up to the root of the repository. `path` must be absolute.
-    pub fn all_above(path: &Path) -> impl Iterator<Item = Self> {
+    /// The nearest, up to the root of the repository. `path` must be absolute.
+    pub fn above(path: &Path) -> Option<Self> {
         let root = path.ancestors().find(|folder| folder.join(".git").exists());
         let folders = path.ancestors().skip(1);
-        folders
-            .take_while(move |folder| root.is_none_or(|root| folder.starts_with(root)))
+        let file = folders
+            .take_while(|folder| root.is_none_or(|root| folder.starts_with(root)))
             .map(|folder| folder.join(FILE_NAME))
-            .filter(|file| file.is_file())
-            .map(move |file| Self {
-                is_trusted: root.is_some() || has_same_owner(&file, path),
-                file,
-            })
-    }
-
-    /// Whether it seems meant as version 2, even if it doesn't parse. Another user's file never counts.
-    pub fn may_be_binding(&self) -> bool {
-        let text = || Input::File(self.file.clone()).any_text();
-        self.is_trusted && text().is_ok_and(|(text, _)| parse::seems_binding(&text))
+            .find(|file| file.is_file())?;
+        Some(Self { is_trusted: root.is_some() || has_same_owner(&file, path), file })
     }
 }
 

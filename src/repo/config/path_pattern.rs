@@ -16,13 +16,12 @@ pub struct PathPattern {
 }
 
 impl PathPattern {
-    /// Without `allows_placeholder`, its braces mean what they do in any glob.
-    pub fn parse(text: Option<&str>, allows_placeholder: bool) -> Result<Self, &'static str> {
+    pub fn parse(text: Option<&str>) -> Result<Self, &'static str> {
         let invalid = "each rule needs a path, such as prod or apps/*/prod/*.yaml";
         let mut pattern =
             text.ok_or(invalid)?.trim_start_matches("./").trim_matches('/').to_owned();
         let mut namespace_depth = None;
-        if allows_placeholder && pattern.contains(PLACEHOLDER) {
+        if pattern.contains(PLACEHOLDER) {
             namespace_depth = Some(depth_of_placeholder(&pattern).ok_or(
                 "{namespace} must be the whole name of one folder, with no ** before it, as in \
                  apps/{namespace}/prod",
@@ -81,12 +80,11 @@ mod tests {
             ("{namespace}/**/*.prod.yml", "pay/a/b/db.prod.yml",      Some("pay")),
         ];
         for (pattern, file, expected) in rules {
-            let (pattern, file) =
-                (PathPattern::parse(Some(pattern), true).unwrap(), Path::new(file));
+            let (pattern, file) = (PathPattern::parse(Some(pattern)).unwrap(), Path::new(file));
             let found = pattern.covers(file).then(|| pattern.namespace(file).unwrap().unwrap());
             assert_eq!(found.as_ref().and_then(Namespaces::name), expected, "{file:?}");
         }
-        let pattern = PathPattern::parse(Some("{namespace}"), true).unwrap();
+        let pattern = PathPattern::parse(Some("{namespace}")).unwrap();
         assert!(
             ["Shop/a", "pr-*/a"].iter().all(|file| pattern.namespace(Path::new(file)).is_err())
         );
@@ -97,11 +95,7 @@ mod tests {
         for pattern in
             ["**/{namespace}", "t-{namespace}", "{namespace}/{namespace}", "{a,b/c}/{namespace}"]
         {
-            assert!(PathPattern::parse(Some(pattern), true).is_err(), "{pattern}");
+            assert!(PathPattern::parse(Some(pattern)).is_err(), "{pattern}");
         }
-        let old = PathPattern::parse(Some("{namespace}"), false).unwrap();
-        assert!(
-            old.covers(Path::new("namespace/db.yaml")) && !old.covers(Path::new("shop/db.yaml"))
-        );
     }
 }

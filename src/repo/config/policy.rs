@@ -7,14 +7,23 @@ use crate::scope::Namespaces;
 pub struct Policy {
     /// Where the rule stands, as in `.kamus.yaml:3`.
     pub rule: String,
-    pub keys: PublicKeys,
+    /// `None` leaves them to whoever seals.
+    pub keys: Option<PublicKeys>,
     /// A value may be for some or all of them.
     pub namespaces: Option<Namespaces>,
     /// `None` leaves it to whoever seals.
     pub bind_name: Option<bool>,
 }
 
-impl Policy {
+/// The public keys of one rule.
+#[derive(Clone)]
+pub struct RuleKeys {
+    /// Where the rule stands.
+    pub rule: String,
+    pub keys: PublicKeys,
+}
+
+impl RuleKeys {
     /// For flags that choose other keys, as `contradiction` says.
     pub fn refusal(&self, contradiction: &str) -> CommandError {
         CommandError::failed(format!(
@@ -23,17 +32,28 @@ impl Policy {
             self.keys.describe()
         ))
     }
+}
 
-    /// The error completes "a value …", as does that of [`Self::check_claims`].
-    pub fn check(&self, value: &Envelope) -> Result<(), String> {
-        self.check_claims(&value.claims())?;
-        if value.is_sealed_to_exactly(&self.keys) {
+impl Policy {
+    pub fn rule_keys(&self) -> Option<RuleKeys> {
+        Some(RuleKeys { rule: self.rule.clone(), keys: self.keys.clone()? })
+    }
+
+    /// `None` is an old value from Kamus. The error completes "a value …", as does that of
+    /// [`Self::check_claims`].
+    pub fn check(&self, value: Option<&Envelope>) -> Result<(), String> {
+        value.map_or(Ok(()), |value| self.check_claims(&value.claims()))?;
+        let Some(keys) = &self.keys else { return Ok(()) };
+        let value = value.ok_or_else(|| {
+            format!("is an old one from Kamus, which the rule at {} doesn't allow", self.rule)
+        })?;
+        if value.is_sealed_to_exactly(keys) {
             return Ok(());
         }
         // By public key, since two Vaults can have the same reference.
-        let missing = self.keys.iter().filter(|key| !value.is_sealed_to(key));
+        let missing = keys.iter().filter(|key| !value.is_sealed_to(key));
         let missing: Vec<_> = missing.map(|key| key.fingerprint()).collect();
-        let extra = (value.keys().len() + missing.len()).saturating_sub(self.keys.iter().len());
+        let extra = (value.keys().len() + missing.len()).saturating_sub(keys.iter().len());
         let differences = [
             (!missing.is_empty()).then(|| format!("lacks {}", missing.join(", "))),
             (extra > 0).then(|| format!("has {extra} that the rule doesn't name")),

@@ -21,7 +21,7 @@ mod sops_objects;
 mod write;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use rayon::prelude::*;
 pub use report::{Entry, Outcome, Report};
@@ -30,7 +30,6 @@ pub use sealed_keys::SealedKeys;
 use self::plan::Job;
 use self::problem::Problem;
 use super::config::Policy;
-use super::defaults;
 use super::encrypter::Encrypter;
 use crate::cluster::Cluster;
 use crate::command::CommandError;
@@ -39,8 +38,8 @@ use crate::scope::Namespaces;
 /// How many Secrets are open at once.
 const BATCH: usize = 32;
 
-/// The rule of `.kamus.yaml` that covers a file, and the public keys that it names.
-type KeyChoice = (Option<String>, Option<String>);
+/// Where the rule of `.kamus.yaml` that covers a file stands.
+type KeyChoice = Option<String>;
 
 pub struct Options {
     pub paths: Vec<PathBuf>,
@@ -53,10 +52,10 @@ pub struct Options {
     pub is_dry_run: bool,
 }
 
-/// `connect` gets the new file, and is called once for each set of keys.
+/// `connect` is called once for each rule.
 pub async fn import(
     options: &Options,
-    connect: impl AsyncFn(&Path, Option<&Policy>) -> Result<Encrypter, CommandError>,
+    connect: impl AsyncFn(Option<&Policy>) -> Result<Encrypter, CommandError>,
 ) -> Result<Report, CommandError> {
     let (drafts, mut entries) = find::drafts(options)?;
     let mut jobs = Vec::new();
@@ -105,12 +104,11 @@ pub async fn import(
 async fn write_with(
     job: &mut Job,
     encrypters: &mut BTreeMap<KeyChoice, Result<Encrypter, Problem>>,
-    connect: &impl AsyncFn(&Path, Option<&Policy>) -> Result<Encrypter, CommandError>,
+    connect: &impl AsyncFn(Option<&Policy>) -> Result<Encrypter, CommandError>,
 ) -> Result<Result<(), Problem>, CommandError> {
-    let named = defaults::named_keys(&job.output).ok().flatten().map(|keys| keys.to_string());
-    let choice = (job.policy.as_ref().map(|policy| policy.rule.clone()), named);
+    let choice = job.policy.as_ref().map(|policy| policy.rule.clone());
     if !encrypters.contains_key(&choice) {
-        let connected = match connect(&job.output, job.policy.as_ref()).await {
+        let connected = match connect(job.policy.as_ref()).await {
             Err(misuse @ CommandError::Usage(_)) => return Err(misuse),
             other => other.map_err(Problem::of),
         };

@@ -160,13 +160,12 @@ fn destination_of(
     let keys = match (destination, &policy) {
         (Destination::FirstKey, _) => None,
         (Destination::PublicKeys(keys), _) => Some(keys.clone()),
-        (Destination::Rules, Some(policy)) => Some(policy.keys.clone()),
-        (Destination::Rules, None) => {
-            let none = format!(
-                "no .kamus.yaml names a public key for {}. Add a rule, or pass --to",
+        (Destination::Rules, Some(Policy { keys: Some(keys), .. })) => Some(keys.clone()),
+        (Destination::Rules, _) => {
+            return Err(CommandError::failed(format!(
+                "no .kamus.yaml names a public key for {}. Add one to its rule, or pass --to",
                 shown(path)
-            );
-            Some(defaults::named_keys(path)?.ok_or(CommandError::Failed(none))?)
+            )));
         }
     };
     Ok((policy, keys))

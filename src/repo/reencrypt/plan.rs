@@ -9,7 +9,6 @@ pub struct Goal<'a> {
     /// `None` is the first `--key`.
     pub keys: Option<&'a PublicKeys>,
     pub namespaces: Option<&'a Namespaces>,
-    /// The rule for the file, if `.kamus.yaml` is of version 2.
     pub policy: Option<&'a Policy>,
     /// Also rewrite the values that are there already.
     pub all: bool,
@@ -61,8 +60,9 @@ impl Goal<'_> {
         if let Some(namespaces) = self.namespaces {
             claims.namespaces = namespaces.clone();
         }
-        let must_bind =
-            self.keys.and(self.policy).is_some_and(|policy| policy.bind_name == Some(true));
+        let must_bind = self.policy.is_some_and(|policy| {
+            policy.bind_name == Some(true) && (self.keys.is_some() || policy.keys.is_none())
+        });
         let secret = secret.filter(|_| must_bind && claims.secret().is_none());
         claims.bound_to(secret).map_err(|error| format!("cannot be bound: {error}"))
     }
@@ -70,7 +70,7 @@ impl Goal<'_> {
     /// Refuses a new value that would break the file's rule.
     pub fn check(&self, claims: &Claims) -> Result<(), String> {
         let Some(policy) = self.policy else { return Ok(()) };
-        if self.keys != Some(&policy.keys) {
+        if policy.keys.is_some() && self.keys != policy.keys.as_ref() {
             return Err(format!(
                 "would leave the public keys of the rule at {}. Pass --to-rules, and change the rule if need be",
                 policy.rule
@@ -114,7 +114,7 @@ mod tests {
         let (old, multi) = (Envelope::Single(old), encrypt_to(&both, &claims, &value).unwrap());
         let rule = |namespaces: &Namespaces, bind_name| Policy {
             rule: "r".into(),
-            keys: both.clone(),
+            keys: Some(both.clone()),
             namespaces: Some(namespaces.clone()),
             bind_name,
         };

@@ -172,8 +172,10 @@ impl Editor<'_> {
 
         let (values, public_halves) = self.new_values(object, secret, &claims)?;
         let new = encrypter.encrypt_all(&claims, &values).await?;
-        // Under a rule, the keys are the rule's.
-        if let Some(value) = new.values().next().filter(|_| policy.is_none()) {
+        // A rule's keys are right, whatever the file's values have.
+        if let Some(value) = new.values().next()
+            && policy.is_none_or(|policy| policy.keys.is_none())
+        {
             if !self.options.allow_other_key {
                 same_keys::check(encrypter, value, &old)
                     .await
