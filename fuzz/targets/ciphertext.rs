@@ -1,7 +1,7 @@
 #![no_main]
 
 use kamus::envelope::scan::{refold, scan};
-use kamus::envelope::{Envelope, Suite};
+use kamus::envelope::Envelope;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(value) = text.parse::<Envelope>() {
@@ -12,7 +12,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         let old = &text[found.span];
         if let Ok(value) = found.value {
             let refolded = refold(old, &value);
-            assert!(refolded == old || value.suite() == Suite::Multi);
+            assert_eq!(refolded, old);
             assert_eq!(scan(&refolded).remove(0).value, Ok(value));
         }
     }

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
 use super::header::{PREAMBLE_BYTES, Preamble};
-use super::{Envelope, FormatError, PREFIX, Suite};
+use super::{Envelope, FormatError, PREFIX};
 
 const PREAMBLE_CHARACTERS: usize = PREAMBLE_BYTES / 3 * 4;
 /// No word is this long, so such a run after an unknown preamble is a value from a newer release.
@@ -37,21 +37,14 @@ pub fn scan(text: &str) -> Vec<Found> {
     found
 }
 
-/// `new`, folded at the same places as the value `old`. In suite 3 its start stays unbroken, so that
-/// releases without that suite still find it.
+/// `new`, folded at the same places as the value `old`.
 pub fn refold(old: &str, new: &Envelope) -> String {
-    let unbroken = match new.suite() {
-        Suite::Symmetric | Suite::PublicKey => 0,
-        Suite::Multi => PREFIX.len() + PREAMBLE_CHARACTERS + UNBROKEN_CHARACTERS,
-    };
     let (mut old, new) = (old, new.to_string());
     let mut new = new.chars();
     let mut folded = String::new();
     while !old.is_empty() && !new.as_str().is_empty() {
         let gap = gap(old);
-        if folded.len() >= unbroken {
-            folded.push_str(&old[..gap]);
-        }
+        folded.push_str(&old[..gap]);
         folded.extend(new.next());
         old = old.get(gap + 1..).unwrap_or_default();
     }

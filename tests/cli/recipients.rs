@@ -191,7 +191,7 @@ fn one_command_adds_or_drops_a_cluster_and_fingerprints_stay() {
 }
 
 #[test]
-fn older_values_get_recipients_and_no_date_and_stay_visible_to_older_releases() {
+fn older_values_get_recipients_and_no_date_and_keep_their_folds() {
     let (repo, old) = (Repo::new(), OldKey::new());
     let us = repo.add_key("us", "");
     let (value, legacy) = (repo.key.encrypt("shop", "1"), old.encrypt("shop", "api", "2"));
@@ -220,7 +220,7 @@ fn older_values_get_recipients_and_no_date_and_stay_visible_to_older_releases() 
             .iter()
             .all(|value| value.suite() == Suite::Multi && value.claims().sealed_on.is_none())
     );
-    assert_has(&repo.folder.read("db.yaml"), &format!("{}\n", &values[0].to_string()[..130]));
+    assert_has(&repo.folder.read("db.yaml"), &format!("{}\n", &values[0].to_string()[..40]));
 }
 
 #[test]
