@@ -204,6 +204,11 @@ impl Client {
         Ok(Self { http, endpoint })
     }
 
+    /// Without the rest of the URL, which may hold a password.
+    pub fn address(&self) -> String {
+        self.endpoint.url.origin().ascii_serialization()
+    }
+
     pub async fn encrypt(&self, scope: &Scope, value: &Plaintext) -> Result<Envelope, ClientError> {
         let account = scope.account().unwrap_or_default();
         let mut body = json!({"namespace": scope.namespace(), "service-account": account});

@@ -5,7 +5,10 @@ use crate::command::{CommandError, Console};
 use crate::envelope::{Kem, PublicKeys};
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  kamus public-key --context prod > keys/prod.pub")]
+#[command(
+    after_help = "Example:\n  kamus public-key --context prod > keys/prod.pub",
+    mut_arg("key", |key| key.help("Make a new public key of this key, with no cluster"))
+)]
 pub struct Args {
     /// Make an X-Wing key, which joins ML-KEM-768 and X25519. Without --key, insist on one
     #[arg(long)]
@@ -23,12 +26,12 @@ impl Args {
         if self.published.is_chosen() && self.keys.is_chosen() {
             return Err(CommandError::usage("pass --key, or the flags of a cluster, but not both"));
         }
-        let (keys, origin) = if self.published.is_chosen() || self.keys.names()?.is_empty() {
-            self.published.fetch("To make one, pass --key").await?
-        } else {
+        let (keys, origin) = if self.keys.is_chosen() {
             let key = self.keys.cipher().await?.new_public_key(Kem::new(self.post_quantum)).await?;
             let origin = key.private_half().reference().to_string();
             (PublicKeys::from(key), origin)
+        } else {
+            self.published.fetch("To make one, pass --key").await?
         };
         if self.post_quantum && !keys.are_post_quantum() {
             return Err(CommandError::failed(format!(

@@ -21,13 +21,17 @@ pub enum Encrypter {
     Public(PublicKeys),
     /// With the kind of public key to make, where a value needs suite 3.
     Key(Box<Cipher>, Kem),
-    Encryptor(Client),
+    Encryptor {
+        client: Client,
+        /// Only a reply shows which key the encryptor has.
+        on_reply: Box<dyn Fn(&Envelope)>,
+    },
 }
 
 impl Encrypter {
     /// Fails if it cannot state `claims`, so that nobody types a secret in vain.
     pub fn check(&self, claims: &Claims) -> Result<(), CommandError> {
-        if matches!(self, Self::Encryptor(_)) {
+        if matches!(self, Self::Encryptor { .. }) {
             scope_for_encryptor(claims).map(drop)
         } else {
             Ok(())
@@ -45,7 +49,9 @@ impl Encrypter {
                 None => encrypt_to(&cipher.own_public_key(*kem).await?.into(), claims, value)?,
             },
             Self::Public(keys) => encrypt_to(keys, claims, value)?,
-            Self::Encryptor(client) => client.encrypt(&scope_for_encryptor(claims)?, value).await?,
+            Self::Encryptor { client, on_reply } => {
+                client.encrypt(&scope_for_encryptor(claims)?, value).await.inspect(on_reply)?
+            }
         })
     }
 

@@ -50,7 +50,7 @@ fn a_value_comes_back_byte_for_byte_by_every_way_in() {
 #[test]
 fn a_trailing_newline_is_kept_with_a_warning() {
     let key = Key::new();
-    assert_eq!(key.kamus("encrypt -n shop").feed("hunter2").stderr, "");
+    assert!(!key.kamus("encrypt -n shop").feed("hunter2").stderr.contains("warning"));
     let run = key.kamus("encrypt -n shop").feed("hunter2\n");
     assert_has(&run.never_says("hunter2").stderr, "ends in a newline");
     assert_eq!(key.decrypt("shop", "", &run.ok()), b"hunter2\n");

@@ -2,6 +2,7 @@
 
 mod check;
 mod config;
+mod defaults;
 mod encrypt;
 mod exec;
 mod expiry;

@@ -19,7 +19,7 @@ fn a_command_line_of_kamuss_works_and_writes_its_output_file() {
     let written = || key.decrypt("shop", "api", &folder.read("out"));
 
     let run = encrypt("1\n", "");
-    assert_eq!((run.ok(), run.stderr), (String::new(), String::new()));
+    assert_eq!((run.ok().as_str(), run.stderr.contains("warning")), ("", false));
     encrypt("2", "").fails(1, "pass --overwrite");
     assert_eq!(written(), b"1\n");
     encrypt("true", "-O").ok();

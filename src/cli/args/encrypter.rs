@@ -1,6 +1,7 @@
 //! The flags that say how to encrypt.
 
 use std::path::PathBuf;
+use std::sync::Once;
 
 use super::keys::KeyArgs;
 use super::published::PublishedArgs;
@@ -8,7 +9,7 @@ use crate::api::client::{Client, Connection, Endpoint, Service, Token, read_auth
 use crate::cli::terminal::{Terminal, tell};
 use crate::cluster::Cluster;
 use crate::command::{CommandError, Console};
-use crate::envelope::Kem;
+use crate::envelope::{Envelope, Kem};
 use crate::files::input::Input;
 use crate::files::public_key;
 use crate::repo::config::Policy;
@@ -74,7 +75,15 @@ impl EncrypterArgs {
             return Err(rule.refusal("--key and --kamus-url would use others"));
         }
         if let Some(url) = &self.kamus_url {
-            return Ok(Encrypter::Encryptor(self.client(url)?));
+            let client = self.client(url)?;
+            let (address, told) = (client.address(), Once::new());
+            let on_reply = move |value: &Envelope| {
+                let keys = value.key_names();
+                told.call_once(|| {
+                    tell(format_args!("Encrypting with key {keys} from the encryptor at {address}"))
+                });
+            };
+            return Ok(Encrypter::Encryptor { client, on_reply: Box::new(on_reply) });
         }
 
         let (keys, origin) = if let Some(keys) = public_key::read_all(&self.public_key)? {
@@ -84,8 +93,11 @@ impl EncrypterArgs {
             && let Some(rule) = &rule
         {
             (rule.keys.clone(), format!("the rule at {}", rule.rule))
-        } else if !chooses_cluster && !self.keys.names()?.is_empty() {
-            return Ok(Encrypter::Key(self.keys.cipher().await?.into(), Kem::default()));
+        } else if !chooses_cluster && let Some(name) = self.keys.names()?.first() {
+            // Only once it has loaded: a name that is none may be a key, pasted by mistake.
+            let cipher = self.keys.cipher().await?;
+            tell(format_args!("Encrypting with key {name} from {}", self.keys.source()));
+            return Ok(Encrypter::Key(cipher.into(), Kem::default()));
         } else {
             self.published
                 .fetch("Or say how to encrypt: pass --public-key, --key or --kamus-url")

@@ -25,6 +25,11 @@ impl KeyArgs {
         !self.keys.is_empty()
     }
 
+    /// Where [`Self::names`] come from.
+    pub fn source(&self) -> &'static str {
+        if self.is_chosen() { "--key" } else { VARIABLE }
+    }
+
     /// The variable is read here and not by clap, so that it yields to flags that exclude `--key`.
     pub fn names(&self) -> Result<Vec<KeyName>, CommandError> {
         if !self.keys.is_empty() {

@@ -1,0 +1,26 @@
+//! With no settings, a command gives no value to the wrong party, and loses none.
+
+use crate::support::repo::Repo;
+use crate::support::{Runner, Server, assert_has};
+
+#[test]
+fn the_key_and_its_source_are_always_named() {
+    let repo = Repo::new();
+    let key = repo.key.name();
+    let encryptor = Server::start(&mut repo.key.kamus("encryptor"));
+    for command in ["encrypt -s 1", "seal --name db --from-literal a=1 --from-literal b=2"] {
+        for (flags, source) in [
+            (String::new(), format!("key {key} from KAMUS_KEY")),
+            (format!("--key {key}"), format!("key {key} from --key")),
+            ("--public-key key.pub".into(), "from key.pub".into()),
+            (format!("-u {}", encryptor.url()), format!("the encryptor at {}", encryptor.url())),
+        ] {
+            let mut command = repo.command(&format!("{command} -n shop {flags}"));
+            let run = command.env("KAMUS_KEY", &key).run();
+            run.ok();
+            assert_has(&run.stderr, &source);
+            assert_eq!(run.stderr.matches("Encrypting with").count(), 1, "{run:?}");
+        }
+    }
+    repo.command("public-key").env("KAMUS_KEY", &key).run().fails(2, "To make one, pass --key");
+}
