@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use super::args::keys::OpeningArgs;
 use super::args::parse;
-use super::terminal::{Terminal, print};
+use super::terminal::{Terminal, print_secret};
 use crate::command::{CommandError, Console};
 use crate::files::input::Input;
 use crate::repo::decrypt::decrypt;
@@ -35,6 +35,8 @@ impl Args {
                 "pass a ciphertext with -f FILE, or on standard input",
             ));
         }
-        print(decrypt(&Input::new(self.file.as_deref()), scope.as_ref(), &cipher).await?.expose())
+        print_secret(
+            decrypt(&Input::new(self.file.as_deref()), scope.as_ref(), &cipher).await?.expose(),
+        )
     }
 }

@@ -1,16 +1,16 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use super::terminal::print;
+use super::terminal::print_secret;
 use crate::command::CommandError;
 use crate::secret::SecretKey;
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  (umask 077; kamus keygen > kamus.key)")]
+#[command(after_help = "Example:\n  kamus keygen > kamus.key")]
 pub struct Args;
 
 impl Args {
     pub fn run(self) -> Result<(), CommandError> {
-        print(&format!("{}\n", STANDARD.encode(SecretKey::generate()?.expose())))
+        print_secret(&format!("{}\n", STANDARD.encode(SecretKey::generate()?.expose())))
     }
 }

@@ -38,6 +38,31 @@ pub fn print(result: &(impl AsRef<[u8]> + ?Sized)) -> Result<(), CommandError> {
         .map_err(|error| CommandError::failed(format!("cannot write to standard output: {error}")))
 }
 
+/// For a key or a plaintext. A file that the shell opened for it becomes the user's alone.
+pub fn print_secret(secret: &(impl AsRef<[u8]> + ?Sized)) -> Result<(), CommandError> {
+    #[cfg(unix)]
+    restrict_stdout().map_err(|error| {
+        CommandError::failed(format!(
+            "cannot keep others from reading the output's file: {error}. Write to a file of your own"
+        ))
+    })?;
+    print(secret)
+}
+
+#[cfg(unix)]
+fn restrict_stdout() -> std::io::Result<()> {
+    use std::os::fd::AsFd;
+    use std::os::unix::fs::PermissionsExt;
+
+    let stdout = std::fs::File::from(std::io::stdout().as_fd().try_clone_to_owned()?);
+    let found = stdout.metadata()?;
+    let mode = found.permissions().mode();
+    if found.is_file() && mode & 0o077 != 0 {
+        stdout.set_permissions(PermissionsExt::from_mode(mode & 0o700))?;
+    }
+    Ok(())
+}
+
 pub fn print_json(report: &impl serde::Serialize) -> Result<(), CommandError> {
     print(&(serde_json::to_string_pretty(report)? + "\n"))
 }

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use super::args::keys::OpeningArgs;
 use super::args::parse;
-use super::terminal::{Terminal, print};
+use super::terminal::{Terminal, print_secret};
 use crate::command::{CommandError, Console};
 use crate::document::render::{Format, render};
 use crate::files::input::Input;
@@ -35,6 +35,6 @@ impl Args {
         let kamus_secrets = read(&input, self.namespace.as_deref(), &Terminal)?;
         let secrets =
             Vec::from_iter(unseal(&kamus_secrets, &cipher).await?.iter().map(Unsealed::to_secret));
-        print(&render(&secrets, self.output)?)
+        print_secret(&render(&secrets, self.output)?)
     }
 }

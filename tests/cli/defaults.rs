@@ -1,5 +1,8 @@
 //! With no settings, a command gives no value to the wrong party, and loses none.
 
+use std::fs::File;
+use std::os::unix::fs::PermissionsExt;
+
 use crate::support::repo::Repo;
 use crate::support::{Runner, Server, assert_has};
 
@@ -23,4 +26,24 @@ fn the_key_and_its_source_are_always_named() {
         }
     }
     repo.command("public-key").env("KAMUS_KEY", &key).run().fails(2, "To make one, pass --key");
+}
+
+#[test]
+fn a_file_that_gets_a_key_or_a_plaintext_becomes_private() {
+    let repo = Repo::new();
+    repo.seal("-n shop --into db.yaml --from-literal a=1", "").ok();
+    repo.folder.write("value", repo.key.encrypt("shop", "1"));
+    for (arguments, mode) in [
+        ("keygen", 0o600),
+        ("unseal -f db.yaml", 0o600),
+        ("decrypt -f value", 0o600),
+        ("crd", 0o644),
+    ] {
+        let file = File::create(repo.folder.path("out")).unwrap();
+        file.set_permissions(PermissionsExt::from_mode(0o644)).unwrap();
+        let mut command = repo.command(arguments);
+        command.env("KAMUS_KEY", repo.key.name()).stdout(file.try_clone().unwrap());
+        assert!(command.status().unwrap().success());
+        assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, mode, "{arguments}");
+    }
 }
