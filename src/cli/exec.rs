@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use super::args::keys::OpeningArgs;
 use super::args::parse;
 use super::terminal::Terminal;
-use crate::command::{CommandError, Console};
-use crate::repo::exec::{Environment, select};
+use crate::command::CommandError;
+use crate::repo::exec::{Choices, Environment, select};
 use crate::repo::unseal::unseal;
 
 #[derive(clap::Args)]
@@ -20,6 +20,12 @@ pub struct Args {
     /// The namespace of manifests that name none
     #[arg(short, long, value_parser = parse::namespace)]
     namespace: Option<String>,
+    /// Pass this key although it can choose what code runs, as PATH can. It may repeat
+    #[arg(long, value_name = "KEY")]
+    allow_env: Vec<String>,
+    /// Leave this key out. It may repeat
+    #[arg(long, value_name = "KEY")]
+    omit: Vec<String>,
     #[command(flatten)]
     opening: OpeningArgs,
     /// The program and its arguments
@@ -32,8 +38,8 @@ impl Args {
         let cipher = self.opening.cipher().await?;
         let (namespace, name) = (self.namespace.as_deref(), self.name.as_deref());
         let kamus_secrets = select(&self.file, namespace, name, &Terminal)?;
-        let environment = Environment::of(&unseal(&kamus_secrets, &cipher).await?)?;
-        environment.warnings.iter().for_each(|warning| Terminal.warn(warning));
+        let choices = Choices { allowed: &self.allow_env, omitted: &self.omit };
+        let environment = Environment::of(&unseal(&kamus_secrets, &cipher).await?, &choices)?;
         Err(environment.run(&self.command.remove(0), &self.command))
     }
 }

@@ -1,21 +1,34 @@
 //! `kamus exec`: a program with the values of KamusSecrets in its environment.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::PathBuf;
 use std::process::Command;
-
-use zeroize::Zeroizing;
 
 use super::unseal::read;
 use crate::command::{CommandError, Console};
 use crate::files::input::Input;
 use crate::resource::{KamusSecret, Unsealed};
+use crate::secret::Plaintext;
 use crate::text::printable;
 
 /// Linux's limit on `NAME=value`.
 const MAX_VARIABLE_BYTES: usize = 128 * 1024 - 1;
+/// The variables by which loaders, shells, runtimes and build tools find code to run, or the
+/// settings that name it.
+const CODE_VARIABLES: &str = "
+    PATH PATHEXT COMSPEC HOME USERPROFILE XDG_* LD_* DYLD_* GCONV_PATH GLIBC_TUNABLES LOCPATH
+    OPENSSL_CONF OPENSSL_ENGINES OPENSSL_MODULES
+    SHELL SHELLOPTS BASHOPTS BASH_ENV BASH_FUNC_* CDPATH IFS PROMPT_COMMAND PS4 ZDOTDIR PSMODULEPATH
+    EDITOR VISUAL PAGER BROWSER LESSOPEN SSH_ASKPASS SUDO_ASKPASS KUBECONFIG AWS_CONFIG_FILE
+    GIT_ASKPASS GIT_CONFIG* GIT_DIR GIT_EDITOR GIT_EXEC_PATH GIT_EXTERNAL_DIFF GIT_PAGER
+    GIT_PROXY_COMMAND GIT_SSH GIT_SSH_COMMAND GIT_TEMPLATE_DIR
+    NODE_OPTIONS NODE_PATH NPM_CONFIG_* YARN_* BUN_OPTIONS PYTHON* PIP_* UV_* PERL5* PERLLIB
+    RUBYLIB RUBYOPT BUNDLE_GEMFILE GEM_HOME GEM_PATH PHPRC PHP_INI_SCAN_DIR LUA_*
+    CLASSPATH JAVA_HOME JAVA_OPTS JAVA_TOOL_OPTIONS JDK_JAVA_OPTIONS _JAVA_OPTIONS MAVEN_OPTS GRADLE_OPTS
+    DOTNET_STARTUP_HOOKS DOTNET_ROOT CORECLR_* COR_* ERL_* GOFLAGS GOPROXY GOROOT GOTOOLCHAIN
+    CARGO_BUILD_* CARGO_HOME CARGO_TARGET_* RUSTC* RUSTFLAGS RUSTUP_* CC CXX MAKEFILES MAKEFLAGS";
 
 /// The KamusSecrets in `files`, or only those named `name`.
 pub fn select(
@@ -35,64 +48,83 @@ pub fn select(
     }
 }
 
-#[derive(Default)]
-pub struct Environment {
-    variables: BTreeMap<String, Zeroizing<String>>,
-    /// Each names a key that was left out, and why.
-    pub warnings: Vec<String>,
+/// What the user has said of single keys.
+pub struct Choices<'a> {
+    /// Passed although they choose what code runs.
+    pub allowed: &'a [String],
+    pub omitted: &'a [String],
 }
 
+pub struct Environment(BTreeMap<String, Plaintext>);
+
 impl Environment {
-    /// Fails if two Secrets disagree on a key.
-    pub fn of(secrets: &[Unsealed]) -> Result<Self, CommandError> {
-        let mut environment = Self::default();
-        let mut origins = BTreeMap::new();
+    /// Fails unless every key that is not omitted can be passed.
+    pub fn of(secrets: &[Unsealed], choices: &Choices<'_>) -> Result<Self, CommandError> {
+        let mut variables = BTreeMap::new();
+        let mut problems = Vec::new();
         for Unsealed { spec, data } in secrets {
-            for (key, value) in data {
-                match as_variable(key, value.expose()) {
-                    Ok(text) => environment.variables.insert(key.clone(), text.to_owned().into()),
-                    Err(problem) => {
-                        environment
-                            .warnings
-                            .push(format!("left out {key} of {}: {problem}", spec.id));
-                        continue;
-                    }
-                };
-                if let Some((other, _)) =
-                    origins.insert(key, (&spec.id, value)).filter(|it| it.1 != value)
+            for (key, value) in data.iter().filter(|(key, _)| !choices.omitted.contains(key)) {
+                let id = &spec.id;
+                if let Some(problem) = why_unfit(key, value.expose()) {
+                    problems.push(format!("{key} of {id} {problem}. Pass --omit={key}"));
+                } else if chooses_code(key) && !choices.allowed.contains(key) {
+                    problems.push(format!(
+                        "{key} of {id} can choose what code runs, and adding it takes no key. If you \
+                         trust it, pass --allow-env={key}; or else --omit={key}"
+                    ));
+                } else if let Some((other, earlier)) = variables.insert(key, (id, value))
+                    && earlier != value
                 {
-                    return Err(CommandError::failed(format!(
-                        "{other} and {} give {key} different values. Choose one with --name",
-                        spec.id
-                    )));
+                    problems.push(format!(
+                        "{other} and {id} give {key} different values. Choose one with --name"
+                    ));
                 }
             }
         }
-        Ok(environment)
+        CommandError::unless_empty(problems)?;
+        Ok(Self(
+            variables.into_iter().map(|(key, (_, value))| (key.clone(), value.clone())).collect(),
+        ))
     }
 
     /// It returns only if the program cannot start.
     pub fn run(&self, program: &OsString, arguments: &[OsString]) -> CommandError {
         let mut command = Command::new(program);
-        command.args(arguments).envs(self.variables.iter().map(|(key, value)| (key, &**value)));
+        let variables =
+            self.0.iter().filter_map(|(key, value)| Some((key, as_os_str(value.expose())?)));
+        command.args(arguments).envs(variables);
         let error = become_program(&mut command);
         let code = if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
         CommandError::NotRun(format!("cannot run {}: {error}", printable(program.display())), code)
     }
 }
 
-fn as_variable<'a>(key: &str, value: &'a [u8]) -> Result<&'a str, &'static str> {
-    let is_name = !key.starts_with(|c: char| c.is_ascii_digit()) && !key.contains(['-', '.']);
-    match std::str::from_utf8(value) {
-        _ if !is_name => {
-            Err("a variable's name has only letters, digits and '_', and no digit first")
-        }
-        _ if key.len() + 1 + value.len() > MAX_VARIABLE_BYTES => {
-            Err("a variable holds under 128 KiB")
-        }
-        Ok(text) if !text.contains('\0') => Ok(text),
-        _ => Err("a variable holds only text, with no NUL"),
+fn why_unfit(key: &str, value: &[u8]) -> Option<&'static str> {
+    if key.len() + 1 + value.len() > MAX_VARIABLE_BYTES {
+        Some("is too large for a variable, which holds under 128 KiB")
+    } else if value.contains(&0) || as_os_str(value).is_none() {
+        Some("has bytes that no variable can hold")
+    } else {
+        None
     }
+}
+
+/// Case is ignored, as it is by Windows and npm.
+fn chooses_code(key: &str) -> bool {
+    let key = key.to_ascii_uppercase();
+    CODE_VARIABLES
+        .split_whitespace()
+        .any(|name| name.strip_suffix('*').map_or(name == key, |prefix| key.starts_with(prefix)))
+}
+
+#[cfg(unix)]
+fn as_os_str(value: &[u8]) -> Option<&OsStr> {
+    Some(std::os::unix::ffi::OsStrExt::from_bytes(value))
+}
+
+#[cfg(not(unix))]
+fn as_os_str(value: &[u8]) -> Option<&OsStr> {
+    std::str::from_utf8(value).ok().map(OsStr::new)
 }
 
 /// The program takes this process's place, so signals and the exit code are its own.

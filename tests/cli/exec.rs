@@ -7,7 +7,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::old::OldKey;
 use crate::support::repo::{Repo, as_saved};
-use crate::support::{Key, Runner, assert_has, damage, kamus};
+use crate::support::{Key, Runner, damage, kamus};
 
 fn exec(repo: &Repo, flags: &str, script: &str) -> Command {
     let mut command = repo.command(&format!("exec --key {} {flags} -- sh -c", repo.key.name()));
@@ -16,7 +16,7 @@ fn exec(repo: &Repo, flags: &str, script: &str) -> Command {
 }
 
 #[test]
-fn a_program_gets_the_values_and_each_key_that_it_cannot_get_is_named() {
+fn a_program_gets_every_value_or_does_not_run() {
     let repo = Repo::new();
     repo.folder.write("big", "x".repeat(128 * 1024));
     let values =
@@ -27,12 +27,14 @@ fn a_program_gets_the_values_and_each_key_that_it_cannot_get_is_named() {
     repo.seal("-n shop --into api.yaml --from-file TOKEN=-", "é\n").ok();
 
     let script = r#"printf %s "$URL|$PW|$TOKEN|$KEPT|"; cat"#;
-    let run =
-        exec(&repo, "-f db.yaml -f api.yaml", script).env("KEPT", "1").env("URL", "old").feed("in");
-    assert_eq!(run.never_says("hunter2").ok(), "x:a$b||é\n|1|in");
-    for key in ["BIN", "big", "tls.crt"] {
-        assert_has(&run.stderr, &format!("warning: left out {key} of shop/db"));
-    }
+    let refused = exec(&repo, "-f db.yaml", "echo ran").run();
+    refused.never_says("hunter2").fails(1, "--omit=BIN").fails(1, "--omit=big");
+    let flags = "-f db.yaml -f api.yaml --omit BIN --omit big";
+    let run = exec(&repo, flags, script).env("KEPT", "1").env("URL", "old").feed("in");
+    assert_eq!(run.ok(), "x:a$b||é\n|1|in");
+    // A shell would drop such a name.
+    let direct = format!("exec --key {} {flags} -- printenv tls.crt", repo.key.name());
+    assert_eq!(repo.run(&direct).ok(), "hunter2\n");
 
     repo.seal("--into api.yaml --from-literal URL=other", "").ok();
     exec(&repo, "-f db.yaml -f api.yaml", "echo ran").run().fails(1, "give URL different values");
@@ -40,6 +42,19 @@ fn a_program_gets_the_values_and_each_key_that_it_cannot_get_is_named() {
     exec(&repo, "-f db.yaml --name api", "echo ran").run().fails(1, "no KamusSecret is named api");
     repo.key.rewrite(Key::new().line);
     exec(&repo, "-f api.yaml", "echo ran").run().fails(1, "UnknownKey");
+}
+
+#[test]
+fn a_manifest_does_not_choose_the_code_that_runs() {
+    let repo = Repo::new();
+    for name in ["PATH", "LD_PRELOAD", "NODE_OPTIONS", "npm_config_script_shell"] {
+        let sealed = repo.seal("-n shop --name db --from-literal A=1", "").ok();
+        repo.folder.write("db.yaml", format!("{sealed}templates: {{{name}: /bin}}"));
+        exec(&repo, "-f db.yaml", "echo ran").run().fails(1, &format!("--allow-env={name}"));
+        let allowed =
+            exec(&repo, &format!("-f db.yaml --allow-env {name}"), &format!("echo ${name}")).run();
+        assert_eq!(allowed.ok(), "/bin\n");
+    }
 }
 
 #[test]
