@@ -6,8 +6,7 @@ use super::terminal::{Terminal, print_secret};
 use crate::command::{CommandError, Console};
 use crate::document::render::{Format, render};
 use crate::files::input::Input;
-use crate::repo::unseal::{read, unseal};
-use crate::resource::Unsealed;
+use crate::repo::unseal::{Printed, read, unseal};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kamus unseal -f db.yaml --key file:kamus.key")]
@@ -33,8 +32,8 @@ impl Args {
         }
         let input = Input::new(self.file.as_deref());
         let kamus_secrets = read(&input, self.namespace.as_deref(), &Terminal)?;
-        let secrets =
-            Vec::from_iter(unseal(&kamus_secrets, &cipher).await?.iter().map(Unsealed::to_secret));
-        print_secret(&render(&secrets, self.output)?)
+        let unsealed = unseal(&kamus_secrets, &cipher).await?;
+        let printed = kamus_secrets.iter().zip(&unsealed).map(|(from, it)| Printed::new(from, it));
+        print_secret(&render(&Vec::from_iter(printed), self.output)?)
     }
 }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::os::unix::fs::PermissionsExt;
 
 use crate::support::repo::Repo;
-use crate::support::{Runner, Server, assert_has};
+use crate::support::{Runner, Server, Tenant, assert_has};
 
 #[test]
 fn the_key_and_its_source_are_always_named() {
@@ -46,4 +46,15 @@ fn a_file_that_gets_a_key_or_a_plaintext_becomes_private() {
         assert!(command.status().unwrap().success());
         assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, mode, "{arguments}");
     }
+}
+
+#[test]
+fn the_keys_of_a_merge_cannot_be_taken_for_the_whole_secret() {
+    let (repo, tenant) = (Repo::new(), Tenant::new());
+    let sealed = repo.seal(&format!("-n {} --name db --from-literal a=1", tenant.namespace), "");
+    let merge = sealed.ok() + "target: {mode: Merge}";
+    repo.holds(&merge, &[("a", "1")]);
+    let printed = repo.key.kamus("unseal").feed(&merge).ok();
+    tenant.plane.tool("kubectl", "apply -f -").feed(&printed).fails(1, "MergedKeys");
+    repo.seal("", &printed).fails(1, "found no Secret");
 }
