@@ -39,3 +39,33 @@ pub fn inheritable(strings: &Strings) -> Strings {
     inherited.retain(|key, value| !stays_behind(key, value));
     inherited
 }
+
+/// Whether a label or annotation tells a deployment tool how to apply, order or prune its object.
+pub fn is_deployment_instruction(key: &str) -> bool {
+    const DOMAINS: [&str; 12] = [
+        "argocd.argoproj.io",
+        "cli-utils.sigs.k8s.io",
+        "client.lifecycle.config.k8s.io",
+        "config.kubernetes.io",
+        "configmanagement.gke.io",
+        "fluxcd.io",
+        "helm.sh",
+        "k14s.io",
+        "kustomize.config.k8s.io",
+        "pulumi.com",
+        "spinnaker.io",
+        "werf.io",
+    ];
+    /// These say what the Secret is for.
+    const FOR_THE_SECRET: [&str; 4] = [
+        "argocd.argoproj.io/auto-label-cluster-info",
+        "argocd.argoproj.io/kubernetes-version",
+        "argocd.argoproj.io/secret-type",
+        "reconcile.fluxcd.io/watch",
+    ];
+    let Some((domain, _)) = key.split_once('/') else { return false };
+    let is_under = |tools: &&str| {
+        domain.strip_suffix(tools).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+    };
+    DOMAINS.iter().any(is_under) && !FOR_THE_SECRET.contains(&key)
+}

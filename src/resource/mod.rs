@@ -17,7 +17,7 @@ pub mod validate;
 
 pub use failure::{Failure, Reason};
 pub use first_expiry::FirstExpiry;
-pub use inherit::inheritable;
+pub use inherit::{inheritable, is_deployment_instruction};
 pub use manifest::{KamusSecret, Value};
 pub use metadata::{LAST_APPLIED, Metadata, Owner, Strings};
 pub use permission::Permission;

@@ -3,6 +3,9 @@
 use std::fs::File;
 use std::os::unix::fs::PermissionsExt;
 
+use serde_json::json;
+
+use crate::support::peers::secret;
 use crate::support::repo::Repo;
 use crate::support::{Runner, Server, Tenant, assert_has};
 
@@ -57,4 +60,31 @@ fn the_keys_of_a_merge_cannot_be_taken_for_the_whole_secret() {
     let printed = repo.key.kamus("unseal").feed(&merge).ok();
     tenant.plane.tool("kubectl", "apply -f -").feed(&printed).fails(1, "MergedKeys");
     repo.seal("", &printed).fails(1, "found no Secret");
+}
+
+#[test]
+fn seal_copies_no_value_and_no_instruction_from_a_secrets_metadata() {
+    let repo = Repo::new();
+    let labels = json!({
+        "copy": "hunter2",
+        "kustomize.toolkit.fluxcd.io/reconcile": "disabled",
+        "argocd.argoproj.io/secret-type": "repository",
+    });
+    let annotations = json!({
+        "kustomize.toolkit.fluxcd.io/reconcile": "disabled",
+        "kustomize.toolkit.fluxcd.io/ssa": "IfNotPresent",
+        "argocd.argoproj.io/sync-options": "Prune=false",
+        "helm.sh/resource-policy": "keep",
+        "team": "shop",
+    });
+    let metadata = json!({"labels": labels, "annotations": annotations});
+    let live = secret("db", json!({"metadata": metadata, "stringData": {"a": "hunter2"}}));
+    let run = repo.seal("-o json", live.to_string());
+    let sealed = run.never_says("hunter2").json();
+    assert_eq!(
+        sealed["metadata"]["labels"],
+        json!({"argocd.argoproj.io/secret-type": "repository"})
+    );
+    assert_eq!(sealed["metadata"]["annotations"], json!({"team": "shop"}));
+    assert_eq!(run.stderr.matches("left out").count(), 6);
 }

@@ -62,6 +62,7 @@ fn take_from(live: &Secret, draft: &mut Draft) -> Result<(), Problem> {
         draft.secret.labels = inheritable(live.labels());
         draft.secret.annotations = inheritable(live.annotations());
         draft.secret.values = data;
+        draft.notes.extend(draft.secret.drop_instructions());
         return Ok(());
     };
 

@@ -104,6 +104,6 @@ fn whole_secret(json: &Plaintext) -> Result<PlainSecret, Problem> {
     let object = objects::parse(&text).map_err(Diagnostic::from)?.pop();
     let object = object.ok_or(Problem::of("spec.data holds no Secret"))?;
     let mut secret = PlainSecret::read(&object).map_err(|mut all| all.remove(0))?;
-    secret.drop_revealing_annotations();
+    secret.drop_revealing_metadata();
     Ok(secret)
 }

@@ -12,6 +12,7 @@ use crate::files::atomic;
 use crate::files::walk::is_ignored;
 use crate::repo::encrypter::{Encrypter, to_strings};
 use crate::repo::seal::plain::{Manifest, PlainSecret};
+use crate::repo::seal::revealing::drop_revealing;
 use crate::repo::size::check_size;
 use crate::resource::mark::IMPORTED_FROM;
 use crate::resource::{SecretSpec, Strings, validate};
@@ -20,11 +21,9 @@ pub async fn write(job: &mut Job, encrypter: &Encrypter) -> Result<(), Problem> 
     let claims = job.claims()?;
     let Job { draft, namespaces, output, .. } = job;
     validate::check_size(&draft.secret.values).map_err(Problem)?;
-    for annotation in draft.secret.drop_revealing_annotations() {
-        draft
-            .notes
-            .push(format!("the annotation {annotation} is left out, since it may hold the data"));
-    }
+    let Draft { secret, target, notes, .. } = draft;
+    notes.extend(secret.drop_revealing_metadata());
+    notes.extend(drop_revealing(&secret.values, &mut target.labels, &mut target.annotations));
     let translations = draft.templates.values().flatten();
     for (function, filter) in BTreeSet::from_iter(translations.flat_map(|it| it.approximations())) {
         draft.notes.push(format!(

@@ -7,6 +7,7 @@ mod inspect;
 mod into;
 mod options;
 pub(super) mod plain;
+pub mod revealing;
 mod scope;
 mod secrets;
 mod values;

@@ -2,25 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD_NO_PAD;
 use serde::Serialize;
 use serde_json::{Value, json};
-use zeroize::Zeroizing;
 
 use super::inspect::DECRYPT_SOPS_FIRST;
+use super::revealing::drop_revealing;
 use crate::document::Diagnostic;
 use crate::document::node::{Content, Node};
 use crate::document::objects::{duplicate_keys, misspelt_metadata, name_and_namespace};
 use crate::names::{is_data_key, showable_key};
-use crate::resource::{API_VERSION, KIND, Strings, inheritable};
+use crate::resource::{API_VERSION, KIND, Strings, inheritable, is_deployment_instruction};
 use crate::secret::Plaintext;
 use crate::text::decode_base64;
 
 const FIELDS: [&str; 7] =
     ["apiVersion", "kind", "metadata", "type", "data", "stringData", "immutable"];
-/// Shorter values turn up in annotations by chance.
-const MIN_TRACEABLE_BYTES: usize = 6;
 
 #[derive(Clone, Default)]
 pub struct PlainSecret {
@@ -96,24 +92,20 @@ impl PlainSecret {
         })
     }
 
-    /// Drops the annotations in which tools keep a copy or a hash of the data, and returns their
-    /// names.
-    pub fn drop_revealing_annotations(&mut self) -> Vec<String> {
-        let values = self.values.values().map(Plaintext::expose);
-        let traces: Vec<Zeroizing<String>> = values
-            .filter(|value| value.len() >= MIN_TRACEABLE_BYTES)
-            .flat_map(|value| {
-                let encoded = STANDARD_NO_PAD.encode(value);
-                [String::from_utf8_lossy(value).into_owned().into(), encoded.into()]
-            })
-            .collect();
-        let is_revealing = |key: &String, text: &mut String| {
-            ["applied", "original", "hash", "checksum"]
-                .iter()
-                .any(|word| key.to_lowercase().contains(word))
-                || traces.iter().any(|trace| text.contains(trace.as_str()))
-        };
-        self.annotations.extract_if(.., is_revealing).map(|(key, _)| key).collect()
+    /// Drops the labels and annotations that reveal a value, and returns a note for each.
+    pub fn drop_revealing_metadata(&mut self) -> Vec<String> {
+        drop_revealing(&self.values, &mut self.labels, &mut self.annotations)
+    }
+
+    /// Drops what tells a deployment tool how to treat this Secret, and returns a note for each. On the
+    /// KamusSecret, Flux's `reconcile: disabled` would keep it from ever being applied.
+    pub fn drop_instructions(&mut self) -> Vec<String> {
+        let dropped = [&mut self.labels, &mut self.annotations]
+            .into_iter()
+            .flat_map(|strings| strings.extract_if(.., |key, _| is_deployment_instruction(key)));
+        dropped
+            .map(|(key, _)| format!("left out {key:?}, which instructs a deployment tool"))
+            .collect()
     }
 
     pub fn manifest(self, account: Option<&str>, sealed: Strings) -> Manifest {

@@ -48,10 +48,8 @@ pub fn read(files: &[PathBuf], console: &dyn Console) -> Result<Vec<PlainSecret>
                 ))
                 .into());
             }
-            for annotation in secret.drop_revealing_annotations() {
-                console.note(&format!(
-                    "left out the annotation {annotation:?} of {name}, which may hold its data"
-                ));
+            for note in [secret.drop_instructions(), secret.drop_revealing_metadata()].concat() {
+                console.note(&format!("{name}: {note}"));
             }
             for (key, _) in secret.values.iter().filter(|(_, value)| has_stray_newline(value)) {
                 console.warn(&format!(
