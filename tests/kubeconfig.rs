@@ -279,3 +279,20 @@ fn an_expired_oidc_token_is_renewed_and_saved_through_kubectl() {
     );
     assert_has(&folder.read("kube/config"), "refresh-token: second");
 }
+
+#[test]
+fn no_credential_goes_to_a_server_without_tls() {
+    let laptop = Laptop::new();
+    let server = Fake::start(|_| Answer::new(404, json!({"kind": "Status", "code": 404})));
+    let basic = json!({"token": null, "username": "me", "password": "hunter2"});
+    for user in [json!({"as": "other"}), with(basic, json!({"as": "other"}))] {
+        let config = laptop.config(json!({"server": server.url}), user);
+        for run in [Laptop::kubectl, Laptop::ours] {
+            let before = server.received().len();
+            run(&laptop, &config, &[]);
+            let request = &server.received()[before];
+            let sent = ["authorization", "impersonate-user"].map(|name| request.header(name));
+            assert_eq!(sent, ["", "other"]);
+        }
+    }
+}

@@ -105,13 +105,16 @@ fn select(files: &[File], name: &Value) -> Result<Context, ConnectError> {
 
     let mut server = cluster.server.clone().unwrap_or_default();
     if !server.contains("://") {
-        // kubectl then speaks plain HTTP, and sends no credentials.
         server.insert_str(0, "http://");
-        user = AuthInfo::default();
     }
     let server = server.parse::<http::Uri>().ok().filter(|url| url.host().is_some());
-    let mut config =
-        Config::new(server.ok_or_else(|| wrong("has no valid server. Correct its URL"))?);
+    let server = server.ok_or_else(|| wrong("has no valid server. Correct its URL"))?;
+    // Over plain HTTP, kubectl sends no credential.
+    if server.scheme() != Some(&http::uri::Scheme::HTTPS) {
+        let AuthInfo { impersonate, impersonate_groups, .. } = user;
+        user = AuthInfo { impersonate, impersonate_groups, ..AuthInfo::default() };
+    }
+    let mut config = Config::new(server);
     let no_authority = || {
         wrong("has a certificate-authority that is missing, or holds no certificate in PEM form")
     };
