@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::entry;
+use crate::support::fake::{Answer, Fake};
 use crate::support::peers::{OldRepo, secret};
 use crate::support::{Runner, assert_has, base64, text, yaml_documents};
 
@@ -90,4 +91,35 @@ fn each_obstacle_gets_its_own_advice() {
         &import("").run().stderr,
         "in/values.yaml:1: it holds no Secret. For Helm values, set each secret with `kamus encrypt --into",
     );
+}
+
+#[test]
+fn the_vault_token_goes_only_to_the_users_own_vault() {
+    let old = OldRepo::new(2048);
+    let named = Fake::start(|_| Answer::new(400, "{}"));
+    old.sops("db.yaml", DATA, "kind: Secret\nmetadata: {name: db}\nstringData: {a: hunter2}");
+    let key = json!({
+        "vault_address": named.url, "engine_path": "transit", "key_name": "a", "enc": "vault:v1:a",
+        "created_at": "2026-01-01T00:00:00Z",
+    });
+    let file = old
+        .repo
+        .folder
+        .read("db.yaml")
+        .replace("sops:\n", &format!("sops:\n    hc_vault: [{key}]\n"));
+    old.repo.folder.write("db.yaml", file);
+    let import = |address: &str| {
+        let mut import = old.import("db.yaml -n shop --public-key key.pub");
+        import.env("VAULT_TOKEN", "mine").env("VAULT_ADDR", address);
+        import
+    };
+    let without_age = |address| import(address).env("SOPS_AGE_KEY_FILE", "absent").run();
+
+    for address in ["", "http://127.0.0.1:1"] {
+        without_age(address).fails(1, "it names a Vault that is not VAULT_ADDR");
+    }
+    assert!(named.received().is_empty());
+    without_age(&named.url).fails(1, "sops has no key");
+    assert_eq!(named.received()[0].header("x-vault-token"), "mine");
+    import("").run().ok();
 }

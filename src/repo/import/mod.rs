@@ -18,6 +18,7 @@ mod sealed_keys;
 mod sealed_secret;
 mod sops;
 mod sops_objects;
+mod sops_services;
 mod write;
 
 use std::collections::BTreeMap;

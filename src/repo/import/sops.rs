@@ -5,6 +5,7 @@ use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 
 use super::problem::Problem;
+use super::sops_services::{Access, OwnVaults};
 use crate::document::node::Node;
 use crate::document::{Diagnostic, objects};
 use crate::files::input::Input;
@@ -86,7 +87,11 @@ impl SopsFile {
             let bytes = Input::File(self.path.clone()).bytes(limits::PLAINTEXT_BYTES);
             return Ok(Plaintext::new(&bytes.map_err(Problem::of)?[..]));
         };
+        let vaults = OwnVaults::from_environment();
+        let text = Input::File(self.path.clone()).text().map_err(Problem::of)?;
+        let access = vaults.access(&text)?;
         let mut sops = Command::new("sops");
+        sops.envs(vaults.variables(&access));
         sops.args(["--decrypt", "--input-type", format.name(), "--output-type", format.name()]);
         // The dot keeps a name from being read as a flag.
         sops.args(ignores_mac.then_some("--ignore-mac")).arg(Path::new(".").join(&self.path));
@@ -97,6 +102,10 @@ impl SopsFile {
         let plaintext = Plaintext::new(output.stdout);
         Err(Problem::of(match output.status.code() {
             Some(0) => return Ok(plaintext),
+            Some(128) if access == Access::WithoutVault => {
+                "it names a Vault that is not VAULT_ADDR, which gets no token, and no other key opens \
+                 it. If that Vault is yours, set VAULT_ADDR or SOPS_HC_VAULT_ALLOWLIST to it"
+            }
             Some(128) => {
                 "sops has no key that opens it. Set SOPS_AGE_KEY_FILE, or log in to its KMS, until \
                  `sops -d` works; or pass --from-cluster"
