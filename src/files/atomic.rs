@@ -1,10 +1,11 @@
 //! Writes files whole or not at all.
 
+use std::collections::BTreeSet;
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use tempfile::TempPath;
 
 use crate::text::shown;
@@ -27,6 +28,8 @@ struct Draft {
     target: PathBuf,
     /// The draft could not be given the file's owner.
     changes_owner: bool,
+    /// Tells [`clear_drafts`] that its writer is alive.
+    lock: Option<File>,
 }
 
 impl Draft {
@@ -43,7 +46,13 @@ impl Draft {
             }
             _ => {}
         }
-        let create = |draft: &Path| File::create_new(draft);
+        clear_drafts(&target);
+        let create = |draft: &Path| {
+            let file = File::create_new(draft)?;
+            file.lock().ok();
+            // Another run may have cleared it before the lock. That error asks for a new name.
+            if draft.exists() { Ok(file) } else { Err(ErrorKind::AlreadyExists.into()) }
+        };
         let mut draft =
             tempfile::Builder::new().prefix(DRAFT_PREFIX).make_in(folder_of(&target), create)?;
         let changes_owner =
@@ -53,7 +62,8 @@ impl Draft {
         }
         draft.write_all(content)?;
         draft.as_file().sync_data()?;
-        Ok(Self { draft: draft.into_temp_path(), target, changes_owner })
+        let (file, draft) = draft.into_parts();
+        Ok(Self { draft, target, changes_owner, lock: Some(file) })
     }
 
     fn commit(self) -> io::Result<()> {
@@ -100,12 +110,36 @@ pub fn write_all<'a>(files: impl Iterator<Item = (PathBuf, &'a [u8])>) -> Result
     let draft = |(path, content): (PathBuf, _)| {
         let draft =
             std::fs::create_dir_all(folder_of(&path)).and_then(|()| Draft::new(&path, content));
-        draft.map_err(|cause| WriteError { path, cause })
+        // Thousands of open files would exceed the system's limit.
+        draft
+            .map(|mut draft| {
+                drop(draft.lock.take());
+                draft
+            })
+            .map_err(|cause| WriteError { path, cause })
     };
     files.map(draft).collect::<Result<Vec<_>, _>>()?.into_iter().try_for_each(|draft| {
         let path = draft.target.clone();
         draft.commit().map_err(|cause| WriteError { path, cause })
     })
+}
+
+/// Removes the drafts that killed runs have left beside `file`. It looks at each folder once.
+pub fn clear_drafts(file: &Path) {
+    static CLEARED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+    let folder = folder_of(file);
+    if !CLEARED.lock().insert(folder.into()) {
+        return;
+    }
+    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+        if entry.file_name().to_string_lossy().starts_with(DRAFT_PREFIX)
+            && entry.file_type().is_ok_and(|kind| kind.is_file())
+            && let Ok(draft) = File::open(entry.path())
+            && draft.try_lock().is_ok()
+        {
+            std::fs::remove_file(entry.path()).ok();
+        }
+    }
 }
 
 /// Ends the process once no draft exists.

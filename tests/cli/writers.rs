@@ -48,6 +48,12 @@ fn an_interrupted_run_leaves_no_draft_and_a_crash_leaves_each_file_whole() {
         assert!(signal == Signal::KILL || names(&repo, "many").len() == 1500);
         repo.folder.write("many/.kamus-draftAbCdEf", &sealed[..150]);
         assert_has(&repo.run("check many").stderr, "1500 object(s) and 1500 value(s): no problem");
+
+        let in_use = std::fs::File::create(repo.folder.path("many/.kamus-draftInUse0")).unwrap();
+        in_use.lock().unwrap();
+        repo.run(&format!("reencrypt many/0000.yaml --key {}", repo.key.name())).ok();
+        let drafts = names(&repo, "many").into_iter().filter(|name| name.starts_with('.'));
+        assert_eq!(Vec::from_iter(drafts), [".kamus-draftInUse0"]);
     }
 }
 

@@ -101,6 +101,9 @@ pub fn reencrypt(
             return FileOutcome::Skipped(reason);
         }
         let _turn = file.input.path().map(Turn::to_rewrite);
+        if !options.dry_run {
+            file.input.path().into_iter().for_each(atomic::clear_drafts);
+        }
         let rewritten = runtime.block_on(reencrypt_file(&file.input, cipher, options));
         rewritten.map_or_else(FileOutcome::Failed, FileOutcome::Done)
     };
