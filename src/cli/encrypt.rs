@@ -56,6 +56,9 @@ pub struct Args {
     /// Where in that file, such as db.users[0].password
     #[arg(long, requires = "into")]
     path: Option<ValuePath>,
+    /// Go ahead although the value that it replaces is under other keys
+    #[arg(long)]
+    allow_other_key: bool,
     #[command(flatten)]
     kamus_flags: KamusFlags,
     #[command(flatten)]
@@ -83,6 +86,7 @@ impl Args {
             value: self.secret.as_deref(),
             input: Input::new(self.secret_file.as_deref()),
             ignores_newline: self.ignore_new_line,
+            allows_other_key: self.allow_other_key,
             destination,
         };
         let connect = async |policy: Option<&Policy>| self.encrypter.connect(policy).await;

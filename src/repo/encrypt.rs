@@ -4,14 +4,15 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use super::config::Policy;
-use super::defaults;
 use super::encrypter::Encrypter;
 use super::seal::saving_mistake;
 use super::set_value::Slot;
 use super::terms::Terms;
+use super::{defaults, same_keys};
 use crate::command::{CommandError, Console};
 use crate::day::Day;
 use crate::document::path::ValuePath;
+use crate::envelope::Envelope;
 use crate::files::atomic;
 use crate::files::input::Input;
 use crate::limits;
@@ -27,6 +28,8 @@ pub struct Options<'a> {
     pub value: Option<&'a OsStr>,
     pub input: Input,
     pub ignores_newline: bool,
+    /// It may replace a value that is under other keys.
+    pub allows_other_key: bool,
     pub destination: Destination<'a>,
 }
 
@@ -78,9 +81,35 @@ pub async fn encrypt(
     let encrypter = connect(policy.as_ref()).await?;
     encrypter.check(&claims)?;
 
-    let value = encrypter.encrypt(&claims, &read_value(options, console)?).await?;
+    let plaintext = read_value(options, console)?;
+    let value = encrypter.encrypt(&claims, &plaintext).await?;
+    let old: Option<Envelope> = match &slot {
+        Some((slot, ..)) => slot.old(),
+        None => destination
+            .file()
+            .filter(|file| file.is_file())
+            .and_then(|file| Input::File(file.into()).text().ok()?.parse().ok()),
+    };
+    if let Some((old, file)) = old.zip(destination.file()) {
+        let failed = |problem: &str| CommandError::failed(format!("{}: {problem}", shown(file)));
+        if plaintext.expose().is_empty() && options.value.is_none() {
+            return Err(failed(
+                "the input is empty, as after a command that failed. To empty the value, pass -s ''",
+            ));
+        }
+        let (was, is) = (old.claims().to_string(), claims.to_string());
+        let allowed = options.allows_other_key;
+        let guarded =
+            same_keys::guard((&value, &[old]), &encrypter, policy.as_ref(), allowed).await;
+        for warning in guarded.map_err(|problem| failed(&problem))? {
+            console.warn(&format!("{} {warning}", shown(file)));
+        }
+        if was != is {
+            console.warn(&format!("the old value was for [{was}], and the new one is for [{is}]"));
+        }
+    }
     if let Some((slot, file, path)) = slot {
-        let verb = if slot.fill(&value, console)? { "replaced" } else { "added" };
+        let verb = if slot.fill(&value)? { "replaced" } else { "added" };
         return Ok(Output::Edited(format!("{}: {verb} {}", shown(file), printable(path))));
     }
     let line = format!("{value}\n");

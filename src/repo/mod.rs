@@ -17,6 +17,7 @@ mod manifests;
 mod placement;
 pub mod reencrypt;
 pub mod review;
+mod same_keys;
 pub mod seal;
 pub mod set_value;
 mod size;

@@ -11,7 +11,6 @@ use crate::envelope::Envelope;
 use crate::files::atomic;
 use crate::files::input::Input;
 use crate::files::lock::Turn;
-use crate::kms::reference::has_all_keys;
 use crate::text::{Encoding, printable, shown};
 
 /// A place that is known to take a value. Other writers wait until it is dropped.
@@ -41,26 +40,19 @@ impl<'a> Slot<'a> {
         slot.with("trial").map(|_| slot)
     }
 
+    /// The ciphertext that would be replaced.
+    pub fn old(&self) -> Option<Envelope> {
+        self.with("trial").ok()?.old?.text()?.parse().ok()
+    }
+
     /// Returns whether it replaced something.
-    pub fn fill(self, new: &Envelope, console: &dyn Console) -> Result<bool, CommandError> {
+    pub fn fill(self, new: &Envelope) -> Result<bool, CommandError> {
         let Set { text, old } = self.with(&new.to_string())?;
         atomic::replace(
             self.file,
             &self.encoding.encode(&self.before),
             &self.encoding.encode(&text),
         )?;
-        if let Some(old) = old.as_ref().and_then(|it| it.text()?.parse::<Envelope>().ok())
-            && (old.claims().to_string() != new.claims().to_string()
-                || !has_all_keys(&old.keys(), &new.keys()))
-        {
-            console.warn(&format!(
-                "the old value was for [{}] under {}, and the new one is for [{}] under {}",
-                old.claims(),
-                old.key_names(),
-                new.claims(),
-                new.key_names(),
-            ));
-        }
         Ok(old.is_some())
     }
 

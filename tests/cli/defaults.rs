@@ -88,3 +88,39 @@ fn seal_copies_no_value_and_no_instruction_from_a_secrets_metadata() {
     assert_eq!(sealed["metadata"]["annotations"], json!({"team": "shop"}));
     assert_eq!(run.stderr.matches("left out").count(), 6);
 }
+
+#[test]
+fn an_edit_gives_no_value_to_a_key_or_a_namespace_that_the_file_lacks() {
+    let repo = Repo::new();
+    repo.add_key("stranger", "");
+    for (edit, file) in [
+        ("seal --into db.yaml --from-literal a=1", "db.yaml"),
+        ("encrypt --into values.yaml --path a -s 1", "values.yaml"),
+        ("encrypt -O -o value -s 1", "value"),
+    ] {
+        let run = |flags: &str| repo.run(&format!("{edit} -n shop --public-key {flags}"));
+        run("key.pub").ok();
+        let before = repo.folder.read(file);
+        run("key.pub --public-key stranger.pub").fails(1, "would let another key read");
+        run("stranger.pub").fails(1, "and this would use");
+        assert_eq!(repo.folder.read(file), before);
+        run("key.pub --public-key stranger.pub --allow-other-key").ok();
+    }
+
+    repo.seal("-n staging --into staging.yaml --from-literal a=1", "").ok();
+    let live = secret("staging", json!({"stringData": {"a": "2"}})).to_string();
+    repo.seal("--into staging.yaml", &live).fails(1, "would get the values of a Secret in shop");
+    repo.seal("--into staging.yaml -n staging", &live).ok();
+}
+
+#[test]
+fn a_pipe_that_failed_empties_no_value() {
+    let repo = Repo::new();
+    for edit in ["seal --into db.yaml --from-file a=-", "encrypt --into values.yaml --path a"] {
+        let run = |stdin| repo.command(&format!("{edit} -n shop --public-key key.pub")).feed(stdin);
+        run("1").ok();
+        run("").fails(1, "is empty, as after a command that failed");
+    }
+    repo.seal("--into db.yaml --from-literal a=", "").ok();
+    repo.holds(repo.folder.read("db.yaml"), &[("a", "")]);
+}

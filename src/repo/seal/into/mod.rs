@@ -2,7 +2,6 @@
 
 mod choose;
 mod regenerate;
-mod same_keys;
 mod terms;
 
 use std::collections::BTreeSet;
@@ -24,7 +23,7 @@ use crate::files::input::Input;
 use crate::names::showable_key;
 use crate::repo::config::Policy;
 use crate::repo::encrypter::{Encrypter, to_strings};
-use crate::repo::{defaults, size};
+use crate::repo::{defaults, same_keys, size};
 use crate::resource::validate::check_size;
 use crate::resource::{KamusSecret, SecretSpec, Strings};
 use crate::text::abbreviate;
@@ -172,16 +171,10 @@ impl Editor<'_> {
 
         let (values, public_halves) = self.new_values(object, secret, &claims)?;
         let new = encrypter.encrypt_all(&claims, &values).await?;
-        // A rule's keys are right, whatever the file's values have.
-        if let Some(value) = new.values().next()
-            && policy.is_none_or(|policy| policy.keys.is_none())
-        {
-            if !self.options.allow_other_key {
-                same_keys::check(encrypter, value, &old)
-                    .await
-                    .map_err(|problem| self.failed(problem))?;
-            }
-            for warning in same_keys::warnings(value, &old) {
+        if let Some(value) = new.values().next() {
+            let allowed = self.options.allow_other_key;
+            let guarded = same_keys::guard((value, &old), encrypter, policy, allowed).await;
+            for warning in guarded.map_err(|problem| self.failed(problem))? {
                 self.console.warn(&format!("{} {warning}", self.input));
             }
         }
@@ -197,7 +190,7 @@ impl Editor<'_> {
         let Self { options, console, .. } = *self;
         let keys = keys_of(object);
         let (mut values, public_halves) = match secret {
-            Some(secret) => (self.values_of(secret, object, claims), PublicHalves::new()),
+            Some(secret) => (self.values_of(secret, object, claims)?, PublicHalves::new()),
             None => options.values.gather(&self.recipes, console)?,
         };
         if options.replace_only {
@@ -206,6 +199,16 @@ impl Editor<'_> {
         }
         if let Some(key) = options.remove.iter().find(|key| values.contains_key(*key)) {
             return Err(CommandError::usage(format!("{key} is both set and removed")));
+        }
+        let mut piped = options.values.files.iter().filter_map(|file| file.strip_suffix("=-"));
+        let is_emptied = |key: &&str| {
+            keys.contains(key) && values.get(*key).is_some_and(|value| value.expose().is_empty())
+        };
+        if let Some(key) = piped.find(is_emptied) {
+            return Err(self.failed(format!(
+                "standard input is empty, as after a command that failed. To empty {key}, pass \
+                 --from-literal {key}="
+            )));
         }
         for (new, old) in [("tls.crt", "tls.key"), ("tls.key", "tls.crt")] {
             if values.contains_key(new) && !values.contains_key(old) && keys.contains(old) {
@@ -217,19 +220,28 @@ impl Editor<'_> {
         Ok((values, public_halves))
     }
 
-    fn values_of(&self, secret: PlainSecret, object: &Node, claims: &Claims) -> Values {
+    fn values_of(
+        &self,
+        secret: PlainSecret,
+        object: &Node,
+        claims: &Claims,
+    ) -> Result<Values, CommandError> {
         let PlainSecret { namespace, mut values, .. } = secret;
         let namespaces = &claims.namespaces;
-        if let Some(own) = namespace.filter(|own| !namespaces.covers(own)) {
-            self.console
-                .warn(&format!("the values of a Secret in {own} are sealed for {namespaces}"));
+        if let Some(own) = namespace.filter(|own| !namespaces.covers(own))
+            && self.options.namespaces.is_none()
+        {
+            return Err(self.failed(format!(
+                "it is for {namespaces}, which would get the values of a Secret in {own}. If you \
+                 mean that, pass -n {namespaces}"
+            )));
         }
         for template in object.get("templates").map(Node::entries).unwrap_or_default() {
             if values.remove(template.name()).is_some() {
                 self.console.note(&format!("skipped {}, which a template makes", template.name()));
             }
         }
-        values
+        Ok(values)
     }
 
     /// Returns the file's new text.
