@@ -36,6 +36,10 @@ pub struct Args {
     #[arg(long)]
     all: bool,
 
+    /// Go ahead with values that seem to be another rule's, or that stop being post-quantum
+    #[arg(long)]
+    allow_other_key: bool,
+
     /// Do everything but write
     #[arg(long)]
     dry_run: bool,
@@ -64,11 +68,12 @@ impl Args {
             None => (Destination::FirstKey, "under the first key"),
         };
         let files = files(&self.paths, &destination)?;
-        let Self { to_namespace, all, dry_run, namespace, service_account, .. } = self;
+        let Self { paths, to_namespace, all, dry_run, namespace, service_account, .. } = self;
         let options = Options {
             destination,
             to_namespaces: to_namespace,
             all,
+            allows_other_key: self.allow_other_key,
             dry_run,
             namespace,
             service_account,
@@ -76,7 +81,7 @@ impl Args {
 
         let bar = progress_bar(files.len())?;
         let mut totals = Totals::default();
-        reencrypt(&files, &cipher, &options, |input, outcome| {
+        reencrypt(&paths, &files, &cipher, &options, |input, outcome| {
             totals.add(&outcome);
             bar.inc(1);
             bar.suspend(|| show(input, &outcome))

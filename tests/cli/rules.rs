@@ -4,7 +4,7 @@ use kamus::envelope::Suite;
 
 use crate::support::repo::{Repo, as_saved, fingerprints};
 use crate::support::vault::Vault;
-use crate::support::{Key, Runner, assert_has, items, kamus};
+use crate::support::{Key, Runner, assert_has, items, kamus, text, unbase64, vectors};
 
 const RULES: &str = "version: 2
 rules:
@@ -190,4 +190,41 @@ fn two_vaults_with_one_reference_are_told_apart_and_each_opens_its_own() {
     assert_has(&repo.run(&format!("check prod {keys}")).ok(), "whether that is the same Vault");
     let edited = repo.run(&format!("seal --into prod/db.yaml --from-literal c=3 {keys}"));
     assert_has(&edited.stderr, "whether that is the same Vault");
+}
+
+#[test]
+fn a_production_value_that_was_copied_to_staging_is_not_handed_to_its_key() {
+    let (repo, [_, staging]) = ruled();
+    repo.run(&format!("seal --into {PROD} --from-literal a=1")).ok();
+    let copy = format!("# {}\n", repo.envelopes(PROD)[0]);
+    repo.folder.write("staging/notes.yaml", &copy);
+    let reencrypt = |flags: &str| repo.run(&format!("reencrypt --key {} {flags}", repo.key.name()));
+    for flags in [". --to-rules", "staging --to-rules", "staging --to staging.pub"] {
+        reencrypt(flags).fails(1, "may belong under the rule at");
+    }
+    // Once production has other keys, only its values show whose the copy is.
+    ["key", "us"].iter().for_each(|name| drop(repo.add_key(name, "")));
+    reencrypt("staging --to-rules").fails(1, "--allow-other-key");
+    assert_eq!(repo.folder.read("staging/notes.yaml"), copy);
+
+    reencrypt(&format!("staging --to-rules --allow-other-key --key {}", staging.name())).ok();
+    let moved = repo.envelopes("staging/notes.yaml")[0].to_string();
+    assert_eq!(staging.kamus("decrypt").feed(moved).ok(), "1");
+}
+
+#[test]
+fn a_value_of_suite_2_still_keeps_its_rule_and_moves_on() {
+    let (repo, frozen) = (Repo::new(), vectors("kamus1.json"));
+    let value = items(&frozen["file"]).iter().find(|it| it["name"] == "to the public key").unwrap();
+    repo.key.rewrite(text(&frozen["keyFile"]));
+    repo.folder.write("key.pub", text(&frozen["publicKey"]));
+    repo.folder.write(".kamus.yaml", "version: 1\nrules: [{path: '**', publicKey: key.pub}]");
+    repo.folder.write("value", text(&value["ciphertext"]));
+    assert_eq!(repo.run("check .").ok(), "");
+    for (flags, suite) in [("", Suite::PublicKey), ("--all", Suite::Multi)] {
+        repo.run(&format!("reencrypt . --to-rules {flags} --key {}", repo.key.name())).ok();
+        assert_eq!(repo.envelopes("value")[0].suite(), suite);
+        let opened = repo.key.decrypt("shop", "", &repo.folder.read("value"));
+        assert_eq!(opened, unbase64(&value["plaintextBase64"]));
+    }
 }

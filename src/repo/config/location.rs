@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-const FILE_NAME: &str = ".kamus.yaml";
+pub const FILE_NAME: &str = ".kamus.yaml";
 
 pub struct Location {
     pub file: PathBuf,
@@ -20,6 +20,14 @@ impl Location {
             .find(|file| file.is_file())?;
         Some(Self { is_trusted: root.is_some() || has_same_owner(&file, path), file })
     }
+}
+
+/// The folder that holds every file which shares rules with `path`: its repository, or else the
+/// folder of its `.kamus.yaml`, or else itself.
+pub fn extent(path: &Path) -> Option<PathBuf> {
+    let path = resolve(path);
+    let above = |name| path.ancestors().find(|folder| folder.join(name).exists());
+    above(".git").or_else(|| above(FILE_NAME)).or(path.is_dir().then_some(&path)).map(PathBuf::from)
 }
 
 /// Absolute and without links, as far as it exists.

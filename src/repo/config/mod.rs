@@ -9,6 +9,7 @@ mod policy;
 
 use std::path::{Path, PathBuf};
 
+pub use location::{FILE_NAME, extent};
 pub use policy::{Policy, RuleKeys};
 
 use self::location::{Location, as_named, resolve};
@@ -57,10 +58,6 @@ impl Config {
         Self::above(&resolve(path))
     }
 
-    pub fn root(&self) -> &Path {
-        self.file.parent().unwrap_or(&self.file)
-    }
-
     pub fn namespaces(&self, path: &Path) -> Option<Namespaces> {
         let path = resolve(path);
         self.namespaces_at(self.rule_for(&path)?, &path).ok()?
@@ -71,6 +68,10 @@ impl Config {
         let named =
             |rule| Ok(self.keys_of(rule)?.map(|keys| RuleKeys { rule: self.place_of(rule), keys }));
         self.rules.iter().filter_map(|rule| named(rule).transpose()).collect()
+    }
+
+    fn root(&self) -> &Path {
+        self.file.parent().unwrap_or(&self.file)
     }
 
     /// `path` must be absolute.

@@ -1,6 +1,7 @@
 //! `kamus reencrypt`: moves the values in files to other keys or namespaces, a whole file at a time.
 
 mod counts;
+mod handover;
 mod mover;
 mod plan;
 mod rewrite;
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 use tokio::runtime::Handle;
 
 pub use self::counts::Counts;
+use self::handover::Survey;
 use self::mover::Mover;
 use self::plan::Goal;
 use self::rewrite::Rewriter;
@@ -48,6 +50,8 @@ pub struct Options {
     pub to_namespaces: Option<Namespaces>,
     /// Also rewrite the values that have the destination's keys already.
     pub all: bool,
+    /// Also hand over what seems to be another rule's, and drop post-quantum protection.
+    pub allows_other_key: bool,
     pub dry_run: bool,
     /// For manifests that name none.
     pub namespace: Option<String>,
@@ -89,12 +93,16 @@ pub fn files(paths: &[PathBuf], destination: &Destination) -> Result<Vec<FoundFi
 /// Gives `each` the outcome of every file, in order. It blocks, so the runtime needs a thread of its
 /// own for the calls to a KMS.
 pub fn reencrypt(
+    paths: &[PathBuf],
     files: &[FoundFile],
     cipher: &Cipher,
     options: &Options,
     mut each: impl FnMut(&Input, FileOutcome) -> Result<(), CommandError>,
 ) -> Result<(), CommandError> {
     let runtime = Handle::current();
+    let is_guarded =
+        !options.allows_other_key && !matches!(options.destination, Destination::FirstKey);
+    let survey = is_guarded.then(|| Survey::of(paths, files)).transpose()?;
     let outcome = |file: &FoundFile| {
         let outside = || "skipped this link to a file elsewhere; name it to include it".into();
         if let Some(reason) = file.reason_to_skip().or_else(|| file.leads_outside.then(outside)) {
@@ -104,7 +112,8 @@ pub fn reencrypt(
         if !options.dry_run {
             file.input.path().into_iter().for_each(atomic::clear_drafts);
         }
-        let rewritten = runtime.block_on(reencrypt_file(&file.input, cipher, options));
+        let rewritten =
+            runtime.block_on(reencrypt_file(&file.input, cipher, options, survey.as_ref()));
         rewritten.map_or_else(FileOutcome::Failed, FileOutcome::Done)
     };
     for_each_in_order(files, THREADS_PER_CORE, outcome, |file, outcome| each(&file.input, outcome))
@@ -114,6 +123,7 @@ async fn reencrypt_file(
     input: &Input,
     cipher: &Cipher,
     options: &Options,
+    survey: Option<&Survey>,
 ) -> Result<Rewritten, Vec<String>> {
     let (text, encoding) = input.any_text().map_err(one_line)?;
     let namespace =
@@ -131,7 +141,7 @@ async fn reencrypt_file(
         all: options.all,
     };
     let rewriter = Rewriter {
-        mover: Mover { cipher, goal },
+        mover: Mover { cipher, goal, survey },
         namespace: namespace.as_deref(),
         account: options.service_account.as_deref(),
     };

@@ -2,15 +2,19 @@
 
 use std::fmt::Display;
 
+use super::handover::{Readers, Survey};
 use super::plan::{Goal, Step};
 use crate::cipher::{Cipher, Ciphertext, DecryptError, encrypt_to_recipients, legacy};
 use crate::envelope::{Claims, Envelope, Kem, PublicKeys};
+use crate::repo::config::Policy;
 use crate::scope::Scope;
 use crate::secret::Plaintext;
 
 pub struct Mover<'a> {
     pub cipher: &'a Cipher,
     pub goal: Goal<'a>,
+    /// `None` if any value may go to the goal's keys.
+    pub survey: Option<&'a Survey>,
 }
 
 /// `secret` is the name of the Secret that a value goes into. The errors complete "a value …".
@@ -26,7 +30,11 @@ impl Mover<'_> {
             None => self.cipher.has_first_key(value).await.map_err(explain)?,
         };
         let kem = Kem::new(value.is_post_quantum());
-        Ok(Some(match (self.goal.step(value, is_there, secret)?, value) {
+        let step = self.goal.step(value, is_there, secret)?;
+        if step != Step::Keep {
+            self.guard(&Readers::of_value(value), value.is_post_quantum())?;
+        }
+        Ok(Some(match (step, value) {
             (Step::Reseal(claims), _) => {
                 self.seal(claims, kem, &self.cipher.recover(value).await.map_err(explain)?).await?
             }
@@ -57,7 +65,20 @@ impl Mover<'_> {
             .goal
             .claims(Claims::new(reader.into(), account).map_err(cannot_encrypt)?, secret)?;
         self.goal.check(&claims)?;
+        self.guard(&Readers::default(), false)?;
         self.seal(claims, Kem::default(), &plaintext).await
+    }
+
+    /// Refuses to open a value to others than it is meant for.
+    fn guard(&self, readers: &Readers, is_post_quantum: bool) -> Result<(), String> {
+        let Some(survey) = self.survey else { return Ok(()) };
+        if is_post_quantum && self.goal.keys.is_some_and(|keys| !keys.are_post_quantum()) {
+            return Err("is post-quantum, and would no longer be. Make the public keys with \
+                        --post-quantum, or pass --allow-other-key"
+                .into());
+        }
+        let rule = self.goal.policy.and_then(Policy::rule_keys);
+        rule.and_then(|rule| survey.objection(readers, &rule)).map_or(Ok(()), Err)
     }
 
     async fn seal(
