@@ -1,6 +1,6 @@
 //! The user's own `git`.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -49,6 +49,15 @@ pub fn tracked_but_ignored(folder: &Path, path: &Path) -> Vec<PathBuf> {
 pub fn is_tracked(file: &Path) -> bool {
     let listed = |name| records(super::atomic::folder_of(file), &["ls-files", "-z"], &[name]);
     file.file_name().is_some_and(|name| listed(name).is_ok_and(|found| !found.is_empty()))
+}
+
+/// The file as the last commit has it. `None` if that lacks it, or Git cannot tell.
+pub fn committed(file: &Path) -> Option<Vec<u8>> {
+    let file = file.canonicalize().ok()?;
+    let mut name = OsString::from("HEAD:./");
+    name.push(file.file_name()?);
+    let output = command(file.parent()?, &["cat-file", "blob"]).arg(name).output().ok()?;
+    output.status.success().then_some(output.stdout)
 }
 
 #[cfg(unix)]

@@ -124,3 +124,25 @@ fn a_pipe_that_failed_empties_no_value() {
     repo.seal("--into db.yaml --from-literal a=", "").ok();
     repo.holds(repo.folder.read("db.yaml"), &[("a", "")]);
 }
+
+#[test]
+fn reencrypt_replaces_only_what_it_can_verify_or_a_commit_holds() {
+    let repo = Repo::new();
+    let next = repo.add_key("next", "");
+    let reencrypt = |flags: &str| {
+        repo.run(&format!("reencrypt db.yaml --to next.pub --key {} {flags}", repo.key.name()))
+    };
+    repo.seal("-n shop --into db.yaml --from-literal a=1", "").ok();
+    reencrypt("").fails(1, "Commit the file first");
+    repo.commit();
+    let committed = repo.folder.read("db.yaml");
+    repo.seal("--into db.yaml --from-literal b=2", "").ok();
+    repo.git("add db.yaml");
+    reencrypt("").fails(1, "Commit the file first");
+    repo.holds(repo.folder.read("db.yaml"), &[("a", "1"), ("b", "2")]);
+    reencrypt(&format!("--key {}", next.name())).ok();
+
+    repo.folder.write("db.yaml", format!("# An edit of no value.\n{committed}"));
+    reencrypt("").ok();
+    next.kamus("unseal").feed(repo.folder.read("db.yaml")).ok();
+}

@@ -177,6 +177,7 @@ fn one_command_adds_or_drops_a_cluster_and_fingerprints_stay() {
     reencrypt(&repo, &Key::new(), "--to us.pub").fails(1, "needs one of the keys");
     assert_eq!(repo.folder.read("db.yaml"), text);
 
+    repo.commit();
     reencrypt(&repo, &us, "--to asia.pub").ok();
     unseal(&repo, &us, "").fails(1, "UnknownKey");
     reencrypt(&repo, &repo.key, &format!("--key {}", asia.name())).ok();
@@ -250,11 +251,16 @@ fn post_quantum_values_stay_so_and_a_mix_is_warned_of() {
     reencrypt(&repo, &repo.key, &format!("--key {}", key.name())).ok();
     assert!(repo.envelopes("db.yaml").iter().all(|value| value.is_post_quantum()));
     repo.holds(repo.folder.read("db.yaml"), &[("a", "1"), ("b", "2")]);
-    assert_has(&repo.seal("--into db.yaml --from-literal c=3", "").stderr, "the new ones are not");
+    let weaker = |flags| repo.seal(&format!("--into db.yaml --from-literal c=3 {flags}"), "");
+    weaker("").fails(1, "the new ones would not be");
+    assert_has(&weaker("--allow-other-key").stderr, "the new ones are not");
 
     let mixed = "only as safe as the weakest";
     assert_has(&repo.seal(&format!("--public-key pq.pub {DB}"), "").stderr, mixed);
-    assert_has(&reencrypt(&repo, &repo.key, "--to key.pub --to pq.pub").stderr, mixed);
+    assert_has(
+        &reencrypt(&repo, &repo.key, "--to key.pub --to pq.pub --allow-other-key").stderr,
+        mixed,
+    );
     assert_eq!(repo.run("check db.yaml").ok().matches(mixed).count(), 1);
 }
 
@@ -263,7 +269,8 @@ fn no_recipient_is_lost_unseen() {
     let repo = Repo::new();
     let us = repo.add_key("us", "--post-quantum");
     repo.seal(DB, "").ok();
-    let wider = repo.seal("--public-key us.pub --into db.yaml --from-literal b=1", "");
+    let wider =
+        repo.seal("--public-key us.pub --into db.yaml --from-literal b=1 --allow-other-key", "");
     assert_has(&wider.stderr, "had values that lack a recipient");
     assert_has(&repo.run("check db.yaml").ok(), "its values have different recipients");
     repo.seal("--into db.yaml --from-literal b=2", "").fails(1, "its values have 2 recipients");
@@ -275,13 +282,16 @@ fn no_recipient_is_lost_unseen() {
     reencrypt(&repo, &repo.key, "--to key.pub us.pub").fails(2, "Put --to before each");
     let [ours, theirs] =
         [&repo.key, &us].map(|key| envelopes(&key.encrypt("shop", ""))[0].key_names());
+    repo.commit();
     let moved = reencrypt(&repo, &repo.key, "--to us.pub");
     assert_has(
         &moved.stderr,
         &format!("Added to 1 value(s): {theirs}\nDropped from 2 value(s): {ours}\n"),
     );
+    repo.commit();
+    reencrypt(&repo, &us, "--to key.pub").fails(1, "is post-quantum, and would no longer be");
     assert_has(
-        &reencrypt(&repo, &us, "--to key.pub").stderr,
+        &reencrypt(&repo, &us, "--to key.pub --allow-other-key").stderr,
         "were post-quantum, and no longer are",
     );
 }

@@ -28,11 +28,11 @@ use crate::envelope::scan::scan;
 use crate::files::input::Input;
 use crate::files::lock::Turn;
 use crate::files::walk::{FoundFile, Ignored, walk};
-use crate::files::{atomic, public_key};
+use crate::files::{atomic, git, public_key};
 use crate::parallel::for_each_in_order;
 use crate::resource::KIND;
 use crate::scope::Namespaces;
-use crate::text::shown;
+use crate::text::{decode_any, shown};
 
 /// Most of the time goes on waiting for the disk, which syncs many files as fast as one.
 const THREADS_PER_CORE: usize = 8;
@@ -154,6 +154,12 @@ async fn reencrypt_file(
         let warning = "skipped, because it is binary and its values would change their length";
         return Ok(Rewritten { warnings: [warning.into()].into(), ..Rewritten::default() });
     }
+    if !are_committed(&rewritten.unverified, path) {
+        return Err(one_line(format_args!(
+            "{input}: none of your keys opens the new values, and no commit holds the old ones, which \
+             may be the only copy. Commit the file first, or add a new key with --key"
+        )));
+    }
     let weakness =
         keys.and_then(|keys| keys.quantum_weakness()).filter(|_| rewritten.counts.moved > 0);
     rewritten.warnings.extend(weakness.map(|weakness| weakness.to_string()));
@@ -161,7 +167,7 @@ async fn reencrypt_file(
         atomic::replace(path, &encoding.encode(&text), &encoding.encode(&rewritten.text))
             .map_err(one_line)?;
     }
-    Ok(Rewritten { text: String::new(), ..rewritten })
+    Ok(Rewritten { text: String::new(), unverified: Vec::new(), ..rewritten })
 }
 
 /// Returns the policy that binds the file, and the public keys to move to.
@@ -182,6 +188,14 @@ fn destination_of(
         }
     };
     Ok((policy, keys))
+}
+
+fn are_committed(values: &[String], file: &Path) -> bool {
+    // Git may change the ends of lines, within a folded value too.
+    let compact = |text: &str| String::from_iter(text.split_whitespace());
+    let committed = || Some(compact(&decode_any(&git::committed(file)?).ok()?.0));
+    values.is_empty()
+        || committed().is_some_and(|text| values.iter().all(|value| text.contains(&compact(value))))
 }
 
 fn holds_values(text: &str) -> bool {

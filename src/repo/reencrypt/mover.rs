@@ -17,6 +17,12 @@ pub struct Mover<'a> {
     pub survey: Option<&'a Survey>,
 }
 
+pub struct Moved {
+    pub value: Envelope,
+    /// The user's keys opened it. Those behind `--to` may all be elsewhere.
+    pub is_verified: bool,
+}
+
 /// `secret` is the name of the Secret that a value goes into. The errors complete "a value …".
 impl Mover<'_> {
     /// `None` if the value stays.
@@ -24,7 +30,7 @@ impl Mover<'_> {
         &self,
         value: &Envelope,
         secret: Option<&str>,
-    ) -> Result<Option<Envelope>, String> {
+    ) -> Result<Option<Moved>, String> {
         let is_there = match self.goal.keys {
             Some(keys) => value.is_sealed_to_exactly(keys),
             None => self.cipher.has_first_key(value).await.map_err(explain)?,
@@ -53,7 +59,7 @@ impl Mover<'_> {
         value: legacy::Value,
         reader: &Scope,
         secret: Option<&str>,
-    ) -> Result<Envelope, String> {
+    ) -> Result<Moved, String> {
         let plaintext = self
             .cipher
             .decrypt(&Ciphertext::Legacy(value), reader.into())
@@ -81,12 +87,7 @@ impl Mover<'_> {
         rule.and_then(|rule| survey.objection(readers, &rule)).map_or(Ok(()), Err)
     }
 
-    async fn seal(
-        &self,
-        claims: Claims,
-        kem: Kem,
-        plaintext: &Plaintext,
-    ) -> Result<Envelope, String> {
+    async fn seal(&self, claims: Claims, kem: Kem, plaintext: &Plaintext) -> Result<Moved, String> {
         let new = match (claims.as_scope(), self.goal.keys) {
             (Some(scope), None) => self.cipher.encrypt(&scope, plaintext).await,
             // With no date of today: nobody knows when the secret was first sealed.
@@ -103,16 +104,14 @@ impl Mover<'_> {
     }
 
     /// The old ciphertext is about to be lost, so decrypt the new one as a reader would, through
-    /// the KMS. Only the first key allows that: the keys behind `--to` may all be elsewhere.
-    async fn verified(&self, new: Envelope, plaintext: &Plaintext) -> Result<Envelope, String> {
+    /// the KMS.
+    async fn verified(&self, new: Envelope, plaintext: &Plaintext) -> Result<Moved, String> {
         let unproven = |why: &dyn Display| format!("was encrypted again, but the result {why}");
-        let parsed = new.to_string().parse().map_err(|error| unproven(&error))?;
-        if self.goal.keys.is_some() {
-            return Ok(parsed);
-        }
-        match self.cipher.recover(&parsed).await {
-            Ok(opened) if opened == *plaintext => Ok(parsed),
+        let value = new.to_string().parse().map_err(|error| unproven(&error))?;
+        match self.cipher.recover(&value).await {
+            Ok(opened) if opened == *plaintext => Ok(Moved { value, is_verified: true }),
             Ok(_) => Err(unproven(&"differs")),
+            Err(_) if self.goal.keys.is_some() => Ok(Moved { value, is_verified: false }),
             Err(error) => Err(unproven(&error)),
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::counts::Counts;
-use super::mover::{Mover, cannot_encrypt, explain};
+use super::mover::{Moved, Mover, cannot_encrypt, explain};
 use crate::cipher::legacy;
 use crate::document::Diagnostic;
 use crate::document::edit::UnsafeEdit;
@@ -31,6 +31,8 @@ pub struct Rewritten {
     pub counts: Counts,
     /// The lines of old values that were left unchanged because their scope is unknown.
     pub left: BTreeSet<usize>,
+    /// The old text of each value whose successor the user's keys don't open.
+    pub unverified: Vec<String>,
     pub notes: Vec<String>,
     pub warnings: BTreeSet<String>,
 }
@@ -86,7 +88,11 @@ impl Rewriter<'_> {
                 Err(error) => Err(explain((*error).into())),
             };
             match moved {
-                Ok(Some((old, new))) => {
+                Ok(Some((old, Moved { value: new, is_verified }))) => {
+                    draft
+                        .result
+                        .unverified
+                        .extend((!is_verified).then(|| text[found.span.clone()].into()));
                     draft.count(Some(old), &new);
                     draft.changed.extend(position);
                     let text = refold(&text[found.span.clone()], &new);
@@ -124,11 +130,15 @@ impl Rewriter<'_> {
             let moved = async {
                 let new =
                     self.mover.moved_from_kamus(value, &reader.clone()?, secret_of(object)).await?;
-                let splice = splice::set(text, entry, &new.to_string());
+                let splice = splice::set(text, entry, &new.value.to_string());
                 Ok::<_, String>((splice.ok_or("cannot be replaced where it stands")?, new))
             };
             match moved.await {
-                Ok((splice, new)) => {
+                Ok((splice, Moved { value: new, is_verified })) => {
+                    draft
+                        .result
+                        .unverified
+                        .extend((!is_verified).then(|| text[splice.span.clone()].into()));
                     draft.count(None, &new);
                     draft.changed.insert(position);
                     draft.splices.push(splice);
