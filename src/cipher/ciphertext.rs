@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::str::FromStr;
 
-use super::legacy;
+use super::{Cipher, legacy};
 use crate::day::Day;
 use crate::envelope::{Envelope, FormatError, Suite};
 use crate::kms::reference::version;
@@ -16,30 +16,36 @@ pub enum Ciphertext {
     Legacy(legacy::Value),
 }
 
-/// Stands for one version of a key, one public key, or one list of them: values that share it are
-/// lost together.
+/// What a value needs from the KMS.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct KeyId(pub u64);
+pub struct KeyId {
+    /// One version of a configured key. Its values are lost together.
+    pub version: u64,
+    /// One public key, or one list of them. A key that was made again under its old name opens only
+    /// the newer ones.
+    pub public_key: u64,
+}
+
+impl Cipher {
+    pub fn key_id(&self, value: &Ciphertext, reader: &Scope) -> KeyId {
+        let hasher = BuildHasherDefault::<DefaultHasher>::default();
+        let Ciphertext::Current(envelope) = value else {
+            // In a cloud, Kamus made a key for each account.
+            let is_shared = matches!(value, Ciphertext::Legacy(legacy::Value::Cbc(_)));
+            return KeyId {
+                version: hasher.hash_one((!is_shared).then_some(reader)),
+                public_key: 0,
+            };
+        };
+        let mut keys = envelope.keys();
+        keys.retain(|key| self.keyring.holder(key.reference()).is_some());
+        let versions: Vec<_> = keys.iter().map(|key| (key.reference(), version(key))).collect();
+        let public_keys = (envelope.suite() != Suite::Symmetric).then_some(&keys);
+        KeyId { version: hasher.hash_one(versions), public_key: hasher.hash_one(public_keys) }
+    }
+}
 
 impl Ciphertext {
-    pub fn key_id(&self, reader: &Scope) -> KeyId {
-        let hasher = BuildHasherDefault::<DefaultHasher>::default();
-        KeyId(match self {
-            Self::Current(value @ Envelope::Multi(_)) => {
-                hasher.hash_one(Vec::from_iter(value.identities()))
-            }
-            Self::Current(Envelope::Single(value)) => {
-                let key = &value.header().key;
-                let private_half = (value.header().suite == Suite::PublicKey).then(|| key.bytes());
-                hasher.hash_one((key.reference(), version(key), private_half))
-            }
-            // In a cloud, Kamus made a key for each account.
-            Self::Legacy(value) => {
-                hasher.hash_one((!matches!(value, legacy::Value::Cbc(_))).then_some(reader))
-            }
-        })
-    }
-
     /// The format's name in metrics and `kamus doctor`.
     pub fn format(&self) -> &'static str {
         match self {

@@ -69,6 +69,16 @@ impl DecryptError {
         matches!(self, Self::Unavailable(failed) if !matches!(failed.error, KmsError::Lost(_)))
     }
 
+    /// The key is gone or is another, whatever the state of the value's body.
+    pub fn blames_the_key(&self) -> bool {
+        match self {
+            Self::Unavailable(_) => !self.is_inconclusive(),
+            other => {
+                matches!(other, Self::UnknownKey(_) | Self::NoLegacyKey | Self::RejectedByVault)
+            }
+        }
+    }
+
     /// What to do, as a sentence to follow the error's own text.
     pub fn advice(&self) -> &'static str {
         match self {

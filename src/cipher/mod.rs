@@ -31,8 +31,10 @@ use self::key::Key;
 use self::keyring::Keyring;
 use self::legacy::Legacy;
 use crate::envelope::symmetric::{self, DataKey};
-use crate::envelope::{self, Envelope, Kem, NotAuthentic, Provider, PublicKey, Suite, WrappedKey};
-use crate::kms::{self, Context, KeyName, SetupError};
+use crate::envelope::{
+    self, Envelope, Kem, KeyRef, NotAuthentic, Provider, PublicKey, Suite, WrappedKey,
+};
+use crate::kms::{self, Context, Holds, KeyName, SetupError};
 use crate::scope::{Reader, Scope};
 use crate::secret::{Plaintext, SecretKey};
 use crate::telemetry::metrics::Metrics;
@@ -155,9 +157,7 @@ impl Cipher {
     pub fn key_label(&self, value: &Ciphertext) -> String {
         let label = match value {
             Ciphertext::Current(value) => {
-                let references = value.keys().into_iter().map(WrappedKey::reference);
-                let held = references.filter_map(|it| Some((self.keyring.holder(it)?, it)));
-                held.min_by_key(|((position, _), _)| *position).map(|((_, key), reference)| {
+                self.first_holder(value).map(|(key, reference)| {
                     // One file holds several keys.
                     if reference.provider() == Provider::File {
                         reference.to_string()
@@ -169,6 +169,29 @@ impl Cipher {
             Ciphertext::Legacy(_) => self.legacy.as_ref().map(Legacy::name),
         };
         label.unwrap_or_else(|| "unknown".into())
+    }
+
+    /// The name, as in [`Self::key_names`], of the first configured key that a value names.
+    pub fn opening_key(&self, value: &Ciphertext) -> Option<String> {
+        match value {
+            Ciphertext::Current(value) => Some(self.first_holder(value)?.1.to_string()),
+            Ciphertext::Legacy(_) => self.legacy.as_ref().map(Legacy::name),
+        }
+    }
+
+    /// Whether the key that [`Self::opening_key`] once named is known to be configured no longer.
+    pub fn lacks(&self, name: &str) -> bool {
+        match KeyRef::parse(name) {
+            Some(reference) => self.keyring.keys().all(|key| key.holds(&reference) == Holds::No),
+            None => self.legacy.as_ref().is_none_or(|legacy| legacy.name() != name),
+        }
+    }
+
+    fn first_holder<'a>(&self, value: &'a Envelope) -> Option<(&Key, &'a KeyRef)> {
+        let references = value.keys().into_iter().map(WrappedKey::reference);
+        let held = references.filter_map(|it| Some((self.keyring.holder(it)?, it)));
+        held.min_by_key(|((position, _), _)| *position)
+            .map(|((_, key), reference)| (key, reference))
     }
 
     fn legacy(&self, value: &legacy::Value) -> Result<&Legacy, DecryptError> {

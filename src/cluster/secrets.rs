@@ -24,6 +24,8 @@ pub struct SecretEntry {
     pub kamus_secret: Option<ObjectId>,
     /// The mark says to keep the Secret when its KamusSecret is deleted.
     pub keep: bool,
+    /// The mark says that the Secret could not be made again.
+    pub last_copy: bool,
     /// The UID of the controller owner reference.
     pub owner_uid: Option<String>,
     /// No other writer has put anything in its metadata.
@@ -43,6 +45,7 @@ pub enum Run {
 pub struct MergerEntry {
     pub name: String,
     pub keep: bool,
+    pub last_copy: bool,
     pub has_consent: bool,
 }
 
@@ -65,12 +68,14 @@ impl SecretEntry {
                     has_consent: mark::allowed_mergers(&meta.annotations)
                         .any(|allowed| allowed == name),
                     keep: merger.keep,
+                    last_copy: merger.last_copy,
                     name,
                 }
             });
         Self {
             mergers: mergers.collect(),
             keep: mark.as_ref().is_some_and(|mark| mark.keep),
+            last_copy: mark.as_ref().is_some_and(|mark| mark.last_copy),
             // Most Secrets have the name of their KamusSecret, and can share its text.
             kamus_secret: mark
                 .map(|mark| if mark.kamus_secret == id { id.clone() } else { mark.kamus_secret }),
@@ -115,8 +120,15 @@ impl SecretEntry {
     /// Whether this is a copy, or holds merged keys, that must be removed when `kamus_secret` is
     /// deleted.
     pub fn goes_with(&self, kamus_secret: &ObjectId) -> bool {
-        self.merger(kamus_secret)
-            .map_or(self.is_copy_of(kamus_secret) && !self.keep, |merger| !merger.keep)
+        let is_kept = self.merger(kamus_secret).map_or(self.keep, |merger| merger.keep);
+        (self.is_copy_of(kamus_secret) || self.merger(kamus_secret).is_some())
+            && !is_kept
+            && !self.is_last_copy_of(kamus_secret)
+    }
+
+    /// Whether it holds values of `kamus_secret` that no longer open.
+    pub fn is_last_copy_of(&self, kamus_secret: &ObjectId) -> bool {
+        self.merger(kamus_secret).map_or(self.last_copy, |merger| merger.last_copy)
     }
 
     pub fn merger(&self, kamus_secret: &ObjectId) -> Option<&MergerEntry> {

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use super::decide::cleanup::{self, Cleanup, Observed};
 use super::error::SyncError;
 use super::read::Grant;
-use super::write::Cleaned;
 use super::{Controller, report};
 use crate::cluster::SecretEntry;
 use crate::object_id::ObjectId;
@@ -71,13 +70,13 @@ async fn run(
     let writes = actions.iter().map(|(secret, action)| {
         // The garbage collector touches only Secrets in the owner's namespace.
         let confirm = (secret.namespace == kamus_secret.metadata.namespace).then_some(kamus_secret);
-        controller.read_modify_write(secret, confirm, grant, move |live| {
-            cleanup::plan(*action, kamus_secret, live)
-        })
+        controller
+            .modify(secret, confirm, grant, move |live| cleanup::plan(*action, kamus_secret, live))
     });
     let results = parallel(grant.parallel_writes(), writes).await;
-    let done =
-        actions.iter().zip(&results).filter(|(_, result)| matches!(result, Ok(Cleaned::Wholly)));
+    let done = actions.iter().zip(&results).filter(|(_, result)| {
+        result.as_ref().is_ok_and(|it| it.as_ref().is_none_or(|it| !it.has_keys_left))
+    });
     if let Some(event) = cleanup::event(done.map(|(action, _)| action)) {
         report::announce(controller, kamus_secret, event).await;
     }

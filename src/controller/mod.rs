@@ -1,11 +1,13 @@
 //! Keeps a Secret in step with each KamusSecret. These files do a reconcile's I/O, in the order of
 //! `reconcile`; `decide` holds its rules.
 
+mod assess;
 mod cleanup;
 mod copies;
 mod decide;
 mod entry;
 mod error;
+mod last_copy;
 mod manager;
 mod orphans;
 mod publisher;
@@ -13,6 +15,7 @@ mod read;
 mod reconcile;
 mod report;
 mod sample;
+mod stored;
 mod sync;
 mod watches;
 mod write;

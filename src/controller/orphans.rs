@@ -130,9 +130,7 @@ async fn propagate(
         return Ok(());
     }
     let writes = left.iter().map(|entry| {
-        controller.read_modify_write(&entry.id, None, grant, move |live| {
-            orphans::plan(id, live, propagation)
-        })
+        controller.modify(&entry.id, None, grant, move |live| orphans::plan(id, live, propagation))
     });
     let results = parallel(grant.parallel_writes(), writes).await;
     results

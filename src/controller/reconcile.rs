@@ -1,4 +1,4 @@
-//! One reconcile: clean up, sync, copy, report, and decide when to try again.
+//! One reconcile: clean up, sync, copy, guard a last copy, report, and decide when to try again.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::atomic::Ordering::Relaxed;
@@ -7,23 +7,23 @@ use std::time::Duration;
 use futures::FutureExt;
 use tokio::time::Instant;
 
+use super::assess::assess;
 use super::decide::copies::VerifiedCopies;
 use super::decide::cost::{Allowance, Size};
+use super::decide::digest;
 use super::decide::expiry::Expiry;
 use super::decide::outcome::{Outcome, Synced};
 use super::decide::repair_backoff::RepairBackoff;
-use super::decide::{digest, loss};
 use super::entry::KamusSecretEntry;
 use super::error::{Superseded, SyncError, failure_of};
 use super::orphans::{self, OrphanState};
 use super::read::Grant;
 use super::report::{Unreported, report, report_unread};
 use super::sync::{SyncContext, sync};
-use super::{Controller, cleanup, copies, sample};
+use super::{Controller, cleanup, copies, last_copy};
 use crate::cluster::Watched;
 use crate::day::Day;
 use crate::object_id::ObjectId;
-use crate::resource::status::Status;
 use crate::resource::status::SyncedSecret;
 use crate::resource::{Failure, FirstExpiry, KamusSecret, Reason, Sealed};
 use crate::runtime::{RETRY, Reconciler};
@@ -214,6 +214,7 @@ impl Controller {
         grant: &Grant,
     ) -> Result<Outcome, Superseded> {
         let cleanup_failure = failure_of(cleanup::before_sync(self, kamus_secret, grant).await)?;
+        let is_doubted = self.sampler.lock().is_doubted(&kamus_secret.id());
         let sealed = Sealed::read(kamus_secret);
         let usage =
             sealed.as_ref().map(|sealed| sealed.key_usage(&self.cipher)).unwrap_or_default();
@@ -229,28 +230,28 @@ impl Controller {
                 let inputs = digest::of_inputs(kamus_secret, &sealed.spec, &usage);
                 let mut status = kamus_secret.status.clone().unwrap_or_default();
                 status.secret = state.altered.clone().or(status.secret);
-                let context = SyncContext::new(self, kamus_secret, &sealed, grant, status, inputs);
-                let mut outcome = sync_all(&context, state).await?;
-                outcome.add_failure(cleanup_failure);
-                sample::assess(&context, &mut outcome).await;
-                outcome
+                let context = SyncContext::new(
+                    self,
+                    kamus_secret,
+                    &sealed,
+                    grant,
+                    status,
+                    inputs,
+                    is_doubted,
+                );
+                let outcome = sync_all(&context, state).await?;
+                Outcome { has_decrypted: context.has_decrypted(), ..outcome }
             }
-            Err(failure) => {
-                self.sampler.lock().set_aside(&kamus_secret.id());
-                let mut outcome = Outcome::failed(failure);
-                outcome.add_failure(cleanup_failure);
-                outcome
-            }
+            Err(failure) => Outcome::failed(failure),
         };
+        outcome.add_failure(cleanup_failure);
         if outcome.secret.is_none() {
             outcome.copies = copies::unchanged(self, kamus_secret);
         }
-        if let Some(status @ Status { secret: Some(secret), .. }) = &kamus_secret.status {
-            let id = ObjectId::new(&kamus_secret.metadata.namespace, &secret.name);
-            if loss::outlasts_failure(&outcome, self.secrets.store.get(&id).is_some()) {
-                outcome.loss = status.loss().map(String::from);
-            }
-        }
+        assess(self, kamus_secret, is_doubted, grant, &mut outcome).await;
+        let marked = last_copy::mark(self, kamus_secret, grant, &mut outcome, &mut state.copies);
+        let failure = failure_of(marked.await)?;
+        outcome.add_failure(failure);
         Ok(Outcome { usage, ..outcome })
     }
 }

@@ -37,8 +37,8 @@ impl<'a> SyncContext<'a> {
         grant: &'a Grant,
         status: Status,
         inputs: String,
+        is_doubted: bool,
     ) -> Self {
-        let is_doubted = controller.sampler.lock().is_doubted(&kamus_secret.id());
         Self {
             controller,
             kamus_secret,

@@ -14,11 +14,12 @@ use crate::object_id::ObjectId;
 use crate::resource::{KamusSecret, Unsealed, mark};
 use crate::runtime::Priority;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Cleaned {
-    Wholly,
-    /// An Event on the Secret has said so.
-    WithKeysLeft,
+pub struct Modified {
+    pub entry: SecretEntry,
+    /// The resourceVersion before the write.
+    pub old_version: String,
+    /// Merged keys could not be taken out, and an Event on the Secret has said so.
+    pub has_keys_left: bool,
 }
 
 impl Controller {
@@ -112,18 +113,18 @@ impl Controller {
 
     /// Reads a Secret and applies the plan that `decide` returns, retrying after a lost race. If
     /// `kamus_secret` is given, confirms before each write that it is unchanged.
-    pub(super) async fn read_modify_write(
+    pub(super) async fn modify(
         &self,
         id: &ObjectId,
         kamus_secret: Option<&KamusSecret>,
         grant: &Grant,
         decide: impl Fn(&Secret) -> Option<Plan>,
-    ) -> Result<Cleaned, SyncError> {
+    ) -> Result<Option<Modified>, SyncError> {
         let mut attempts = 1;
         loop {
             let live = self.read_secret(id, grant).await?;
             let Some((plan, live)) = live.and_then(|live| decide(&live).zip(Some(live))) else {
-                return Ok(Cleaned::Wholly);
+                return Ok(None);
             };
             if let Some(kamus_secret) = kamus_secret {
                 self.confirm_kamus_secret(kamus_secret).await?;
@@ -135,9 +136,13 @@ impl Controller {
                 }
                 result => result?,
             };
-            let Some(event) = merge::keys_left(&live, &plan) else { return Ok(Cleaned::Wholly) };
-            report::warn_on_secrets(self, id, &[&written], event).await;
-            return Ok(Cleaned::WithKeysLeft);
+            let keys_left = merge::keys_left(&live, &plan);
+            let has_keys_left = keys_left.is_some();
+            if let Some(event) = keys_left {
+                report::warn_on_secrets(self, id, &[&written], event).await;
+            }
+            let old_version = live.resource_version().unwrap_or_default();
+            return Ok(Some(Modified { entry: written, old_version, has_keys_left }));
         }
     }
 

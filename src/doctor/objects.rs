@@ -125,7 +125,8 @@ impl Doctor<'_> {
         let (names, messages): (Vec<_>, Vec<_>) = lost.unzip();
         if let Some(message) = messages.first() {
             let problem = format!(
-                "{} Secret(s) could not be made again, because their key is lost: {}.",
+                "{} Secret(s) are the last copy, and stay if their KamusSecret is deleted, because their \
+                 key is lost: {}.",
                 names.len(),
                 abbreviate(&names)
             );
@@ -163,19 +164,30 @@ impl Doctor<'_> {
                 && (namespace.is_empty() || it.metadata.namespace == namespace)
         });
         let mut missing: BTreeSet<_> = synced.map(KamusSecret::target_id).collect();
+        let has_loss = |it: &&KamusSecret| it.status.as_ref().and_then(Status::loss).is_some();
+        let lost: HashSet<_> = kamus_secrets.iter().filter(has_loss).map(KamusSecret::id).collect();
         let kamus_secrets: HashSet<_> = kamus_secrets.iter().map(KamusSecret::id).collect();
         let mut to_be_removed = Vec::new();
         let mut kept = Vec::new();
+        let mut last_copies = Vec::new();
         let each = |entry: SecretEntry| {
             missing.remove(&entry.id);
+            // A KamusSecret that still reports its loss is named with that.
+            let is_unreported = |id: &ObjectId| entry.is_last_copy_of(id) && !lost.contains(id);
+            last_copies
+                .extend(entry.refers_to().iter().any(is_unreported).then(|| entry.id.to_string()));
             let is_known = |kamus_secret: &&ObjectId| {
                 namespace.is_empty() || kamus_secret.namespace == namespace
             };
             for kamus_secret in
                 entry.refers_to().iter().filter(is_known).filter(|id| !kamus_secrets.contains(id))
             {
-                if entry.goes_with(kamus_secret) { &mut to_be_removed } else { &mut kept }
-                    .push(format!("{} (of {kamus_secret})", entry.id));
+                let list = match entry.goes_with(kamus_secret) {
+                    true => &mut to_be_removed,
+                    false if entry.is_last_copy_of(kamus_secret) => continue,
+                    false => &mut kept,
+                };
+                list.push(format!("{} (of {kamus_secret})", entry.id));
             }
         };
         let listed = self.cluster.list(namespace, each).await;
@@ -197,6 +209,15 @@ impl Doctor<'_> {
                 problem,
                 "Apply it again, or the controller removes them after --orphan-grace.",
             );
+        }
+        if !last_copies.is_empty() {
+            let problem = format!(
+                "These Secrets stayed, as the last copy of values whose key was lost: {}.",
+                abbreviate(&last_copies)
+            );
+            let fix = "Restore the key and apply the KamusSecret again, or seal each Secret with `kamus \
+                       seal`. Delete those that are unused.";
+            self.report.fault("decryptable", problem, fix);
         }
         if !kept.is_empty() {
             let problem = format!(

@@ -52,6 +52,12 @@ impl KeyRef {
         valid.then(|| Self { provider, id: id.to_owned() })
     }
 
+    /// The reverse of `Display`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (scheme, id) = text.split_once(':')?;
+        Self::new(Provider::ALL.into_iter().find(|provider| provider.name() == scheme)?, id)
+    }
+
     pub fn provider(&self) -> Provider {
         self.provider
     }

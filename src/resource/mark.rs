@@ -53,6 +53,9 @@ pub struct Mark {
     /// The Secret is kept when its KamusSecret is deleted.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub keep: bool,
+    /// It could not be made again, so it is kept whatever `keep` says.
+    #[serde(default, rename = "lastCopy", skip_serializing_if = "Not::not")]
+    pub last_copy: bool,
 }
 
 /// Which keys of someone else's Secret are ours. It is stored like a [`Mark`].
@@ -69,6 +72,8 @@ pub struct Merger {
     pub keys: BTreeSet<String>,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub keep: bool,
+    #[serde(default, rename = "lastCopy", skip_serializing_if = "Not::not")]
+    pub last_copy: bool,
 }
 
 impl Mark {

@@ -21,11 +21,14 @@ pub struct Status {
     /// the object.
     pub observed_generation: Option<i64>,
     /// Ready is True while the Secret matches. Stalled is present while waiting cannot help.
-    /// Decryptable is present, and False, while the Secret is right but could not be made again.
+    /// Decryptable is present, and False, while the Secret exists but could not be made again.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Option<Vec<Condition>>,
     /// The keys that the values were encrypted with.
     pub keys: Option<Vec<String>>,
+    /// The configured keys that the Secret was last made with. While one is lost, the Secret stays
+    /// when this object is deleted.
+    pub opened_with: Option<Vec<String>>,
     /// How many of the values are in one of Kamus's old formats.
     pub legacy_values: Option<i64>,
     /// When the first of the values expires, if any says so. The Secret stays after that.

@@ -47,6 +47,8 @@ enum Field {
 #[derive(Debug, Default)]
 pub struct KeyUsage {
     pub keys: BTreeSet<String>,
+    /// The configured keys that open them. `None` if that is not known of every value.
+    pub opening_keys: Option<BTreeSet<String>>,
     pub legacy_values: usize,
     pub counts: ValueCounts,
 }
@@ -71,13 +73,8 @@ impl Sealed {
     }
 
     /// The target's name counts, and not the KamusSecret's, which `target.name` would defeat.
-    pub fn reader(&self) -> Reader<'_> {
+    fn reader(&self) -> Reader<'_> {
         Reader { scope: &self.scope, secret: Some(&self.spec.id.name) }
-    }
-
-    /// Each key and its value, in order. `None` is not a ciphertext.
-    pub fn values(&self) -> impl Iterator<Item = (&str, Option<&Ciphertext>)> {
-        self.values.iter().map(|(key, value)| (key.as_str(), value.ciphertext.as_ref().ok()))
     }
 
     pub fn key_usage(&self, cipher: &Cipher) -> KeyUsage {
@@ -88,6 +85,7 @@ impl Sealed {
         });
         KeyUsage {
             counts,
+            opening_keys: values().map(|value| cipher.opening_key(value)).collect(),
             keys: values().flat_map(|value| cipher.key_names(value)).collect(),
             legacy_values: values().filter(|value| matches!(value, Ciphertext::Legacy(_))).count(),
         }

@@ -23,7 +23,10 @@ fn values_under_two_keys_sync_and_dropping_one_is_reported_at_that_start() {
 
     let _controller = Server::start(tenant.controller_command().args(both));
     tenant.wait_reason("db", "Synced");
-    assert_eq!(tenant.get("secrets/db"), before);
+    let after = tenant.wait_data("db", &[("a", "1"), ("b", "2")]);
+    for field in ["uid", "ownerReferences", "annotations"] {
+        assert_eq!(after["metadata"][field], before["metadata"][field]);
+    }
 }
 
 #[test]

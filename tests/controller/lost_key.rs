@@ -65,7 +65,7 @@ fn a_key_that_is_made_again_loses_only_the_older_values_until_it_is_restored() {
         || controller.metric(&["kamus_undecryptable_objects"]),
         |&count| count == 2.0,
     );
-    assert_eq!(tenant.get("secrets/old"), secret);
+    assert_eq!(tenant.get("secrets/old")["data"], secret["data"]);
     assert_eq!(tenant.events("new"), [""; 0]);
 
     // A restart neither forgets it nor says it again.
@@ -163,7 +163,7 @@ fn doctor_names_what_is_lost_and_the_printed_command_seals_it_again() {
     // The Secret is still the only copy after an edit, which GitOps makes unasked.
     tenant.patch("kamussecrets/db", json!({"metadata": {"labels": {"release": "2"}}}));
     let failing = tenant.wait_reason("db", "DecryptFailed");
-    assert_eq!(condition(&failing, "Decryptable")["message"], message);
+    assert_has(text(&condition(&failing, "Decryptable")["message"]), "As the last copy");
     assert_eq!(controller.metric(&["kamus_undecryptable_objects"]), 1.0);
     assert_has(
         &shell("kamus doctor").stdout,
@@ -218,4 +218,36 @@ fn a_value_that_failed_opens_once_the_address_is_corrected_or_the_key_restored()
         tenant.wait_reason(name, "Synced");
         controller.stop();
     }
+}
+
+#[test]
+fn a_loss_names_every_object_under_the_key_and_all_clear_when_it_returns() {
+    let (vault, tenant) = (Vault::new(), Tenant::new());
+    let mut controller = start(&vault, &tenant, "1h");
+    // Each has a public key of its own, and there are more than an hour's unwraps.
+    let mut seal = vault.with_key(kamus(&format!("encrypt -n {},pay -s 1", tenant.namespace)));
+    for number in 0..100 {
+        let values = json!({"stringData": {"a": seal.run().ok()}});
+        tenant.create("kamussecrets", &format!("db-{number}"), values);
+    }
+    controller.wait_objects("Synced", 100);
+    tenant.patch("kamussecrets/db-0", json!({"suspend": true}));
+    tenant.wait_reason("db-0", "Suspended");
+    controller.stop();
+
+    vault.admin("POST", &format!("{MAIN_KEY}/rotate"), json!({}));
+    let oldest = |version| {
+        vault.admin(
+            "POST",
+            &format!("{MAIN_KEY}/config"),
+            json!({"min_decryption_version": version}),
+        )
+    };
+    oldest(2);
+    let controller = start(&vault, &tenant, "1h");
+    let lost = || controller.metric(&["kamus_undecryptable_objects"]);
+    wait_until("all to be named", lost, |&count| count == 100.0);
+    oldest(1);
+    wait_until("all to clear", lost, |&count| count == 0.0);
+    tenant.wait_reason("db-0", "Suspended");
 }

@@ -7,6 +7,7 @@ mod failures;
 mod fairness;
 mod forbidden;
 mod keys;
+mod last_copy;
 mod lost_key;
 mod merge;
 mod ownership;

@@ -68,7 +68,7 @@ fn corrected_or_removed_settings_take_effect_at_the_next_start() {
     right.stop();
 
     tenant.wait_failure(&tenant.controller(), "db", "UnknownKey", "KeyManagement__Provider");
-    assert_eq!(tenant.get("secrets/db"), secret);
+    assert_eq!(tenant.get("secrets/db")["data"], secret["data"]);
 }
 
 #[test]

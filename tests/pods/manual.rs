@@ -91,7 +91,11 @@ fn the_runbook_for_a_lost_key_saves_values_with_and_without_a_recovery_key() {
 
     let printed = release.shell(&Release::commands_of("docs/lost-key.md")).run().ok();
     assert_has(&printed, "Some values need step 3.");
-    assert_eq!([shop.get("secrets/api"), shop.get("secrets/db")], secrets);
+    // Each lost its owner for a while, so only its version differs.
+    let content =
+        |it: &Value| json!([it["data"], it["metadata"]["uid"], it["metadata"]["ownerReferences"]]);
+    let after = [shop.get("secrets/api"), shop.get("secrets/db")];
+    assert_eq!(after.each_ref().map(content), secrets.each_ref().map(content));
 }
 
 #[test]

@@ -58,7 +58,7 @@ spec:
             description: What the controller last found.
             properties:
               conditions:
-                description: Ready is True while the Secret matches. Stalled is present while waiting cannot help. Decryptable is present, and False, while the Secret is right but could not be made again.
+                description: Ready is True while the Secret matches. Stalled is present while waiting cannot help. Decryptable is present, and False, while the Secret exists but could not be made again.
                 items:
                   properties:
                     lastTransitionTime:
@@ -162,6 +162,11 @@ spec:
                 description: The metadata.generation that this status describes, or -1 before the controller has seen the object.
                 format: int64
                 type: integer
+              openedWith:
+                description: The configured keys that the Secret was last made with. While one is lost, the Secret stays when this object is deleted.
+                items:
+                  type: string
+                type: array
               secret:
                 description: The Secret as the controller last wrote or verified it.
                 properties:

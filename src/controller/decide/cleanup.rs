@@ -6,12 +6,12 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::Secret;
 
 use super::plan::{self, Plan};
-use super::{merge, ownership};
+use super::{last_copy, merge, ownership};
 use crate::cluster::SecretEntry;
 use crate::cluster::events::Event;
 use crate::names::is_dns_subdomain;
 use crate::object_id::ObjectId;
-use crate::resource::{KamusSecret, Mode};
+use crate::resource::KamusSecret;
 
 /// What to do to a Secret that bears a KamusSecret's mark.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -57,21 +57,16 @@ pub fn before_sync(
             .then_some(CleanupAction::SetOnDelete)
     };
     let mut cleanup = actions(observed, |entry| match entry.merger(&id) {
-        Some(merger) if !merger.has_consent => Some(CleanupAction::Unmerge),
+        // Unlike a copy, merged keys have no original. The Secret's owner can still remove them.
+        Some(merger) if !merger.has_consent && !merger.last_copy => Some(CleanupAction::Unmerge),
         Some(merger) => on_delete(merger.keep, entry.id == target),
         None if observed.is_unwanted_copy(entry, &id) => Some(CleanupAction::Delete),
         None => on_delete(entry.keep, entry.id.name == target.name),
     });
     // A Secret that Kamus made has an owner, but not the label that our watch selects.
-    let was_never_synced =
-        kamus_secret.status.as_ref().is_none_or(|status| status.secret.is_none());
-    if has_target
-        && kamus_secret.keeps_on_delete()
-        && kamus_secret.mode() == Mode::Own
-        && was_never_synced
-        && !target_is_watched
-    {
-        cleanup.push((target, CleanupAction::SetOnDelete));
+    if kamus_secret.keeps_on_delete() && !target_is_watched {
+        let unmarked = last_copy::unmarked_target(kamus_secret);
+        cleanup.extend(unmarked.map(|target| (target, CleanupAction::SetOnDelete)));
     }
     cleanup
 }
@@ -88,6 +83,7 @@ pub fn after_sync(kamus_secret: &KamusSecret, observed: &Observed<'_>) -> Cleanu
     actions(observed, |entry| match entry.merger(&id) {
         None if observed.is_unwanted_copy(entry, &id) => Some(CleanupAction::Delete),
         _ if entry.id.name == name || kamus_secret.keeps_on_delete() => None,
+        _ if entry.is_last_copy_of(&id) => None,
         Some(merger) => (!merger.keep).then_some(CleanupAction::Unmerge),
         None if entry.is_copy_of(&id) => {
             (!entry.keep && has_successor(entry)).then_some(CleanupAction::Delete)
@@ -100,11 +96,14 @@ pub fn after_sync(kamus_secret: &KamusSecret, observed: &Observed<'_>) -> Cleanu
 /// Returns the write for an action, decided again on the live Secret, since the watch may lag.
 pub fn plan(action: CleanupAction, kamus_secret: &KamusSecret, live: &Secret) -> Option<Plan> {
     let name = &kamus_secret.metadata.name;
+    let keep = kamus_secret.keeps_on_delete();
     let is_ours = ownership::is_ours(&kamus_secret.id(), live);
     match action {
         CleanupAction::Unmerge => merge::undo(live, name),
-        CleanupAction::SetOnDelete if is_ours => plan::set_on_delete(kamus_secret, live),
-        CleanupAction::SetOnDelete => merge::set_keep(live, name, kamus_secret.keeps_on_delete()),
+        CleanupAction::SetOnDelete if is_ours => {
+            plan::remark(kamus_secret, live, |mark| mark.keep = keep)
+        }
+        CleanupAction::SetOnDelete => merge::remark(live, name, |merger| merger.keep = keep),
         CleanupAction::Delete => is_ours.then(|| Plan::Delete(SecretEntry::of(live))),
     }
 }

@@ -96,6 +96,18 @@ impl VerifiedCopies {
         agreed.iter().filter(|namespace| !is_right(namespace)).map(due).collect()
     }
 
+    /// For a write that changed only a copy's metadata.
+    pub fn follow(&mut self, namespace: &str, from: &str, to: &str) {
+        if let Some(version) = self.versions.get_mut(namespace).filter(|version| *version == from) {
+            to.clone_into(version);
+        }
+    }
+
+    /// What status says while no copy fails.
+    pub fn digest(&self) -> String {
+        digest::of_copies(&self.inputs, &self.versions)
+    }
+
     /// Records the result of each due copy. `refused` are the namespaces that have not agreed.
     pub fn record(
         &mut self,

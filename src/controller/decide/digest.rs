@@ -26,8 +26,9 @@ pub fn of_attempt(inputs: &str, settings: &[String], found: Option<&SecretEntry>
 }
 
 /// Changes with anything of ours that could make a lost value open.
-pub fn of_loss(inputs: &str, settings: &[String]) -> String {
-    digest(&json!([inputs, settings]))
+pub fn of_loss(kamus_secret: &KamusSecret, settings: &[String]) -> String {
+    let meta = &kamus_secret.metadata;
+    digest(&json!([meta.uid, meta.generation, meta.annotations.get(mark::RECONCILE), settings]))
 }
 
 /// `versions` has the resourceVersion of the copy in each namespace.

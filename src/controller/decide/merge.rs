@@ -89,6 +89,7 @@ pub fn plan(
     let merger = Merger {
         keys: unsealed.data.keys().cloned().collect(),
         keep: kamus_secret.keeps_on_delete(),
+        last_copy: false,
     };
     let mut merged = Merged::on(live);
     merged.mergers.insert(name.clone(), merger);
@@ -121,10 +122,11 @@ pub fn keys_left(live: &Secret, plan: &Plan) -> Option<Event> {
     Some(Event::warning("KeysLeft", note))
 }
 
-pub fn set_keep(live: &Secret, name: &str, keep: bool) -> Option<Plan> {
+/// Changes the record of the KamusSecret `name`, and leaves the data as it is.
+pub fn remark(live: &Secret, name: &str, change: impl FnOnce(&mut Merger)) -> Option<Plan> {
     let mut secret = live.clone();
     let mut merged = Merged::on(live);
-    merged.mergers.get_mut(name)?.keep = keep;
+    change(merged.mergers.get_mut(name)?);
     merged.put_on(&mut secret);
     update(live, secret)
 }
@@ -249,7 +251,10 @@ mod tests {
         assert!(keys_left(&live, &plan).unwrap().note.ends_with("without these: ours."));
         let undone = result(plan);
         assert!(values(&undone) == "ours=1 theirs=1" && undo(&undone, "db").is_none());
-        assert_eq!(keys_left(&live, &set_keep(&live, "db", true).unwrap()), None);
+        assert_eq!(
+            keys_left(&live, &remark(&live, "db", |merger| merger.keep = true).unwrap()),
+            None
+        );
     }
 
     #[test]

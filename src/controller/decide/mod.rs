@@ -9,6 +9,7 @@ pub mod digest;
 pub mod expiry;
 #[cfg(test)]
 mod fixtures;
+pub mod last_copy;
 pub mod loss;
 pub mod merge;
 pub mod orphans;

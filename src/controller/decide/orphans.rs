@@ -73,6 +73,10 @@ pub fn next(
             && entry.owner_uid.is_none()
     };
     match (seen, grace_left) {
+        // The deletion came before the others could be marked too.
+        _ if marked.iter().any(|entry| entry.is_last_copy_of(kamus_secret)) => {
+            Next::Propagate(Propagation::Orphan)
+        }
         (Some(propagation), _) => Next::Propagate(propagation),
         (None, Some(rest)) => Next::Wait(rest),
         (None, None) if marked.iter().any(is_orphaned_target) => {
@@ -87,14 +91,14 @@ pub fn plan(kamus_secret: &ObjectId, live: &Secret, propagation: Propagation) ->
     let entry = SecretEntry::of(live);
     let is_our_copy = entry.is_copy_of(kamus_secret) && ownership::is_ours(kamus_secret, live);
     match propagation {
-        Propagation::Orphan if is_our_copy => Some(Plan::Update {
-            secret: plan::with_keep(kamus_secret, live, true),
-            changes_owners: false,
-        }),
+        _ if entry.is_last_copy_of(kamus_secret) => None,
+        Propagation::Orphan if is_our_copy => {
+            Some(Plan::Update { secret: plan::kept(kamus_secret, live), changes_owners: false })
+        }
         Propagation::Cascade if is_our_copy => Some(Plan::Delete(entry)),
         // In another namespace, a merge record belongs to a local KamusSecret of the same name.
         _ if entry.id.namespace != kamus_secret.namespace => None,
-        Propagation::Orphan => merge::set_keep(live, &kamus_secret.name, true),
+        Propagation::Orphan => merge::remark(live, &kamus_secret.name, |merger| merger.keep = true),
         Propagation::Cascade => merge::undo(live, &kamus_secret.name),
     }
 }

@@ -21,10 +21,12 @@ pub struct Outcome {
     pub usage: KeyUsage,
     /// For a failure after the Secret was read, and for a loss.
     pub attempt: Option<FailedAttempt>,
-    /// Why the Secret, although right, could not be made again.
+    /// Why the Secret could not be made again.
     pub loss: Option<String>,
     /// Every value opened during this reconcile.
     pub has_decrypted: bool,
+    /// The values that the Secret was made from are proven to open.
+    pub is_recoverable: bool,
     /// An outage hid whether its values open.
     pub is_unsure: bool,
     pub expiry: Option<Expiry>,
@@ -159,10 +161,14 @@ impl Outcome {
         }));
 
         let keys: Vec<_> = self.usage.keys.iter().take(MAX_LISTED_KEYS).cloned().collect();
+        let opened_with = synced.and(self.usage.opening_keys.as_ref());
         Status {
             observed_generation: Some(generation),
             conditions: Some(conditions),
             keys: non_empty(&keys),
+            opened_with: opened_with
+                .map(|keys| keys.iter().cloned().collect())
+                .or(old.opened_with.clone()),
             legacy_values: i64::try_from(self.usage.legacy_values).ok().filter(|&count| count > 0),
             expires_at: self.notice().map(|notice| notice.day.to_timestamp()),
             expiry: self.notice().and_then(|notice| notice.stage),

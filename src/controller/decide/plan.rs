@@ -76,7 +76,7 @@ pub fn converge(
     id: &ObjectId,
     live: Option<&Secret>,
 ) -> Plan {
-    let mut wanted = marked(kamus_secret, unsealed, id);
+    let mut wanted = marked(kamus_secret, unsealed, id, live.map_or(&[], Secret::owner_references));
     let Some(live) = live else { return Plan::Create(wanted) };
 
     let old = SecretEntry::of(live);
@@ -85,7 +85,6 @@ pub fn converge(
     keep_foreign(wanted.annotations_mut(), live.annotations(), &old_mark.annotations);
     // Merged keys are dropped with the rest of the old data, so drop their record too.
     wanted.annotations_mut().remove(mark::MERGED);
-    *wanted.owner_references_mut() = owners(kamus_secret, id, live.owner_references());
 
     // The API server leaves out an empty map.
     let same_data = wanted.data.iter().flatten().eq(live.data.iter().flatten());
@@ -113,32 +112,38 @@ pub fn converge(
 /// For a Secret that holds nothing of anyone else's, and so needn't be read first.
 pub fn overwrite(kamus_secret: &KamusSecret, unsealed: &Unsealed, old: &SecretEntry) -> Plan {
     Plan::Update {
-        secret: in_place_of(old, marked(kamus_secret, unsealed, &old.id)),
+        secret: in_place_of(old, marked(kamus_secret, unsealed, &old.id, &[])),
         changes_owners: false,
     }
 }
 
-/// Applies `onDelete`, and leaves the data as it is. `live` must be ours.
-pub fn set_on_delete(kamus_secret: &KamusSecret, live: &Secret) -> Option<Plan> {
-    let id = SecretEntry::of(live).id;
-    let mut secret = with_keep(&kamus_secret.id(), live, kamus_secret.keeps_on_delete());
-    *secret.owner_references_mut() = owners(kamus_secret, &id, live.owner_references());
+/// Changes the mark and the owner that follows from it, and leaves the data as it is. `live` must be
+/// ours.
+pub fn remark(
+    kamus_secret: &KamusSecret,
+    live: &Secret,
+    change: impl FnOnce(&mut Mark),
+) -> Option<Plan> {
+    let mut mark = mark_of(&kamus_secret.id(), live);
+    change(&mut mark);
+    let mut secret = live.clone();
+    mark.put_on(&mut secret);
+    *secret.owner_references_mut() = owners(kamus_secret, &mark, live.owner_references());
     let changes_owners = secret.owner_references() != live.owner_references();
     (secret.metadata != live.metadata).then_some(Plan::Update { secret, changes_owners })
 }
 
-/// Returns `live`, marked to be kept or deleted when `kamus_secret` is deleted.
-pub fn with_keep(kamus_secret: &ObjectId, live: &Secret, keep: bool) -> Secret {
+/// Returns `live`, marked to be kept when `kamus_secret` is deleted.
+pub fn kept(kamus_secret: &ObjectId, live: &Secret) -> Secret {
     let mut secret = live.clone();
-    let id = SecretEntry::of(live).id;
-    let mark = Mark {
-        kamus_secret: kamus_secret.clone(),
-        secret: id,
-        keep,
-        ..Mark::on(live).unwrap_or_default()
-    };
-    mark.put_on(&mut secret);
+    Mark { keep: true, ..mark_of(kamus_secret, live) }.put_on(&mut secret);
     secret
+}
+
+/// A Secret that Kamus made has none yet.
+fn mark_of(kamus_secret: &ObjectId, live: &Secret) -> Mark {
+    let secret = SecretEntry::of(live).id;
+    Mark { kamus_secret: kamus_secret.clone(), secret, ..Mark::on(live).unwrap_or_default() }
 }
 
 fn in_place_of(old: &SecretEntry, mut new: Secret) -> Secret {
@@ -147,7 +152,12 @@ fn in_place_of(old: &SecretEntry, mut new: Secret) -> Secret {
     new
 }
 
-fn marked(kamus_secret: &KamusSecret, unsealed: &Unsealed, id: &ObjectId) -> Secret {
+fn marked(
+    kamus_secret: &KamusSecret,
+    unsealed: &Unsealed,
+    id: &ObjectId,
+    live_owners: &[OwnerReference],
+) -> Secret {
     let spec = &unsealed.spec;
     let mut secret = unsealed.to_secret();
     let mark = Mark {
@@ -157,10 +167,11 @@ fn marked(kamus_secret: &KamusSecret, unsealed: &Unsealed, id: &ObjectId) -> Sec
         annotations: spec.annotations.keys().cloned().collect(),
         immutable: spec.immutable,
         keep: kamus_secret.keeps_on_delete(),
+        last_copy: false,
     };
     mark.put_on(&mut secret);
     secret.metadata.namespace = Some(id.namespace.clone());
-    *secret.owner_references_mut() = owners(kamus_secret, id, &[]);
+    *secret.owner_references_mut() = owners(kamus_secret, &mark, live_owners);
     secret
 }
 
@@ -173,20 +184,16 @@ fn keep_foreign(wanted: &mut Strings, live: &Strings, set_by_us: &BTreeSet<Strin
 
 /// Puts our reference where the old controller's was. Admission counts even reordering as a change
 /// of owners, which needs `delete`.
-fn owners(
-    kamus_secret: &KamusSecret,
-    secret: &ObjectId,
-    live: &[OwnerReference],
-) -> Vec<OwnerReference> {
+fn owners(kamus_secret: &KamusSecret, mark: &Mark, live: &[OwnerReference]) -> Vec<OwnerReference> {
     // An owner cannot be in another namespace.
-    if secret.namespace != kamus_secret.metadata.namespace {
+    if mark.secret.namespace != kamus_secret.metadata.namespace {
         return live.to_vec();
     }
     let is_replaced = |owner: &OwnerReference| {
         is_controller(owner) || names_kamus_secret(owner, &kamus_secret.id())
     };
     let mut owners: Vec<_> = live.iter().filter(|owner| !is_replaced(owner)).cloned().collect();
-    if !kamus_secret.keeps_on_delete() {
+    if !mark.keep && !mark.last_copy {
         let ours = OwnerReference {
             api_version: API_VERSION.into(),
             kind: KIND.into(),

@@ -1,6 +1,7 @@
 //! Which stored values to open next, so that a lost key is noticed while the Secrets still exist,
 //! and a key that is back is noticed too.
 
+use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
@@ -15,7 +16,9 @@ const UNWRAPS_PER_ROUND: usize = 32;
 /// A tenant can make any number of objects fail, so those get only this many of the unwraps.
 const UNWRAPS_FOR_FAILING: usize = 8;
 /// Within a round: for a lost key, and for a sample that met an outage.
-const AGAIN: Backoff = Backoff::new(Duration::from_secs(5), Duration::from_secs(5 * 60));
+const AGAIN: Backoff = Backoff::new(Duration::from_secs(5), Duration::from_secs(4 * 60));
+/// Lost keys have this limit in place of the round's, or waiting for one would use that up.
+const BETWEEN_LOST_KEYS: Duration = Duration::from_secs(5);
 /// After a start, objects are noted one by one. The choice waits for a pause, or for this long.
 const PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
@@ -23,9 +26,9 @@ const LONGEST_WAIT: Duration = Duration::from_secs(60);
 /// What is believed of one object's values.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum ValueHealth {
-    /// `written` is its Secret's resourceVersion.
+    /// `written` is the resourceVersion of its Secret, or the highest if that is of other values.
     Opens { keys: Box<[KeyId]>, written: u64 },
-    /// The Secret is right, but a value no longer opens.
+    /// The Secret exists, but a value that it was made from no longer opens.
     Lost(FailedValue),
     /// It is `DecryptFailed`.
     Failing(FailedValue),
@@ -42,7 +45,8 @@ pub struct FailedValue {
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 enum Group {
     Opens(KeyId),
-    Lost(KeyId),
+    /// By [`KeyId::version`].
+    Lost(u64),
     /// One may be damaged while another is not, so each stands for itself.
     Failing(ObjectId),
 }
@@ -59,7 +63,10 @@ pub struct Sample {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Verdict {
     Opens,
-    Fails,
+    /// Its key is gone.
+    Lost,
+    /// It fails for a cause of its own.
+    Damaged,
     /// With the cause, unless the object had merely changed.
     Unknown(Option<String>),
 }
@@ -83,6 +90,8 @@ pub struct Sampler {
     round_began: Instant,
     spent: usize,
     spent_on_failing: usize,
+    /// The earliest time for the next sample of a lost key.
+    next_lost: Instant,
     /// The first and last time since the last choice that an unproven standing was noted.
     noted: Option<(Instant, Instant)>,
     again_at: Option<Instant>,
@@ -99,6 +108,7 @@ impl Sampler {
             round_began: now,
             spent: 0,
             spent_on_failing: 0,
+            next_lost: now,
             noted: None,
             again_at: None,
         }
@@ -159,7 +169,7 @@ impl Sampler {
         self.checks.retain(|group, _| witnesses.contains_key(group));
         let repeats = self.checks.values().filter_map(|check| check.again_at);
         self.again_at = repeats.filter(|at| *at > now).min();
-        let mut waiting: Vec<_> = witnesses
+        let (lost, mut waiting): (Vec<_>, Vec<_>) = witnesses
             .into_values()
             .filter(|(sample, opened_in)| match self.checks.get(&sample.group) {
                 Some(check) if check.round == self.round => {
@@ -168,20 +178,43 @@ impl Sampler {
                 _ => *opened_in != self.round || matches!(sample.group, Group::Lost(_)),
             })
             .map(|(sample, _)| sample)
-            .collect();
+            .partition(|sample| matches!(sample.group, Group::Lost(_)));
         // Whichever has waited longest goes first, so that all take turns.
         let last_round =
             |sample: &Sample| self.checks.get(&sample.group).map_or(0, |check| check.round);
         waiting.sort_by_cached_key(|sample| (last_round(sample), sample.group.clone()));
+        // But each version of a key comes before any version's second public key.
+        let mut versions = HashSet::new();
+        waiting.sort_by_cached_key(
+            |sample| matches!(sample.group, Group::Opens(key) if !versions.insert(key.version)),
+        );
         waiting.retain(|sample| self.spend(&sample.group));
+        waiting.extend(self.one_of_lost(lost, now));
         waiting
+    }
+
+    fn one_of_lost(&mut self, mut lost: Vec<Sample>, now: Instant) -> Option<Sample> {
+        let due_at = |sample: &Sample| self.checks.get(&sample.group)?.again_at;
+        lost.sort_by_key(|sample| Reverse(due_at(sample)));
+        let chosen = lost.pop_if(|_| now >= self.next_lost);
+        if chosen.is_some() {
+            self.next_lost = now + BETWEEN_LOST_KEYS;
+        }
+        if !lost.is_empty() {
+            self.again_at = self.again_at.into_iter().chain([self.next_lost]).min();
+        }
+        chosen
     }
 
     /// Returns whether the verdict contradicts what was believed. All that share the key are then doubted.
     pub fn record(&mut self, sample: &Sample, verdict: Verdict, now: Instant) -> bool {
-        let was_believed_to_open = matches!(sample.group, Group::Opens(_));
-        let is_contradicted =
-            verdict == if was_believed_to_open { Verdict::Fails } else { Verdict::Opens };
+        let is_contradicted = matches!(
+            (&sample.group, &verdict),
+            (Group::Opens(_) | Group::Failing(_), Verdict::Lost)
+                | (Group::Lost(_) | Group::Failing(_), Verdict::Opens)
+                | (Group::Lost(_), Verdict::Damaged)
+        );
+        let is_lost = verdict == Verdict::Lost;
         let check = self.checks.entry(sample.group.clone()).or_default();
         let repeats = check.repeats;
         *check = Check { round: self.round, ..Check::default() };
@@ -194,16 +227,15 @@ impl Sampler {
         if let Verdict::Unknown(problem) = verdict {
             check.problem = problem;
             // Nothing was unwrapped.
-            self.spent = self.spent.saturating_sub(1);
+            let was_counted = !matches!(sample.group, Group::Lost(_));
+            self.spent = self.spent.saturating_sub(was_counted.into());
         }
         if is_contradicted {
+            let is_same = |key: &KeyId| key.version == sample.key.version;
             let shares_key = |standing: &ValueHealth| match standing {
-                ValueHealth::Opens { keys, .. } => {
-                    was_believed_to_open && keys.contains(&sample.key)
-                }
-                ValueHealth::Lost(culprit) | ValueHealth::Failing(culprit) => {
-                    !was_believed_to_open && culprit.key == sample.key
-                }
+                ValueHealth::Opens { keys, .. } => is_lost && keys.iter().any(is_same),
+                ValueHealth::Lost(culprit) => !is_lost && is_same(&culprit.key),
+                ValueHealth::Failing(culprit) => is_same(&culprit.key),
             };
             let sharers = self.standings.iter().filter(|(_, (standing, _))| shares_key(standing));
             self.doubted.extend(sharers.map(|(id, _)| id.clone()));
@@ -229,9 +261,9 @@ impl Sampler {
                     keys.iter().for_each(|&key| offer(Group::Opens(key), written, key, None));
                 }
                 ValueHealth::Lost(FailedValue { key, position }) => {
-                    let turn =
-                        BuildHasherDefault::<DefaultHasher>::default().hash_one((id, self.round));
-                    offer(Group::Lost(key), turn, key, Some(position));
+                    let hasher = BuildHasherDefault::<DefaultHasher>::default();
+                    let turn = hasher.hash_one((id, self.next_lost));
+                    offer(Group::Lost(key.version), turn, key, Some(position));
                 }
                 ValueHealth::Failing(FailedValue { key, position }) => {
                     offer(Group::Failing(id.clone()), 0, key, Some(position));
@@ -263,12 +295,17 @@ mod tests {
         ObjectId::new("shop", &number.to_string())
     }
 
-    fn opens(key: u64, written: u64) -> ValueHealth {
-        ValueHealth::Opens { keys: [KeyId(key)].into(), written }
+    /// The numbers from 10,000 are public keys of the version 0.
+    fn key(number: u64) -> KeyId {
+        KeyId { version: if number < 10_000 { number } else { 0 }, public_key: number }
     }
 
-    fn culprit(key: u64) -> FailedValue {
-        FailedValue { key: KeyId(key), position: 0 }
+    fn opens(number: u64, written: u64) -> ValueHealth {
+        ValueHealth::Opens { keys: [key(number)].into(), written }
+    }
+
+    fn culprit(number: u64) -> FailedValue {
+        FailedValue { key: key(number), position: 0 }
     }
 
     /// Objects are numbered in order.
@@ -299,7 +336,11 @@ mod tests {
     }
 
     fn as_believed(sample: &Sample) -> Verdict {
-        if sample.position.is_none() { Verdict::Opens } else { Verdict::Fails }
+        match sample.group {
+            Group::Opens(_) => Verdict::Opens,
+            Group::Lost(_) => Verdict::Lost,
+            Group::Failing(_) => Verdict::Damaged,
+        }
     }
 
     #[test]
@@ -312,8 +353,9 @@ mod tests {
             ("three versions", many(|n| opens(n % 3, n)), false, [3, 3, 3]),
             ("a thousand keys", many(|n| opens(n, n)), false, [32, 32, 32]),
             ("damaged values", many(|_| ValueHealth::Failing(culprit(0))), false, [8, 8, 8]),
-            ("a lost key", many(|_| ValueHealth::Lost(culprit(0))), true, [17, 12, 12]),
-            ("a thousand lost keys", many(|n| ValueHealth::Lost(culprit(n))), true, [32, 32, 32]),
+            ("a lost key", many(|_| ValueHealth::Lost(culprit(0))), true, [20, 15, 15]),
+            ("its thousand public keys", many(|n| ValueHealth::Lost(culprit(10_000 + n))), true, [20, 15, 15]),
+            ("a thousand lost keys", many(|n| ValueHealth::Lost(culprit(n))), true, [720, 720, 720]),
         ];
         for (case, standings, are_proven, expected) in rules {
             let taken = run(&mut sampler(standings, are_proven), 3, as_believed);
@@ -333,6 +375,32 @@ mod tests {
     }
 
     #[test]
+    fn no_version_waits_behind_the_public_keys_of_another() {
+        let standings = (10_000..10_100).map(|key| opens(key, 0)).chain([opens(1, 0)]);
+        for samples in run(&mut sampler(standings, false), 4, as_believed) {
+            assert!(samples.iter().any(|sample| sample.key == key(1)));
+        }
+    }
+
+    #[test]
+    fn each_lost_key_is_tried_every_five_minutes_whatever_else_waits() {
+        let lost = (0..40).map(|key| ValueHealth::Lost(culprit(key)));
+        let mut sampler = sampler(lost.chain((100..200).map(|key| opens(key, 0))), false);
+        let (start, mut last_tried) = (sampler.round_began, [0; 40]);
+        for second in 0..2 * HOUR {
+            let now = start + Duration::from_secs(second);
+            for sample in sampler.due(now) {
+                sampler.record(&sample, as_believed(&sample), now);
+                last_tried
+                    .get_mut(sample.key.version as usize)
+                    .into_iter()
+                    .for_each(|at| *at = second);
+            }
+            assert!(last_tried.iter().all(|at| second - at < 300), "{second}: {last_tried:?}");
+        }
+    }
+
+    #[test]
     fn the_sample_comes_from_the_oldest_secret() {
         let mut sampler = sampler([opens(0, 7), opens(0, 3), opens(0, 9)], false);
         assert_eq!(run(&mut sampler, 1, as_believed)[0][0].object, id(1));
@@ -344,21 +412,21 @@ mod tests {
         #[rustfmt::skip]
         let rules: [(_, _, _, &[_]); 4] = [
             ("all is as believed", 0, Verdict::Opens, &[]),
-            ("a key is lost", 0, Verdict::Fails, &[0, 1]),
+            ("a key is lost", 0, Verdict::Lost, &[0, 1]),
             ("an outage", 0, outage.clone(), &[]),
             ("a key is back", 2, Verdict::Opens, &[3, 4]),
         ];
         for (case, key, verdict, expected) in rules {
             let standings = [
                 opens(0, 1),
-                opens(0, 2),
+                opens(10_000, 2),
                 opens(1, 3),
                 ValueHealth::Lost(culprit(2)),
                 ValueHealth::Failing(culprit(2)),
             ];
             let mut sampler = sampler(standings, false);
             run(&mut sampler, 1, |sample| {
-                if sample.key.0 == key { verdict.clone() } else { as_believed(sample) }
+                if sample.key.public_key == key { verdict.clone() } else { as_believed(sample) }
             });
             let doubted: Vec<_> =
                 (0..5).filter(|&number| sampler.is_doubted(&id(number))).collect();

@@ -96,7 +96,7 @@ async fn announce_loss(
         Some(AnnouncedLoss(loss)) => loss.as_deref(),
         None => kamus_secret.status.as_ref().and_then(Status::loss),
     };
-    let event = loss::event(announced, outcome.loss.as_deref(), outcome.secret.is_some());
+    let event = loss::event(announced, outcome.loss.as_deref(), outcome.is_recoverable);
     event.iter().for_each(|event| log_event(kamus_secret, event));
     unreported.outbox.send(controller, kamus_secret, Topic::Loss, event).await;
 }

@@ -1,0 +1,86 @@
+//! While a Secret could not be made again, nothing of it goes with its KamusSecret.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Secret;
+
+use super::plan::{self, Plan};
+use super::{merge, ownership};
+use crate::cluster::SecretEntry;
+use crate::names::is_dns_subdomain;
+use crate::object_id::ObjectId;
+use crate::resource::{KamusSecret, Mode};
+
+/// The Secrets among `marked` whose mark must change to `is_last_copy`. One under an earlier name
+/// stays the last copy: the values that open now are not those that it was made from.
+pub fn due(
+    kamus_secret: &KamusSecret,
+    marked: &[Arc<SecretEntry>],
+    is_last_copy: bool,
+) -> Vec<ObjectId> {
+    let (id, target) = (kamus_secret.id(), kamus_secret.target_id());
+    let is_due = |entry: &&Arc<SecretEntry>| {
+        entry.is_last_copy_of(&id) != is_last_copy && (is_last_copy || entry.id.name == target.name)
+    };
+    marked.iter().filter(is_due).map(|entry| entry.id.clone()).collect()
+}
+
+/// The target of an object that has never synced, which Kamus may have made.
+pub fn unmarked_target(kamus_secret: &KamusSecret) -> Option<ObjectId> {
+    let was_synced = kamus_secret.status.as_ref().is_some_and(|status| status.secret.is_some());
+    let target = kamus_secret.target_id();
+    let has_target = !kamus_secret.unreadable && is_dns_subdomain(&target.name);
+    (has_target && !was_synced && kamus_secret.mode() == Mode::Own).then_some(target)
+}
+
+/// Returns the write, decided again on the live Secret. It leaves the data as it is.
+pub fn plan(kamus_secret: &KamusSecret, live: &Secret, is_last_copy: bool) -> Option<Plan> {
+    if ownership::is_ours(&kamus_secret.id(), live) {
+        plan::remark(kamus_secret, live, |mark| mark.last_copy = is_last_copy)
+    } else {
+        merge::remark(live, &kamus_secret.metadata.name, |merger| merger.last_copy = is_last_copy)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::super::cleanup::{self, CleanupAction};
+    use super::super::fixtures::{
+        entries, foreign, id, kamus_secret, merged, result, values, written,
+    };
+    use super::*;
+
+    fn marked_as(is_last_copy: bool, live: &Secret) -> Secret {
+        result(plan(&kamus_secret(json!({})), live, is_last_copy).unwrap())
+    }
+
+    #[test]
+    fn nothing_of_a_last_copy_goes_and_all_is_as_before_once_the_key_is_back() {
+        let kept = written(json!({"target": {"onDelete": "Keep"}}), "shop/db", "a=1");
+        let [target, copy] = ["shop/db", "jobs/db"].map(|place| written(json!({}), place, "a=1"));
+        for live in [target, copy, kept, merged("Delete")] {
+            let last = marked_as(true, &live);
+            let entry = SecretEntry::of(&last);
+            assert!(entry.owner_uid.is_none() && !entry.goes_with(&id()));
+            assert_eq!(values(&last), values(&live));
+            assert!(marked_as(false, &last) == live);
+        }
+        assert!(plan(&kamus_secret(json!({})), &foreign("a=1"), true).is_none());
+    }
+
+    #[test]
+    fn a_change_of_on_delete_gives_a_last_copy_no_owner() {
+        let last =
+            marked_as(true, &written(json!({"target": {"onDelete": "Keep"}}), "shop/db", ""));
+        let changed = cleanup::plan(CleanupAction::SetOnDelete, &kamus_secret(json!({})), &last);
+        assert_eq!(SecretEntry::of(&result(changed.unwrap())).owner_uid, None);
+    }
+
+    #[test]
+    fn a_secret_under_an_earlier_name_stays_the_last_copy() {
+        let last = ["shop/db", "shop/old"].map(|at| marked_as(true, &written(json!({}), at, "")));
+        assert_eq!(due(&kamus_secret(json!({})), &entries(&last), false), [id()]);
+    }
+}
