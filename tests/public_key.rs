@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::support::aws::Aws;
 use crate::support::repo::Repo;
 use crate::support::{
-    Folder, Key, Plane, Runner, Server, Tenant, assert_has, kamus, pod, text, wait_until,
+    Folder, Key, Plane, Runner, Server, Tenant, assert_has, kamus, pod, text, wait_until, with,
 };
 
 const PUBLISHED: &str = "/api/v1/namespaces/kamus/configmaps/kamus-public-key";
@@ -73,7 +73,7 @@ fn seal_apply_edit_rotate_and_recover() {
 
 #[test]
 fn a_missing_damaged_or_foreign_key_is_replaced_and_a_good_one_is_kept() {
-    let tenant = Tenant::on(Plane::start(&[]));
+    let tenant = Tenant::on(Plane::start(&["--set", "admissionPolicies.enabled=false"]));
     let plane = &tenant.plane;
     let mut running = controller(&tenant);
     let mut current = published(plane, &Value::Null);
@@ -87,7 +87,9 @@ fn a_missing_damaged_or_foreign_key_is_replaced_and_a_good_one_is_kept() {
         (forged.to_string(), "doesn't open"),
         ("x".into(), "damaged"),
     ] {
+        running.stop();
         plane.call("PATCH", PUBLISHED, &json!({"data": {"key": planted}}));
+        running = controller(&tenant);
         current = published(plane, &json!(planted));
         running.wait_log(why);
     }
@@ -103,6 +105,42 @@ fn a_missing_damaged_or_foreign_key_is_replaced_and_a_good_one_is_kept() {
         |&passing| passing == 1.0,
     );
     assert_eq!(plane.get(PUBLISHED), before);
+}
+
+#[test]
+fn without_the_policy_a_planted_key_is_replaced_each_time_and_never_advised() {
+    let tenant = Tenant::on(Plane::start(&["--set", "admissionPolicies.enabled=false"]));
+    let (plane, home) = (&tenant.plane, Tenant::existing(tenant.plane.clone(), "kamus"));
+    let mut running = controller(&tenant);
+    let ours = json!({"key": published(plane, &Value::Null)});
+    let is_verified = || running.metric(&["kamus_check_passing", "\"public key\""]);
+    wait_until("its check", is_verified, |&passing| passing == 1.0);
+
+    let stranger = Key::new().kamus("public-key").run().ok();
+    let recovery = json!({"data": {"recovery": stranger}});
+    let frozen = with(recovery.clone(), json!({"immutable": true}));
+    let held = with(frozen.clone(), json!({"metadata": {"finalizers": ["example.com/hold"]}}));
+    // Anyone who may wrap can make one that opens.
+    let valid = json!({"data": {"key": tenant.key.kamus("public-key").run().ok()}});
+    for planted in [&recovery, &frozen, &held, &valid].repeat(4) {
+        plane.call("PATCH", PUBLISHED, planted);
+        wait_until("the repair", || plane.get(PUBLISHED), |map| map["data"] == ours);
+    }
+    home.wait_event("kamus-public-key", "Warning PublicKeyReplaced");
+
+    running.stop();
+    let admin = |arguments| kamus(arguments).env("KUBECONFIG", plane.file("kubeconfig")).run();
+    tenant.create("kamussecrets", "db", tenant.sealed(&[("a", "1")]));
+    plane.call("PATCH", PUBLISHED, &recovery);
+    assert_has(&admin("doctor").never_says("reencrypt").stdout, "a stranger may read");
+    plane.call("PATCH", PUBLISHED, &frozen);
+    admin("encrypt -n shop -s 1").fails(1, "is immutable");
+    let _restarted = controller(&tenant);
+    wait_until(
+        "the repair",
+        || plane.get(PUBLISHED),
+        |map| map["data"]["key"].is_string() && map["data"]["recovery"].is_null(),
+    );
 }
 
 #[test]

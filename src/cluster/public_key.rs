@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
-use kube::api::{ObjectMeta, Patch, PatchParams};
+use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams, Preconditions};
 use serde_json::json;
 
 use super::client::{FIELD_MANAGER, call, optional, post};
@@ -18,8 +18,11 @@ const RECOVERY: &str = "recovery";
 #[derive(Debug, Clone)]
 pub struct Published {
     namespace: String,
+    pub uid: String,
     resource_version: String,
-    /// Untrusted: anyone who may write the ConfigMap controls it.
+    /// The controller never makes it so, and could not renew it.
+    pub is_immutable: bool,
+    /// Untrusted: without the admission policy, anyone who may write ConfigMaps controls it.
     pub text: String,
     /// The recovery keys, one a line. Untrusted too.
     pub recovery: Option<String>,
@@ -42,6 +45,8 @@ impl From<ConfigMap> for Published {
         Self {
             namespace: map.metadata.namespace.unwrap_or_default(),
             resource_version: map.metadata.resource_version.unwrap_or_default(),
+            uid: map.metadata.uid.unwrap_or_default(),
+            is_immutable: map.immutable == Some(true),
             text: data.remove(KEY).unwrap_or_default(),
             recovery: data.remove(RECOVERY),
         }
@@ -92,7 +97,23 @@ impl Cluster {
         };
         // A null removes the entry.
         let data = json!({KEY: key, RECOVERY: recovery});
-        let patch = json!({"metadata": {"resourceVersion": old.resource_version}, "data": data});
+        let metadata = json!({"resourceVersion": old.resource_version});
+        // The kubelet mounts binaryData too, and a name cannot be in both.
+        let patch = json!({"metadata": metadata, "data": data, "binaryData": null});
+        self.patch_public_key(patch).await
+    }
+
+    pub async fn delete_public_key(&self, old: &Published) -> Result<(), ApiError> {
+        let api = Api::<ConfigMap>::namespaced(self.client.clone(), self.namespace());
+        let only_this = Preconditions { uid: Some(old.uid.clone()), resource_version: None };
+        let params = DeleteParams::default().preconditions(only_this);
+        optional(call(api.delete(PUBLIC_KEY_CONFIG_MAP, &params)).await)?;
+        // A finalizer would keep it readable.
+        optional(self.patch_public_key(json!({"metadata": {"finalizers": null}})).await).map(drop)
+    }
+
+    async fn patch_public_key(&self, patch: serde_json::Value) -> Result<(), ApiError> {
+        let api = Api::<ConfigMap>::namespaced(self.client.clone(), self.namespace());
         let params =
             PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..Default::default() };
         call(api.patch(PUBLIC_KEY_CONFIG_MAP, &params, &Patch::Merge(patch))).await.map(drop)

@@ -95,9 +95,11 @@ pub const RULES: &[Rule] = &[
         .in_own_namespace(Some(DEFAULT_LEASE)),
     rule(Feature::PublicKey, CONFIG_MAPS, &["create"], "To publish the public key.")
         .in_own_namespace(None),
-    rule(Feature::PublicKey, CONFIG_MAPS, &["get", "list", "watch", "patch"],
-        "To check it, and renew it.")
+    rule(Feature::PublicKey, CONFIG_MAPS, &["get", "list", "watch", "patch", "delete"],
+        "To check it and renew it, and to replace one that was made immutable.")
         .in_own_namespace(Some(PUBLIC_KEY_CONFIG_MAP)),
+    rule(Feature::PublicKey, EVENTS, &["create"], "To say that someone else has written it.")
+        .in_own_namespace(None),
     rule(Feature::Sealing, CONFIG_MAPS, &["get"], "For `kamus seal`. The key is no secret.")
         .in_own_namespace(Some(PUBLIC_KEY_CONFIG_MAP)),
     rule(Feature::Decryptor, TOKEN_REVIEWS, &["create"], "To learn whose a caller's token is."),

@@ -6,15 +6,20 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
+use crate::backoff::Backoff;
 use crate::cipher::Cipher;
+use crate::cluster::events::{Event, reference};
 use crate::cluster::resources::{CONFIG_MAPS, PUBLIC_KEY_CONFIG_MAP};
-use crate::cluster::{ApiError, Cluster, Published};
+use crate::cluster::{ApiError, Cluster, Published, Watched};
 use crate::envelope::{Kem, PublicKey, PublicKeys};
 use crate::runtime::{RETRY, Watch, WatchEvent};
 use crate::telemetry::health::{Check, Health};
 
 const RECHECK_INTERVAL: Duration = Duration::from_secs(60 * 60);
-/// Renewals closer together than this back off, in case another writer keeps undoing them.
+/// Between writes, in case another writer keeps undoing them. It stays short, since whatever is
+/// sealed meanwhile goes to that writer's key.
+const AFTER_WRITE: Backoff = Backoff::new(Duration::from_millis(10), Duration::from_millis(250));
+/// Attempts further apart than this don't back off.
 const RESET_AFTER: Duration = Duration::from_secs(60);
 
 pub struct Publication {
@@ -64,35 +69,45 @@ impl Publisher {
         let mut keys = self.cipher.key_changes();
         let mut attempts = 0;
         let mut last = Instant::now();
+        let mut ours = None;
         loop {
-            match self.renew_if_stale().await {
-                Ok(false) => {
-                    self.check.pass();
+            let result = self.renew_if_stale(&mut ours).await;
+            if result == Ok(false) {
+                self.check.pass();
+                tokio::select! {
+                    () = changed.notified() => continue,
+                    _ = keys.changed() => continue,
+                    () = sleep(RECHECK_INTERVAL) => continue,
+                }
+            }
+            attempts = if last.elapsed() < RESET_AFTER { attempts + 1 } else { 0 };
+            last = Instant::now();
+            match result {
+                // The next iteration verifies the new key.
+                Ok(_) => sleep(AFTER_WRITE.delay(attempts)).await,
+                Err(problem) => {
+                    self.check.fail(problem);
                     tokio::select! {
-                        () = changed.notified() => continue,
-                        _ = keys.changed() => continue,
-                        () = sleep(RECHECK_INTERVAL) => continue,
+                        () = changed.notified() => {}
+                        () = sleep(RETRY.delay(attempts)) => {}
                     }
                 }
-                // The next iteration verifies the new key.
-                Ok(true) => {}
-                Err(problem) => self.check.fail(problem),
-            }
-            attempts = if last.elapsed() < RESET_AFTER { attempts + 1 } else { 1 };
-            last = Instant::now();
-            if attempts > 1 {
-                sleep(RETRY.delay(attempts - 2)).await;
             }
         }
     }
 
-    /// Returns whether it wrote the ConfigMap.
-    async fn renew_if_stale(&self) -> Result<bool, String> {
+    /// Returns whether it wrote the ConfigMap. `ours` is the key that this leader last verified.
+    async fn renew_if_stale(&self, ours: &mut Option<PublicKey>) -> Result<bool, String> {
         let Publication { kem, recovery } = &self.publication;
         let found = match self.cluster.get_public_key(self.cluster.namespace()).await {
             Ok(found) => found,
             Err(error) => return Err(self.explain("get", &error).await),
         };
+        if let Some(found) = &found
+            && self.is_planted(found, ours.as_ref())
+        {
+            return self.undo(found, ours.as_ref()).await;
+        }
         let why = match found.as_ref().map(|found| (found, found.text.parse::<PublicKey>())) {
             None => "there was none".into(),
             Some((_, Err(_))) => "the one there was damaged".into(),
@@ -102,7 +117,10 @@ impl Publisher {
                 _ if old.recovery_keys().as_ref() != Ok(recovery) => {
                     return self.publish(&public, Some(old), "published other recovery keys").await;
                 }
-                Ok(None) => return Ok(false),
+                Ok(None) => {
+                    *ours = Some(public);
+                    return Ok(false);
+                }
                 Err(error) => return Err(format!("The private half of the public key {error}.")),
             },
         };
@@ -110,7 +128,41 @@ impl Publisher {
         let public = self.cipher.new_public_key(*kem).await;
         let public = public.map_err(|error| format!("Cannot make a public key: {error}."))?;
         let message = format!("published a new public key, because {why}");
+        // Not before the next check: a write that fails must not make the old key look planted.
+        *ours = None;
         self.publish(&public, found.as_ref(), &message).await
+    }
+
+    fn is_planted(&self, found: &Published, ours: Option<&PublicKey>) -> bool {
+        found.is_immutable
+            || ours.is_some_and(|ours| {
+                found.text.parse().as_ref() != Ok(ours)
+                    || found.recovery_keys().as_ref() != Ok(&self.publication.recovery)
+            })
+    }
+
+    /// It needs no KMS, so an outage cannot keep a stranger's key in place.
+    async fn undo(&self, planted: &Published, ours: Option<&PublicKey>) -> Result<bool, String> {
+        if planted.is_immutable {
+            match self.cluster.delete_public_key(planted).await {
+                Ok(()) | Err(ApiError::Stale) => {}
+                Err(error) => return Err(self.explain("delete", &error).await),
+            }
+        }
+        if let Some(ours) = ours {
+            let old = (!planted.is_immutable).then_some(planted);
+            self.publish(ours, old, "restored the public key").await?;
+        }
+        let note = "Someone other than the controller wrote this ConfigMap, so it was replaced. What \
+                    was sealed with it meanwhile may be readable by them: change those secrets. Turn \
+                    the chart's admissionPolicies.enabled on to prevent this.";
+        let event = Event::warning("PublicKeyReplaced", note.into());
+        tracing::warn!(reason = event.reason, "{PUBLIC_KEY_CONFIG_MAP}: {note}");
+        let about = reference("v1", "ConfigMap", &planted.id(), &planted.uid);
+        if let Err(error) = self.cluster.publish(about, &event).await {
+            tracing::warn!("Cannot write an Event: {error}.");
+        }
+        Ok(true)
     }
 
     async fn publish(

@@ -67,18 +67,11 @@ impl Doctor<'_> {
             .filter(|server| !server.values_of("--legacy-settings").is_empty())
             .take(1)
         {
-            let read = self
-                .cluster
-                .get_config_map_content(&ObjectId::new(self.controller_namespace, &server.name))
-                .await;
-            let settings = self
-                .read("oldKey", "read Kamus's settings", read)
-                .flatten()
-                .unwrap_or_default()
-                .data;
-            is_unscoped |= settings
-                .get("KeyManagement__AES__UseKeyDeriviation")
-                .is_some_and(|flag| flag.expose() == b"false");
+            let container = &server.deployment["spec"]["template"]["spec"]["containers"][0];
+            is_unscoped |= items(&container["env"]).iter().any(|variable| {
+                variable["name"] == "KeyManagement__AES__UseKeyDeriviation"
+                    && variable["value"] == "false"
+            });
 
             let volumes = items(&server.deployment["spec"]["template"]["spec"]["volumes"]).iter();
             for volume in volumes.filter(|volume| volume["name"] == "secret-volume") {

@@ -100,11 +100,10 @@ impl Doctor<'_> {
         let servers = self.check_servers().await;
         self.check_access(&servers).await;
         self.check_for_kamus().await;
-        if servers
-            .iter()
-            .any(|server| server.command == "controller" && !server.has("--no-public-key"))
+        if let Some(controller) = servers.iter().find(|server| server.command == "controller")
+            && !controller.has("--no-public-key")
         {
-            self.check_public_key().await;
+            self.check_public_key(Some(controller)).await;
         }
         servers
     }
@@ -119,7 +118,7 @@ impl Doctor<'_> {
                 "Check its name, and --context.",
             );
         }
-        self.check_public_key().await;
+        self.check_public_key(None).await;
         Vec::new()
     }
 

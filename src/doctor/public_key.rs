@@ -1,20 +1,34 @@
 //! The published public key, and its recovery keys.
 
+use super::installation::Server;
 use super::recovery::Recovery;
 use super::report::Part;
 use super::{Doctor, Severity};
+use crate::cluster::Published;
 use crate::cluster::resources::PUBLIC_KEY_CONFIG_MAP;
 use crate::envelope::PublicKeys;
 use crate::kms::reference::describe;
 
 impl Doctor<'_> {
-    pub(super) async fn check_public_key(&mut self) {
+    /// `controller` is `None` where the servers cannot be seen.
+    pub(super) async fn check_public_key(&mut self, controller: Option<&Server>) {
         let published = self.cluster.get_public_key(self.controller_namespace).await;
         let Some(published) =
             self.read("publicKey", &format!("read ConfigMap {PUBLIC_KEY_CONFIG_MAP}"), published)
         else {
             return;
         };
+        if published.as_ref().is_some_and(|published| is_planted(published, controller)) {
+            let problem = format!(
+                "ConfigMap {}/{PUBLIC_KEY_CONFIG_MAP} is not as the controller writes it, so a stranger \
+                 may read what is sealed with it.",
+                self.controller_namespace
+            );
+            let fix = "Delete it, and see why the controller didn't replace it. Then change the \
+                       secrets that were sealed meanwhile.";
+            self.report.fault("publicKey", problem, fix).needs(Part::PublicKey);
+            return;
+        }
         let keys = published.and_then(|published| published.keys().ok());
         let Some((keys, public)) = keys.as_ref().and_then(|keys| Some((keys, keys.iter().next()?)))
         else {
@@ -59,4 +73,15 @@ impl Doctor<'_> {
             self.report.fault("decrypt", problem, "Add the cluster's first key to the backup.");
         }
     }
+}
+
+/// Recovery keys that the controller reads from files cannot be compared from here.
+fn is_planted(published: &Published, controller: Option<&Server>) -> bool {
+    let has_other_recovery_keys = |controller: &Server| {
+        let given = controller.values_of("--recovery-key");
+        let given: Result<Vec<PublicKeys>, _> = given.iter().map(|key| key.parse()).collect();
+        let is_given = |key| given.iter().flatten().flat_map(PublicKeys::iter).any(|it| *it == key);
+        given.is_ok() && !published.recovery_keys().into_iter().flatten().flatten().all(is_given)
+    };
+    published.is_immutable || controller.is_some_and(has_other_recovery_keys)
 }

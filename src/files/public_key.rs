@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::input::{Input, InputError};
+use crate::envelope::public_key::PREFIX;
 use crate::envelope::{PublicKeyError, PublicKeys};
 use crate::text::shown;
 
@@ -21,6 +22,23 @@ pub fn read(path: &Path) -> Result<PublicKeys, PublicKeyFileError> {
 
 /// Returns the keys of all files together, or `None` if there is no file.
 pub fn read_all(paths: &[PathBuf]) -> Result<Option<PublicKeys>, PublicKeyFileError> {
+    join(paths, read)
+}
+
+/// Like [`read_all`], but an argument may be a public key itself.
+pub fn given_or_read(arguments: &[PathBuf]) -> Result<Option<PublicKeys>, PublicKeyFileError> {
+    join(arguments, |argument| match argument.to_str().filter(|text| text.starts_with(PREFIX)) {
+        Some(text) => {
+            text.parse().map_err(|error| PublicKeyFileError::Invalid(argument.into(), error))
+        }
+        None => read(argument),
+    })
+}
+
+fn join(
+    paths: &[PathBuf],
+    read: impl Fn(&Path) -> Result<PublicKeys, PublicKeyFileError>,
+) -> Result<Option<PublicKeys>, PublicKeyFileError> {
     paths.iter().try_rfold(None, |later, path| {
         let all = read(path)?.with(later.as_ref());
         all.map(Some).map_err(|error| PublicKeyFileError::Invalid(path.clone(), error))

@@ -105,6 +105,9 @@ pub async fn published_keys(
         format!("ConfigMap {namespace}/{PUBLIC_KEY_CONFIG_MAP} in {}", cluster.description());
     let elsewhere = "If the controller runs in another namespace, pass --controller-namespace";
     let problem = match cluster.get_public_key(namespace).await {
+        Ok(Some(found)) if found.is_immutable => {
+            format!("{place} is immutable, so it is not the controller's. Run `kamus doctor`")
+        }
         Ok(Some(found)) => match found.keys() {
             Ok(keys) => return Ok(keys),
             Err(error @ PublicKeyError::Unsupported) => {

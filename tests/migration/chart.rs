@@ -3,11 +3,19 @@
 use serde_json::{Value, json};
 
 use crate::chart::{render, template};
-use crate::support::{base64, items, with};
+use crate::support::{base64, items, text, with};
 
 fn named(values: &Value, kind: &str, name: &str) -> Value {
     let mut objects = render(values.clone(), kind).into_iter();
     objects.find(|object| object["metadata"]["name"] == name).unwrap_or_default()
+}
+
+/// The variables of a Deployment's container, by name.
+fn settings(values: &Value, deployment: &str) -> Value {
+    let pod = &named(values, "Deployment", deployment)["spec"]["template"]["spec"];
+    assert!(!pod.to_string().contains("configMap"), "its writer could set any variable");
+    let variables = items(&pod["containers"][0]["env"]).iter();
+    variables.map(|variable| (text(&variable["name"]), variable["value"].clone())).collect()
 }
 
 #[test]
@@ -66,11 +74,9 @@ fn an_old_values_file_keeps_its_meaning() {
         "vault",
         json!({"metadata": {"annotations": {"g": "h"}}, "spec": {"ingressClassName": "nginx", "tls": tls}}),
     );
-    expect(
-        "ConfigMap",
-        "vault-decryptor",
-        json!({"data": {"KeyManagement__Provider": "AESKey", "KeyManagement__AES__UseKeyDeriviation": "true"}}),
-    );
+    let settings = settings(&values, "vault-decryptor");
+    assert_eq!(settings["KeyManagement__Provider"], "AESKey");
+    assert_eq!(settings["KeyManagement__AES__UseKeyDeriviation"], "true");
     let file = base64(json!({"KeyManagement": {"AES": {"Key": "a\"b"}}}).to_string());
     expect("Secret", "vault", json!({"data": {"appsettings.secrets.json": file}}));
 
@@ -85,10 +91,7 @@ fn aws_credentials_move_from_the_config_map_to_a_secret() {
     let aws = json!({"region": "eu-west-1", "key": "id", "secret": "hunter2", "cmkPrefix": "acme"});
     let values = json!({"keyManagement": {"provider": "AwsKms", "awsKms": aws}});
 
-    assert_eq!(
-        named(&values, "ConfigMap", "kamus-controller")["data"]["KeyManagement__AwsKms__CmkPrefix"],
-        "acme"
-    );
+    assert_eq!(settings(&values, "kamus-controller")["KeyManagement__AwsKms__CmkPrefix"], "acme");
     assert_eq!(
         named(&values, "Secret", "kamus-aws")["data"]["KeyManagement__AwsKms__Secret"],
         base64("hunter2")
@@ -129,10 +132,10 @@ fn googles_and_azures_settings_and_credentials_stay() {
     let gcp =
         json!({"projectId": "p", "location": "l", "keyRing": "r", "credentials": base64("{}")});
     let values = json!({"keyManagement": {"provider": "GoogleKms", "googleKms": gcp}});
-    let settings = &named(&values, "ConfigMap", "kamus-decryptor")["data"];
-    assert_eq!(settings["KeyManagement__GoogleKms__KeyRingName"], "r");
+    let variables = settings(&values, "kamus-decryptor");
+    assert_eq!(variables["KeyManagement__GoogleKms__KeyRingName"], "r");
     assert_eq!(
-        settings["GOOGLE_APPLICATION_CREDENTIALS"],
+        variables["GOOGLE_APPLICATION_CREDENTIALS"],
         "/etc/kamus/legacy/googlecloudcredentials.json"
     );
     assert_eq!(
@@ -142,10 +145,7 @@ fn googles_and_azures_settings_and_credentials_stay() {
 
     let azure = json!({"clientId": "id", "clientSecret": "a\"b", "keyVaultName": "v"});
     let values = json!({"keyManagement": {"provider": "AzureKeyVault", "azureKeyVault": azure}});
-    assert_eq!(
-        named(&values, "ConfigMap", "kamus-controller")["data"]["KeyManagement__KeyVault__Name"],
-        "v"
-    );
+    assert_eq!(settings(&values, "kamus-controller")["KeyManagement__KeyVault__Name"], "v");
     let file = base64(json!({"ActiveDirectory": {"ClientSecret": "a\"b"}}).to_string());
     assert_eq!(named(&values, "Secret", "kamus")["data"]["appsettings.secrets.json"], file);
 }

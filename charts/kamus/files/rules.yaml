@@ -172,7 +172,17 @@ rules:
   - list
   - watch
   - patch
-  why: To check it, and renew it.
+  - delete
+  why: To check it and renew it, and to replace one that was made immutable.
+- feature: publicKey
+  name: null
+  place: home
+  resource:
+    group: events.k8s.io
+    name: events
+  verbs:
+  - create
+  why: To say that someone else has written it.
 - feature: sealing
   name: kamus-public-key
   place: home

@@ -29,11 +29,11 @@
   {{- end }}
 {{- end }}
 
-{{- if and $values.recoveryKeys (or (eq .component "encryptor") (and (eq .component "controller") $values.controller.publishPublicKey)) }}
-  {{- $args = append $args "--recovery-key=/etc/kamus/recovery/keys" }}
-  {{- $mounts = append $mounts (dict "volume" "recovery-keys" "configMap" (printf "%s-recovery-keys" (include "kamus.name" .root)) "path" "/etc/kamus/recovery") }}
-  {{- /* They are read only at start. */}}
-  {{- $_ := set $annotations "checksum/recovery-keys" ($values.recoveryKeys | toJson | sha256sum) }}
+{{- /* Here and not in a ConfigMap: writing those is a lesser right than reading the key. */}}
+{{- if or (eq .component "encryptor") (and (eq .component "controller") $values.controller.publishPublicKey) }}
+  {{- range $values.recoveryKeys }}
+    {{- $args = append $args (printf "--recovery-key=%s" (nospace .)) }}
+  {{- end }}
 {{- end }}
 
 {{- $opensOldValues := and $values.keyManagement (ne .component "encryptor") }}
@@ -42,7 +42,7 @@
   {{- $name := $values.keyManagement.secretName | default (include "kamus.name" .root) }}
   {{- /* The volume's name is Kamus's, so that the next upgrade finds the old key in the same way. */}}
   {{- $mounts = append $mounts (dict "volume" "secret-volume" "secret" $name "path" "/etc/kamus/legacy") }}
-  {{- /* These settings are read only at start. */}}
+  {{- /* The Secrets among these settings are read only at start. */}}
   {{- $_ := set $annotations "checksum/config" ($values.keyManagement | toJson | sha256sum) }}
 {{- end }}
 
@@ -95,18 +95,27 @@ template:
         env:
           - name: RUST_LOG
             value: {{ $values.logLevel | toJson }}
+          {{- if $opensOldValues }}
+          {{- /* Nor are these in a ConfigMap, whose writer could then set any variable. */}}
+          {{- $settings := include "kamus.oldSettings" .root | fromJson }}
+          {{- with and (eq .component "controller") $values.controller.reconciliationIntervalInSeconds }}
+            {{- /* Passed on so that the controller says that it is ignored. */}}
+            {{- $_ := set $settings "Controller__ReconciliationIntervalInSeconds" (toString .) }}
+          {{- end }}
+          {{- range concat $providers.env ($values.env | default list) }}{{ $_ := unset $settings .name }}{{ end }}
+          {{- range $name, $value := $settings }}
+          - {name: {{ $name }}, value: {{ replace "$" "$$" $value | toJson }}}
+          {{- end }}
+          {{- end }}
           {{- with $providers.env }}
           {{- toYaml . | nindent 10 }}
           {{- end }}
           {{- with $values.env }}
           {{- toYaml . | nindent 10 }}
           {{- end }}
-        {{- if $opensOldValues }}
+        {{- if and $opensOldValues (include "kamus.oldAwsCredentials" .root | fromJson) }}
         envFrom:
-          - configMapRef: {name: {{ include "kamus.fullname" . }}}
-          {{- if include "kamus.oldAwsCredentials" .root | fromJson }}
           - secretRef: {name: {{ include "kamus.name" .root }}-aws}
-          {{- end }}
         {{- end }}
         ports:
           - {name: http, containerPort: 9999}

@@ -1,18 +1,5 @@
 {{- if .Values.keyManagement }}
 {{- $name := include "kamus.name" $ }}
-{{- range $component := ternary (list "controller" "decryptor") (list "controller") .Values.decryptor.enabled }}
-{{- $settings := include "kamus.oldSettings" $ | fromJson }}
-{{- if and (eq $component "controller") $.Values.controller.reconciliationIntervalInSeconds }}
-  {{- /* Passed on so that the controller says that it is ignored. */}}
-  {{- $_ := set $settings "Controller__ReconciliationIntervalInSeconds" (toString $.Values.controller.reconciliationIntervalInSeconds) }}
-{{- end }}
----
-apiVersion: v1
-kind: ConfigMap
-{{ include "kamus.metadata" (dict "root" $ "component" $component) }}
-data:
-  {{- toYaml $settings | nindent 2 }}
-{{- end }}
 
 {{- if not .Values.keyManagement.secretName }}
 ---

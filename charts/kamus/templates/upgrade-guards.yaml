@@ -78,7 +78,11 @@ Helm renders this file first, because its name sorts last. `lookup` finds nothin
 {{- end }}
 
 {{- /* The old key */}}
+{{- /* Kamus's chart has the settings in a ConfigMap, and this one in the pod. */}}
 {{- $live := lookup "v1" "ConfigMap" $namespace (printf "%s-controller" $liveName) | dig "data" dict }}
+{{- range $controllerPod.containers }}{{ range .env }}
+  {{- if and .value (not (contains (toJson .name) (toJson $values.env))) }}{{ $_ := set $live .name .value }}{{ end }}
+{{- end }}{{ end }}
 {{- if and $live.KeyManagement__Provider (not $values.dropKamusKey) }}
   {{- $changed := list }}
   {{- $ownSecret := lookup "v1" "Secret" $namespace $liveName }}

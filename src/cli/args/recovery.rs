@@ -8,14 +8,15 @@ use crate::files::public_key;
 
 #[derive(clap::Args)]
 pub struct RecoveryArgs {
-    /// A file with the public key of an offline key, which then opens every new value too. It may repeat
-    #[arg(long, value_name = "FILE")]
+    /// The public key of an offline key, which then opens every new value too, or a file that holds it.
+    /// It may repeat
+    #[arg(long, value_name = "KEY|FILE")]
     recovery_key: Vec<PathBuf>,
 }
 
 impl RecoveryArgs {
     pub fn keys(&self) -> Result<Option<PublicKeys>, CommandError> {
-        let keys = public_key::read_all(&self.recovery_key)?;
+        let keys = public_key::given_or_read(&self.recovery_key)?;
         if keys.as_ref().is_some_and(|keys| keys.iter().len() == PublicKeys::MAX) {
             return Err(CommandError::usage(
                 "a value has at most 16 recipients, and one is the cluster's: pass fewer recovery keys",
