@@ -30,6 +30,14 @@ fn findings<'a>(report: &'a Value, severity: &str, check: &str) -> Vec<&'a str> 
         .collect()
 }
 
+/// The chart's defaults have no recovery key, and that is all.
+#[track_caller]
+fn assert_sound(plane: &Plane) {
+    let sound = report(plane, "");
+    let counts = (findings(&sound, "warning", "recovery").len(), items(&sound["findings"]).len());
+    assert_eq!(counts, (1, 1), "{sound}");
+}
+
 /// With a running controller, and pods that say they are ready, as a kubelet would.
 fn healthy(plane: Arc<Plane>) -> (Tenant, Server) {
     let tenant = Tenant::on(plane);
@@ -40,9 +48,9 @@ fn healthy(plane: Arc<Plane>) -> (Tenant, Server) {
     let controller =
         Server::start(tenant.key.kamus("controller --leader-elect").env("KUBECONFIG", config));
     let pods =
-        wait_until("pods", || plane.list("/api/v1/namespaces/kamus/pods"), |pods| pods.len() == 3);
+        wait_until("pods", || plane.list("/api/v1/namespaces/kamus/pods"), |pods| pods.len() == 2);
     let before = report(plane, "");
-    assert_eq!(findings(&before, "fault", "pods").len(), 3);
+    assert_eq!(findings(&before, "fault", "pods").len(), 2);
     assert_has(findings(&before, "fault", "servers")[0], "the secret kamus/kamus-key");
     plane.call(
         "POST",
@@ -64,7 +72,10 @@ fn healthy(plane: Arc<Plane>) -> (Tenant, Server) {
 
 #[test]
 fn each_rule_that_is_taken_away_is_named_alone_and_the_printed_rbac_brings_it_back() {
-    let plane = Plane::start(&["--set", "rollouts.enabled=true,rollouts.batch=1"]);
+    let plane = Plane::start(&[
+        "--set",
+        "rollouts.enabled=true,rollouts.batch=1,decryptor.allowInsecure=true",
+    ]);
     let missing = || {
         let report = report(&plane, "");
         (
@@ -89,8 +100,8 @@ fn each_rule_that_is_taken_away_is_named_alone_and_the_printed_rbac_brings_it_ba
             // The cluster-wide rules cover these, which matter with --watch-namespace.
             let is_covered = |verb: &str| {
                 role.ends_with("home")
-                    && (resource == "secrets"
-                        || resource == "configmaps" && !["create", "patch"].contains(&verb))
+                    && (["secrets", "events"].contains(&resource)
+                        || resource == "configmaps" && ["get", "list", "watch"].contains(&verb))
             };
             let verbs: Vec<_> =
                 items(&rule["verbs"]).iter().map(text).filter(|verb| !is_covered(verb)).collect();
@@ -128,7 +139,7 @@ fn a_sound_installation_passes_and_each_fault_is_found() {
     let plane = &tenant.plane;
     tenant.synced("db", &[("a", "hunter2")]);
     assert_has(&doctor(plane, "").never_says("hunter2").ok(), "KamusSecrets: 1 Synced");
-    assert_eq!(report(plane, "")["findings"], json!([]));
+    assert_sound(plane);
 
     tenant.create("kamussecrets", "bad", json!({"stringData": {"a": "hunter2"}}));
     tenant.wait_reason("bad", "DecryptFailed");
@@ -146,7 +157,7 @@ fn a_sound_installation_passes_and_each_fault_is_found() {
         )
         .run()
         .ok();
-    plane.tool("kubectl", "delete serviceaccount kamus -n kamus").run().ok();
+    plane.tool("kubectl", "delete serviceaccount kamus-encryptor -n kamus").run().ok();
     tenant.create("serviceaccounts", "old", json!({}));
     tenant.create("pods", "old", json!({"spec": {"serviceAccountName": "old", "containers": [{"name": "a", "image": "mirror/soluto-kamus:controller-0.9"}]}}));
     let mark = json!({"source": {"namespace": "gone", "name": "ca"}, "secret": {"namespace": tenant.namespace, "name": "ca"}});
@@ -160,7 +171,7 @@ fn a_sound_installation_passes_and_each_fault_is_found() {
         "[versions] Deployment kamus-encryptor runs the image r:5000/kamus-rs:9.9.9",
         "[kamus] Kamus still runs",
         "[leader] No controller holds",
-        "[servers] The servers need the serviceaccount kamus/kamus,",
+        "[servers] The servers need the serviceaccount kamus/kamus-encryptor,",
         "[objects] 1 KamusSecret(s) are DecryptFailed",
         "[orphans] These copies or merged keys have no KamusSecret",
     ] {
@@ -303,7 +314,7 @@ fn a_missing_key_or_a_misnamed_entry_is_the_one_fault_and_comes_first() {
     let tenant = Tenant::on(Plane::start(&[]));
     let plane = &tenant.plane;
     tenant.create("kamussecrets", "db", json!({}));
-    wait_until("pods", || plane.list("/api/v1/namespaces/kamus/pods"), |pods| pods.len() == 3);
+    wait_until("pods", || plane.list("/api/v1/namespaces/kamus/pods"), |pods| pods.len() == 2);
     let leads_with = |cause: &str| {
         let run = doctor(plane, "");
         assert!(
@@ -312,12 +323,13 @@ fn a_missing_key_or_a_misnamed_entry_is_the_one_fault_and_comes_first() {
         );
         assert_eq!(
             (run.stdout.matches("FAULT").count(), run.stdout.matches("As a result").count()),
-            (1, 6)
+            (1, 5)
         );
         assert_has(&run.stderr, "1 fault(s)");
         assert_has(&run.stdout, "\nNot looked at: ");
         let all = report(plane, "");
-        assert!(items(&all["findings"])[1..].iter().all(|effect| effect["causedBy"] == 0), "{all}");
+        let faults = items(&all["findings"]).iter().filter(|it| it["severity"] == "fault");
+        assert!(faults.skip(1).all(|effect| effect["causedBy"] == 0), "{all}");
     };
     leads_with("secret kamus/kamus-key, which doesn't exist");
     plane
@@ -352,7 +364,7 @@ fn the_workloads_that_need_a_removed_copy_are_named() {
     ["api", "web"].iter().for_each(|name| needing(&team, name, json!({"name": "ca"})));
     needing(&team, "easy", json!({"name": "absent", "optional": true}));
     home.wait_message("ca", "Synced", "1 namespace");
-    assert_eq!(report(&home.plane, "")["findings"], json!([]));
+    assert_sound(&home.plane);
 
     team.agree("accept-copies-from", Value::Null);
     home.wait_message("ca", "Synced", "0 namespace");

@@ -157,6 +157,7 @@ fn the_optional_objects_are_valid_and_select_their_pods() {
     crate::chart::template(&blind).fails(1, "networkPolicy.metricsFrom");
     let values = json!({
         "networkPolicy": {"enabled": true, "metricsFrom": [{"podSelector": {}}]}, "podDisruptionBudget": {"enabled": true}, "encryptor": proxy,
+        "decryptor": {"allowInsecure": true},
         "monitoring": {"serviceMonitor": true, "alerts": true, "labels": {"release": "prometheus"}},
     });
     let (tenant, all) = (Tenant::new(), |kind| render(values.clone(), kind));
@@ -333,7 +334,7 @@ fn each_account_takes_annotations() {
     let own = |name| json!({"serviceAccount": {"annotations": {"role": name}}});
     let values = crate::support::with(
         own("kamus"),
-        json!({"controller": own("kamus-controller"), "encryptor": own("kamus-encryptor")}),
+        json!({"controller": own("kamus-controller"), "encryptor": own("kamus-encryptor"), "decryptor": {"allowInsecure": true}}),
     );
     let accounts = render(values, "ServiceAccount");
     assert!(

@@ -96,7 +96,7 @@ fn the_largest_requests_pass_at_once_in_bounded_memory_and_one_byte_more_does_no
 #[test]
 fn requests_with_one_token_share_a_review_until_the_cache_lets_a_revoked_one_go() {
     // A control plane of its own, since reviews have no namespace to tell them apart.
-    let tenant = Tenant::on(Plane::start(&[]));
+    let tenant = Tenant::on(Plane::start(crate::support::WITH_DECRYPTOR));
     let token = tenant.token("api", &[]);
     let value = tenant.encrypt_for("api", "1");
     let reviews =

@@ -163,7 +163,7 @@ fn without_the_right_to_publish_it_warns_and_still_syncs() {
 fn the_charts_encryptor_can_work_with_no_key_and_prefixes_open_where_allowed() {
     let tenant = Tenant::on(Plane::start(&[
         "--set",
-        "encryptor.usePublicKey=true,allowPrefixes={tenant-*}",
+        "decryptor.allowInsecure=true,allowPrefixes={tenant-*}",
     ]));
     let key = json!({"metadata": {"name": "kamus-key"}, "stringData": {"key": tenant.key.line}});
     tenant.plane.call("POST", "/api/v1/namespaces/kamus/secrets", &key);

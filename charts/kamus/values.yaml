@@ -81,7 +81,8 @@ securityContext: {}
 # For the encryptor and the decryptor.
 autoscale:
   enabled: true
-  minReplicas: 2
+  # By default 2, but 1 for the encryptor unless keyManagement is set.
+  minReplicas:
   maxReplicas: 10
   targetCPU: 50
 # Their replicas, when autoscale is off.
@@ -175,8 +176,8 @@ encryptor:
   enabled: true
   # Requests a second for each pod, beyond which it answers 429. 0 is no limit.
   rateLimit: 0
-  # Encrypt with the controller's public key, so that the encryptor holds no key and needs no KMS.
-  usePublicKey: false
+  # Encrypt with the controller's public key. With false, the encryptor holds the keys too.
+  usePublicKey: true
   # It never calls the API server. IRSA and Pod Identity mount tokens of their own.
   automountServiceAccountToken: false
   serviceAccount:
@@ -189,8 +190,12 @@ encryptor:
   extraVolumes: []
   proxyPort: 0
 
+# Only init containers need it. It holds the keys, receives tokens and returns plaintext.
 decryptor:
-  enabled: true
+  # By default it runs only with keyManagement, or if another of its values is set.
+  enabled:
+  # Serve plain HTTP, where a mesh encrypts. Otherwise it needs tls, except with keyManagement.
+  allowInsecure: false
   rateLimit: 0
   # Accept only tokens for this audience.
   tokenAudience: ""

@@ -85,7 +85,7 @@ pub async fn examine(
     }
     doctor.check_config_maps(&watched).await;
     doctor.check_needed_keys(&servers);
-    doctor.check_recovery(servers.iter().any(|it| !it.values_of("--recovery-key").is_empty()));
+    doctor.check_recovery(&servers);
     doctor.check_old_key(&servers).await;
 
     let mut report = doctor.report;

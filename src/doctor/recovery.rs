@@ -1,5 +1,6 @@
 //! Which values the cluster's recovery keys would not open.
 
+use super::installation::Server;
 use super::report::RecoveryCount;
 use super::{Doctor, Severity, abbreviate};
 use crate::cipher::Ciphertext;
@@ -34,18 +35,9 @@ fn opens(recovery: &PublicKey, value: &Ciphertext) -> bool {
 }
 
 impl Doctor<'_> {
-    /// `is_configured` if a server has a recovery key.
-    pub(super) fn check_recovery(&mut self, is_configured: bool) {
+    pub(super) fn check_recovery(&mut self, servers: &[Server]) {
         let Some(Recovery { keys, uncovered }) = self.recovery.take() else {
-            if is_configured {
-                self.report.add(
-                    Severity::Unchecked,
-                    "recovery",
-                    "No recovery key is published, so the values that it cannot open were not counted.",
-                    "Turn controller.publishPublicKey on, or see why the controller doesn't publish.",
-                );
-            }
-            return;
+            return self.report_no_recovery_key(servers);
         };
         if !uncovered.is_empty() {
             self.report.add(
@@ -61,5 +53,24 @@ impl Doctor<'_> {
         }
         self.report.recovery =
             Some(RecoveryCount { keys: keys.fingerprints(), unrecoverable: uncovered.len() });
+    }
+
+    fn report_no_recovery_key(&mut self, servers: &[Server]) {
+        let values_of = |flag| servers.iter().flat_map(move |server| server.values_of(flag));
+        if values_of("--recovery-key").next().is_some() {
+            self.report.add(
+                Severity::Unchecked,
+                "recovery",
+                "No recovery key is published, so the values that it cannot open were not counted.",
+                "Turn controller.publishPublicKey on, or see why the controller doesn't publish.",
+            );
+        } else if values_of("--key").any(|key| key.starts_with("file:")) {
+            self.report.add(
+                Severity::Warning,
+                "recovery",
+                "There is no recovery key, so if the key file is lost, no value in Git opens again.",
+                "Make one with `kamus keygen`, keep it offline, and put its public key in the chart's recoveryKeys.",
+            );
+        }
     }
 }

@@ -7,14 +7,15 @@ use reqwest::blocking::Client;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::release::{Release, process_of};
+use crate::release::{DECRYPTOR, Release, process_of};
 use crate::support::{in_parallel, text, wait_until};
 
 const APIS: [&str; 2] = ["encryptor", "decryptor"];
 
 #[test]
 fn no_request_fails_during_a_rolling_upgrade() {
-    let release = Release::install("--set autoscale.enabled=false,replicaCount=2");
+    let release =
+        Release::install(&format!("{DECRYPTOR} --set autoscale.enabled=false,replicaCount=2"));
     let tenant = release.tenant();
     let token = tenant.token("api", &[]);
     let [encryptor, decryptor] = APIS.map(|api| release.service(api));

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::release::{Release, process_of};
-use crate::support::{Key, Runner, Tenant, assert_has};
+use crate::release::{DECRYPTOR, Release, process_of};
+use crate::support::{Key, Runner, Tenant, assert_has, base64};
 use crate::workloads::{output, running, wait_printed, with_init};
 
 #[test]
@@ -15,6 +15,17 @@ fn the_readmes_install_ends_in_a_pod_that_prints_its_value() {
     shop.wait("serviceaccounts/default", |account| !account.is_null());
     assert_eq!(output(&shop, running("echo $user $token ${#password}")), "api hunter2 32\n");
     assert_has(&release.kamus("doctor").run().ok(), "KamusSecrets: 1 Synced");
+
+    let url = format!("http://{}", release.service("encryptor"));
+    let seal = format!("seal --into db.yaml --from-file token=- -u {url} --allow-insecure-url");
+    release.kamus(&seal).feed("by-http").ok();
+    release.kubectl(&format!("apply -f {}", release.home.folder.path("db.yaml").display()));
+    shop.wait("secrets/db", |secret| secret["data"]["token"] == base64("by-http"));
+    assert_eq!(output(&shop, running("echo $token")), "by-http\n");
+
+    let pods = release.home.plane.list(&release.home.path("pods"));
+    let has_key = pods.iter().map(|pod| pod["spec"]["volumes"].to_string().contains("kamus-key"));
+    assert_eq!(Vec::from_iter(has_key), [true, false], "the controller, and one encryptor");
 }
 
 #[test]
@@ -52,10 +63,6 @@ fn the_example_for_production_installs_and_its_recovery_key_opens_what_is_sealed
         home.plane.call("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &crd);
         release.kubectl(&format!("wait --for condition=Established crd/{name}"));
     }
-    home.folder.certificate_for("tls", &format!("DNS:{}", release.decryptor_host()));
-    let files =
-        json!({"tls.crt": home.folder.read("tls.crt"), "tls.key": home.folder.read("tls.key")});
-    home.create("secrets", "kamus-tls", json!({"stringData": files}));
     let public = home.folder.write("recovery.pub", recovery.kamus("public-key").run().ok());
     let values = "-f charts/kamus/examples/production.yaml";
     let bare = home.plane.tool("helm", &format!("template charts/kamus {values}")).run();
@@ -73,9 +80,6 @@ fn the_example_for_production_installs_and_its_recovery_key_opens_what_is_sealed
         json!({"serviceAccount": "api", "stringData": {"a": value.trim()}}),
     );
     tenant.wait_data("db", &[("a", "hunter2")]);
-    tenant.create("configmaps", "ca", json!({"data": {"ca.crt": home.folder.read("tls-ca.crt")}}));
-    let decryptor = format!("https://{}", release.decryptor_host());
-    assert_eq!(output(&tenant, with_init(&tenant, value.trim(), &decryptor)), "hunter2");
     release.kamus(&format!("doctor {at_home}")).run().ok();
 }
 
@@ -83,7 +87,8 @@ fn the_example_for_production_installs_and_its_recovery_key_opens_what_is_sealed
 fn the_init_container_decrypts_through_the_service_and_all_run_under_any_uid() {
     let release = Release::prepare("restricted");
     release.kubectl("label namespace restricted pod-security.kubernetes.io/enforce=restricted");
-    release.upgrade("--set securityContext.runAsUser=1000730000,securityContext.runAsGroup=0");
+    let ids = "--set securityContext.runAsUser=1000730000,securityContext.runAsGroup=0";
+    release.upgrade(&format!("{DECRYPTOR} {ids}"));
     for component in ["controller", "encryptor", "decryptor"] {
         let process = release.pods(component).iter().find_map(process_of).unwrap();
         let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();

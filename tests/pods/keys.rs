@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::release::Release;
+use crate::release::{DECRYPTOR, Release};
 use crate::support::vault::Vault;
 use crate::support::{Key, Runner, Tenant, text, wait_until};
 use crate::workloads::{output, with_init};
@@ -18,7 +18,7 @@ fn assert_opens(tenant: &Tenant, decryptor: &str, ciphertext: &str, value: &str)
 
 #[test]
 fn a_key_rotated_in_the_mounted_secret_reaches_every_pod_with_no_restart() {
-    let release = Release::install("--set encryptor.usePublicKey=true,autoscale.enabled=false");
+    let release = Release::install(&format!("{DECRYPTOR} --set autoscale.enabled=false"));
     let tenant = release.tenant();
     let decryptor = format!("http://{}", release.decryptor_host());
     let volumes = release.pods("encryptor")[0]["spec"]["volumes"].to_string();
@@ -49,7 +49,7 @@ fn a_key_rotated_in_the_mounted_secret_reaches_every_pod_with_no_restart() {
 
 #[test]
 fn both_apis_serve_tls_from_a_mounted_certificate() {
-    let release = Release::install("--set autoscale.enabled=false");
+    let release = Release::install(&format!("{DECRYPTOR} --set autoscale.enabled=false"));
     let (home, tenant) = (&release.home, release.tenant());
     let encryptor = release.service("encryptor");
     let address = encryptor.split(':').next().unwrap();
@@ -92,7 +92,7 @@ fn the_pods_log_in_to_vault_with_their_service_accounts() {
         json!({"stringData": {"ca.crt": vault.folder.read("vault-ca.pem")}}),
     );
     release.upgrade(&format!(
-        "--set keys={{vault:team/transit/kamus}},vault.address={},vault.caSecret=ca,vault.kubernetesAuth.enabled=true",
+        "{DECRYPTOR} --set encryptor.usePublicKey=false --set keys={{vault:team/transit/kamus}},vault.address={},vault.caSecret=ca,vault.kubernetesAuth.enabled=true",
         vault.url
     ));
 

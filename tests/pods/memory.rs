@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use crate::release::{Release, process_of};
+use crate::release::{DECRYPTOR, Release, process_of};
 use crate::support::server::{CLIENT, peak_kib, status_kib};
 use crate::support::{Reply, assert_has, in_parallel, text, with};
 
@@ -49,7 +49,7 @@ fn small_manifests_that_templates_and_copies_make_huge_all_sync() {
 
 #[test]
 fn a_flood_of_the_largest_bodies_gets_413_or_503_and_kills_neither_api() {
-    let release = Release::install("--set autoscale.enabled=false");
+    let release = Release::install(&format!("{DECRYPTOR} --set autoscale.enabled=false"));
     let tenant = release.tenant();
     let token = tenant.token("api", &[]);
     let request =

@@ -19,6 +19,9 @@ static NODE: LazyLock<Arc<Plane>> = LazyLock::new(|| {
 });
 static TURN: Mutex<()> = Mutex::new(());
 
+/// Helm's flag for the tests that need a decryptor.
+pub const DECRYPTOR: &str = "--set decryptor.enabled=true,decryptor.allowInsecure=true";
+
 pub struct Release {
     /// The servers' namespace. Its key is in the Secret `kamus-key`.
     pub home: Tenant,
@@ -171,6 +174,14 @@ impl Drop for Release {
             }
         }
         run("helm", format!("uninstall kamus -n {namespace}"));
+        run(
+            "kubectl",
+            "annotate crd kamussecrets.soluto.com kamus.soluto.com/allow-delete=true".into(),
+        );
+        run(
+            "kubectl",
+            "delete validatingadmissionpolicy,validatingadmissionpolicybinding kamus-crd".into(),
+        );
         run("kubectl", "delete crd kamussecrets.soluto.com".into());
         run("kubectl", "delete deployments,statefulsets,daemonsets,pods -A --all --grace-period 1 --wait=false".into());
         // The next test's doctor would find that its key doesn't open them.

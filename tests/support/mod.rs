@@ -26,7 +26,7 @@ use std::time::{Duration, Instant};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 pub use folder::{Folder, Key};
-pub use plane::{Call, Plane};
+pub use plane::{Call, Plane, WITH_DECRYPTOR};
 pub use process::{Run, Runner, absent, kamus, repository, script, tool};
 pub use proxy::api_proxy;
 use serde_json::Value;

@@ -11,6 +11,10 @@ use serde_json::{Value, json};
 
 use super::{items, repository, text, tool};
 
+/// Helm's arguments for a chart that has the decryptor, and so its account.
+pub const WITH_DECRYPTOR: &[&str] =
+    &["--set", "decryptor.enabled=true,decryptor.allowInsecure=true"];
+
 pub struct Plane {
     /// It cleans up when its stdin closes, so also when this process dies.
     script: Option<Child>,
@@ -42,7 +46,7 @@ impl Call {
 impl Plane {
     /// For tests that stay inside namespaces of their own.
     pub fn shared() -> Arc<Self> {
-        static SHARED: LazyLock<Arc<Plane>> = LazyLock::new(|| Plane::start(&[]));
+        static SHARED: LazyLock<Arc<Plane>> = LazyLock::new(|| Plane::start(WITH_DECRYPTOR));
         SHARED.clone()
     }
 

@@ -1,9 +1,6 @@
-# A starting point for production. Make these first, in the release's namespace:
-#
-#   - the Secret kamus-key, or set `keys` to a KMS key and give the servers access to it;
-#   - the Secret kamus-tls, with a certificate for the encryptor's and the decryptor's Services.
-#
-# The Prometheus Operator's CRDs must be installed. Then:
+# A starting point for production. First make the Secret kamus-key in the release's namespace, or set
+# `keys` to a KMS key and give the controller access to it. The Prometheus Operator's CRDs must be
+# installed. Then:
 #
 #   helm install kamus charts/kamus -n kamus -f charts/kamus/examples/production.yaml \
 #     --set image.repository=IMAGE --set-file 'recoveryKeys[0]=keys/recovery.pub'
@@ -16,14 +13,6 @@ controller:
   # Name the groups and accounts of your own that seal, those of CI included.
   publicKeyReaders:
     - {kind: Group, name: developers}
-
-encryptor:
-  # It then holds no key.
-  usePublicKey: true
-  tls: {secretName: kamus-tls}
-
-decryptor:
-  tls: {secretName: kamus-tls}
 
 autoscale: {minReplicas: 2, maxReplicas: 4}
 podDisruptionBudget: {enabled: true}
@@ -39,7 +28,7 @@ rollouts:
 
 networkPolicy:
   enabled: true
-  # Name the namespaces of your own ingress and Prometheus. Any pod's init container may call the decryptor.
+  # Name the namespaces of your own ingress and Prometheus.
   encryptorFrom:
     - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: ingress}}
   metricsFrom:

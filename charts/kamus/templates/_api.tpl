@@ -27,7 +27,7 @@ kind: HorizontalPodAutoscaler
 {{ include "kamus.metadata" . }}
 spec:
   scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: {{ include "kamus.fullname" . }}}
-  minReplicas: {{ $values.autoscale.minReplicas }}
+  minReplicas: {{ $values.autoscale.minReplicas | default (ternary 1 2 (and (eq .component "encryptor") (empty $values.keyManagement))) }}
   maxReplicas: {{ $values.autoscale.maxReplicas }}
   targetCPUUtilizationPercentage: {{ $values.autoscale.targetCPU }}
 {{- end }}

@@ -35,7 +35,14 @@ metadata:
   {{- end }}
 {{- end }}
 
+{{/* "decryptor" if there is one. Whoever has configured it, or comes from Kamus, counts on it. Takes $. */}}
+{{- define "kamus.decryptor" -}}
+{{- $own := .Values.decryptor }}
+{{- $isImplied := or .Values.keyManagement .Values.serviceAccount.annotations .Values.networkPolicy.decryptorFrom ($own.tls).secretName $own.allowInsecure $own.rateLimit $own.tokenAudience $own.tokenCache }}
+{{- if ternary $own.enabled $isImplied (kindIs "bool" $own.enabled) }}decryptor{{ end }}
+{{- end }}
+
 {{/* Those that are enabled, as JSON. Takes $. */}}
 {{- define "kamus.components" -}}
-{{ compact (list "controller" (ternary "encryptor" "" .Values.encryptor.enabled) (ternary "decryptor" "" .Values.decryptor.enabled)) | toJson }}
+{{ compact (list "controller" (ternary "encryptor" "" .Values.encryptor.enabled) (include "kamus.decryptor" .)) | toJson }}
 {{- end }}

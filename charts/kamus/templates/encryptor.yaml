@@ -2,7 +2,7 @@
 {{- if $own.enabled }}
 {{- $it := dict "root" $ "component" "encryptor" }}
 {{- if and $own.usePublicKey (not .Values.controller.publishPublicKey) }}
-  {{- fail "encryptor.usePublicKey needs controller.publishPublicKey" }}
+  {{- fail "encryptor.usePublicKey needs controller.publishPublicKey. Set encryptor.enabled=false, or give the encryptor the keys with encryptor.usePublicKey=false." }}
 {{- end }}
 # It has no role. It exists so that a cloud identity can be limited to encrypting.
 apiVersion: v1

@@ -1,5 +1,5 @@
 {{- /*
-Refuses, before anything is changed, an upgrade from Kamus's chart that would lose something.
+Refuses, before anything is changed, an upgrade that would lose something.
 Helm renders this file first, because its name sorts last. `lookup` finds nothing under
 `helm template`, so there only the values are checked.
 */}}
@@ -14,7 +14,7 @@ Helm renders this file first, because its name sorts last. `lookup` finds nothin
 
 {{- /* By their selectors, because nameOverride may have changed. */}}
 {{- $liveName := $name }}
-{{- $pods := dict "controller" dict "encryptor" dict }}
+{{- $pods := dict "controller" dict "encryptor" dict "decryptor" dict }}
 {{- range (lookup "apps/v1" "Deployment" $namespace "").items }}
   {{- $labels := .spec.selector.matchLabels | default dict }}
   {{- $isOurs := and (eq (get $labels "release") $.Release.Name) (hasKey $pods (get $labels "component")) }}
@@ -58,7 +58,12 @@ Helm renders this file first, because its name sorts last. `lookup` finds nothin
 {{- $hadIdentity := or $values.serviceAccount.annotations (include "kamus.oldAwsCredentials" $ | fromJson) (($values.keyManagement).googleKms).credentials ($values.keyManagement).azureKeyVault }}
 {{- $hasIdentity := or $values.encryptor.serviceAccount.annotations $values.env $values.encryptor.usePublicKey $values.gcp.credentialsSecret $values.azure.credentialsSecret }}
 {{- if and $runsKamus $values.encryptor.enabled (regexMatch "^(aws|gcp|azure):" (first $values.keys)) $hadIdentity (not $hasIdentity) }}
-  {{- $problems = append $problems "The encryptor would have no cloud identity: it has an account of its own now, and keyManagement serves only old values. Set encryptor.usePublicKey=true, or give it one in encryptor.serviceAccount.annotations or env." }}
+  {{- $problems = append $problems "The encryptor would have no cloud identity: it has an account of its own now, and keyManagement serves only old values. Leave encryptor.usePublicKey on, or give it one in encryptor.serviceAccount.annotations or env." }}
+{{- end }}
+
+{{- /* The decryptor */}}
+{{- if and (or $pods.decryptor $values.dropKamusKey) (not (kindIs "bool" $values.decryptor.enabled)) (not (include "kamus.decryptor" $)) }}
+  {{- $problems = append $problems "This release has a decryptor, which is off by default, and pods with the init container cannot start without it. To keep it, set decryptor.enabled=true, with decryptor.tls.secretName or decryptor.allowInsecure=true. To drop it, set decryptor.enabled=false." }}
 {{- end }}
 
 {{- /* The login proxy */}}
