@@ -5,8 +5,8 @@ use kamus::document::render::{self, Format};
 use serde_json::{Value, json};
 
 use crate::support::{
-    Folder, Plane, Run, Runner, Server, Tenant, items, kamus, pod, repository, text, tool,
-    yaml_documents,
+    Folder, Key, Plane, Run, Runner, Server, Tenant, WITH_DECRYPTOR, assert_has, items, kamus, pod,
+    repository, text, tool, with, yaml_documents,
 };
 
 pub fn template(values: &Value) -> Run {
@@ -39,7 +39,9 @@ fn the_generated_files_are_current() {
     ] {
         is_current(path, &generated);
     }
-    let install = template(&json!({})).ok();
+    is_current("charts/kamus/files/crd-policy.yaml", &read("crd/policy.yaml"));
+    // In one bundle with the CRD, `kubectl delete -k` would remove its policy, and then the CRD.
+    let install = template(&json!({"crd": {"install": false}})).ok();
     is_current(
         "integrations/install/kamus.yaml",
         &format!("# Generated from charts/kamus.\n{install}"),
@@ -66,7 +68,10 @@ fn the_image_tag_is_the_crates_version() {
 
 #[test]
 fn no_rule_has_a_wildcard_and_each_says_why() {
-    let everything = json!({"rollouts": {"enabled": true}});
+    let everything = json!({
+    "rollouts": {"enabled": true}, "decryptor": {"allowInsecure": true},
+    "admissionPolicies": {"enabled": false},
+    });
     let rendered = template(&everything).ok();
     let lines: Vec<_> = rendered.lines().map(str::trim).collect();
     let rules: Vec<_> =
@@ -113,9 +118,55 @@ fn a_key_service_that_no_pod_could_log_in_to_is_refused() {
 }
 
 #[test]
+fn by_default_only_the_controller_has_the_key() {
+    let holders = |values| {
+        let has_key = |it: &Value| it["spec"]["template"].to_string().contains("kamus-key");
+        let each = |it: &Value| format!("{}={}", text(&it["metadata"]["name"]), has_key(it));
+        let mut all = Vec::from_iter(render(values, "Deployment").iter().map(each));
+        all.sort();
+        all.join(" ").replace("kamus-", "")
+    };
+    assert_eq!(holders(json!({})), "controller=true encryptor=false");
+    assert_eq!(render(json!({}), "Autoscaler")[0]["spec"]["minReplicas"], 1);
+    for values in [
+        json!({"decryptor": {"enabled": true, "allowInsecure": true}}),
+        json!({"decryptor": {"tls": {"secretName": "tls"}}}),
+        json!({"keyManagement": {"provider": "AESKey"}}),
+    ] {
+        assert_eq!(holders(values), "controller=true decryptor=true encryptor=false");
+    }
+    for decryptor in [json!({"enabled": true}), json!({"tokenAudience": "kamus"})] {
+        template(&json!({"decryptor": decryptor})).fails(1, "decryptor.allowInsecure=true");
+    }
+}
+
+#[test]
+fn no_upgrade_drops_a_decryptor_unasked_and_the_notes_miss_a_recovery_key() {
+    let plane = Plane::start(WITH_DECRYPTOR);
+    let upgrade = |flags: &str| {
+        plane
+            .tool("helm", &format!("upgrade kamus charts/kamus -n kamus --reset-values {flags}"))
+            .run()
+    };
+    upgrade("").fails(1, "This release has a decryptor");
+    assert_has(&upgrade("--set decryptor.enabled=false").ok(), "There is no recovery key");
+    let doctor = || kamus("doctor").env("KUBECONFIG", plane.file("kubeconfig")).run().stdout;
+    assert_has(&doctor(), "There is no recovery key");
+
+    let recovery = Key::new().kamus("public-key").run().ok();
+    for values in ["keys={aws:alias/kamus}".into(), format!("recoveryKeys={{{}}}", recovery.trim())]
+    {
+        let said = upgrade(&format!("--set {values}")).ok() + &doctor();
+        assert!(!said.contains("There is no recovery key"), "{said}");
+    }
+    assert_eq!(plane.list("/api/v1/namespaces/kamus/configmaps"), [Value::Null; 0]);
+}
+
+#[test]
 fn users_text_stays_text() {
     let awkward = "file:/a: b #\"$(HOME)\"\n- c";
     let values = json!({"keys": [awkward], "logLevel": "off", "nameOverride": "no"});
+    let values = with(values, json!({"encryptor": {"usePublicKey": false}}));
     for deployment in render(values, "Deployment") {
         let container = &deployment["spec"]["template"]["spec"]["containers"][0];
         assert!(
@@ -167,6 +218,9 @@ fn each_server_starts_as_its_deployment_says_and_they_do_the_main_job() {
         for probe in ["livenessProbe", "readinessProbe"] {
             assert_eq!(server.get(text(&container[probe]["httpGet"]["path"])).status, 200);
         }
+        // The encryptor's pod waits for it.
+        let published = || tenant.plane.get("/api/v1/namespaces/kamus/configmaps/kamus-public-key");
+        crate::support::wait_until("the public key", published, |map| !map.is_null());
         servers.insert(name.to_owned(), (server, root));
     }
     let url = servers["kamus-encryptor"].0.url();

@@ -1,5 +1,6 @@
 //! Runs the real binary against real servers. `CONTRIBUTING.md` says which parts are fakes.
 
+mod admission;
 mod aws;
 mod chart;
 mod cli;

@@ -4,5 +4,5 @@ description: Turns encrypted KamusSecrets into Secrets, and explains every failu
 type: application
 version: 0.1.0
 appVersion: "0.1.0"
-kubeVersion: ">=1.28.0-0"
+kubeVersion: ">=1.30.0-0"
 keywords: [secrets, gitops, kms]

@@ -56,8 +56,15 @@ imagePullSecrets: []
 nameOverride: ""
 
 crd:
-  # Turn it off where the CRD is installed in another way, or by another release.
+  # Turn it off where the CRD and its policy are installed in another way, or by another release.
   install: true
+
+# They keep strangers from writing the public key, from deleting the CRD, and from writing a
+# KamusSecret in a namespace whose Secrets they could not read anyway.
+admissionPolicies:
+  enabled: true
+  # RBAC subjects that may write KamusSecrets all the same, as in controller.publicKeyReaders.
+  trustedAuthors: []
 
 # RUST_LOG. Without it the level is info, or that of Serilog__MinimumLevel in env.
 logLevel: ""

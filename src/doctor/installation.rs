@@ -71,7 +71,7 @@ impl Doctor<'_> {
             self.report.add(
                 Severity::Unchecked,
                 "servers",
-                "Without the Deployments, these are left out: versions, pods, leader, rbac, publicKey and oldKey.",
+                "Without the Deployments, these are left out: versions, pods, leader, rbac, policies, publicKey and oldKey.",
                 "Run this as someone who may list them.",
             );
             return Vec::new();

@@ -8,6 +8,7 @@ mod kamus;
 mod keys;
 mod memory;
 mod objects;
+mod policies;
 mod prerequisites;
 mod public_key;
 mod recovery;
@@ -100,10 +101,11 @@ impl Doctor<'_> {
         let servers = self.check_servers().await;
         self.check_access(&servers).await;
         self.check_for_kamus().await;
-        if let Some(controller) = servers.iter().find(|server| server.command == "controller")
-            && !controller.has("--no-public-key")
-        {
-            self.check_public_key(Some(controller)).await;
+        if let Some(controller) = servers.iter().find(|server| server.command == "controller") {
+            self.check_policies(controller).await;
+            if !controller.has("--no-public-key") {
+                self.check_public_key(&servers).await;
+            }
         }
         servers
     }
@@ -118,7 +120,7 @@ impl Doctor<'_> {
                 "Check its name, and --context.",
             );
         }
-        self.check_public_key(None).await;
+        self.check_public_key(&[]).await;
         Vec::new()
     }
 

@@ -10,8 +10,9 @@ use crate::envelope::PublicKeys;
 use crate::kms::reference::describe;
 
 impl Doctor<'_> {
-    /// `controller` is `None` where the servers cannot be seen.
-    pub(super) async fn check_public_key(&mut self, controller: Option<&Server>) {
+    /// `servers` is empty where they cannot be seen.
+    pub(super) async fn check_public_key(&mut self, servers: &[Server]) {
+        let controller = servers.iter().find(|server| server.command == "controller");
         let published = self.cluster.get_public_key(self.controller_namespace).await;
         let Some(published) =
             self.read("publicKey", &format!("read ConfigMap {PUBLIC_KEY_CONFIG_MAP}"), published)
@@ -44,7 +45,11 @@ impl Doctor<'_> {
                     "Pass --controller-namespace, or ask whoever runs the controller how to seal.",
                 ),
             };
-            self.report.add(severity, "publicKey", problem, fix).needs(Part::PublicKey);
+            let waiting = servers.iter().filter(|it| !it.values_of("--public-key").is_empty());
+            self.report
+                .add(severity, "publicKey", problem, fix)
+                .needs(Part::PublicKey)
+                .breaks(waiting.map(|server| Part::Start(server.command.clone())));
             return;
         };
         self.keys.configured.insert(public.private_half().reference().clone());

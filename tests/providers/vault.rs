@@ -139,7 +139,8 @@ fn the_charts_servers_log_in_with_least_rights_and_again_in_time() {
         "keys={{{key}}},vault.address={},vault.caSecret=ca,vault.kubernetesAuth.enabled=true",
         vault.url
     );
-    let tenant = Tenant::on(Plane::start(&["--set", &values]));
+    let all_with_keys = "encryptor.usePublicKey=false,decryptor.allowInsecure=true";
+    let tenant = Tenant::on(Plane::start(&["--set", &values, "--set", all_with_keys]));
     let plane = &tenant.plane;
     plane.call("POST", "/api/v1/namespaces/kamus/secrets", &json!({"metadata": {"name": "ca"}, "stringData": {"ca.crt": vault.folder.read("vault-ca.pem")}}));
     vault.trust(plane, &plane.token("kamus", "kamus", &[]));
@@ -183,10 +184,9 @@ fn the_charts_servers_log_in_with_least_rights_and_again_in_time() {
 
     // Any change makes it look again, as it does hourly.
     vault.rotate(&key);
-    let published = "/api/v1/namespaces/kamus/configmaps/kamus-public-key";
-    wait_for("the public key", || {
-        plane.try_call("PATCH", published, &json!({"metadata": {"labels": {"look": "again"}}}))
-    });
+    let label = "label configmap kamus-public-key -n kamus look=again --as \
+                 system:serviceaccount:kamus:kamus-controller";
+    wait_until("the public key", || plane.tool("kubectl", label).run(), |run| run.code == Some(0));
     controller.wait_log("was made with an earlier version of the key");
 }
 

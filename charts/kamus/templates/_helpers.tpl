@@ -46,3 +46,22 @@ metadata:
 {{- define "kamus.components" -}}
 {{ compact (list "controller" (ternary "encryptor" "" .Values.encryptor.enabled) (include "kamus.decryptor" .)) | toJson }}
 {{- end }}
+
+{{/* An admission policy's binding, and the policy up to its spec. Also takes purpose. */}}
+{{- define "kamus.policy" -}}
+{{- $name := printf "%s-%s.%s" (include "kamus.name" .root) .purpose .root.Release.Namespace }}
+{{- $metadata := dict "name" $name "labels" (include "kamus.labels" . | fromYaml) }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+spec:
+  policyName: {{ $name }}
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+{{- end }}

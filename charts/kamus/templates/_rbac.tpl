@@ -43,8 +43,3 @@ subjects:
   {{- end }}
 {{- end }}
 {{- end }}
-
-{{/* As JSON. Takes $. After --reuse-values from an older chart the value is absent, which is not the same as []. */}}
-{{- define "kamus.publicKeyReaders" -}}
-{{ dig "publicKeyReaders" (list (dict "kind" "Group" "name" "system:authenticated")) .Values.controller | toJson }}
-{{- end }}

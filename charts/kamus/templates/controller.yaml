@@ -28,9 +28,13 @@ kind: ServiceAccount
 ---
 apiVersion: apps/v1
 kind: Deployment
-{{- /* So that `kamus doctor` doesn't ask for a rule that was left out on purpose. */}}
-{{- $isOpen := contains "\"system:authenticated\"" (include "kamus.publicKeyReaders" $) }}
-{{ include "kamus.metadata" (merge (dict "annotations" (ternary (dict) (dict "kamus.soluto.com/public-key-readers" "restricted") $isOpen)) $it) }}
+{{- /* So that `kamus doctor` knows what was left out on purpose. */}}
+{{- $chosen := dict }}
+{{- if not (contains "\"system:authenticated\"" (toJson .Values.controller.publicKeyReaders)) }}
+  {{- $_ := set $chosen "kamus.soluto.com/public-key-readers" "restricted" }}
+{{- end }}
+{{- if not .Values.admissionPolicies.enabled }}{{ $_ := set $chosen "kamus.soluto.com/admission-policies" "off" }}{{ end }}
+{{ include "kamus.metadata" (merge (dict "annotations" $chosen) $it) }}
 spec:
   replicas: {{ .Values.controller.replicas }}
   # The old pod is told to stop first: Kamus's controller would strip new values from Secrets.

@@ -4,4 +4,8 @@ Kamus's chart doesn't delete it. Its annotations keep Helm, Argo CD and Flux fro
 */}}
 {{- if .Values.crd.install }}
 {{ .Files.Get "files/kamussecrets.yaml" }}
+{{- if .Values.admissionPolicies.enabled }}
+---
+{{ .Files.Get "files/crd-policy.yaml" }}
+{{- end }}
 {{- end }}

@@ -4,8 +4,8 @@ Helm renders this file first, because its name sorts last. `lookup` finds nothin
 `helm template`, so there only the values are checked.
 */}}
 {{- $values := .Values }}
-{{- if not (and (hasKey $values "keySecret") (hasKey $values "decryptor")) }}
-  {{- fail "--reuse-values brings the defaults of Kamus's chart in place of this chart's. Save your own with `helm get values RELEASE -o yaml > values.yaml`, and pass that with -f." }}
+{{- if not (and (hasKey $values "keySecret") (hasKey $values "admissionPolicies")) }}
+  {{- fail "--reuse-values brings the defaults of an earlier chart in place of this chart's. Pass --reset-then-reuse-values instead, or save your own with `helm get values RELEASE -o yaml > values.yaml`, and pass that with -f." }}
 {{- end }}
 
 {{- $name := include "kamus.name" $ }}
