@@ -99,6 +99,13 @@ fn upgrade_roll_back_and_upgrade_again(helm: &'static str) {
         tenant.wait_reason(name, "Synced");
     }
     assert_eq!(release.inventory(), before);
+
+    plane.tool(helm, "uninstall kamus --namespace kamus").run().ok();
+    assert_eq!(release.inventory(), before);
+    let install = |values| release.helm("install kamus charts/kamus -f -", &values);
+    install(json!({"keyManagement": {"provider": "AESKey"}})).fails(1, "holds another old key");
+    install(Release::values(&release.old)).ok();
+    assert_eq!(release.inventory(), before);
 }
 
 #[test]
@@ -129,7 +136,7 @@ fn an_upgrade_that_would_lose_the_key_or_the_login_is_refused() {
     open(json!({"nameOverride": "vault", "keyManagement": null}))
         .fails(1, "nameOverride=kamus")
         .fails(1, "keyManagement is missing");
-    open(json!({"keys": ["aws:alias/new"], "serviceAccount": {"annotations": {"role": "arn"}}}))
+    open(json!({"keys": ["aws:alias/new"], "serviceAccount": {"annotations": {"role": "arn"}}, "encryptor": {"usePublicKey": false}}))
         .fails(1, "no cloud identity");
     for (change, cause) in [
         (Value::Null, "keyManagement is missing"),
@@ -146,6 +153,8 @@ fn an_upgrade_that_would_lose_the_key_or_the_login_is_refused() {
     release.create_secret("moved", "appsettings.secrets.json", &file);
     open(changed(json!({"secretName": "moved"}))).ok();
     open(changed(Value::Null)).fails(1, "keyManagement is missing");
-    open(json!({"keyManagement": null, "dropKamusKey": true})).ok();
+    let dropped = json!({"keyManagement": null, "dropKamusKey": true});
+    open(dropped.clone()).fails(1, "This release has a decryptor");
+    open(with(dropped, json!({"decryptor": {"enabled": false}}))).ok();
     release.start("controller");
 }

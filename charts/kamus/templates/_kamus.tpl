@@ -48,3 +48,8 @@
   {{- dict | toJson }}
 {{- end }}
 {{- end }}
+
+{{/* The AES key in such a file. Takes its text. */}}
+{{- define "kamus.oldAesKey" -}}
+{{ fromJson . | dig "KeyManagement" "AES" "Key" "" | nospace }}
+{{- end }}

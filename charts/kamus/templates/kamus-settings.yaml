@@ -3,10 +3,11 @@
 
 {{- if not .Values.keyManagement.secretName }}
 ---
-# Helm deletes it unless it is rendered, and it may be the only copy of the old key.
+# It may be the only copy of the old key, so no uninstall or prune removes it.
+{{- $keep := dict "helm.sh/resource-policy" "keep" "argocd.argoproj.io/sync-options" "Prune=false,Delete=false" "kustomize.toolkit.fluxcd.io/prune" "disabled" }}
 apiVersion: v1
 kind: Secret
-{{ include "kamus.metadata" (dict "root" $ "component" "controller" "name" $name) }}
+{{ include "kamus.metadata" (dict "root" $ "component" "controller" "name" $name "annotations" $keep) }}
 type: Opaque
 data:
   appsettings.secrets.json: {{ include "kamus.oldSecretsFile" $ | b64enc | quote }}

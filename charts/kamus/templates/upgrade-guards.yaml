@@ -122,13 +122,21 @@ Helm renders this file first, because its name sorts last. `lookup` finds nothin
         {{- $changed = append $changed (printf "keyManagement.secretName names the release's own Secret %s, which Helm would delete; copy it to another name" $liveName) }}
       {{- end }}
     {{- end }}
-    {{- $liveKey := fromJson $liveFile | dig "KeyManagement" "AES" "Key" "" | nospace }}
-    {{- if and $liveKey (ne $liveKey (fromJson $nextFile | dig "KeyManagement" "AES" "Key" "" | nospace)) }}
+    {{- $liveKey := include "kamus.oldAesKey" $liveFile }}
+    {{- if and $liveKey (ne $liveKey (include "kamus.oldAesKey" $nextFile)) }}
       {{- $changed = append $changed "keyManagement.AES.key, or the Secret in keyManagement.secretName, is not the key in use" }}
     {{- end }}
   {{- end }}
   {{- with $changed }}
     {{- $problems = append $problems (printf "Kamus's old key would be lost, and its values would stop opening: %s. `helm get values %s --namespace %s` shows the values in use. Once no old value is left, set dropKamusKey=true." (join "; " .) $.Release.Name $namespace) }}
+  {{- end }}
+{{- end }}
+
+{{- /* The old key, after an uninstall */}}
+{{- if and $values.keyManagement (not $values.keyManagement.secretName) (not $live.KeyManagement__Provider) (not $values.dropKamusKey) }}
+  {{- $kept := lookup "v1" "Secret" $namespace $name | dig "data" "appsettings.secrets.json" "" | b64dec | include "kamus.oldAesKey" }}
+  {{- if and $kept (ne $kept (include "kamus.oldSecretsFile" $ | include "kamus.oldAesKey")) }}
+    {{- $problems = append $problems (printf "The Secret %s holds another old key than keyManagement.AES.key, and would be overwritten. Set that value to its key, or set dropKamusKey=true." $name) }}
   {{- end }}
 {{- end }}
 
