@@ -55,11 +55,11 @@ impl ForbiddenKeys {
                 *line,
                 if value.as_ref().is_some_and(|value| value.keys().len() > 1) {
                     format!(
-                        "a value opens with the forbidden key {name}. Drop it with `kamus reencrypt --to`"
+                        "a value opens with the forbidden key {name}. If that leaked, change the secret; otherwise drop it with `kamus reencrypt --to`"
                     )
                 } else {
                     format!(
-                        "a value needs the forbidden key {name}. Move it with `kamus reencrypt`"
+                        "a value needs the forbidden key {name}. If that leaked, change the secret; otherwise move it with `kamus reencrypt`"
                     )
                 },
             );
