@@ -1,6 +1,6 @@
 //! The encrypt and decrypt APIs, against Vault's transit engine.
 
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
 
@@ -8,7 +8,7 @@ use crate::cluster::VALUE;
 use crate::figure::rounds;
 use crate::row;
 use crate::support::server::CLIENT;
-use crate::support::{Folder, Key, Runner, Server, Tenant, base64, tool, wait_for};
+use crate::support::{Folder, Key, Runner, Server, Tenant, base64, kamus, tool, wait_for};
 
 /// Requests a second, and the p99 in milliseconds.
 fn load(url: &str, token: &str, body: &Value) -> [f64; 2] {
@@ -83,13 +83,23 @@ fn compare(work: &str, goal: f64, ours: impl Fn() -> [f64; 2], theirs: impl Fn()
 pub fn encrypt() {
     let key = Key::new();
     let vault = Vault::start();
-    let ours = || {
-        let encryptor = Server::start(&mut key.kamus("encryptor"));
+    let folder = Folder::new();
+    let public = folder.write("key.pub", key.kamus("public-key").run().ok());
+    let ours = |command: &mut Command| {
+        let encryptor = Server::start(command);
         let request = json!({"data": VALUE, "namespace": "shop", "service-account": "api"});
         load(&format!("{}/api/v1/encrypt", encryptor.url()), "unused", &request)
     };
     let theirs = || vault.load("encrypt", &json!({"plaintext": base64(VALUE)}));
-    compare("Encrypt API with its audit log, against Vault transit", 4.0, ours, theirs);
+    let with_key = || ours(&mut key.kamus("encryptor"));
+    compare(
+        "Encrypt API with a key and its audit log, against Vault transit",
+        4.0,
+        with_key,
+        theirs,
+    );
+    let keyless = || ours(kamus("encryptor --public-key").arg(&public));
+    compare("The same with no key, as the chart deploys it", 1.5, keyless, theirs);
 }
 
 pub fn decrypt() {
