@@ -4,6 +4,7 @@ ARG BUILD_IMAGE=rust:1.95-bookworm
 FROM ${BUILD_IMAGE} AS build
 WORKDIR /src
 COPY Cargo.toml Cargo.lock ./
+COPY .cargo .cargo
 COPY src src
 RUN cargo build --release --locked --bin kamus
 # The final image holds the binary, the shared libraries that it loads, and the CA roots.

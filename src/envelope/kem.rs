@@ -4,6 +4,8 @@ use hpke::aead::AesGcm256;
 use hpke::kdf::HkdfSha256;
 use hpke::kem::{X25519HkdfSha256 as X25519, XWingRejectNonContrib as XWing};
 use hpke::{Deserializable, Kem as HpkeKem, OpModeR, OpModeS, Serializable};
+use rustls::crypto::aws_lc_rs::hpke::DH_KEM_X25519_HKDF_SHA256_AES_256;
+use rustls::crypto::hpke::{Hpke, HpkePublicKey};
 use zeroize::Zeroizing;
 
 use super::NotAuthentic;
@@ -70,8 +72,8 @@ impl Kem {
     /// `None` if HPKE refuses the point, which it does for no key of ours.
     pub(super) fn seal(self, point: &[u8], binding: Binding<'_>, plain: &[u8]) -> Option<Message> {
         match self {
-            Self::X25519 => seal::<X25519>(point, binding, plain),
-            Self::XWing => seal::<XWing>(point, binding, plain),
+            Self::X25519 => seal_to_x25519(point, binding, plain),
+            Self::XWing => seal_to_x_wing(point, binding, plain),
         }
     }
 
@@ -90,10 +92,17 @@ impl Kem {
     }
 }
 
-fn seal<K: HpkeKem>(point: &[u8], binding: Binding<'_>, plain: &[u8]) -> Option<Message> {
-    let (enc, sealed) = hpke::single_shot_seal::<AesGcm256, HkdfSha256, K>(
+/// By rustls, whose curve is faster. That is most of an encryptor's work.
+fn seal_to_x25519(point: &[u8], binding: Binding<'_>, plain: &[u8]) -> Option<Message> {
+    let (Binding { info, aad }, to) = (binding, HpkePublicKey(point.into()));
+    let (enc, sealed) = DH_KEM_X25519_HKDF_SHA256_AES_256.seal(info, aad, plain, &to).ok()?;
+    Some(Message { enc: enc.0, sealed })
+}
+
+fn seal_to_x_wing(point: &[u8], binding: Binding<'_>, plain: &[u8]) -> Option<Message> {
+    let (enc, sealed) = hpke::single_shot_seal::<AesGcm256, HkdfSha256, XWing>(
         &OpModeS::Base,
-        &K::PublicKey::from_bytes(point).ok()?,
+        &<XWing as HpkeKem>::PublicKey::from_bytes(point).ok()?,
         binding.info,
         plain,
         binding.aad,
