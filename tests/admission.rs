@@ -160,13 +160,24 @@ fn no_uninstall_and_no_slip_deletes_the_crd_and_doctor_misses_a_policy() {
     kubectl(plane, "apply -f crd/").ok();
     kubectl(plane, "apply -k integrations/install").ok();
     assert!(!doctor(plane).contains("[policies]"));
+    let probe = format!("delete {CRD} --dry-run=server");
+    let wait_for = |policy| {
+        wait_until(&probe, || kubectl(plane, &probe).stderr, |refusal| refusal.contains(policy));
+    };
     for _ in 0..2 {
         kubectl(plane, "delete -k integrations/install --ignore-not-found").ok();
     }
-    let probe = format!("delete {CRD} --dry-run=server");
-    wait_until(&probe, || kubectl(plane, &probe).code, |code| *code == Some(1));
+    wait_for("'kamus-crd'");
     assert_guarded();
 
-    kubectl(plane, &format!("annotate {CRD} kamus.soluto.com/allow-delete=true")).ok();
+    kubectl(plane, "apply -k integrations/install").ok();
+    for _ in 0..2 {
+        assert_eq!(kubectl(plane, "delete -f crd/ --ignore-not-found").code, Some(1));
+        wait_for("'kamus-crd.kamus'");
+    }
+    kubectl(plane, &format!("annotate {CRD} kamus.soluto.com/allow-delete=false")).ok();
+    assert_guarded();
+
+    kubectl(plane, &format!("annotate {CRD} --overwrite kamus.soluto.com/allow-delete=true")).ok();
     kubectl(plane, &format!("delete {CRD}")).ok();
 }

@@ -19,7 +19,7 @@ spec:
   matchConditions:
     - {name: kamussecrets, expression: oldObject.metadata.name == 'kamussecrets.soluto.com'}
   validations:
-    - expression: has(oldObject.metadata.annotations) && 'kamus.soluto.com/allow-delete' in oldObject.metadata.annotations
+    - expression: oldObject.metadata.?annotations[?'kamus.soluto.com/allow-delete'].orValue('') == 'true'
       reason: Forbidden
       message: >-
         Deleting this CRD deletes every Secret that a KamusSecret owns. To keep those, first run

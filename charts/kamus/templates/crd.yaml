@@ -8,4 +8,7 @@ Kamus's chart doesn't delete it. Its annotations keep Helm, Argo CD and Flux fro
 ---
 {{ .Files.Get "files/crd-policy.yaml" }}
 {{- end }}
+{{- else if .Values.admissionPolicies.enabled }}
+{{- /* The CRD's own policy may come in one bundle with it, and then goes with a first `kubectl delete`. */}}
+{{ .Files.Get "files/crd-policy.yaml" | replace ": kamus-crd\n" (printf ": kamus-crd.%s\n" .Release.Namespace) }}
 {{- end }}
