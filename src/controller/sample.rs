@@ -23,15 +23,23 @@ impl Controller {
             if !due.is_empty() {
                 self.cipher.forget_keys();
             }
-            let mut has_changed = false;
+            let (mut has_changed, mut suspects) = (false, Vec::new());
+            let mut record = |sample: &Sample, verdict| {
+                has_changed |= self.sampler.lock().record(sample, verdict, Instant::now());
+            };
             for sample in due {
-                let mut verdict = self.open_sample(&sample).await;
-                if verdict == Verdict::Lost && sample.position.is_none() {
-                    sleep(CONFIRM_AFTER).await;
-                    self.cipher.forget_keys();
-                    verdict = self.open_sample(&sample).await;
+                match self.open_sample(&sample).await {
+                    Verdict::Lost if sample.position.is_none() => suspects.push(sample),
+                    verdict => record(&sample, verdict),
                 }
-                has_changed |= self.sampler.lock().record(&sample, verdict, Instant::now());
+            }
+            // One wait for all: until a loss is believed, a prune can still take its Secret.
+            if !suspects.is_empty() {
+                sleep(CONFIRM_AFTER).await;
+                self.cipher.forget_keys();
+            }
+            for sample in suspects {
+                record(&sample, self.open_sample(&sample).await);
             }
             if has_changed {
                 self.cipher.announce_key_change();

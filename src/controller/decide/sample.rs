@@ -206,7 +206,7 @@ impl Sampler {
         chosen
     }
 
-    /// Returns whether the verdict contradicts what was believed. All that share the key are then doubted.
+    /// Returns whether the verdict is news. All that share the key are then doubted.
     pub fn record(&mut self, sample: &Sample, verdict: Verdict, now: Instant) -> bool {
         let is_contradicted = matches!(
             (&sample.group, &verdict),
@@ -215,6 +215,8 @@ impl Sampler {
                 | (Group::Lost(_), Verdict::Damaged)
         );
         let is_lost = verdict == Verdict::Lost;
+        // A reconcile may have found this loss, and then nobody has looked at the others.
+        let is_news = is_contradicted || (is_lost && !self.checks.contains_key(&sample.group));
         let check = self.checks.entry(sample.group.clone()).or_default();
         let repeats = check.repeats;
         *check = Check { round: self.round, ..Check::default() };
@@ -230,17 +232,17 @@ impl Sampler {
             let was_counted = !matches!(sample.group, Group::Lost(_));
             self.spent = self.spent.saturating_sub(was_counted.into());
         }
-        if is_contradicted {
+        if is_news {
             let is_same = |key: &KeyId| key.version == sample.key.version;
             let shares_key = |standing: &ValueHealth| match standing {
                 ValueHealth::Opens { keys, .. } => is_lost && keys.iter().any(is_same),
                 ValueHealth::Lost(culprit) => !is_lost && is_same(&culprit.key),
-                ValueHealth::Failing(culprit) => is_same(&culprit.key),
+                ValueHealth::Failing(culprit) => is_contradicted && is_same(&culprit.key),
             };
             let sharers = self.standings.iter().filter(|(_, (standing, _))| shares_key(standing));
             self.doubted.extend(sharers.map(|(id, _)| id.clone()));
         }
-        is_contradicted
+        is_news
     }
 
     /// For each group, its sample and the round in which that object was last opened.
@@ -433,6 +435,14 @@ mod tests {
             assert_eq!(doubted, expected, "{case}");
             assert_eq!(sampler.problem().is_some(), verdict == outage, "{case}");
         }
+    }
+
+    #[test]
+    fn a_loss_that_a_reconcile_found_widens_to_its_key() {
+        let mut sampler =
+            sampler([ValueHealth::Lost(culprit(0)), opens(10_000, 1), opens(1, 1)], true);
+        run(&mut sampler, 1, as_believed);
+        assert!(sampler.is_doubted(&id(1)) && !sampler.is_doubted(&id(2)));
     }
 
     #[test]
