@@ -17,6 +17,8 @@ pub struct StoredValues<'a> {
     origin: Origin<'a>,
     scope: Scope,
     secret: ObjectId,
+    /// The Secret that has the values. After a rename it is not the target.
+    written: ObjectId,
     /// In the order of their keys.
     values: Vec<(&'a str, Ciphertext)>,
 }
@@ -46,7 +48,10 @@ impl<'a> StoredValues<'a> {
         // The name goes into a printed command.
         let secret = Some(kamus_secret.target_id()).filter(|id| is_dns_subdomain(&id.name));
         let secret = secret.unwrap_or_else(|| kamus_secret.id());
-        Some(Self { kamus_secret, cipher, origin, scope, secret, values })
+        let last = kamus_secret.status.as_ref().and_then(|status| status.secret.as_ref());
+        let last = last.map(|last| &last.name).filter(|name| is_dns_subdomain(name));
+        let written = ObjectId::new(namespace, last.unwrap_or(&secret.name));
+        Some(Self { kamus_secret, cipher, origin, scope, secret, written, values })
     }
 
     /// The loss that shows with no call to a KMS, if there is one.
@@ -55,7 +60,7 @@ impl<'a> StoredValues<'a> {
             Origin::Manifest => return None,
             Origin::Keys(keys) => {
                 let key = keys.iter().find(|key| self.cipher.lacks(key))?;
-                loss::of_key(&self.secret.name, key, &self.remedy())
+                loss::of_key(&self.written.name, key, &self.remedy())
             }
             Origin::Unknown => {
                 let mut unknown = Vec::new();
@@ -64,7 +69,7 @@ impl<'a> StoredValues<'a> {
                     unknown.extend(error.filter(DecryptError::blames_the_key).map(|it| (key, it)));
                 }
                 let keys: Vec<_> = unknown.iter().map(|(key, _)| showable_key(key)).collect();
-                loss::of_values(&self.secret.name, &keys, &unknown.first()?.1, &self.remedy())
+                loss::of_values(&self.written.name, &keys, &unknown.first()?.1, &self.remedy())
             }
         };
         Some(Trial::Lost(None, message))
@@ -82,7 +87,7 @@ impl<'a> StoredValues<'a> {
         let lost = || failed().filter(|(_, _, value, error)| self.is_lost_by(value, error));
         if let Some((position, _, _, error)) = lost().next() {
             let keys: Vec<_> = lost().map(|(_, key, ..)| showable_key(key)).collect();
-            let message = loss::of_values(&self.secret.name, &keys, error, &self.remedy());
+            let message = loss::of_values(&self.written.name, &keys, error, &self.remedy());
             return Trial::Lost(self.culprit(position), message);
         }
         if failed().any(|(.., error)| error.is_inconclusive()) {
@@ -148,6 +153,6 @@ impl<'a> StoredValues<'a> {
         let has_others =
             |value: &Ciphertext| value.envelope().is_some_and(|it| it.keys().len() > 1);
         let all_have_others = self.values.iter().all(|(_, value)| has_others(value));
-        loss::remedy(&self.kamus_secret.metadata.name, &self.secret, all_have_others)
+        loss::remedy(&self.kamus_secret.metadata.name, &self.written, all_have_others)
     }
 }

@@ -215,8 +215,8 @@ impl Doctor<'_> {
                 "These Secrets stayed, as the last copy of values whose key was lost: {}.",
                 abbreviate(&last_copies)
             );
-            let fix = "Restore the key and apply the KamusSecret again, or seal each Secret with `kamus \
-                       seal`. Delete those that are unused.";
+            let fix = "Restore the key and apply a KamusSecret for that Secret again, or seal it with `kamus \
+                       seal`. If it is unused, delete it, or of a merge only the merged keys.";
             self.report.fault("decryptable", problem, fix);
         }
         if !kept.is_empty() {
