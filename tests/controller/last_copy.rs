@@ -127,6 +127,33 @@ fn a_removed_key_counts_whatever_else_ails_the_object_and_a_foreign_value_does_n
 }
 
 #[test]
+fn no_new_manifest_drops_a_key_of_a_last_copy() {
+    let tenant = Tenant::new();
+    let _controller = tenant.controller();
+    let both = [("p", "1"), ("q", "2")];
+    let names = ["edited", "replaced"];
+    names.iter().for_each(|name| drop(tenant.synced(name, &both)));
+    tenant.key.rewrite(Key::new().line);
+    names.iter().for_each(|name| drop(wait_loss(&tenant, name, true)));
+
+    let sealed = |value| tenant.key.encrypt(&tenant.namespace, value);
+    tenant.patch("kamussecrets/edited", json!({"stringData": {"p": sealed("3"), "q": null}}));
+    tenant.delete("kamussecrets/replaced");
+    tenant.create("kamussecrets", "replaced", json!({"stringData": {"p": sealed("3")}}));
+    for name in names {
+        assert_has(&tenant.wait_reason(name, "Conflict").to_string(), "if they are unused: q");
+        tenant.wait_data(name, &both);
+        assert!(!is_owned(&tenant, name));
+    }
+
+    tenant.patch("kamussecrets/edited", json!({"stringData": {"q": sealed("2")}}));
+    tenant.wait_data("edited", &[("p", "3"), ("q", "2")]);
+    tenant.patch("secrets/replaced", json!({"data": {"q": null}}));
+    tenant.wait_data("replaced", &[("p", "3")]);
+    assert!(names.iter().all(|name| is_owned(&tenant, name)));
+}
+
+#[test]
 fn a_secret_that_kamus_made_stays_while_its_old_key_is_missing() {
     let tenant = Tenant::new();
     let value = OldKey::new().encrypt(&tenant.namespace, "api", "1");

@@ -12,8 +12,8 @@ use crate::support::vault::{MAIN_KEY, Vault};
 use crate::support::{Mutator, Server, Tenant, api_proxy, base64, condition, text, wait_until};
 
 impl Fleet<'_> {
-    /// An edit, a delete, or meddling with a Secret.
-    fn step(&mut self, random: &mut Rng) {
+    /// An edit, a delete, or meddling with a Secret, which sets the key `by_hand`.
+    fn step(&mut self, random: &mut Rng, by_hand: &str) {
         let number = random.usize(..15);
         let name = format!("db-{number}");
         let tenant = self.tenant;
@@ -25,7 +25,7 @@ impl Fleet<'_> {
                 tenant.delete(&format!("kamussecrets/{name}"))
             }
             3 => meddle("DELETE", Value::Null),
-            4 => meddle("PATCH", json!({"stringData": {"a": "by-hand", "extra": "1"}})),
+            4 => meddle("PATCH", json!({"stringData": {"a": "by-hand", by_hand: "1"}})),
             _ => self.set(number, random.usize(..Fleet::VERSIONS)),
         }
     }
@@ -58,7 +58,7 @@ fn edits_deletes_and_kills_end_as_the_model_says() {
             drop(controller);
             controller = tenant.controller();
         }
-        fleet.step(&mut random);
+        fleet.step(&mut random, "extra");
         if step % 50 == 0 {
             fleet.wait_right();
         }
@@ -111,7 +111,8 @@ fn with_webhooks_throttling_and_lost_keys_synced_is_never_a_lie() {
                     controller = start();
                 }
                 1..=3 => to_throttle.store(3, SeqCst),
-                _ => fleet.step(&mut random),
+                // A last copy keeps a new key, which could be one that an earlier manifest had.
+                _ => fleet.step(&mut random, "b"),
             }
         }
         seen += &json!(fleet.settles_truthfully()).to_string();

@@ -1,5 +1,6 @@
 //! While a Secret could not be made again, nothing of it goes with its KamusSecret.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Secret;
@@ -9,7 +10,9 @@ use super::{merge, ownership};
 use crate::cluster::SecretEntry;
 use crate::names::is_dns_subdomain;
 use crate::object_id::ObjectId;
-use crate::resource::{KamusSecret, Mode};
+use crate::resource::mark::{Mark, Merged};
+use crate::resource::{Failure, KamusSecret, Mode, Reason};
+use crate::text::abbreviate;
 
 /// The Secrets among `marked` whose mark must change to `is_last_copy`. One under an earlier name
 /// stays the last copy: the values that open now are not those that it was made from.
@@ -35,11 +38,40 @@ pub fn unmarked_target(kamus_secret: &KamusSecret) -> Option<ObjectId> {
 
 /// Returns the write, decided again on the live Secret. It leaves the data as it is.
 pub fn plan(kamus_secret: &KamusSecret, live: &Secret, is_last_copy: bool) -> Option<Plan> {
-    if ownership::is_ours(&kamus_secret.id(), live) {
+    // With no record of the Secret's keys, values that open say nothing of those that they lack.
+    let has_record = kamus_secret.status.as_ref().is_some_and(|it| it.opened_with.is_some());
+    if !is_last_copy && !has_record && keep_keys(kamus_secret, live).is_err() {
+        None
+    } else if ownership::is_ours(&kamus_secret.id(), live) {
         plan::remark(kamus_secret, live, |mark| mark.last_copy = is_last_copy)
     } else {
         merge::remark(live, &kamus_secret.metadata.name, |merger| merger.last_copy = is_last_copy)
     }
+}
+
+/// Refuses a manifest that would drop a key of a last copy. A new value for a key replaces the old.
+pub fn keep_keys(kamus_secret: &KamusSecret, live: &Secret) -> Result<(), Failure> {
+    let merger = Merged::on(live).mergers.remove(&kamus_secret.metadata.name);
+    let is_last_copy = |key: &String| match &merger {
+        Some(merger) => merger.last_copy && merger.keys.contains(key),
+        None => Mark::on(live).is_some_and(|mark| mark.last_copy),
+    };
+    let values = kamus_secret.values().map(|(key, _)| key);
+    let templates = kamus_secret.templates.iter().flatten().map(|(key, _)| key.as_str());
+    let kept: BTreeSet<_> = values.chain(templates).collect();
+    let keys = live.data.iter().flatten().map(|(key, _)| key);
+    let dropped = keys.filter(|key| !kept.contains(key.as_str()) && is_last_copy(key));
+    let dropped = Vec::from_iter(dropped.cloned());
+    if dropped.is_empty() {
+        return Ok(());
+    }
+    let message = format!(
+        "Secret {} is the last copy of keys that this manifest would drop. Seal them again from the \
+         Secret, or remove them from it if they are unused: {}",
+        kamus_secret.target_id(),
+        abbreviate(&dropped),
+    );
+    Err(Failure::new(Reason::Conflict, message))
 }
 
 #[cfg(test)]
@@ -53,7 +85,9 @@ mod tests {
     use super::*;
 
     fn marked_as(is_last_copy: bool, live: &Secret) -> Secret {
-        result(plan(&kamus_secret(json!({})), live, is_last_copy).unwrap())
+        let keys = live.data.iter().flatten().map(|(key, _)| (key.clone(), json!("")));
+        let fields = json!({"stringData": serde_json::Map::from_iter(keys)});
+        result(plan(&kamus_secret(fields), live, is_last_copy).unwrap())
     }
 
     #[test]

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Secret;
 
 use super::outcome::{FailedAttempt, Operation, Synced};
 use super::plan::{self, Plan};
-use super::{merge, ownership};
+use super::{last_copy, merge, ownership};
 use crate::cluster::SecretEntry;
 use crate::resource::status::{READY, Status, SyncedSecret};
 use crate::resource::{Failure, KamusSecret, Mode, Reason, Unsealed};
@@ -37,6 +37,7 @@ pub fn plan(
     unsealed: &Unsealed,
     live: Option<&Secret>,
 ) -> Result<Plan, Failure> {
+    live.map_or(Ok(()), |live| last_copy::keep_keys(kamus_secret, live))?;
     match kamus_secret.mode() {
         Mode::Own => Ok(plan::converge(kamus_secret, unsealed, &unsealed.spec.id, live)),
         Mode::Merge => merge::plan(kamus_secret, unsealed, live),
