@@ -42,7 +42,7 @@ pub fn inheritable(strings: &Strings) -> Strings {
 
 /// Whether a label or annotation tells a deployment tool how to apply, order or prune its object.
 pub fn is_deployment_instruction(key: &str) -> bool {
-    const DOMAINS: [&str; 12] = [
+    const DOMAINS: [&str; 13] = [
         "argocd.argoproj.io",
         "cli-utils.sigs.k8s.io",
         "client.lifecycle.config.k8s.io",
@@ -51,6 +51,7 @@ pub fn is_deployment_instruction(key: &str) -> bool {
         "fluxcd.io",
         "helm.sh",
         "k14s.io",
+        "kluctl.io",
         "kustomize.config.k8s.io",
         "pulumi.com",
         "spinnaker.io",

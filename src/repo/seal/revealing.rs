@@ -9,7 +9,7 @@ use zeroize::Zeroizing;
 use crate::resource::Strings;
 use crate::secret::Plaintext;
 
-/// Shorter values, such as `true`, turn up by chance.
+/// Shorter values turn up inside other text by chance.
 const MIN_TRACEABLE_BYTES: usize = 6;
 /// In the names under which tools keep a copy or a hash of the data.
 const TELLING_WORDS: [&str; 4] = ["applied", "original", "hash", "checksum"];
@@ -29,14 +29,23 @@ pub fn drop_revealing(
         })
         .map(Zeroizing::new)
         .collect();
+    let has_trace = |text: &str| {
+        // These equal a value by chance too.
+        let is_common = text.len() < 3 || ["true", "false"].contains(&text);
+        let is_it = |value: &Plaintext| value.expose().trim_ascii() == text.as_bytes();
+        traces.iter().any(|trace| text.contains(trace.as_str()))
+            || (!is_common && values.values().any(is_it))
+    };
     let is_revealing = |name: &String, text: &mut String| {
         let namesake = name.rsplit('/').next().and_then(|key| values.get(key));
         TELLING_WORDS.iter().any(|word| name.to_lowercase().contains(word))
-            || traces.iter().any(|trace| text.contains(trace.as_str()))
+            || has_trace(text)
             || namesake.is_some_and(|value| value.expose().trim_ascii() == text.as_bytes())
     };
     let mut notes = Vec::new();
     for (kind, strings) in [("label", labels), ("annotation", annotations)] {
+        let named = strings.extract_if(.., |name, _| name.split('/').any(has_trace));
+        notes.extend(named.map(|_| format!("left out one {kind} whose name holds its data")));
         notes.extend(
             strings
                 .extract_if(.., is_revealing)
@@ -58,6 +67,8 @@ mod tests {
             ("a", "x-hunter2", true),
             ("a", "aHVudGVyMgo=", true),
             ("example.com/pin", "1234", true),
+            ("code", "1234", true),
+            ("example.com/hunter2", "a", true),
             ("data-hash", "0", true),
             ("enabled", "true", false),
             ("password", "rotated", false),
