@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use kamus::cipher::Cipher;
-use kamus::scope::Scope;
-use kamus::secret::Plaintext;
 use kamus::telemetry::metrics::Metrics;
+use kamus::types::scope::Scope;
+use kamus::types::secret::Plaintext;
 use reqwest::{Certificate, Client, Method};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;

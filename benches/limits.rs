@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use kamus::cipher::encrypt_to;
 use kamus::envelope::PublicKeys;
-use kamus::scope::Scope;
-use kamus::secret::Plaintext;
+use kamus::types::scope::Scope;
+use kamus::types::secret::Plaintext;
 use serde_json::Value;
 
 use crate::cluster::{Bench, VALUE, manifest_of, wait_synced};

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use kamus::cipher::encrypt_to;
 use kamus::envelope::{PublicKey, PublicKeys};
-use kamus::scope::Scope;
-use kamus::secret::Plaintext;
+use kamus::types::scope::Scope;
+use kamus::types::secret::Plaintext;
 use serde_json::{Value, json};
 
 use crate::cluster::{Bench, VALUE, wait_synced};

@@ -7,8 +7,8 @@ use syn::{Attribute, ItemMod, ItemUse, UseTree, Visibility};
 
 use crate::support::repository;
 
-/// Top first. The files directly in `src/` are below all of them.
-const LAYERS: [&[&str]; 10] = [
+/// Top first.
+const LAYERS: [&[&str]; 11] = [
     &["cli"],
     &["repo", "init"],
     &["doctor", "api"],
@@ -19,6 +19,7 @@ const LAYERS: [&[&str]; 10] = [
     &["resource"],
     &["cipher", "kms", "envelope"],
     &["telemetry"],
+    &["types", "util"],
 ];
 
 type Path = Vec<String>;
@@ -122,11 +123,8 @@ fn uses() -> BTreeSet<(String, String)> {
 #[test]
 fn no_layer_uses_one_above_it() {
     let depth = |module: &str| {
-        let is_file = repository().join(format!("src/{module}.rs")).exists();
         let layer = LAYERS.iter().position(|layer| layer.contains(&module));
-        layer
-            .or(is_file.then_some(LAYERS.len()))
-            .unwrap_or_else(|| panic!("{module} is in no layer"))
+        layer.unwrap_or_else(|| panic!("{module} is in no layer"))
     };
     for (from, to) in uses().iter().filter(|(from, _)| !from.contains('/')) {
         assert!(depth(from) <= depth(to), "{from} uses {to}");

@@ -80,7 +80,7 @@ fn a_missing_damaged_or_foreign_key_is_replaced_and_a_good_one_is_kept() {
 
     let foreign = Key::new().kamus("public-key").run().ok();
     let ours: kamus::envelope::PublicKey = text(&current).parse().unwrap();
-    let seed = kamus::secret::SecretKey::generate().unwrap();
+    let seed = kamus::types::secret::SecretKey::generate().unwrap();
     let forged = kamus::envelope::PublicKey::new(ours.kem(), &seed, ours.private_half().clone());
     for (planted, why) in [
         (foreign, "not made with the first key"),

@@ -3,7 +3,7 @@
 use kamus::document::dotenv::parse;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let Ok(text) = kamus::text::decode(bytes) else { return };
+    let Ok(text) = kamus::util::text::decode(bytes) else { return };
     let values = |text: &str| {
         let parsed = parse(text, None)
             .map_err(|problems| problems.diagnostics[0].line)?

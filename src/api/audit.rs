@@ -5,9 +5,9 @@ use std::net::SocketAddr;
 use http::StatusCode;
 
 use super::problem::Problem;
-use crate::scope::Scope;
 use crate::telemetry::log::AUDIT;
 use crate::telemetry::metrics::Metrics;
+use crate::types::scope::Scope;
 
 /// Filled in as far as the request gets.
 pub struct Audit {

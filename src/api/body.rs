@@ -11,7 +11,7 @@ use zeroize::Zeroizing;
 
 use super::budget::{BodyBudget, Charge};
 use super::problem::Problem;
-use crate::limits;
+use crate::types::limits;
 
 const DEADLINE: Duration = Duration::from_secs(30);
 

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep_until};
 
-use crate::limits;
+use crate::types::limits;
 
 /// Bodies up to this size never wait. Nearly every real request is smaller.
 const SMALL_BYTES: usize = 32 * 1024;
@@ -138,7 +138,7 @@ mod tests {
     use futures::{FutureExt, poll};
 
     use super::*;
-    use crate::memory::MemoryLimit;
+    use crate::util::memory::MemoryLimit;
 
     fn largest<'a>(
         budget: &'a BodyBudget,

@@ -16,13 +16,13 @@ use tokio::time::{Instant, sleep_until};
 use zeroize::Zeroizing;
 
 use super::{decryptor, encryptor};
-use crate::command::CommandError;
 use crate::envelope::{Claims, Envelope};
 use crate::files::input::Input;
-use crate::limits;
-use crate::scope::Scope;
-use crate::secret::Plaintext;
-use crate::text::{root_cause, truncate};
+use crate::types::limits;
+use crate::types::scope::Scope;
+use crate::types::secret::Plaintext;
+use crate::util::command::CommandError;
+use crate::util::text::{root_cause, truncate};
 
 /// `Retry-After: 0` must not start a busy loop.
 const SHORTEST_WAIT: Duration = Duration::from_millis(500);

@@ -20,9 +20,9 @@ use super::token_cache::TokenCache;
 use crate::cipher::{Cipher, Ciphertext, DecryptError};
 use crate::cluster::resources::TOKEN_REVIEWS;
 use crate::cluster::{Caller, Cluster, RequiredPermissions};
-use crate::scope::Scope;
 use crate::telemetry::health::Health;
 use crate::telemetry::metrics::Metrics;
+use crate::types::scope::Scope;
 
 pub const PATH: &str = "/api/v1/decrypt";
 const ACTION: &str = "identify callers";

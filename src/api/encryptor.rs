@@ -18,10 +18,10 @@ use super::problem::Problem;
 use super::public_key_file::PublicKeyFile;
 use crate::cipher::{Cipher, EncryptError, encrypt_to};
 use crate::envelope::{Envelope, Kem, PublicKeys};
-use crate::scope::Scope;
-use crate::secret::Plaintext;
 use crate::telemetry::metrics::Metrics;
-use crate::text::decode_base64;
+use crate::types::scope::Scope;
+use crate::types::secret::Plaintext;
+use crate::util::text::decode_base64;
 
 pub const PATH: &str = "/api/v1/encrypt";
 

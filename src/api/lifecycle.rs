@@ -13,13 +13,13 @@ use super::routes;
 use super::server::{Signal, serve};
 use super::tls::Tls;
 use crate::cipher::{Cipher, KeyUse, legacy};
-use crate::command::CommandError;
 use crate::kms::KeyName;
-use crate::memory::MemoryLimit;
 use crate::telemetry::health::Health;
 use crate::telemetry::log::STARTUP;
 use crate::telemetry::memory;
 use crate::telemetry::metrics::Metrics;
+use crate::util::command::CommandError;
+use crate::util::memory::MemoryLimit;
 
 /// Within the 30 s that Kubernetes waits before it kills a pod.
 const DRAIN_LIMIT: Duration = Duration::from_secs(20);

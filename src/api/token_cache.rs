@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 
 use crate::cluster::jwt::time_left;
-use crate::scope::Scope;
+use crate::types::scope::Scope;
 
 /// For so long at most, a revoked token still decrypts.
 pub const MAX_LIFETIME: Duration = Duration::from_secs(10);

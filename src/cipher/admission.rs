@@ -2,8 +2,8 @@
 
 use super::DecryptError;
 use crate::envelope::Claims;
-use crate::names::{is_prefix, matches_namespace};
-use crate::scope::Reader;
+use crate::types::names::{is_prefix, matches_namespace};
+use crate::types::scope::Reader;
 
 /// Returns the name or prefix that admits the reader. `prefixes` are those that the operator allows.
 pub fn admit<'a>(
@@ -37,7 +37,7 @@ pub fn admit<'a>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::scope::Scope;
+    use crate::types::scope::Scope;
 
     #[test]
     fn a_prefix_that_is_not_allowed_admits_nobody_and_stops_nobody_else() {

@@ -3,8 +3,8 @@
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-use crate::day::Day;
-use crate::secret::Plaintext;
+use crate::types::day::Day;
+use crate::types::secret::Plaintext;
 
 /// `None` unless `value` is PEM with a certificate. Of a chain, the first counts.
 pub fn expiry(value: &Plaintext) -> Option<Day> {

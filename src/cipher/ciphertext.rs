@@ -4,10 +4,10 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::str::FromStr;
 
 use super::{Cipher, legacy};
-use crate::day::Day;
 use crate::envelope::{Envelope, FormatError, Suite};
 use crate::kms::reference::version;
-use crate::scope::Scope;
+use crate::types::day::Day;
+use crate::types::scope::Scope;
 
 #[derive(Debug, Clone)]
 pub enum Ciphertext {

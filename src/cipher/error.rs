@@ -3,9 +3,9 @@
 use super::KeyError;
 use crate::envelope::{Claims, FormatError, KeyRef, NotAuthentic, PublicKeyError};
 use crate::kms::KmsError;
-use crate::limits;
-use crate::scope::Scope;
-use crate::secret::NoRandomness;
+use crate::types::limits;
+use crate::types::scope::Scope;
+use crate::types::secret::NoRandomness;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum EncryptError {

@@ -9,9 +9,9 @@ use tokio::time::sleep;
 
 use super::Cipher;
 use super::key::Key;
-use crate::backoff::Backoff;
 use crate::envelope::Provider;
 use crate::telemetry::health::{Check, Health};
+use crate::util::backoff::Backoff;
 
 const FILE_INTERVAL: Duration = Duration::from_secs(2);
 const SERVICE_INTERVAL: Duration = Duration::from_secs(60 * 60);

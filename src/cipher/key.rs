@@ -3,8 +3,8 @@
 use super::call_policy::{KeyError, KmsCallPolicy};
 use crate::envelope::{KeyRef, WrappedKey};
 use crate::kms::{Context, Holds, KeyName, Kms, Refreshed, reference};
-use crate::secret::SecretKey;
 use crate::telemetry::metrics::Metrics;
+use crate::types::secret::SecretKey;
 
 pub struct Key {
     name: KeyName,

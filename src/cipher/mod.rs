@@ -35,9 +35,9 @@ use crate::envelope::{
     self, Envelope, Kem, KeyRef, NotAuthentic, Provider, PublicKey, Suite, WrappedKey,
 };
 use crate::kms::{self, Context, Holds, KeyName, SetupError};
-use crate::scope::{Reader, Scope};
-use crate::secret::{Plaintext, SecretKey};
 use crate::telemetry::metrics::Metrics;
+use crate::types::scope::{Reader, Scope};
+use crate::types::secret::{Plaintext, SecretKey};
 
 #[derive(PartialEq, Eq, Hash)]
 struct UnwrapRequest {

@@ -8,8 +8,8 @@ use crate::envelope::{
 };
 use crate::kms::Context;
 use crate::kms::reference::version;
-use crate::limits;
-use crate::secret::{Plaintext, SecretKey};
+use crate::types::limits;
+use crate::types::secret::{Plaintext, SecretKey};
 
 /// Why a public key should be replaced. The texts complete "the public key …".
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]

@@ -4,12 +4,12 @@ use globset::{Glob, GlobSet};
 
 use super::args::{ReportFormat, parse};
 use super::terminal::{print, progress_bar, tell};
-use crate::command::CommandError;
-use crate::day::Day;
 use crate::files::public_key;
 use crate::repo::check::{Finding, ForbiddenKeys, Options, Summary, check, files};
-use crate::scope::Namespaces;
-use crate::text::{abbreviate, printable};
+use crate::types::day::Day;
+use crate::types::scope::Namespaces;
+use crate::util::command::CommandError;
+use crate::util::text::{abbreviate, printable};
 
 #[derive(clap::Args)]
 #[command(

@@ -2,7 +2,7 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 
 use super::terminal::print;
-use crate::command::CommandError;
+use crate::util::command::CommandError;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  source <(kamus completions bash)")]

@@ -9,11 +9,11 @@ use super::args::recovery::RecoveryArgs;
 use super::args::server::{Role, ServerArgs};
 use crate::cluster::Cluster;
 use crate::cluster::resources::DEFAULT_LEASE;
-use crate::command::CommandError;
 use crate::controller::{self, Manager, ManagerSettings, Publication};
 use crate::envelope::Kem;
 use crate::rollout;
 use crate::runtime::WatchedNamespaces;
+use crate::util::command::CommandError;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kamus controller --key aws:alias/kamus --key file:old.key")]

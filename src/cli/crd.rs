@@ -1,7 +1,7 @@
 use super::terminal::print;
-use crate::command::CommandError;
 use crate::document::render::{Format, render};
 use crate::resource::crd;
+use crate::util::command::CommandError;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kamus crd | kubectl apply -f -")]

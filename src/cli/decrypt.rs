@@ -3,10 +3,10 @@ use std::path::PathBuf;
 use super::args::keys::OpeningArgs;
 use super::args::parse;
 use super::terminal::{Terminal, print_secret};
-use crate::command::{CommandError, Console};
 use crate::files::input::Input;
 use crate::repo::decrypt::decrypt;
-use crate::scope::Scope;
+use crate::types::scope::Scope;
+use crate::util::command::{CommandError, Console};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kamus decrypt -f token.enc --key file:kamus.key > token")]

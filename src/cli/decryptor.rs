@@ -7,8 +7,8 @@ use super::args::server::{ApiArgs, Role, ServerArgs};
 use crate::api::decryptor::Decryptor;
 use crate::api::token_cache::TokenCache;
 use crate::cluster::Cluster;
-use crate::command::CommandError;
 use crate::runtime::until;
+use crate::util::command::CommandError;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kamus decryptor --key file:kamus.key --token-audience kamus")]

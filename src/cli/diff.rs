@@ -5,10 +5,10 @@ use super::args::cluster::ClusterArgs;
 use super::args::keys::OpeningArgs;
 use super::args::{ReportFormat, parse};
 use super::terminal::{Terminal, print, tell};
-use crate::command::{CommandError, Console};
 use crate::controller::Preview;
 use crate::repo::diff;
-use crate::text::printable;
+use crate::util::command::{CommandError, Console};
+use crate::util::text::printable;
 
 #[derive(clap::Args)]
 #[command(

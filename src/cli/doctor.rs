@@ -3,8 +3,8 @@ use super::args::keys::KeyArgs;
 use super::args::legacy::LegacyArgs;
 use super::args::{ReportFormat, parse};
 use super::terminal::{print, tell};
-use crate::command::CommandError;
 use crate::doctor::{self, Severity};
+use crate::util::command::CommandError;
 
 #[derive(clap::Args)]
 #[command(

@@ -5,12 +5,12 @@ use super::args::encrypter::EncrypterArgs;
 use super::args::kamus_flags::KamusFlags;
 use super::args::parse;
 use super::terminal::{Terminal, print, tell};
-use crate::command::CommandError;
-use crate::day::Day;
 use crate::document::path::ValuePath;
 use crate::files::input::Input;
 use crate::repo::config::Policy;
 use crate::repo::encrypt::{Destination, Options, Output, encrypt};
+use crate::types::day::Day;
+use crate::util::command::CommandError;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -7,9 +7,9 @@ use super::args::server::{ApiArgs, Role, ServerArgs};
 use crate::api::encryptor::{self, EncryptionKey};
 use crate::api::public_key_file::PublicKeyFile;
 use crate::cipher::EncryptError;
-use crate::command::CommandError;
 use crate::envelope::PublicKeys;
 use crate::runtime::until;
+use crate::util::command::CommandError;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kamus encryptor --key file:kamus.key --listen 127.0.0.1:9999")]

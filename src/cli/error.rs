@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::error::{ContextKind, ContextValue};
 
 use super::terminal::tell;
-use crate::command::CommandError;
+use crate::util::command::CommandError;
 
 /// Prints the error, or logs it if this is a server.
 pub fn report(error: &CommandError) -> ExitCode {

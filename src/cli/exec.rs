@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use super::args::keys::OpeningArgs;
 use super::args::parse;
 use super::terminal::Terminal;
-use crate::command::CommandError;
 use crate::repo::exec::{Choices, Environment, select};
 use crate::repo::unseal::unseal;
+use crate::util::command::CommandError;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kamus exec -f db.yaml --key file:dev.key -- npm start")]

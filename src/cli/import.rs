@@ -3,10 +3,10 @@ use std::path::PathBuf;
 use super::args::ReportFormat;
 use super::args::encrypter::EncrypterArgs;
 use super::terminal::{print, print_json, tell};
-use crate::command::CommandError;
 use crate::repo::import::{Entry, Options, Outcome, SealedKeys, import};
-use crate::scope::Namespaces;
-use crate::text::printable;
+use crate::types::scope::Namespaces;
+use crate::util::command::CommandError;
+use crate::util::text::printable;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

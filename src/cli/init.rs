@@ -3,9 +3,9 @@ use std::time::Duration;
 
 use super::terminal::{Terminal, tell};
 use crate::api::client::{Client, Connection, Endpoint, Service, Token, read_authorities};
-use crate::command::{CommandError, Console};
 use crate::files::input::Input;
 use crate::init::{self, Format, Syntax};
+use crate::util::command::{CommandError, Console};
 
 #[derive(clap::Args)]
 #[command(

@@ -2,8 +2,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::terminal::print_secret;
-use crate::command::CommandError;
-use crate::secret::SecretKey;
+use crate::types::secret::SecretKey;
+use crate::util::command::CommandError;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kamus keygen > kamus.key")]

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use super::args::cluster::ClusterArgs;
 use super::args::{ReportFormat, parse};
 use super::terminal::{Terminal, print_json, print_table, tell};
-use crate::command::{CommandError, Console};
 use crate::repo::list::{self, Listing, Row, Spread};
-use crate::text::{abbreviate, printable};
+use crate::util::command::{CommandError, Console};
+use crate::util::text::{abbreviate, printable};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  kamus list deploy/\n  kamus list -n shop -o json")]

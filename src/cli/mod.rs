@@ -33,7 +33,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::runtime::Runtime;
-use crate::command::CommandError;
+use crate::util::command::CommandError;
 
 /// Encrypt secrets for Git, and let a controller turn them into Kubernetes Secrets.
 #[derive(Parser)]

@@ -3,8 +3,8 @@
 //! The usual crates drop tabs, and return the first line of a pasted key as if it were all of it,
 //! leaving the rest for the shell to run.
 
-use crate::command::CommandError;
-use crate::secret::Plaintext;
+use crate::types::secret::Plaintext;
+use crate::util::command::CommandError;
 
 const USE_A_FILE: &str = "pass it in a file, or through a pipe";
 

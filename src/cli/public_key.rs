@@ -1,8 +1,8 @@
 use super::args::keys::KeyArgs;
 use super::args::published::PublishedArgs;
 use super::terminal::{Terminal, print, tell};
-use crate::command::{CommandError, Console};
 use crate::envelope::{Kem, PublicKeys};
+use crate::util::command::{CommandError, Console};
 
 #[derive(clap::Args)]
 #[command(

@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
 use super::terminal::{print, print_json, print_table, tell};
-use crate::command::CommandError;
 use crate::repo::review::{Change, markdown, review, summary};
+use crate::util::command::CommandError;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

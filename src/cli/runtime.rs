@@ -4,8 +4,8 @@ use futures::FutureExt;
 use tokio::runtime::Builder;
 
 use crate::api::lifecycle::stop_signal;
-use crate::command::CommandError;
 use crate::files::atomic;
+use crate::util::command::CommandError;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Runtime {

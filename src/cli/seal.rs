@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use super::args::encrypter::EncrypterArgs;
 use super::args::parse;
 use super::terminal::{Terminal, print, tell};
-use crate::command::CommandError;
-use crate::day::Day;
 use crate::document::dotenv::Dialect;
 use crate::document::render::Format;
 use crate::repo::seal::{Changes, Options, Output, Recipe, RegistryLogin, ValueInputs, seal};
-use crate::scope::Namespaces;
-use crate::text::shown;
+use crate::types::day::Day;
+use crate::types::scope::Namespaces;
+use crate::util::command::CommandError;
+use crate::util::text::shown;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

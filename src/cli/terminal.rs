@@ -6,9 +6,9 @@ use indicatif::{ProgressBar, ProgressStyle};
 use tabwriter::TabWriter;
 
 use super::prompt;
-use crate::command::{CommandError, Console};
-use crate::secret::Plaintext;
-use crate::text::printable;
+use crate::types::secret::Plaintext;
+use crate::util::command::{CommandError, Console};
+use crate::util::text::printable;
 
 pub struct Terminal;
 

@@ -3,10 +3,10 @@ use std::path::PathBuf;
 use super::args::keys::OpeningArgs;
 use super::args::parse;
 use super::terminal::{Terminal, print_secret};
-use crate::command::{CommandError, Console};
 use crate::document::render::{Format, render};
 use crate::files::input::Input;
 use crate::repo::unseal::{Printed, read, unseal};
+use crate::util::command::{CommandError, Console};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  kamus unseal -f db.yaml --key file:kamus.key")]

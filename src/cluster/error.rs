@@ -11,8 +11,8 @@ use tokio::time::error::Elapsed;
 
 use super::connect::explain_auth;
 use super::fence::FenceClosed;
-use crate::names::{is_data_key_char, is_dns_subdomain};
-use crate::text::{root_cause, truncate};
+use crate::types::names::{is_data_key_char, is_dns_subdomain};
+use crate::util::text::{root_cause, truncate};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum ApiError {

@@ -10,8 +10,8 @@ use kube::api::PostParams;
 
 use super::client::call;
 use super::{ApiError, Cluster};
-use crate::object_id::ObjectId;
-use crate::text::truncate;
+use crate::types::object_id::ObjectId;
+use crate::util::text::truncate;
 
 /// The API server rejects longer values.
 const MAX_NOTE_BYTES: usize = 1024;

@@ -8,8 +8,8 @@ use super::client::{FIELD_MANAGER, optional};
 use super::resources::{self, Resource};
 use super::watched::{Selector, Watched, requests};
 use super::{ApiError, Cluster};
-use crate::object_id::ObjectId;
 use crate::resource::{KamusSecret, Metadata};
+use crate::types::object_id::ObjectId;
 
 impl Watched for KamusSecret {
     const RESOURCE: Resource = resources::KAMUS_SECRETS;

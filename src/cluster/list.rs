@@ -13,8 +13,8 @@ use super::list_splitter::ListSplitter;
 use super::transport::DEADLINE;
 use super::watched::{Watched, requests};
 use super::{ApiError, Cluster};
-use crate::object_id::ObjectId;
 use crate::resource::Metadata;
+use crate::types::object_id::ObjectId;
 
 const PAGE_SIZE: u32 = 500;
 

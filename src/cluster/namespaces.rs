@@ -2,9 +2,9 @@
 
 use super::resources::{self, Resource};
 use super::watched::{Selector, Watched};
-use crate::names::list_matches;
-use crate::object_id::ObjectId;
 use crate::resource::{Metadata, mark};
+use crate::types::names::list_matches;
+use crate::types::object_id::ObjectId;
 
 #[derive(Debug, Clone, Default)]
 pub struct NamespaceEntry {

@@ -10,7 +10,7 @@ use super::resources::{self, PUBLIC_KEY_CONFIG_MAP, Resource};
 use super::watched::{Selector, Watched};
 use super::{ApiError, Cluster};
 use crate::envelope::{PublicKey, PublicKeyError, PublicKeys};
-use crate::object_id::ObjectId;
+use crate::types::object_id::ObjectId;
 
 const KEY: &str = "key";
 const RECOVERY: &str = "recovery";

@@ -10,9 +10,9 @@ use super::client::{call, optional, parse, post};
 use super::resources::{self, Resource};
 use super::watched::{Selector, Watched, requests};
 use super::{ApiError, Cluster};
-use crate::object_id::ObjectId;
 use crate::resource::mark::{self, Mark, Merged};
 use crate::resource::{Metadata, Owner};
+use crate::types::object_id::ObjectId;
 
 /// All that is remembered of a Secret between reconciles.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

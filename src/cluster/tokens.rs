@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::client::call;
 use super::{ApiError, Cluster};
-use crate::scope::Scope;
+use crate::types::scope::Scope;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Caller {

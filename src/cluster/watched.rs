@@ -3,7 +3,7 @@
 use kube::core::Request;
 
 use super::resources::Resource;
-use crate::object_id::ObjectId;
+use crate::types::object_id::ObjectId;
 
 /// Which objects of a kind are watched.
 #[derive(Clone, Copy)]

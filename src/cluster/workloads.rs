@@ -13,9 +13,9 @@ use super::client::{FIELD_MANAGER, call, optional};
 use super::resources::Resource;
 use super::watched::{Selector, Watched, requests};
 use super::{ApiError, Cluster};
-use crate::object_id::ObjectId;
 use crate::resource::{Metadata, Strings};
-use crate::secret::Plaintext;
+use crate::types::object_id::ObjectId;
+use crate::types::secret::Plaintext;
 
 pub type Data = BTreeMap<String, Plaintext>;
 

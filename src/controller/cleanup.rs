@@ -8,9 +8,9 @@ use super::error::SyncError;
 use super::read::Grant;
 use super::{Controller, report};
 use crate::cluster::SecretEntry;
-use crate::object_id::ObjectId;
-use crate::parallel::parallel;
 use crate::resource::KamusSecret;
+use crate::types::object_id::ObjectId;
+use crate::util::parallel::parallel;
 
 pub async fn before_sync(
     controller: &Controller,

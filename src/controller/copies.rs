@@ -14,9 +14,9 @@ use super::error::{MAX_ATTEMPTS, SyncError};
 use super::sync::SyncContext;
 use crate::cluster::SecretEntry;
 use crate::cluster::resources::NAMESPACES;
-use crate::object_id::ObjectId;
-use crate::parallel::parallel;
 use crate::resource::{Failure, KamusSecret, Reason};
+use crate::types::object_id::ObjectId;
+use crate::util::parallel::parallel;
 
 impl Controller {
     /// Fails until namespaces have been listed: an unlisted one would look like withdrawn consent.

@@ -13,10 +13,10 @@ use super::decide::expiry::Notice;
 use super::decide::orphans::Footprint;
 use crate::cluster::resources::Resource;
 use crate::cluster::{Selector, Watched};
-use crate::day::Day;
-use crate::names::list_matches;
-use crate::object_id::ObjectId;
 use crate::resource::{KamusSecret, Metadata};
+use crate::types::day::Day;
+use crate::types::names::list_matches;
+use crate::types::object_id::ObjectId;
 
 const MAX_COPY_TO_BYTES: usize = 256;
 

@@ -6,8 +6,8 @@ use super::decide::last_copy;
 use super::decide::outcome::Outcome;
 use super::error::SyncError;
 use super::read::Grant;
-use crate::parallel::parallel;
 use crate::resource::KamusSecret;
+use crate::util::parallel::parallel;
 
 /// It runs before the status is written, so a reported loss is always safe from a prune.
 pub async fn mark(

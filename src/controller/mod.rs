@@ -40,10 +40,10 @@ use self::orphans::Deletions;
 use crate::cipher::Cipher;
 use crate::cluster::resources::{EVENTS, STATUS};
 use crate::cluster::{Cluster, NamespaceEntry, RequiredPermissions, SecretEntry};
-use crate::object_id::ObjectId;
 use crate::runtime::{Dispatcher, WatchedNamespaces, Watches, until};
 use crate::telemetry::health::{Check, Health};
 use crate::telemetry::metrics::Metrics;
+use crate::types::object_id::ObjectId;
 
 pub struct Settings {
     pub watched: WatchedNamespaces,

@@ -15,10 +15,10 @@ use super::read::Grant;
 use super::report::warn_on_secrets;
 use crate::cluster::SecretEntry;
 use crate::cluster::events::Event;
-use crate::object_id::ObjectId;
-use crate::parallel::parallel;
 use crate::resource::Failure;
 use crate::runtime::{Change, RETRY, Store};
+use crate::types::object_id::ObjectId;
+use crate::util::parallel::parallel;
 
 /// A standby records deletions and never acts on them, so they must expire.
 const REMEMBERED_FOR: Duration = Duration::from_secs(60 * 60);

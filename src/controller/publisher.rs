@@ -6,7 +6,6 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
-use crate::backoff::Backoff;
 use crate::cipher::Cipher;
 use crate::cluster::events::{Event, reference};
 use crate::cluster::resources::{CONFIG_MAPS, PUBLIC_KEY_CONFIG_MAP};
@@ -14,6 +13,7 @@ use crate::cluster::{ApiError, Cluster, Published, Watched};
 use crate::envelope::{Kem, PublicKey, PublicKeys};
 use crate::runtime::{RETRY, Watch, WatchEvent};
 use crate::telemetry::health::{Check, Health};
+use crate::util::backoff::Backoff;
 
 const RECHECK_INTERVAL: Duration = Duration::from_secs(60 * 60);
 /// Between writes, in case another writer keeps undoing them. It stays short, since whatever is

@@ -11,8 +11,8 @@ use super::entry::KamusSecretEntry;
 use super::error::SyncError;
 use crate::cluster::resources::{KAMUS_SECRETS, SECRETS};
 use crate::cluster::{ApiError, Watched};
-use crate::object_id::ObjectId;
 use crate::resource::{Failure, KamusSecret};
+use crate::types::object_id::ObjectId;
 
 /// A reconcile's part of the memory budget.
 pub struct Grant {

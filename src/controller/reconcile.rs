@@ -22,12 +22,12 @@ use super::report::{Unreported, report, report_unread};
 use super::sync::{SyncContext, sync};
 use super::{Controller, cleanup, copies, last_copy};
 use crate::cluster::Watched;
-use crate::day::Day;
-use crate::object_id::ObjectId;
 use crate::resource::status::SyncedSecret;
 use crate::resource::{Failure, FirstExpiry, KamusSecret, Reason, Sealed};
 use crate::runtime::{RETRY, Reconciler};
 use crate::telemetry::object_gauges::ValueCounts;
+use crate::types::day::Day;
+use crate::types::object_id::ObjectId;
 
 /// Per-object state that status cannot hold. A healthy object without copies has the default.
 #[derive(Debug, Default, PartialEq, Eq)]

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::decide::loss::{self, Origin};
 use super::decide::sample::FailedValue;
 use crate::cipher::{Cipher, Ciphertext, DecryptError, KeyId};
-use crate::names::{is_dns_subdomain, showable_key};
-use crate::object_id::ObjectId;
-use crate::parallel::parallel;
 use crate::resource::{CONCURRENT_UNWRAPS, KamusSecret};
-use crate::scope::{Reader, Scope};
+use crate::types::names::{is_dns_subdomain, showable_key};
+use crate::types::object_id::ObjectId;
+use crate::types::scope::{Reader, Scope};
+use crate::util::parallel::parallel;
 
 pub struct StoredValues<'a> {
     kamus_secret: &'a KamusSecret,

@@ -8,8 +8,8 @@ use tokio::sync::watch;
 use super::Controller;
 use super::entry::KamusSecretEntry;
 use crate::cluster::{NamespaceEntry, Watched};
-use crate::day::Day;
 use crate::runtime::{Priority, Reconciler, WatchEvent};
+use crate::types::day::Day;
 
 impl Controller {
     /// Keeps the stores current, on a standby too. Never ends.

@@ -10,9 +10,9 @@ use super::error::{MAX_ATTEMPTS, SyncError};
 use super::read::Grant;
 use super::{Controller, report};
 use crate::cluster::{ApiError, Run, SecretEntry};
-use crate::object_id::ObjectId;
 use crate::resource::{KamusSecret, Unsealed, mark};
 use crate::runtime::Priority;
+use crate::types::object_id::ObjectId;
 
 pub struct Modified {
     pub entry: SecretEntry,

@@ -6,8 +6,8 @@ use serde_json::Value;
 use super::report::{CONTROLLERS_WORK, Part};
 use super::{Doctor, Severity, items, text};
 use crate::cluster::resources::DEFAULT_LEASE;
-use crate::json;
 use crate::runtime::WatchedNamespaces;
+use crate::util::json;
 
 /// Far more than a Lease lasts, since this machine's clock may differ from the leader's.
 const LEADERLESS_AFTER: SignedDuration = SignedDuration::from_mins(5);

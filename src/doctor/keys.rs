@@ -9,8 +9,8 @@ use crate::envelope::KeyRef;
 use crate::kms::KeyPattern;
 use crate::kms::file::{PUBLISHED_KAMUS_KEY, fingerprint};
 use crate::kms::reference::is_same_key;
-use crate::object_id::ObjectId;
-use crate::text::decode_base64;
+use crate::types::object_id::ObjectId;
+use crate::util::text::decode_base64;
 
 #[derive(Default)]
 pub struct Keys {

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::installation::Server;
 use super::{Doctor, Severity, items, text};
-use crate::memory::MemoryLimit;
+use crate::util::memory::MemoryLimit;
 
 impl Doctor<'_> {
     /// `objects` counts KamusSecrets and their copies.

@@ -25,8 +25,8 @@ use self::keys::Keys;
 use self::recovery::Recovery;
 use crate::cipher::Cipher;
 use crate::cluster::{ApiError, Cluster};
-use crate::json::{items, text};
-use crate::text::abbreviate;
+use crate::util::json::{items, text};
+use crate::util::text::abbreviate;
 
 const NOT_COUNTED: &str = "Git, backups, other clusters, Secrets and objects of other kinds, and Kamus's Google and Azure values inside a longer text.";
 const NOT_CHECKED: &str = "The servers' logs and /readyz, and the data in Secrets. Whether values still open is the controller's word, for synced KamusSecrets only; --decrypt tries them all.";

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use super::report::Part;
 use super::{Doctor, Severity, abbreviate};
 use crate::cluster::{ApiError, SecretEntry, Watched};
-use crate::day::Day;
-use crate::expiry::{Stage, WARNING_DAYS};
-use crate::object_id::ObjectId;
 use crate::resource::status::{READY, Status};
 use crate::resource::{FirstExpiry, KamusSecret, Reason};
-use crate::text::truncate;
+use crate::types::day::Day;
+use crate::types::expiry::{Stage, WARNING_DAYS};
+use crate::types::object_id::ObjectId;
+use crate::util::text::truncate;
 
 /// No controller has reported on its current generation.
 const UNSEEN: &str = "Unseen";

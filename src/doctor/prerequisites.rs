@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::installation::Server;
 use super::report::Part;
 use super::{Doctor, abbreviate, items, text};
-use crate::names::showable_key;
+use crate::types::names::showable_key;
 
 /// What the servers need of one object.
 #[derive(Default)]

@@ -12,10 +12,10 @@ use crate::cluster::list_path;
 use crate::envelope::KeyRef;
 use crate::envelope::scan::scan;
 use crate::kms::reference::describe;
-use crate::names::showable_key;
-use crate::object_id::ObjectId;
 use crate::resource::{KamusSecret, Reason, Value};
-use crate::scope::Scope;
+use crate::types::names::showable_key;
+use crate::types::object_id::ObjectId;
+use crate::types::scope::Scope;
 
 /// The key name shown for old values, which name no key. Only a controller that has opened one
 /// knows its key.

@@ -9,11 +9,11 @@ use super::report::Part;
 use super::restarts::Holds;
 use super::{Doctor, Severity, abbreviate, text};
 use crate::cluster::list_path;
-use crate::names::matches_namespace;
-use crate::object_id::ObjectId;
 use crate::resource::KamusSecret;
 use crate::rollout::WorkloadId;
 use crate::rollout::uses::required_secrets;
+use crate::types::names::matches_namespace;
+use crate::types::object_id::ObjectId;
 
 const KINDS: [(&str, &str); 3] =
     [("Deployment", "deployments"), ("StatefulSet", "statefulsets"), ("DaemonSet", "daemonsets")];

@@ -5,9 +5,9 @@ use zeroize::Zeroizing;
 
 use super::Diagnostic;
 use super::node::SyntaxError;
-use crate::names::{is_data_key, showable_key};
-use crate::secret::Plaintext;
-use crate::text::decode_base64;
+use crate::types::names::{is_data_key, showable_key};
+use crate::types::secret::Plaintext;
+use crate::util::text::decode_base64;
 
 #[derive(Debug, Default)]
 pub struct Parsed {

@@ -5,8 +5,8 @@ use serde_json::Value;
 use super::diagnostic::Diagnostic;
 use super::node::{Content, Entry, Node};
 use super::objects::{duplicate_keys, misspelt_metadata, name_and_namespace};
-use crate::names::showable_key;
 use crate::resource::{API_VERSION, KamusSecret, crd};
+use crate::types::names::showable_key;
 
 /// `namespace` is the default for an object that names none. An error has at least one diagnostic.
 pub fn read(object: &Node, namespace: Option<&str>) -> Result<KamusSecret, Vec<Diagnostic>> {

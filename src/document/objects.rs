@@ -3,7 +3,7 @@
 use super::diagnostic::Diagnostic;
 use super::node::{Content, Entry, Node, Style, SyntaxError};
 use super::yaml;
-use crate::names::{is_dns_label, is_dns_subdomain, showable_key};
+use crate::types::names::{is_dns_label, is_dns_subdomain, showable_key};
 
 const METADATA_FIELDS: [&str; 15] = [
     "annotations",

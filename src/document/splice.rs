@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde_json::json;
 
 use super::node::{Content, Entry, Layout, Node, Style, literal};
-use crate::names::is_data_key;
+use crate::types::names::is_data_key;
 
 pub struct Splice {
     pub span: Range<usize>,

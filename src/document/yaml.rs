@@ -8,7 +8,7 @@ use serde_saphyr::granit_parser::{
 
 use super::json;
 use super::node::{Content, Entry, Layout, MAX_DEPTH, MAX_NODES, Node, Style, SyntaxError};
-use crate::limits;
+use crate::types::limits;
 
 /// Every document of a YAML or JSON text that isn't empty.
 pub fn documents(text: &str) -> Result<Vec<Node>, SyntaxError> {

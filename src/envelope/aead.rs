@@ -7,7 +7,7 @@ use sha2::Sha256;
 use zeroize::Zeroizing;
 
 use super::NotAuthentic;
-use crate::secret::SecretKey;
+use crate::types::secret::SecretKey;
 
 pub const TAG_BYTES: usize = 16;
 

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use super::{FormatError, wire};
-use crate::day::Day;
-use crate::names::is_dns_subdomain;
-use crate::scope::{Namespaces, Scope, ScopeError};
+use crate::types::day::Day;
+use crate::types::names::is_dns_subdomain;
+use crate::types::scope::{Namespaces, Scope, ScopeError};
 
 const NAMESPACE: u8 = 1;
 const ACCOUNT: u8 = 2;

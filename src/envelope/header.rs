@@ -2,7 +2,7 @@
 
 use super::wire::{self, Reader};
 use super::{FormatError, KeyRef, PREFIX, Provider, WrappedKey};
-use crate::scope::Scope;
+use crate::types::scope::Scope;
 
 /// Room for a header and a typical password, which saves five reallocations.
 const USUAL_BYTES: usize = 512;

@@ -9,7 +9,7 @@ use rustls::crypto::hpke::{Hpke, HpkePublicKey};
 use zeroize::Zeroizing;
 
 use super::NotAuthentic;
-use crate::secret::SecretKey;
+use crate::types::secret::SecretKey;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub enum Kem {

@@ -9,8 +9,8 @@ use super::public_key::PublicKeyError;
 use super::recipient::Recipient;
 use super::wire::{self, Reader};
 use super::{Claims, FormatError, NotAuthentic, PublicKeys, padding};
-use crate::limits;
-use crate::secret::{NoRandomness, Plaintext, SecretKey};
+use crate::types::limits;
+use crate::types::secret::{NoRandomness, Plaintext, SecretKey};
 
 const MAX_BODY_BYTES: usize = padding::padded_length(limits::PLAINTEXT_BYTES) + TAG_BYTES;
 
@@ -182,7 +182,7 @@ fn list_mac(key: &SecretKey, content: &Content, recipients: &[Recipient]) -> Hma
 mod tests {
     use super::*;
     use crate::envelope::{Envelope, Kem, KeyRef, Provider, PublicKey, WrappedKey};
-    use crate::scope::Scope;
+    use crate::types::scope::Scope;
 
     fn key_pair(kem: Kem) -> (SecretKey, PublicKey) {
         let seed = SecretKey::generate().unwrap();

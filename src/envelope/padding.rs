@@ -3,7 +3,7 @@
 use zeroize::Zeroizing;
 
 use super::aead::TAG_BYTES;
-use crate::secret::Plaintext;
+use crate::types::secret::Plaintext;
 
 const BLOCK: usize = 32;
 const MARKER: u8 = 0x80;

@@ -2,7 +2,7 @@
 
 use super::kem::{Binding, Kem};
 use super::{NotAuthentic, Single, padding};
-use crate::secret::{Plaintext, SecretKey};
+use crate::types::secret::{Plaintext, SecretKey};
 
 pub fn open(seed: &SecretKey, Single { header, body }: &Single) -> Result<Plaintext, NotAuthentic> {
     let binding = Binding {

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::wire::Reader;
 use super::{Kem, Provider, Suite, WrappedKey};
-use crate::secret::SecretKey;
+use crate::types::secret::SecretKey;
 
 pub const PREFIX: &str = "kamus-public1.";
 

@@ -5,7 +5,7 @@ use super::kem::{Binding, Kem, Message};
 use super::public_key::{Checksum, PublicKey, PublicKeyError};
 use super::wire::Reader;
 use super::{FormatError, NotAuthentic, Provider, WrappedKey};
-use crate::secret::SecretKey;
+use crate::types::secret::SecretKey;
 
 const INFO: &[u8] = b"kamus1.3.recipient";
 const SEALED_KEY_BYTES: usize = SecretKey::BYTES + TAG_BYTES;

@@ -2,8 +2,8 @@
 
 use super::aead::{MessageKey, TAG_BYTES};
 use super::{Header, NotAuthentic, Single, Suite, WrappedKey, padding};
-use crate::scope::Scope;
-use crate::secret::{NoRandomness, Plaintext, SecretKey, random};
+use crate::types::scope::Scope;
+use crate::types::secret::{NoRandomness, Plaintext, SecretKey, random};
 
 /// A random key, and the same key as the KMS wrapped it.
 #[derive(Debug)]

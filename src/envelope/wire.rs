@@ -1,6 +1,6 @@
 //! Length-prefixed fields: a big-endian `u16`, then that many bytes.
 
-use crate::scope::Scope;
+use crate::types::scope::Scope;
 
 /// Appends one field. Every type that is written bounds its length far below `u16::MAX`.
 pub fn put(out: &mut Vec<u8>, field: &[u8]) {

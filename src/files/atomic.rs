@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use parking_lot::{Mutex, RwLock};
 use tempfile::TempPath;
 
-use crate::text::shown;
+use crate::util::text::shown;
 
 pub(super) const DRAFT_PREFIX: &str = ".kamus-draft";
 

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use crate::text::printable;
+use crate::util::text::printable;
 
 #[derive(Debug, thiserror::Error)]
 pub enum GitError {

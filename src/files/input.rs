@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use zeroize::Zeroizing;
 
 use crate::document::Diagnostic;
-use crate::limits;
-use crate::text::{self, Encoding, ReadError, shown};
+use crate::types::limits;
+use crate::util::text::{self, Encoding, ReadError, shown};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Input {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::input::{Input, InputError};
 use crate::envelope::public_key::PREFIX;
 use crate::envelope::{PublicKeyError, PublicKeys};
-use crate::text::shown;
+use crate::util::text::shown;
 
 #[derive(Debug, thiserror::Error)]
 pub enum PublicKeyFileError {

@@ -9,8 +9,8 @@ use ignore::{DirEntry, WalkBuilder};
 use super::atomic::{DRAFT_PREFIX, folder_of};
 use super::git::tracked_but_ignored;
 use super::input::Input;
-use crate::limits;
-use crate::text::printable;
+use crate::types::limits;
+use crate::util::text::printable;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Ignored {

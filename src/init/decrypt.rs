@@ -7,9 +7,9 @@ use tokio::time::{Instant, sleep_until};
 
 use super::folders::Mounted;
 use crate::api::client::{Client, ClientError};
-use crate::backoff::Backoff;
-use crate::command::{CommandError, Console};
-use crate::secret::Plaintext;
+use crate::types::secret::Plaintext;
+use crate::util::backoff::Backoff;
+use crate::util::command::{CommandError, Console};
 
 const PARALLEL_REQUESTS: usize = 8;
 const RETRY: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(5));

@@ -7,7 +7,7 @@ use zeroize::Zeroizing;
 use crate::cipher::Ciphertext;
 use crate::files::input::{Input, InputError};
 use crate::files::walk::every_entry;
-use crate::text::{root_cause, shown};
+use crate::util::text::{root_cause, shown};
 
 pub const TEMPLATE: &str = "template.ejs";
 

@@ -5,7 +5,7 @@ use zeroize::Zeroizing;
 use super::folders::TEMPLATE;
 use super::script::{self, TemplateError};
 use super::typed::Typed;
-use crate::secret::Plaintext;
+use crate::types::secret::Plaintext;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {

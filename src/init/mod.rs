@@ -16,8 +16,8 @@ pub use formats::{Format, Syntax};
 use self::folders::{Mounted, TEMPLATE};
 use self::formats::FormatError;
 use crate::api::client::Client;
-use crate::command::{CommandError, Console};
 use crate::files::atomic;
+use crate::util::command::{CommandError, Console};
 
 pub struct Options<'a> {
     pub folders: Vec<PathBuf>,

@@ -11,7 +11,7 @@ use zeroize::Zeroizing;
 
 use super::ejs::{self, Unclosed};
 use super::typed::Typed;
-use crate::text::decode_base64;
+use crate::util::text::decode_base64;
 
 const MEMORY_BYTES: usize = 64 * 1024 * 1024;
 const TIME: Duration = Duration::from_secs(5);

@@ -16,8 +16,8 @@ use parking_lot::RwLock;
 use super::reference::AwsName;
 use super::{Context, Holds, Kms, KmsError, Refreshed};
 use crate::envelope::{KeyRef, Provider, WrappedKey};
-use crate::secret::SecretKey;
-use crate::text::{root_cause, truncate};
+use crate::types::secret::SecretKey;
+use crate::util::text::{root_cause, truncate};
 
 pub(super) struct AwsKey {
     client: Client,

@@ -28,7 +28,7 @@ use super::reference::{AzureName, is_same_key};
 use super::rest::{self, Reply, retried, setting};
 use super::{Context, Holds, Kms, KmsError};
 use crate::envelope::{KeyRef, Provider, WrappedKey};
-use crate::secret::SecretKey;
+use crate::types::secret::SecretKey;
 
 const SERVICE: &str = "Azure Key Vault";
 const API_VERSION: &str = "api-version=7.5";

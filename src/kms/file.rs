@@ -9,9 +9,9 @@ use parking_lot::RwLock;
 use super::{Context, Holds, Kms, KmsError, Refreshed};
 use crate::envelope::aead::{MessageKey, hkdf};
 use crate::envelope::{KeyRef, Provider, WrappedKey};
-use crate::limits;
-use crate::secret::{SecretKey, random};
-use crate::text::{self, ReadError};
+use crate::types::limits;
+use crate::types::secret::{SecretKey, random};
+use crate::util::text::{self, ReadError};
 
 /// The default in Kamus's chart. Anyone can read it there.
 pub const PUBLISHED_KAMUS_KEY: &str = "rWnWbaFutavdoeqUiVYMNJGvmjQh31qaIej/vAxJ9G0=";

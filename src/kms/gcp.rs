@@ -14,8 +14,8 @@ use super::rest::{self, Reply, retried, setting};
 use super::{Context, Holds, Kms, KmsError};
 use crate::envelope::wire::{self, Reader};
 use crate::envelope::{KeyRef, Provider, WrappedKey};
-use crate::secret::SecretKey;
-use crate::text::decode_base64;
+use crate::types::secret::SecretKey;
+use crate::util::text::decode_base64;
 
 const SERVICE: &str = "Google Cloud KMS";
 const CREDENTIALS: &str = "check GOOGLE_APPLICATION_CREDENTIALS or Workload Identity, or run `gcloud auth \

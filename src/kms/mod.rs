@@ -20,8 +20,8 @@ pub use name::{KeyName, KeyNameError};
 pub use pattern::KeyPattern;
 
 use crate::envelope::{KeyRef, Provider, WrappedKey, wire};
-use crate::scope::Scope;
-use crate::secret::SecretKey;
+use crate::types::scope::Scope;
+use crate::types::secret::SecretKey;
 
 /// One configured key. Callers add deadlines, caching and back-off, so providers need none.
 #[async_trait]

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use super::reference::is_key_name;
 use crate::envelope::Provider;
-use crate::text::decode_base64;
+use crate::util::text::decode_base64;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct KeyName {

@@ -11,8 +11,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 use zeroize::Zeroizing;
 
 use super::KmsError;
-use crate::backoff::Backoff;
-use crate::text::{root_cause, truncate};
+use crate::util::backoff::Backoff;
+use crate::util::text::{root_cause, truncate};
 
 const MAX_REPLY_BYTES: usize = 1024 * 1024;
 const ATTEMPTS: u32 = 3;

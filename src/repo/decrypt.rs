@@ -1,12 +1,12 @@
 //! `kamus decrypt`: the bytes of one value.
 
 use crate::cipher::{Cipher, Ciphertext, DecryptError};
-use crate::command::CommandError;
 use crate::envelope::scan::scan;
 use crate::envelope::{FormatError, PREFIX};
 use crate::files::input::Input;
-use crate::scope::{Reader, Scope};
-use crate::secret::Plaintext;
+use crate::types::scope::{Reader, Scope};
+use crate::types::secret::Plaintext;
+use crate::util::command::CommandError;
 
 /// With no `scope`, it opens whatever the value's claims, as whoever holds the key can anyway.
 pub async fn decrypt(

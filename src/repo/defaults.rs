@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use super::config::{Config, Policy, PolicyError};
-use crate::command::CommandError;
 use crate::files::input::{FileError, Input};
-use crate::scope::Namespaces;
-use crate::text::shown;
+use crate::types::scope::Namespaces;
+use crate::util::command::CommandError;
+use crate::util::text::shown;
 
 /// Standard input and output count as a file in the current folder.
 pub(super) fn location(file: Option<&Path>) -> &Path {

@@ -10,14 +10,14 @@ use super::manifests;
 use crate::cipher::Cipher;
 use crate::cluster::Cluster;
 use crate::cluster::resources::{DAEMON_SETS, DEPLOYMENTS, KAMUS_SECRETS, SECRETS, STATEFUL_SETS};
-use crate::command::CommandError;
 use crate::controller::Preview;
 use crate::files::input::Input;
-use crate::names::{is_dns_subdomain, matches_namespace};
-use crate::object_id::ObjectId;
 use crate::resource::mark::Mark;
 use crate::resource::{Failure, KamusSecret, Sealed};
 use crate::rollout::Followers;
+use crate::types::names::{is_dns_subdomain, matches_namespace};
+use crate::types::object_id::ObjectId;
+use crate::util::command::CommandError;
 
 const PARALLEL_READS: usize = 16;
 

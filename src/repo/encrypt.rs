@@ -9,15 +9,15 @@ use super::seal::saving_mistake;
 use super::set_value::Slot;
 use super::terms::Terms;
 use super::{defaults, same_keys};
-use crate::command::{CommandError, Console};
-use crate::day::Day;
 use crate::document::path::ValuePath;
 use crate::envelope::Envelope;
 use crate::files::atomic;
 use crate::files::input::Input;
-use crate::limits;
-use crate::secret::Plaintext;
-use crate::text::{printable, shown};
+use crate::types::day::Day;
+use crate::types::limits;
+use crate::types::secret::Plaintext;
+use crate::util::command::{CommandError, Console};
+use crate::util::text::{printable, shown};
 
 pub struct Options<'a> {
     pub namespaces: Option<&'a str>,

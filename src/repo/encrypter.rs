@@ -9,11 +9,11 @@ use crate::api::client::Client;
 use crate::cipher::{Cipher, encrypt_to};
 use crate::cluster::Cluster;
 use crate::cluster::resources::{CONFIG_MAPS, PUBLIC_KEY_CONFIG_MAP};
-use crate::command::CommandError;
 use crate::envelope::{Claims, Envelope, Kem, PublicKeyError, PublicKeys, WrappedKey};
 use crate::resource::Strings;
-use crate::scope::Scope;
-use crate::secret::Plaintext;
+use crate::types::scope::Scope;
+use crate::types::secret::Plaintext;
+use crate::util::command::CommandError;
 
 const PARALLEL_VALUES: usize = 8;
 

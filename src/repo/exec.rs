@@ -7,11 +7,11 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use super::unseal::read;
-use crate::command::{CommandError, Console};
 use crate::files::input::Input;
 use crate::resource::{KamusSecret, Unsealed};
-use crate::secret::Plaintext;
-use crate::text::printable;
+use crate::types::secret::Plaintext;
+use crate::util::command::{CommandError, Console};
+use crate::util::text::printable;
 
 /// Linux's limit on `NAME=value`.
 const MAX_VARIABLE_BYTES: usize = 128 * 1024 - 1;

@@ -6,8 +6,8 @@ use crate::document::objects::is_kind;
 use crate::document::path::{Step, ValuePath};
 use crate::envelope::scan::{Found, scan};
 use crate::envelope::{FormatError, PREFIX};
-use crate::names::showable_key;
 use crate::resource::KIND;
+use crate::types::names::showable_key;
 
 pub struct FoundValue {
     pub line: usize,

@@ -9,7 +9,7 @@ use crate::document::node::Node;
 use crate::document::objects;
 use crate::files::input::Input;
 use crate::files::walk::{FoundFile, is_kustomization};
-use crate::names::is_dns_label;
+use crate::types::names::is_dns_label;
 
 pub struct Kustomization {
     pub file: PathBuf,

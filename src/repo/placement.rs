@@ -7,9 +7,9 @@ use super::kustomization::Kustomization;
 use crate::document::node::Node;
 use crate::document::objects::{self, is_kind};
 use crate::files::walk::{FoundFile, has_manifest_name};
-use crate::names::is_dns_label;
 use crate::resource::KIND;
-use crate::scope::Namespaces;
+use crate::types::names::is_dns_label;
+use crate::types::scope::Namespaces;
 
 #[derive(Default)]
 pub struct Placement {

@@ -4,14 +4,14 @@ use std::path::Path;
 
 use zeroize::Zeroizing;
 
-use crate::command::{CommandError, Console};
 use crate::document::path::ValuePath;
 use crate::document::set::{Set, set};
 use crate::envelope::Envelope;
 use crate::files::atomic;
 use crate::files::input::Input;
 use crate::files::lock::Turn;
-use crate::text::{Encoding, printable, shown};
+use crate::util::command::{CommandError, Console};
+use crate::util::text::{Encoding, printable, shown};
 
 /// A place that is known to take a value. Other writers wait until it is dropped.
 pub struct Slot<'a> {

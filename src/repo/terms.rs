@@ -1,10 +1,10 @@
 //! The claims of new values, from flags and from the rule that covers their file.
 
 use super::config::Policy;
-use crate::command::CommandError;
-use crate::day::Day;
 use crate::envelope::Claims;
-use crate::scope::Namespaces;
+use crate::types::day::Day;
+use crate::types::scope::Namespaces;
+use crate::util::command::CommandError;
 
 pub struct Terms<'a> {
     pub namespaces: Namespaces,

@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::manifests;
 use crate::cipher::Cipher;
-use crate::command::{CommandError, Console};
 use crate::files::input::Input;
 use crate::resource::{API_VERSION, KamusSecret, Mode, Sealed, Unsealed};
-use crate::text::printable;
+use crate::util::command::{CommandError, Console};
+use crate::util::text::printable;
 
 /// What `kamus unseal` prints for one KamusSecret.
 #[derive(Serialize)]

@@ -89,7 +89,7 @@ impl Failure {
     const MAX_MESSAGE_BYTES: usize = 32_000;
 
     pub fn new(reason: Reason, message: impl AsRef<str>) -> Self {
-        let message = crate::text::truncate(message.as_ref(), Self::MAX_MESSAGE_BYTES);
+        let message = crate::util::text::truncate(message.as_ref(), Self::MAX_MESSAGE_BYTES);
         Self { reason, message, missing_permissions: Vec::new() }
     }
 }

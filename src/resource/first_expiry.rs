@@ -1,8 +1,8 @@
 //! The values of a KamusSecret that expire first.
 
 use super::KamusSecret;
-use crate::day::Day;
-use crate::names::showable_key;
+use crate::types::day::Day;
+use crate::types::names::showable_key;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct FirstExpiry {

@@ -14,8 +14,8 @@ use super::target::{Mode, OnDelete, Target};
 use super::template::Template;
 use crate::cipher::Ciphertext;
 use crate::envelope::FormatError;
-use crate::limits;
-use crate::object_id::ObjectId;
+use crate::types::limits;
+use crate::types::object_id::ObjectId;
 
 /// Encrypted values that are safe to commit. The controller decrypts them into a Secret in the
 /// same namespace, and keeps that Secret in step.

@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
 use super::Strings;
-use crate::object_id::ObjectId;
+use crate::types::object_id::ObjectId;
 
 pub const PREFIX: &str = "kamus.soluto.com/";
 /// The label on every Secret that the controller watches, with the value `true`.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer};
 
-use crate::object_id::ObjectId;
+use crate::types::object_id::ObjectId;
 
 pub type Strings = BTreeMap<String, String>;
 

@@ -6,12 +6,12 @@ use super::inherit::inheritable;
 use super::template::Template;
 use super::validate::{check_count, check_type};
 use super::{Failure, KamusSecret, Mode, Reason, Strings, mark};
-use crate::names::{
+use crate::types::names::{
     is_data_key, is_dns_subdomain, is_label_value, is_namespace_pattern, is_qualified_name,
     showable_key,
 };
-use crate::object_id::ObjectId;
-use crate::scope::Scope;
+use crate::types::object_id::ObjectId;
+use crate::types::scope::Scope;
 
 /// Everything about the Secret but the values.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Failure, Permission, Reason};
-use crate::day::Day;
-use crate::expiry::Stage;
+use crate::types::day::Day;
+use crate::types::expiry::Stage;
 
 pub const READY: &str = "Ready";
 pub const STALLED: &str = "Stalled";

@@ -8,9 +8,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use zeroize::Zeroizing;
 
-use crate::limits;
-use crate::names::showable_key;
-use crate::secret::Plaintext;
+use crate::types::limits;
+use crate::types::names::showable_key;
+use crate::types::secret::Plaintext;
 
 /// With the limit on sizes, it bounds the work that one tag can cause.
 const MAX_FILTERS: usize = 4;

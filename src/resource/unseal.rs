@@ -13,13 +13,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use super::validate::{check_data, check_size};
 use super::{Failure, KamusSecret, Reason, SecretSpec, Strings, Value};
 use crate::cipher::{Cipher, Ciphertext, DecryptError};
-use crate::limits;
-use crate::names::{is_data_key, showable_key};
-use crate::parallel::parallel;
-use crate::scope::{Reader, Scope};
-use crate::secret::Plaintext;
 use crate::telemetry::object_gauges::ValueCounts;
-use crate::text::decode_base64;
+use crate::types::limits;
+use crate::types::names::{is_data_key, showable_key};
+use crate::types::scope::{Reader, Scope};
+use crate::types::secret::Plaintext;
+use crate::util::parallel::parallel;
+use crate::util::text::decode_base64;
 
 pub const CONCURRENT_UNWRAPS: usize = 8;
 

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use serde::de::IgnoredAny;
 
-use crate::limits;
-use crate::secret::Plaintext;
+use crate::types::limits;
+use crate::types::secret::Plaintext;
 
 pub fn check_count(keys: usize) -> Result<(), String> {
     let limit = limits::KEYS_PER_SECRET;

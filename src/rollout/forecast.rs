@@ -9,7 +9,7 @@ use super::decide::spec::{Dialects, WorkloadId};
 use super::decide::uses::{Kind, Use};
 use super::workload::{Workload, WorkloadKind};
 use crate::cluster::{ApiError, Cluster};
-use crate::object_id::ObjectId;
+use crate::types::object_id::ObjectId;
 
 /// For each Secret, the workloads that the controller restarts for it.
 #[derive(Default)]

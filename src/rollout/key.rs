@@ -10,9 +10,9 @@ use tokio::sync::OnceCell;
 use super::decide::digester::Digester;
 use crate::cluster::resources::{ROLLOUT_KEY_SECRET, SECRETS};
 use crate::cluster::{ApiError, Cluster, Run};
-use crate::object_id::ObjectId;
 use crate::resource::{Failure, Reason};
-use crate::secret::SecretKey;
+use crate::types::object_id::ObjectId;
+use crate::types::secret::SecretKey;
 
 const ENTRY: &str = "key";
 

@@ -27,10 +27,10 @@ use self::restarter::{Affected, Restarter};
 use self::stages::Stages;
 use crate::cluster::resources::ROLLOUT_KEY_SECRET;
 use crate::cluster::{ChangedSource, Cluster, NamespaceEntry, Watched};
-use crate::object_id::ObjectId;
 use crate::runtime::{Store, WatchEvent, Watches, until};
 use crate::telemetry::health::Health;
 use crate::telemetry::metrics::Metrics;
+use crate::types::object_id::ObjectId;
 
 pub struct Rollouts {
     context: Arc<Context>,

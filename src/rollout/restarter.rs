@@ -14,9 +14,9 @@ use super::decide::trial::Trial;
 use super::reconcile::{Reconcile, State};
 use super::workload::{Workload, WorkloadKind};
 use crate::cluster::Watched;
-use crate::object_id::ObjectId;
 use crate::runtime::{Dispatcher, Priority, RETRY, Reconciler, WatchEvent, Watches};
 use crate::telemetry::health::Health;
+use crate::types::object_id::ObjectId;
 
 pub struct Restarter<K> {
     context: Arc<Context>,

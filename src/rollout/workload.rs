@@ -9,8 +9,8 @@ use super::decide::progress::Progress;
 use super::decide::spec::{Dialects, WorkloadSpec, mentions_restarts};
 use crate::cluster::resources::Resource;
 use crate::cluster::{Selector, Watched};
-use crate::object_id::ObjectId;
 use crate::resource::Metadata;
+use crate::types::object_id::ObjectId;
 
 /// One of the kinds in the API group `apps` that has a pod template.
 pub trait WorkloadKind: k8s_openapi::Resource + 'static {}

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::lanes::Priority;
 use super::queue::{Queue, namespace_share};
-use crate::object_id::ObjectId;
+use crate::types::object_id::ObjectId;
 
 const RETRY_AFTER_PANIC: Duration = Duration::from_secs(60);
 

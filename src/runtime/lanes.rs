@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::object_id::ObjectId;
+use crate::types::object_id::ObjectId;
 
 /// One turn in this many ignores priorities.
 pub const OLDEST_EVERY: u64 = 4;

@@ -16,7 +16,7 @@ pub use store::{Change, Store};
 pub use watch::{Watch, WatchEvent, Watches};
 pub use watched_namespaces::WatchedNamespaces;
 
-use crate::backoff::Backoff;
+use crate::util::backoff::Backoff;
 
 /// A new permission or a removed obstacle must be noticed within 30 s, and no watch reports either.
 pub const RETRY: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(20));

@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 use tokio::time::Instant;
 
 use super::lanes::{Lanes, OLDEST_EVERY, Priority};
-use crate::object_id::ObjectId;
+use crate::types::object_id::ObjectId;
 
 const WORKERS: usize = 32;
 const WORKERS_PER_NAMESPACE: usize = 16;

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::lanes::Priority;
 use crate::cluster::Watched;
-use crate::object_id::ObjectId;
+use crate::types::object_id::ObjectId;
 
 pub struct Store<T>(Mutex<Inner<T>>);
 

@@ -10,9 +10,9 @@ use futures::future::join_all;
 use tokio::time::sleep;
 
 use super::store::{Change, Store};
-use crate::backoff::Backoff;
 use crate::cluster::{ApiError, Cluster, StreamEvent, WatchStream, Watched};
 use crate::telemetry::health::{Check, Health};
+use crate::util::backoff::Backoff;
 
 const RETRY: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(10));
 /// A watch may be throttled this many times in a row before the server is unready.

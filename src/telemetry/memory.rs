@@ -6,7 +6,7 @@ use tokio::time::sleep;
 
 use super::health::Check;
 use super::metrics::Metrics;
-use crate::memory::{self, MemoryLimit};
+use crate::util::memory::{self, MemoryLimit};
 
 const INTERVAL: Duration = Duration::from_secs(2);
 /// Work in flight may use the budget for a while, so only this many samples in a row count.

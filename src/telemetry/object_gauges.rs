@@ -8,7 +8,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 
 use super::label;
-use crate::expiry::Stage;
+use crate::types::expiry::Stage;
 
 /// What one object has added to each gauge.
 type Share = Box<[(Gauge, i64)]>;

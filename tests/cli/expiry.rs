@@ -1,4 +1,4 @@
-use kamus::day::Day;
+use kamus::types::day::Day;
 
 use crate::support::clock::Clock;
 use crate::support::repo::{Repo, envelopes};

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use kamus::text::{Encoding, decode};
+use kamus::util::text::{Encoding, decode};
 
 use crate::support::repo::{Repo, as_saved, masked};
 use crate::support::{Key, Runner, assert_has, base64};

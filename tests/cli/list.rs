@@ -1,4 +1,4 @@
-use kamus::day::Day;
+use kamus::types::day::Day;
 use serde_json::json;
 
 use crate::support::old::OldKey;

@@ -1,7 +1,7 @@
 //! One value for several keys and namespaces, through the commands.
 
-use kamus::day::Day;
 use kamus::envelope::Suite;
+use kamus::types::day::Day;
 
 use crate::support::old::OldKey;
 use crate::support::repo::{Repo, as_saved, envelopes, fingerprints};

@@ -1,5 +1,5 @@
 use kamus::envelope::scan::scan;
-use kamus::text::decode;
+use kamus::util::text::decode;
 
 use crate::support::aws::Aws;
 use crate::support::fake::Answer;

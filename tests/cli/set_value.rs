@@ -1,6 +1,6 @@
 //! `encrypt --into`.
 
-use kamus::text::Encoding;
+use kamus::util::text::Encoding;
 
 use crate::support::repo::{Repo, as_saved, masked};
 use crate::support::{Run, Runner, assert_has, in_parallel, tool};

@@ -1,10 +1,10 @@
 //! Suite 3: seeded properties, frozen vectors, and a second decoder.
 
 use kamus::cipher::{DecryptError, encrypt_to_recipients};
-use kamus::day::Day;
 use kamus::envelope::{Claims, Envelope, Kem, Multi, PublicKey, PublicKeys};
-use kamus::scope::Namespaces;
-use kamus::secret::Plaintext;
+use kamus::types::day::Day;
+use kamus::types::scope::Namespaces;
+use kamus::types::secret::Plaintext;
 use proptest::collection::{btree_map, vec};
 use proptest::option;
 use proptest::prelude::*;

@@ -112,7 +112,7 @@ fn folded_and_damaged_text_is_read_as_kamus_read_it_but_for_its_bugs() {
 #[test]
 fn base64_is_read_as_dotnet_reads_it() {
     for row in items(&vectors("kamus/parsing.json")["from_base64_string"]) {
-        let decoded = kamus::text::decode_base64(text(&row["input"]).as_bytes());
+        let decoded = kamus::util::text::decode_base64(text(&row["input"]).as_bytes());
         assert_eq!(json!(decoded.map(hex::encode)), row["hex"], "{row}");
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crc32c::crc32c;
 use kamus::envelope::aead::MessageKey;
-use kamus::secret::{SecretKey, random};
+use kamus::types::secret::{SecretKey, random};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 

@@ -10,7 +10,7 @@ use zeroize::Zeroizing;
 
 use super::value::Cbc;
 use crate::kms::file::fingerprint;
-use crate::secret::Plaintext;
+use crate::types::secret::Plaintext;
 
 pub struct MasterKey {
     pub(super) bytes: Zeroizing<Vec<u8>>,

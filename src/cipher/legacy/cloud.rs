@@ -14,9 +14,9 @@ use crate::cipher::cache::{CACHE_LIFETIME, key_cache};
 use crate::cipher::call_policy::{KeyError, KmsCallPolicy};
 use crate::envelope::Provider;
 use crate::kms::KmsError;
-use crate::secret::{Plaintext, SecretKey};
 use crate::telemetry::metrics::Metrics;
-use crate::text::decode_base64;
+use crate::types::secret::{Plaintext, SecretKey};
+use crate::util::text::decode_base64;
 
 #[async_trait]
 pub trait AccountKeys: Send + Sync {

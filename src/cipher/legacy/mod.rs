@@ -21,9 +21,9 @@ use self::settings::ProviderSettings;
 use super::DecryptError;
 use crate::envelope::{FormatError, Provider};
 use crate::kms::{KmsError, SetupError};
-use crate::scope::Scope;
-use crate::secret::Plaintext;
 use crate::telemetry::metrics::Metrics;
+use crate::types::scope::Scope;
+use crate::types::secret::Plaintext;
 
 pub(super) enum Legacy {
     Aes(MasterKey),

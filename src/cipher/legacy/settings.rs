@@ -7,8 +7,8 @@ use zeroize::Zeroizing;
 use super::aes::MasterKey;
 use crate::kms::file::is_published;
 use crate::kms::reference::is_word;
-use crate::names::showable_key;
-use crate::text::decode_base64;
+use crate::types::names::showable_key;
+use crate::util::text::decode_base64;
 
 /// The prefixes of the settings that Kamus reads. Other variables are ignored.
 const SECTIONS: [&str; 6] = [

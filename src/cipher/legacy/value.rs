@@ -1,6 +1,6 @@
 //! The text of an old value: `IV:BODY`, `env$WRAPPED_KEY$IV:BODY` or `BODY`, each part in base64.
 
-use crate::text::decode_base64;
+use crate::util::text::decode_base64;
 
 const BLOCK: usize = 16;
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::cluster::Cluster;
-use crate::command::CommandError;
+use crate::util::command::CommandError;
 
 #[derive(clap::Args)]
 pub struct ClusterArgs {

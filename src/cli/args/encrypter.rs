@@ -8,13 +8,13 @@ use super::published::PublishedArgs;
 use crate::api::client::{Client, Connection, Endpoint, Service, Token, read_authorities};
 use crate::cli::terminal::{Terminal, tell};
 use crate::cluster::Cluster;
-use crate::command::{CommandError, Console};
 use crate::envelope::{Envelope, Kem};
 use crate::files::input::Input;
 use crate::files::public_key;
 use crate::repo::config::Policy;
 use crate::repo::encrypter::Encrypter;
-use crate::text::shown;
+use crate::util::command::{CommandError, Console};
+use crate::util::text::shown;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "How to encrypt")]

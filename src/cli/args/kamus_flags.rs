@@ -1,6 +1,6 @@
 //! The flags of Kamus's CLI that mean nothing here. Those whose loss would matter are refused.
 
-use crate::command::CommandError;
+use crate::util::command::CommandError;
 
 // Taken with or without a value, so that the refusal is ours and says what to use.
 #[derive(clap::Args)]

@@ -5,9 +5,9 @@ use super::parse;
 use crate::cipher::Cipher;
 use crate::cipher::legacy::Settings;
 use crate::cli::terminal::Terminal;
-use crate::command::{CommandError, Console};
 use crate::kms::KeyName;
 use crate::telemetry::metrics::Metrics;
+use crate::util::command::{CommandError, Console};
 
 const VARIABLE: &str = "KAMUS_KEY";
 

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use crate::cipher::legacy::Settings;
-use crate::command::CommandError;
 use crate::document::appsettings;
 use crate::files::input::Input;
+use crate::util::command::CommandError;
 
 #[derive(clap::Args)]
 pub struct LegacyArgs {

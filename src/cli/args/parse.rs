@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use crate::api::token_cache;
-use crate::day::Day;
-use crate::memory::MemoryLimit;
-use crate::names::{is_dns_subdomain, is_prefix};
-use crate::scope::{Scope, ScopeError};
+use crate::types::day::Day;
+use crate::types::names::{is_dns_subdomain, is_prefix};
+use crate::types::scope::{Scope, ScopeError};
+use crate::util::memory::MemoryLimit;
 
 pub fn namespace(name: &str) -> Result<String, ScopeError> {
     Scope::of_reader(name, "").map(|_| name.to_owned())

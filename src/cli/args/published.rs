@@ -2,9 +2,9 @@
 
 use super::cluster::ClusterArgs;
 use super::parse;
-use crate::command::CommandError;
 use crate::envelope::PublicKeys;
 use crate::repo::encrypter::published_keys;
+use crate::util::command::CommandError;
 
 #[derive(clap::Args)]
 pub struct PublishedArgs {

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use crate::command::CommandError;
 use crate::envelope::PublicKeys;
 use crate::files::public_key;
+use crate::util::command::CommandError;
 
 #[derive(clap::Args)]
 pub struct RecoveryArgs {

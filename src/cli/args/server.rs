@@ -14,9 +14,9 @@ use crate::api::limits::Limits;
 use crate::api::tls::Tls;
 use crate::cipher::KeyUse;
 use crate::cipher::legacy::Settings;
-use crate::command::CommandError;
-use crate::memory::MemoryLimit;
 use crate::telemetry::log;
+use crate::util::command::CommandError;
+use crate::util::memory::MemoryLimit;
 
 #[derive(clap::Args)]
 pub struct ServerArgs {

@@ -12,7 +12,7 @@ use serde_saphyr::DuplicateKeyPolicy;
 
 use super::ConnectError;
 use crate::files::input::Input;
-use crate::text::shown;
+use crate::util::text::shown;
 
 pub struct Context {
     pub name: String,

@@ -18,7 +18,7 @@ use kube::{Client, Config};
 use tower::{BoxError, ServiceBuilder};
 
 use self::kubeconfig::Context;
-use crate::text::{root_cause, shown, truncate};
+use crate::util::text::{root_cause, shown, truncate};
 
 /// Shorter than a call's deadline. Connections tend to die together, and this way one missed deadline
 /// outlasts them all, instead of each costing a call.

@@ -19,7 +19,7 @@ use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceExt};
 
 use super::ConnectError;
-use crate::text::root_cause;
+use crate::util::text::root_cause;
 
 type Dial = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<TcpStream>>, BoxError>;
 

@@ -20,8 +20,8 @@ use zeroize::Zeroizing;
 
 use super::ConnectError;
 use crate::files::input::Input;
-use crate::limits;
-use crate::text::{decode_base64, root_cause};
+use crate::types::limits;
+use crate::util::text::{decode_base64, root_cause};
 
 pub fn client_config(config: &Config) -> Result<ClientConfig, ConnectError> {
     let mut rest = config.clone();

@@ -20,10 +20,10 @@ use crate::cluster::SecretEntry;
 use crate::cluster::events::{Event, reference};
 use crate::envelope::{Kem, PublicKey};
 use crate::envelope::{KeyRef, Provider, WrappedKey};
-use crate::object_id::ObjectId;
 use crate::resource::KamusSecret;
 use crate::resource::status::Status;
-use crate::secret::SecretKey;
+use crate::types::object_id::ObjectId;
+use crate::types::secret::SecretKey;
 
 const LEASE_DURATION: Duration = Duration::from_secs(LEASE_SECONDS as u64);
 const MOMENT: Duration = Duration::from_millis(10);

@@ -9,9 +9,9 @@ use super::plan::{self, Plan};
 use super::{last_copy, merge, ownership};
 use crate::cluster::SecretEntry;
 use crate::cluster::events::Event;
-use crate::names::is_dns_subdomain;
-use crate::object_id::ObjectId;
 use crate::resource::KamusSecret;
+use crate::types::names::is_dns_subdomain;
+use crate::types::object_id::ObjectId;
 
 /// What to do to a Secret that bears a KamusSecret's mark.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::cluster::NamespaceEntry;
-use crate::names::{is_dns_label, matches_namespace};
 use crate::resource::{Failure, Reason, mark};
+use crate::types::names::{is_dns_label, matches_namespace};
 
 #[derive(Debug, Default)]
 pub struct Destinations {

@@ -1,11 +1,11 @@
 //! What status and Events say of values that expire. Expiry never withholds or deletes a Secret.
 
 use crate::cluster::events::Event;
-use crate::day::Day;
-use crate::expiry::{Stage, WARNING_DAYS};
 use crate::resource::FirstExpiry;
 use crate::resource::status::Status;
-use crate::text::abbreviate;
+use crate::types::day::Day;
+use crate::types::expiry::{Stage, WARNING_DAYS};
+use crate::util::text::abbreviate;
 
 /// What status says, or should. Each is announced once, since the next reconcile finds it there.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 
 use super::plan::{self, Plan};
 use crate::cluster::SecretEntry;
-use crate::object_id::ObjectId;
 use crate::resource::mark::ALLOW_MERGE;
 use crate::resource::{KamusSecret, SecretSpec, Unsealed};
-use crate::secret::Plaintext;
+use crate::types::object_id::ObjectId;
+use crate::types::secret::Plaintext;
 
 pub const UID: &str = "uid-of-db";
 

@@ -8,11 +8,11 @@ use k8s_openapi::api::core::v1::Secret;
 use super::plan::{self, Plan};
 use super::{merge, ownership};
 use crate::cluster::SecretEntry;
-use crate::names::is_dns_subdomain;
-use crate::object_id::ObjectId;
 use crate::resource::mark::{Mark, Merged};
 use crate::resource::{Failure, KamusSecret, Mode, Reason};
-use crate::text::abbreviate;
+use crate::types::names::is_dns_subdomain;
+use crate::types::object_id::ObjectId;
+use crate::util::text::abbreviate;
 
 /// The Secrets among `marked` whose mark must change to `is_last_copy`. One under an earlier name
 /// stays the last copy: the values that open now are not those that it was made from.

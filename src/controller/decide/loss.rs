@@ -2,9 +2,9 @@
 
 use crate::cipher::DecryptError;
 use crate::cluster::events::Event;
-use crate::object_id::ObjectId;
 use crate::resource::status::{DECRYPTABLE, KEY_LOST, Status};
-use crate::text::{abbreviate, truncate};
+use crate::types::object_id::ObjectId;
+use crate::util::text::{abbreviate, truncate};
 
 /// What an object's Secret was made from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -8,10 +8,10 @@ use super::ownership::{is_controller, is_kamus_secret};
 use super::plan::Plan;
 use crate::cluster::SecretEntry;
 use crate::cluster::events::Event;
-use crate::names::{is_dns_subdomain, showable_key};
 use crate::resource::mark::{self, Mark, Merged, Merger};
 use crate::resource::{Failure, KamusSecret, Reason, Unsealed};
-use crate::text::abbreviate;
+use crate::types::names::{is_dns_subdomain, showable_key};
+use crate::util::text::abbreviate;
 
 /// Returns the Secret, if its owner lets the KamusSecret merge into it.
 pub fn permit<'a>(

@@ -8,8 +8,8 @@ use k8s_openapi::api::core::v1::Secret;
 use super::plan::{self, Plan};
 use super::{merge, ownership};
 use crate::cluster::SecretEntry;
-use crate::object_id::ObjectId;
 use crate::resource::{KamusSecret, Mode};
+use crate::types::object_id::ObjectId;
 
 /// A deletion's propagation policy, which copies and merged keys follow.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -5,9 +5,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 
 use crate::cluster::SecretEntry;
-use crate::object_id::ObjectId;
 use crate::resource::mark::{self, Mark};
 use crate::resource::{Failure, GROUP, KIND, Reason};
+use crate::types::object_id::ObjectId;
 
 pub fn is_ours(kamus_secret: &ObjectId, secret: &Secret) -> bool {
     match secret.owner_references().iter().find(|owner| is_controller(owner)) {

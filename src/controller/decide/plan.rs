@@ -9,9 +9,9 @@ use kube::ResourceExt;
 use super::ownership::{is_controller, names_kamus_secret};
 use crate::cluster::SecretEntry;
 use crate::cluster::resources::{FINALIZERS, SECRETS};
-use crate::object_id::ObjectId;
 use crate::resource::mark::{self, Mark};
 use crate::resource::{API_VERSION, KIND, KamusSecret, Permission, Strings, Unsealed};
+use crate::types::object_id::ObjectId;
 
 /// Not `Debug`, because `Secret`'s `Debug` prints its data.
 pub enum Plan {

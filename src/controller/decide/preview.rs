@@ -9,10 +9,10 @@ use serde::Serialize;
 use super::ownership::{self, is_controller};
 use super::plan::Plan;
 use super::target;
-use crate::object_id::ObjectId;
 use crate::resource::mark::{Mark, Merged};
 use crate::resource::status::Status;
 use crate::resource::{Failure, KamusSecret, Mode, Reason, Unsealed};
+use crate::types::object_id::ObjectId;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]

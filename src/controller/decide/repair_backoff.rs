@@ -6,10 +6,10 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use tokio::time::Instant;
 
-use crate::backoff::Backoff;
 use crate::cluster::FIELD_MANAGER;
-use crate::object_id::ObjectId;
 use crate::resource::{Failure, Reason};
+use crate::types::object_id::ObjectId;
+use crate::util::backoff::Backoff;
 
 const FREE_REPAIRS: u32 = 5;
 const PAUSE: Backoff = Backoff::new(Duration::from_secs(15), Duration::from_secs(5 * 60));

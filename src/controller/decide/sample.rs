@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::backoff::Backoff;
 use crate::cipher::KeyId;
-use crate::object_id::ObjectId;
+use crate::types::object_id::ObjectId;
+use crate::util::backoff::Backoff;
 
 const UNWRAPS_PER_ROUND: usize = 32;
 /// A tenant can make any number of objects fail, so those get only this many of the unwraps.

@@ -8,9 +8,9 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 
 use super::ownership::is_controller;
-use crate::object_id::ObjectId;
 use crate::resource::{Failure, Reason, Unsealed, mark};
-use crate::text::abbreviate;
+use crate::types::object_id::ObjectId;
+use crate::util::text::abbreviate;
 
 /// A dry run of a create uses another name, so it misses a webhook that matches by name. After an
 /// altered replacement, wait this long before the next.

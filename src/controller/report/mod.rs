@@ -15,9 +15,9 @@ use super::entry::KamusSecretEntry;
 use crate::cluster::events::{Event, reference};
 use crate::cluster::resources::STATUS;
 use crate::cluster::{ApiError, SecretEntry, Watched};
-use crate::object_id::ObjectId;
 use crate::resource::status::Status;
 use crate::resource::{Failure, KamusSecret, Reason};
+use crate::types::object_id::ObjectId;
 
 /// State carried to the next reconcile when a status or an Event could not be written.
 #[derive(Debug, Default, PartialEq, Eq)]

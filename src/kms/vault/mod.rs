@@ -16,8 +16,8 @@ use self::settings::{Auth, Session, Settings, read};
 use super::rest::{self, Reply, retried};
 use super::{Context, Holds, Kms, KmsError};
 use crate::envelope::{KeyRef, Provider, WrappedKey};
-use crate::secret::SecretKey;
-use crate::text::decode_base64;
+use crate::types::secret::SecretKey;
+use crate::util::text::decode_base64;
 
 const SERVICE: &str = "Vault";
 const NO_ENGINE: &str = "no transit engine is mounted there; check the name, and VAULT_NAMESPACE";

@@ -10,7 +10,8 @@ use tokio::time::Instant;
 use zeroize::Zeroizing;
 
 use crate::kms::{KmsError, rest};
-use crate::{limits, text};
+use crate::types::limits;
+use crate::util::text;
 
 const POD_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
 const LOGINS: [&str; 3] = ["KUBERNETES_ROLE", "TOKEN", "TOKEN_FILE"];

@@ -9,8 +9,8 @@ use crate::document::node::Node;
 use crate::document::objects::{self, is_kind};
 use crate::files::input::Input;
 use crate::files::walk::is_ignored;
-use crate::names::showable_key;
-use crate::text::printable;
+use crate::types::names::showable_key;
+use crate::util::text::printable;
 
 pub struct Sources<'a> {
     /// The kustomization's. `None` for standard input.

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::rules::{Checked, Rule};
-use crate::command::CommandError;
 use crate::document::Diagnostic;
 use crate::envelope::{Envelope, Provider, PublicKey, PublicKeys, WrappedKey};
 use crate::kms::KeyPattern;
 use crate::kms::reference::{all_missing, describe, is_ambiguous, is_same_version};
 use crate::repo::config::Policy;
+use crate::util::command::CommandError;
 
 /// Stands for the key of each of Kamus's old values.
 const LEGACY: &str = "legacy";

@@ -19,15 +19,15 @@ use self::rules::{Checked, ManifestOptions, Rule};
 use super::config::{Policy, PolicyError};
 use super::defaults;
 use super::placement::Placement;
-use crate::command::CommandError;
-use crate::day::Day;
 use crate::document::{objects, template};
 use crate::envelope::PublicKeys;
 use crate::files::input::FileError;
 use crate::files::walk::{FoundFile, Ignored, has_manifest_name, is_kustomization, walk};
-use crate::parallel::for_each_in_order;
 use crate::resource::KIND;
-use crate::scope::Namespaces;
+use crate::types::day::Day;
+use crate::types::scope::Namespaces;
+use crate::util::command::CommandError;
+use crate::util::parallel::for_each_in_order;
 
 pub struct Options {
     /// For manifests that name none.

@@ -5,10 +5,10 @@ use crate::document::Diagnostic;
 use crate::document::node::{Content, Entry, Node};
 use crate::document::objects::is_kind;
 use crate::document::template::{self, is_variable};
-use crate::names::showable_key;
 use crate::repo::stand_in::StandIn;
 use crate::resource::{KIND, LAST_APPLIED};
-use crate::text::decode_base64;
+use crate::types::names::showable_key;
+use crate::util::text::decode_base64;
 
 /// How deep to follow documents that are embedded in strings.
 const MAX_EMBEDDING: usize = 4;

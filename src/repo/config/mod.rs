@@ -18,8 +18,8 @@ use crate::document::Diagnostic;
 use crate::envelope::{PublicKeys, public_key};
 use crate::files;
 use crate::files::input::{FileError, Input};
-use crate::scope::Namespaces;
-use crate::text::shown;
+use crate::types::scope::Namespaces;
+use crate::util::text::shown;
 
 #[derive(Debug, thiserror::Error)]
 pub enum PolicyError {

@@ -4,8 +4,8 @@ use super::path_pattern::PathPattern;
 use crate::document::node::{Content, Node};
 use crate::document::objects::duplicate_keys;
 use crate::document::{Diagnostic, yaml};
-use crate::names::showable_key;
-use crate::scope::Namespaces;
+use crate::types::names::showable_key;
+use crate::types::scope::Namespaces;
 
 pub struct Rule {
     pub path: PathPattern,

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use crate::names::{is_dns_label, showable_key};
-use crate::scope::Namespaces;
+use crate::types::names::{is_dns_label, showable_key};
+use crate::types::scope::Namespaces;
 
 const PLACEHOLDER: &str = "{namespace}";
 

@@ -1,8 +1,8 @@
 //! What one rule demands of a value. `seal`, `encrypt`, `check` and `reencrypt` all judge by it.
 
-use crate::command::CommandError;
 use crate::envelope::{Claims, Envelope, PublicKeys};
-use crate::scope::Namespaces;
+use crate::types::scope::Namespaces;
+use crate::util::command::CommandError;
 
 pub struct Policy {
     /// Where the rule stands, as in `.kamus.yaml:3`.

@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::draft::Tool;
 use super::report::{Entry, Outcome};
 use super::sealed_secret::PREFIX;
-use crate::names::is_prefix;
 use crate::resource::mark::{ADOPT, ALLOW_MERGE};
-use crate::text::printable;
+use crate::types::names::is_prefix;
+use crate::util::text::printable;
 
 /// Flux undoes what any other manager of kubectl sets.
 const ANNOTATE: &str = "annotate --field-manager flux-client-side-apply";

@@ -11,7 +11,7 @@ use super::go_template::{Translation, Untranslatable};
 use super::sops::SopsFile;
 use crate::repo::seal::plain::PlainSecret;
 use crate::resource::Strings;
-use crate::secret::Plaintext;
+use crate::types::secret::Plaintext;
 
 pub struct Draft {
     pub origin: Origin,

@@ -9,12 +9,12 @@ use super::problem::{Problem, SEAL_LIVE};
 use super::report::Entry;
 use super::sops::{self, Format, SopsFile};
 use super::{Options, generator, sealed_secret, sops_objects};
-use crate::command::CommandError;
 use crate::document::node::Node;
 use crate::document::objects::{self, is_kind};
 use crate::document::{Diagnostic, template};
 use crate::files::walk::{Ignored, has_manifest_name, is_kustomization, walk};
-use crate::names::showable_key;
+use crate::types::names::showable_key;
+use crate::util::command::CommandError;
 
 const NOT_A_SECRET: &str = "it holds no Secret. For Helm values, set each secret with `kamus encrypt \
     --into FILE --path a.b.c`. If a secretGenerator reads it, import that kustomization";

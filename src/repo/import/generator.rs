@@ -10,11 +10,11 @@ use crate::document::dotenv::{self, Dialect};
 use crate::document::node::Node;
 use crate::files::git::is_tracked;
 use crate::files::input::Input;
-use crate::names::{is_data_key, is_dns_subdomain, showable_key};
 use crate::repo::seal::plain::{PlainSecret, strings};
 use crate::resource::Strings;
-use crate::secret::Plaintext;
-use crate::text::{decode, shown};
+use crate::types::names::{is_data_key, is_dns_subdomain, showable_key};
+use crate::types::secret::Plaintext;
+use crate::util::text::{decode, shown};
 
 /// `None` if it reads no such file.
 pub fn read(

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::limits;
-use crate::names::showable_key;
 use crate::resource::Template;
-use crate::secret::Plaintext;
+use crate::types::limits;
+use crate::types::names::showable_key;
+use crate::types::secret::Plaintext;
 
 /// What Go's templates count as space.
 const SPACE: [char; 4] = [' ', '\t', '\r', '\n'];

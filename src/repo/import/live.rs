@@ -11,10 +11,10 @@ use super::problem::Problem;
 use super::sealed_secret;
 use crate::cluster::Cluster;
 use crate::cluster::resources::SECRETS;
-use crate::names::{is_prefix, showable_key};
-use crate::object_id::ObjectId;
 use crate::resource::inheritable;
-use crate::secret::Plaintext;
+use crate::types::names::{is_prefix, showable_key};
+use crate::types::object_id::ObjectId;
+use crate::types::secret::Plaintext;
 
 pub async fn read(
     Job { draft, namespaces, .. }: &mut Job,

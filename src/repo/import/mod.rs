@@ -33,8 +33,8 @@ use self::problem::Problem;
 use super::config::Policy;
 use super::encrypter::Encrypter;
 use crate::cluster::Cluster;
-use crate::command::CommandError;
-use crate::scope::Namespaces;
+use crate::types::scope::Namespaces;
+use crate::util::command::CommandError;
 
 /// How many Secrets are open at once.
 const BATCH: usize = 32;

@@ -9,9 +9,9 @@ use super::sealed_keys::SealedKeys;
 use super::{Options, generator, sealed_secret, sops_objects};
 use crate::document::{Diagnostic, objects};
 use crate::repo::seal::plain::PlainSecret;
-use crate::scope::Namespaces;
-use crate::secret::Plaintext;
-use crate::text::{abbreviate, decode};
+use crate::types::scope::Namespaces;
+use crate::types::secret::Plaintext;
+use crate::util::text::{abbreviate, decode};
 
 type Values = BTreeMap<String, Plaintext>;
 

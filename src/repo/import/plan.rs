@@ -8,7 +8,6 @@ use super::draft::{Draft, SealedScope};
 use super::overlays::{Effect, Overlays};
 use super::problem::{Problem, SEAL_LIVE};
 use super::report::{Entry, Outcome};
-use crate::command::CommandError;
 use crate::document::node::Node;
 use crate::document::objects;
 use crate::envelope::Claims;
@@ -19,8 +18,9 @@ use crate::repo::defaults;
 use crate::repo::placement::Placement;
 use crate::repo::terms::Terms;
 use crate::resource::mark::IMPORTED_FROM;
-use crate::scope::Namespaces;
-use crate::text::shown;
+use crate::types::scope::Namespaces;
+use crate::util::command::CommandError;
+use crate::util::text::shown;
 
 const IMPORT_MARK: [&str; 3] = ["metadata", "annotations", IMPORTED_FROM];
 

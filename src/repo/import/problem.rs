@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use super::go_template::Untranslatable;
 use crate::document::Diagnostic;
-use crate::names::showable_key;
+use crate::types::names::showable_key;
 
 /// The way out when only the cluster has the finished Secret.
 pub const SEAL_LIVE: &str = "kubectl get secret NAME -o yaml | kamus seal";

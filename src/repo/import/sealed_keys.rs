@@ -11,12 +11,12 @@ use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 use zeroize::Zeroizing;
 
-use crate::command::CommandError;
 use crate::document::path::{Step, ValuePath};
 use crate::document::yaml;
 use crate::files::input::Input;
-use crate::secret::Plaintext;
-use crate::text::decode_base64;
+use crate::types::secret::Plaintext;
+use crate::util::command::CommandError;
+use crate::util::text::decode_base64;
 
 pub struct SealedKeys(Vec<OaepPrivateDecryptingKey>);
 

@@ -7,10 +7,10 @@ use super::go_template::translate;
 use super::problem::Problem;
 use crate::document::node::Node;
 use crate::document::objects::{duplicate_keys, name_and_namespace};
-use crate::names::{is_data_key, showable_key};
 use crate::repo::seal::plain::{PlainSecret, strings};
 use crate::resource::{LAST_APPLIED, Strings, inheritable, mark};
-use crate::text::decode_base64;
+use crate::types::names::{is_data_key, showable_key};
+use crate::util::text::decode_base64;
 
 pub const KIND: &str = "SealedSecret";
 pub const PREFIX: &str = "sealedsecrets.bitnami.com/";

@@ -9,9 +9,9 @@ use super::sops_services::{Access, OwnVaults};
 use crate::document::node::Node;
 use crate::document::{Diagnostic, objects};
 use crate::files::input::Input;
-use crate::limits;
-use crate::secret::Plaintext;
-use crate::text::decode;
+use crate::types::limits;
+use crate::types::secret::Plaintext;
+use crate::util::text::decode;
 
 /// How each of its values starts.
 pub const CIPHERTEXT: &str = "ENC[AES256_GCM,";

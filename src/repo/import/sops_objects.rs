@@ -4,9 +4,9 @@ use super::draft::{Draft, Origin, Source, Tool};
 use super::problem::{Problem, SEAL_LIVE};
 use crate::document::node::Node;
 use crate::document::objects::{duplicate_keys, is_kind, name_and_namespace};
-use crate::names::is_dns_subdomain;
 use crate::repo::seal::plain::{PlainSecret, reason_to_skip, strings, values};
 use crate::resource::inheritable;
+use crate::types::names::is_dns_subdomain;
 
 /// The annotations with which KSOPS passes a generator's options.
 const KSOPS: &str = "kustomize.config.k8s.io/";

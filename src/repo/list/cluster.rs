@@ -9,13 +9,13 @@ use super::{Listing, Row, Spread};
 use crate::cipher::Ciphertext;
 use crate::cluster::resources::KAMUS_SECRETS;
 use crate::cluster::{ApiError, Cluster, SecretEntry, list_path};
-use crate::command::CommandError;
 use crate::envelope::FormatError;
-use crate::names::showable_key;
-use crate::object_id::ObjectId;
 use crate::repo::found_values::{self, Holder};
 use crate::resource::{KIND, KamusSecret, SecretSpec};
 use crate::rollout::uses::{Kind, Source};
+use crate::types::names::showable_key;
+use crate::types::object_id::ObjectId;
+use crate::util::command::CommandError;
 
 struct Inventory {
     /// The namespaces of each KamusSecret's copies.

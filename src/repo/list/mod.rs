@@ -11,11 +11,11 @@ pub use row::{Row, Spread};
 
 use super::defaults;
 use super::found_values::{self, FoundValue, Holder};
-use crate::command::CommandError;
 use crate::document::{Diagnostic, template};
 use crate::files::walk::{FoundFile, Ignored, has_manifest_name, walk};
-use crate::parallel::for_each_in_order;
 use crate::resource::KIND;
+use crate::util::command::CommandError;
+use crate::util::parallel::for_each_in_order;
 
 #[derive(Default)]
 pub struct Listing {

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use crate::cipher::Ciphertext;
-use crate::day::Day;
 use crate::repo::check::key_names;
 use crate::repo::found_values::Holder;
+use crate::types::day::Day;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -9,12 +9,12 @@ use std::path::PathBuf;
 use rayon::prelude::*;
 
 use crate::cipher::legacy;
-use crate::command::CommandError;
 use crate::envelope::scan::scan;
 use crate::envelope::{Envelope, KeyRef, PublicKeys, Suite, WrappedKey};
 use crate::files::walk::{FoundFile, Ignored, walk};
 use crate::kms::reference::{is_ambiguous, is_same_key};
 use crate::repo::config::{self, Config, Policy, RuleKeys};
+use crate::util::command::CommandError;
 
 /// Who can open a value. Empty for an old value from Kamus.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -134,7 +134,7 @@ fn readers_in(file: &FoundFile, counts_old_values: bool) -> BTreeSet<(String, Re
 mod tests {
     use super::*;
     use crate::envelope::{Kem, Provider, PublicKey};
-    use crate::secret::SecretKey;
+    use crate::types::secret::SecretKey;
 
     /// Each letter is a key, and gets a new public key.
     fn keys(letters: &str) -> PublicKeys {

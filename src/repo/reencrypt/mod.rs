@@ -19,7 +19,6 @@ pub use self::rewrite::Rewritten;
 use super::config::Policy;
 use super::defaults;
 use crate::cipher::{Cipher, legacy};
-use crate::command::CommandError;
 use crate::document::Diagnostic;
 use crate::document::node::Node;
 use crate::document::objects::{self, is_kind};
@@ -29,10 +28,11 @@ use crate::files::input::Input;
 use crate::files::lock::Turn;
 use crate::files::walk::{FoundFile, Ignored, walk};
 use crate::files::{atomic, git, public_key};
-use crate::parallel::for_each_in_order;
 use crate::resource::KIND;
-use crate::scope::Namespaces;
-use crate::text::{decode_any, shown};
+use crate::types::scope::Namespaces;
+use crate::util::command::CommandError;
+use crate::util::parallel::for_each_in_order;
+use crate::util::text::{decode_any, shown};
 
 /// Most of the time goes on waiting for the disk, which syncs many files as fast as one.
 const THREADS_PER_CORE: usize = 8;

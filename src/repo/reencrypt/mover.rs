@@ -7,8 +7,8 @@ use super::plan::{Goal, Step};
 use crate::cipher::{Cipher, Ciphertext, DecryptError, encrypt_to_recipients, legacy};
 use crate::envelope::{Claims, Envelope, Kem, PublicKeys};
 use crate::repo::config::Policy;
-use crate::scope::Scope;
-use crate::secret::Plaintext;
+use crate::types::scope::Scope;
+use crate::types::secret::Plaintext;
 
 pub struct Mover<'a> {
     pub cipher: &'a Cipher,

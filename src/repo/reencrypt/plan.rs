@@ -2,7 +2,7 @@
 
 use crate::envelope::{Claims, Envelope, PublicKeys, Suite};
 use crate::repo::config::Policy;
-use crate::scope::Namespaces;
+use crate::types::scope::Namespaces;
 
 /// Where the values of one file should end up.
 pub struct Goal<'a> {
@@ -93,7 +93,7 @@ mod tests {
     use crate::cipher::encrypt_to;
     use crate::envelope::symmetric::{self, DataKey};
     use crate::envelope::{Kem, KeyRef, Provider, PublicKey, WrappedKey};
-    use crate::secret::{Plaintext, SecretKey};
+    use crate::types::secret::{Plaintext, SecretKey};
 
     #[test]
     fn what_happens_to_a_value() {

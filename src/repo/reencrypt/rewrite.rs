@@ -12,10 +12,10 @@ use crate::document::objects::{self, is_kind, name_and_namespace, target_name};
 use crate::document::splice::{self, Splice};
 use crate::envelope::Envelope;
 use crate::envelope::scan::{refold, scan};
-use crate::names::showable_key;
 use crate::repo::size::check_size;
 use crate::resource::KIND;
-use crate::scope::Scope;
+use crate::types::names::showable_key;
+use crate::types::scope::Scope;
 
 pub struct Rewriter<'a> {
     pub mover: Mover<'a>,

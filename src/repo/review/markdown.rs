@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::change::{Change, Note, summary};
-use crate::text::code_span;
+use crate::util::text::code_span;
 
 /// For each list. Hosts limit the length of a comment.
 const MAX_ITEMS: usize = 100;

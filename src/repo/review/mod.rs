@@ -18,7 +18,7 @@ use std::path::PathBuf;
 pub use change::{Change, summary};
 use rayon::prelude::*;
 
-use crate::command::CommandError;
+use crate::util::command::CommandError;
 
 /// Compares `revision` with the working tree. With no `paths`, it compares the whole repository.
 pub fn review(revision: &str, paths: &[PathBuf]) -> Result<Vec<Change>, CommandError> {

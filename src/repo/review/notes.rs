@@ -7,7 +7,7 @@ use serde_json::{Map, Value as Json};
 use super::change::Note;
 use super::snapshot::Value;
 use crate::envelope::Claims;
-use crate::names::showable_key;
+use crate::types::names::showable_key;
 
 /// `old` is `None` for a value that was added.
 pub fn of_value(old: Option<&Value>, new: &Value) -> Vec<Note> {

@@ -18,7 +18,7 @@ use crate::envelope::{Claims, Envelope, FormatError, PREFIX, PublicKeys, public_
 use crate::repo::check::key_names;
 use crate::repo::found_values::{self, FoundValue, Holder};
 use crate::resource::KIND;
-use crate::text::decode_any;
+use crate::util::text::decode_any;
 
 type Hash = [u8; 32];
 

@@ -13,8 +13,8 @@ use super::snapshot::{File, Snapshot};
 use super::values::Found;
 use crate::envelope::PublicKeys;
 use crate::files::walk::{has_manifest_name, is_kustomization};
-use crate::names::showable_key;
 use crate::repo::found_values::Holder;
+use crate::types::names::showable_key;
 
 /// The fields of a kustomization that never touch a KamusSecret.
 const HARMLESS: [&str; 2] = ["images", "replicas"];

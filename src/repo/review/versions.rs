@@ -10,11 +10,11 @@ use std::process::Stdio;
 use rayon::prelude::*;
 
 use super::snapshot::{Content, File};
-use crate::command::CommandError;
 use crate::files::git::{self, GitError, to_path};
 use crate::files::input::Input;
-use crate::limits;
-use crate::text::shown;
+use crate::types::limits;
+use crate::util::command::CommandError;
+use crate::util::text::shown;
 
 const NO_PATHS: &[&str] = &[];
 

@@ -7,16 +7,16 @@ use super::options::Options;
 use super::plain::{Manifest, PlainSecret};
 use super::scope;
 use super::values::PublicHalves;
-use crate::command::{CommandError, Console};
 use crate::document::render::{Format, render};
 use crate::envelope::Claims;
-use crate::names::{is_dns_subdomain, is_prefix};
 use crate::repo::config::Policy;
 use crate::repo::defaults;
 use crate::repo::encrypter::{Encrypter, to_strings};
 use crate::repo::size::check_size;
 use crate::repo::terms::Terms;
 use crate::resource::validate::{check_count, check_data, check_type};
+use crate::types::names::{is_dns_subdomain, is_prefix};
+use crate::util::command::{CommandError, Console};
 
 /// Returns the text of the new manifests.
 pub async fn manifests(

@@ -6,11 +6,11 @@ use k8s_openapi::jiff::Timestamp;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use crate::command::{CommandError, Console};
 use crate::envelope::Envelope;
 use crate::repo::stand_in::{StandIn, holds_reference};
-use crate::secret::Plaintext;
-use crate::text::abbreviate;
+use crate::types::secret::Plaintext;
+use crate::util::command::{CommandError, Console};
+use crate::util::text::abbreviate;
 
 pub const DECRYPT_SOPS_FIRST: &str = "Use `kamus import FILE`, or `sops -d FILE | kamus seal`";
 

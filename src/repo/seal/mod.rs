@@ -23,10 +23,10 @@ pub use values::{RegistryLogin, ValueInputs};
 use self::values::PublicHalves;
 use super::config::Policy;
 use super::encrypter::Encrypter;
-use crate::command::{CommandError, Console};
 use crate::files::atomic;
 use crate::files::lock::Turn;
-use crate::text::shown;
+use crate::util::command::{CommandError, Console};
+use crate::util::text::shown;
 
 pub enum Output<'a> {
     /// For standard output.

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use super::plain::PlainSecret;
 use super::secrets;
 use super::values::ValueInputs;
-use crate::command::{CommandError, Console};
-use crate::day::Day;
 use crate::document::render::Format;
 use crate::repo::config::Policy;
-use crate::scope::Namespaces;
+use crate::types::day::Day;
+use crate::types::scope::Namespaces;
+use crate::util::command::{CommandError, Console};
 
 pub struct Options {
     /// Files of Secrets. With none of these and no `values`, standard input is read.

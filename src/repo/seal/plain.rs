@@ -10,10 +10,10 @@ use super::revealing::drop_revealing;
 use crate::document::Diagnostic;
 use crate::document::node::{Content, Node};
 use crate::document::objects::{duplicate_keys, misspelt_metadata, name_and_namespace};
-use crate::names::{is_data_key, showable_key};
 use crate::resource::{API_VERSION, KIND, Strings, inheritable, is_deployment_instruction};
-use crate::secret::Plaintext;
-use crate::text::decode_base64;
+use crate::types::names::{is_data_key, showable_key};
+use crate::types::secret::Plaintext;
+use crate::util::text::decode_base64;
 
 const FIELDS: [&str; 7] =
     ["apiVersion", "kind", "metadata", "type", "data", "stringData", "immutable"];

@@ -7,7 +7,7 @@ use base64::engine::general_purpose::STANDARD_NO_PAD;
 use zeroize::Zeroizing;
 
 use crate::resource::Strings;
-use crate::secret::Plaintext;
+use crate::types::secret::Plaintext;
 
 /// Shorter values turn up inside other text by chance.
 const MIN_TRACEABLE_BYTES: usize = 6;

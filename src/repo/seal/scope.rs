@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::scope::Namespaces;
+use crate::types::scope::Namespaces;
 
 /// What is `given` widens the scope, if it covers the Secret's namespace. Otherwise `own` wins.
 pub fn namespaces_of_secret(own: Option<&str>, given: Option<&Namespaces>) -> Option<Namespaces> {

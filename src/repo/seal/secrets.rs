@@ -5,13 +5,13 @@ use std::path::PathBuf;
 
 use super::inspect::has_stray_newline;
 use super::plain::{PlainSecret, reason_to_skip};
-use crate::command::{CommandError, Console};
 use crate::document::Diagnostic;
 use crate::document::objects::{self, is_kind};
 use crate::files::input::Input;
-use crate::names::showable_key;
 use crate::resource::KIND;
 use crate::resource::mark::ADOPT;
+use crate::types::names::showable_key;
+use crate::util::command::{CommandError, Console};
 
 /// Fails if there is no Secret. With no `files`, reads standard input.
 pub fn read(files: &[PathBuf], console: &dyn Console) -> Result<Vec<PlainSecret>, CommandError> {

@@ -10,14 +10,14 @@ use serde_json::json;
 
 use super::generate::{Kind, Recipe, generate};
 use super::inspect::{has_stray_newline, saving_mistake};
-use crate::command::{CommandError, Console};
 use crate::document::dotenv::{self, Dialect};
 use crate::files::input::Input;
 use crate::files::walk::{WalkError, every_entry};
-use crate::limits;
-use crate::names::{is_data_key, showable_key};
-use crate::secret::Plaintext;
-use crate::text::shown;
+use crate::types::limits;
+use crate::types::names::{is_data_key, showable_key};
+use crate::types::secret::Plaintext;
+use crate::util::command::{CommandError, Console};
+use crate::util::text::shown;
 
 pub type Values = BTreeMap<String, Plaintext>;
 

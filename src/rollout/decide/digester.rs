@@ -3,7 +3,7 @@
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
-use crate::secret::SecretKey;
+use crate::types::secret::SecretKey;
 
 #[derive(Clone)]
 pub struct Digester(Hmac<Sha256>);

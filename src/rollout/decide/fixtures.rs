@@ -6,7 +6,7 @@ use super::digester::Digester;
 use super::record::Lookup;
 use super::spec::WorkloadSpec;
 use crate::cluster::Content;
-use crate::secret::Plaintext;
+use crate::types::secret::Plaintext;
 
 pub fn digester() -> Digester {
     Digester::new(&[0; 32]).unwrap()

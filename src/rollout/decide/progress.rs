@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::spec::{RESTARTED_AT, WorkloadSpec};
-use crate::json::{is_ready, items, text};
+use crate::util::json::{is_ready, items, text};
 
 /// What a workload says of itself. `observedGeneration` is no help here: each record that we write
 /// raises a Deployment's generation.

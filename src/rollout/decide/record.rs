@@ -185,7 +185,7 @@ mod tests {
     use super::super::fixtures::{digester, found};
     use super::super::uses::Kind;
     use super::*;
-    use crate::object_id::ObjectId;
+    use crate::types::object_id::ObjectId;
 
     fn observation(used: &Use, lookup: &Lookup) -> Observation {
         let source = Source { kind: Kind::Secret, id: ObjectId::new("shop", "db") };

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::uses::{Kind, Need, Source, Use, Uses};
-use crate::names::is_dns_subdomain;
-use crate::object_id::ObjectId;
 use crate::resource::Strings;
+use crate::types::names::is_dns_subdomain;
+use crate::types::object_id::ObjectId;
 
 pub const DOMAIN: &str = "reloader.stakater.com/";
 

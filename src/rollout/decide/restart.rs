@@ -213,7 +213,7 @@ mod tests {
     use super::super::spec::{RECORD, WorkloadId};
     use super::super::uses::{Kind, Source, Use};
     use super::*;
-    use crate::object_id::ObjectId;
+    use crate::types::object_id::ObjectId;
 
     /// Plays one step a second, with a delay of 2 s, and gives each step's action.
     ///

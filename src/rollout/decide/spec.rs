@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::reloader::{self, Filter, is_on};
 use super::uses::{Kind, Need, Source, Uses};
-use crate::names::{is_dns_label, is_dns_subdomain};
-use crate::object_id::ObjectId;
 use crate::resource::{Metadata, Strings, mark};
+use crate::types::names::{is_dns_label, is_dns_subdomain};
+use crate::types::object_id::ObjectId;
 
 /// On a workload: a [`super::record::Record`].
 pub const RECORD: &str = "kamus.soluto.com/sources";

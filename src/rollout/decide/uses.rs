@@ -5,9 +5,9 @@ use std::fmt;
 
 use serde_json::Value;
 
-use crate::json::items;
-use crate::names::is_dns_subdomain;
-use crate::object_id::ObjectId;
+use crate::types::names::is_dns_subdomain;
+use crate::types::object_id::ObjectId;
+use crate::util::json::items;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {

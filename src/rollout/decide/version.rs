@@ -7,8 +7,8 @@ use super::digester::Digester;
 use super::record::Lookup;
 use super::trial::Change;
 use super::uses::{Kind, Source, Use};
-use crate::object_id::ObjectId;
 use crate::resource::mark::Mark;
+use crate::types::object_id::ObjectId;
 
 /// The Secret that `source` claims to be a copy of. Anyone can write a mark, so the claim needs the
 /// consent of that Secret's namespace.

@@ -10,11 +10,11 @@ use crate::document::objects::target_name;
 use crate::document::template::{self, is_variable};
 use crate::envelope::{Claims, Envelope, FormatError};
 use crate::kms::reference::has_all_keys;
-use crate::names::{is_data_key, showable_key};
 use crate::repo::found_values::recognize;
 use crate::repo::stand_in::StandIn;
 use crate::resource::SecretSpec;
-use crate::scope::Namespaces;
+use crate::types::names::{is_data_key, showable_key};
+use crate::types::scope::Namespaces;
 
 impl Checked {
     pub(super) fn kamus_secret(&mut self, object: &Node, options: &ManifestOptions<'_>) {

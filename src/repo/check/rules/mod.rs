@@ -6,14 +6,14 @@ mod other;
 use serde::Serialize;
 
 use super::plaintext::{self, Mode};
-use crate::day::Day;
 use crate::document::node::{Node, SyntaxError};
 use crate::document::objects::is_kind;
 use crate::document::{Diagnostic, template};
 use crate::envelope::{Envelope, WrappedKey, public_key};
-use crate::expiry::Stage;
 use crate::resource::{GROUP, KIND};
-use crate::scope::Namespaces;
+use crate::types::day::Day;
+use crate::types::expiry::Stage;
+use crate::types::scope::Namespaces;
 
 /// What kind of thing was found. The names are in the JSON report.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]

@@ -8,8 +8,8 @@ use crate::document::objects::is_kind;
 use crate::document::template::is_variable;
 use crate::envelope::Claims;
 use crate::envelope::scan::scan;
-use crate::names::showable_key;
-use crate::scope::Namespaces;
+use crate::types::names::showable_key;
+use crate::types::scope::Namespaces;
 
 impl Checked {
     /// Values in Helm values, or in a ConfigMap for the init container.

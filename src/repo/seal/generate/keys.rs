@@ -6,7 +6,7 @@ use ssh_key::{LineEnding, PrivateKey};
 use zeroize::Zeroizing;
 
 use super::GenerateError;
-use crate::secret::SecretKey;
+use crate::types::secret::SecretKey;
 
 pub type Pair = [Zeroizing<String>; 2];
 

@@ -11,8 +11,8 @@ use base64::engine::general_purpose::STANDARD;
 use zeroize::Zeroizing;
 
 use self::tls::Authority;
-use crate::names::is_data_key;
-use crate::secret::{NoRandomness, Plaintext, random, random_bytes};
+use crate::types::names::is_data_key;
+use crate::types::secret::{NoRandomness, Plaintext, random, random_bytes};
 
 const PASSWORD_LENGTH: usize = 32;
 const BCRYPT_COST: u32 = 10;

@@ -9,7 +9,7 @@ use rcgen::{
 };
 
 use super::keys::Pair;
-use crate::names::is_dns_subdomain;
+use crate::types::names::is_dns_subdomain;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const AUTHORITY_DAYS: u16 = 3650;

@@ -5,7 +5,7 @@ use crate::document::objects::{is_kind, target_name};
 use crate::repo::seal::options::Options;
 use crate::repo::seal::plain::PlainSecret;
 use crate::resource::KIND;
-use crate::scope::Namespaces;
+use crate::types::scope::Namespaces;
 
 /// Returns the position of the one that the flags name.
 pub fn by_flags(objects: &[Node], options: &Options) -> Result<usize, String> {

@@ -14,19 +14,19 @@ use super::inspect::inspect;
 use super::options::Options;
 use super::plain::PlainSecret;
 use super::values::{PublicHalves, Values};
-use crate::command::{CommandError, Console};
 use crate::document::node::Node;
 use crate::document::{Diagnostic, edit, kamus_secret, template};
 use crate::envelope::{Claims, Envelope, Kem, Suite};
 use crate::files::atomic;
 use crate::files::input::Input;
-use crate::names::showable_key;
 use crate::repo::config::Policy;
 use crate::repo::encrypter::{Encrypter, to_strings};
 use crate::repo::{defaults, same_keys, size};
 use crate::resource::validate::check_size;
 use crate::resource::{KamusSecret, SecretSpec, Strings};
-use crate::text::abbreviate;
+use crate::types::names::showable_key;
+use crate::util::command::{CommandError, Console};
+use crate::util::text::abbreviate;
 
 /// The names of keys. Where several KamusSecrets were edited, each is `NAME/KEY`.
 #[derive(Default)]

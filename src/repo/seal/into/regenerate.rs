@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::command::{CommandError, Console};
 use crate::repo::seal::generate::{Kind, Recipe};
+use crate::util::command::{CommandError, Console};
 
 /// The recipes whose keys are not among the file's `keys`, or are in `regenerate`.
 pub fn due_recipes<'a>(

@@ -4,12 +4,12 @@ use crate::document::node::Node;
 use crate::document::objects::target_name;
 use crate::document::template::is_variable;
 use crate::envelope::Claims;
-use crate::names::is_dns_label;
 use crate::repo::config::Policy;
 use crate::repo::defaults;
 use crate::repo::seal::options::Options;
 use crate::repo::seal::scope;
 use crate::repo::terms::Terms;
+use crate::types::names::is_dns_label;
 
 /// New values follow the `old` ones in their scope, and in being bound to a name. Those also stand
 /// in for what a template leaves open.

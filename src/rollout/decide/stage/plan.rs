@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::super::spec::WorkloadId;
-use super::super::trial::{Change, Outcome, Trial};
 use super::request::{Request, Role, Verdict};
+use crate::rollout::decide::spec::WorkloadId;
+use crate::rollout::decide::trial::{Change, Outcome, Trial};
 
 pub struct Plan<'a> {
     trials: &'a BTreeMap<WorkloadId, Trial>,

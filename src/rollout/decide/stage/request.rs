@@ -1,8 +1,8 @@
 //! What a workload asks when its restart is due, and what it is told.
 
-use super::super::progress::Fitness;
-use super::super::spec::WorkloadId;
-use super::super::trial::{Changes, Outcome, Trial};
+use crate::rollout::decide::progress::Fitness;
+use crate::rollout::decide::spec::WorkloadId;
+use crate::rollout::decide::trial::{Changes, Outcome, Trial};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Request {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::super::progress::Fitness;
-use super::super::trial::{Change, Changes, Outcome};
 use super::*;
-use crate::object_id::ObjectId;
+use crate::rollout::decide::progress::Fitness;
+use crate::rollout::decide::trial::{Change, Changes, Outcome};
+use crate::types::object_id::ObjectId;
 
 const SOURCES: usize = 2;
 

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::day::Day;
+use crate::types::day::Day;
 
 pub const WARNING_DAYS: u32 = 30;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
-use crate::names::{is_dns_label, is_dns_subdomain, is_prefix, matches_namespace};
+use crate::types::names::{is_dns_label, is_dns_subdomain, is_prefix, matches_namespace};
 
 /// A namespace and, optionally, one service account in it. In a value's scope the namespace may be
 /// a prefix, as in `preview-*`.

@@ -8,7 +8,7 @@ use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use encoding_rs::{DecoderResult, UTF_8, UTF_16BE, UTF_16LE, mem};
 use zeroize::Zeroizing;
 
-use crate::limits;
+use crate::types::limits;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {

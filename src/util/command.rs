@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use crate::secret::Plaintext;
+use crate::types::secret::Plaintext;
 
 /// Doesn't implement `std::error::Error`, so that `?` can convert any error that does.
 #[derive(Debug, PartialEq, Eq)]
