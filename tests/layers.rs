@@ -8,10 +8,11 @@ use syn::{Attribute, ItemMod, ItemUse, UseTree, Visibility};
 use crate::support::repository;
 
 /// Top first.
-const LAYERS: [&[&str]; 11] = [
+const LAYERS: [&[&str]; 12] = [
     &["cli"],
-    &["repo", "init"],
-    &["doctor", "api"],
+    &["commands"],
+    &["repo"],
+    &["api"],
     &["controller", "rollout"],
     &["runtime"],
     &["cluster"],

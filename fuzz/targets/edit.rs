@@ -1,7 +1,7 @@
 #![no_main]
 
 use kamus::document::{edit, objects};
-use kamus::repo::check::rules::{Checked, ManifestOptions};
+use kamus::commands::check::rules::{Checked, ManifestOptions};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     Checked::of_manifests(text, &ManifestOptions::default()).ok();

@@ -4,8 +4,8 @@ use globset::{Glob, GlobSet};
 
 use super::args::{ReportFormat, parse};
 use super::terminal::{print, progress_bar, tell};
+use crate::commands::check::{Finding, ForbiddenKeys, Options, Summary, check, files};
 use crate::files::public_key;
-use crate::repo::check::{Finding, ForbiddenKeys, Options, Summary, check, files};
 use crate::types::day::Day;
 use crate::types::scope::Namespaces;
 use crate::util::command::CommandError;

@@ -3,8 +3,8 @@ use std::path::PathBuf;
 use super::args::keys::OpeningArgs;
 use super::args::parse;
 use super::terminal::{Terminal, print_secret};
+use crate::commands::decrypt::decrypt;
 use crate::files::input::Input;
-use crate::repo::decrypt::decrypt;
 use crate::types::scope::Scope;
 use crate::util::command::{CommandError, Console};
 

@@ -5,8 +5,8 @@ use super::args::cluster::ClusterArgs;
 use super::args::keys::OpeningArgs;
 use super::args::{ReportFormat, parse};
 use super::terminal::{Terminal, print, tell};
+use crate::commands::diff;
 use crate::controller::Preview;
-use crate::repo::diff;
 use crate::util::command::{CommandError, Console};
 use crate::util::text::printable;
 

@@ -3,7 +3,7 @@ use super::args::keys::KeyArgs;
 use super::args::legacy::LegacyArgs;
 use super::args::{ReportFormat, parse};
 use super::terminal::{print, tell};
-use crate::doctor::{self, Severity};
+use crate::commands::doctor::{self, Severity};
 use crate::util::command::CommandError;
 
 #[derive(clap::Args)]

@@ -5,10 +5,10 @@ use super::args::encrypter::EncrypterArgs;
 use super::args::kamus_flags::KamusFlags;
 use super::args::parse;
 use super::terminal::{Terminal, print, tell};
+use crate::commands::encrypt::{Destination, Options, Output, encrypt};
 use crate::document::path::ValuePath;
 use crate::files::input::Input;
-use crate::repo::config::Policy;
-use crate::repo::encrypt::{Destination, Options, Output, encrypt};
+use crate::repo::rules::Policy;
 use crate::types::day::Day;
 use crate::util::command::CommandError;
 

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use super::args::keys::OpeningArgs;
 use super::args::parse;
 use super::terminal::Terminal;
-use crate::repo::exec::{Choices, Environment, select};
-use crate::repo::unseal::unseal;
+use crate::commands::exec::{Choices, Environment, select};
+use crate::commands::unseal::unseal;
 use crate::util::command::CommandError;
 
 #[derive(clap::Args)]

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use super::args::ReportFormat;
 use super::args::encrypter::EncrypterArgs;
 use super::terminal::{print, print_json, tell};
-use crate::repo::import::{Entry, Options, Outcome, SealedKeys, import};
+use crate::commands::import::{Entry, Options, Outcome, SealedKeys, import};
 use crate::types::scope::Namespaces;
 use crate::util::command::CommandError;
 use crate::util::text::printable;

@@ -3,8 +3,8 @@ use std::time::Duration;
 
 use super::terminal::{Terminal, tell};
 use crate::api::client::{Client, Connection, Endpoint, Service, Token, read_authorities};
+use crate::commands::init::{self, Format, Syntax};
 use crate::files::input::Input;
-use crate::init::{self, Format, Syntax};
 use crate::util::command::{CommandError, Console};
 
 #[derive(clap::Args)]

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use super::args::cluster::ClusterArgs;
 use super::args::{ReportFormat, parse};
 use super::terminal::{Terminal, print_json, print_table, tell};
-use crate::repo::list::{self, Listing, Row, Spread};
+use crate::commands::list::{self, Listing, Row, Spread};
 use crate::util::command::{CommandError, Console};
 use crate::util::text::{abbreviate, printable};
 

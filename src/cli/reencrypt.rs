@@ -5,9 +5,11 @@ use super::args::legacy::LegacyArgs;
 use super::args::parse;
 use super::terminal::{Terminal, print, progress_bar, tell};
 use crate::cipher::Cipher;
+use crate::commands::reencrypt::{
+    Counts, Destination, FileOutcome, Options, Totals, files, reencrypt,
+};
 use crate::files::input::Input;
 use crate::files::public_key;
-use crate::repo::reencrypt::{Counts, Destination, FileOutcome, Options, Totals, files, reencrypt};
 use crate::types::scope::{Namespaces, Scope};
 use crate::util::command::{CommandError, Console};
 

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use super::terminal::{print, print_json, print_table, tell};
-use crate::repo::review::{Change, markdown, review, summary};
+use crate::commands::review::{Change, markdown, review, summary};
 use crate::util::command::CommandError;
 
 #[derive(clap::Args)]

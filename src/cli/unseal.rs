@@ -3,9 +3,9 @@ use std::path::PathBuf;
 use super::args::keys::OpeningArgs;
 use super::args::parse;
 use super::terminal::{Terminal, print_secret};
+use crate::commands::unseal::{Printed, read, unseal};
 use crate::document::render::{Format, render};
 use crate::files::input::Input;
-use crate::repo::unseal::{Printed, read, unseal};
 use crate::util::command::{CommandError, Console};
 
 #[derive(clap::Args)]

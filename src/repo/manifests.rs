@@ -1,6 +1,6 @@
 //! The KamusSecrets in a file, read in one pass per layer: text, objects, and then KamusSecrets.
 
-use super::defaults;
+use super::rules::defaults;
 use crate::document::objects::{self, is_kind};
 use crate::document::{Diagnostic, kamus_secret};
 use crate::files::input::{FileError, Input};

@@ -11,8 +11,8 @@ use crate::cluster::Cluster;
 use crate::envelope::{Envelope, Kem};
 use crate::files::input::Input;
 use crate::files::public_key;
-use crate::repo::config::Policy;
-use crate::repo::encrypter::Encrypter;
+use crate::repo::rules::Policy;
+use crate::repo::sealing::encrypter::Encrypter;
 use crate::util::command::{CommandError, Console};
 use crate::util::text::shown;
 

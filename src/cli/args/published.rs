@@ -3,7 +3,7 @@
 use super::cluster::ClusterArgs;
 use super::parse;
 use crate::envelope::PublicKeys;
-use crate::repo::encrypter::published_keys;
+use crate::repo::sealing::encrypter::published_keys;
 use crate::util::command::CommandError;
 
 #[derive(clap::Args)]

@@ -1,0 +1,110 @@
+//! `kamus diff`: what the controller would do to each Secret.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::core::v1::Secret;
+
+use crate::cipher::Cipher;
+use crate::cluster::Cluster;
+use crate::cluster::resources::{DAEMON_SETS, DEPLOYMENTS, KAMUS_SECRETS, SECRETS, STATEFUL_SETS};
+use crate::controller::Preview;
+use crate::files::input::Input;
+use crate::repo::manifests;
+use crate::resource::mark::Mark;
+use crate::resource::{Failure, KamusSecret, Sealed};
+use crate::rollout::Followers;
+use crate::types::names::{is_dns_subdomain, matches_namespace};
+use crate::types::object_id::ObjectId;
+use crate::util::command::CommandError;
+
+const PARALLEL_READS: usize = 16;
+
+/// Reads the KamusSecrets in `files`, or in the cluster if `files` is empty. Fails if there are
+/// none.
+pub async fn kamus_secrets(
+    files: &[PathBuf],
+    namespace: Option<&str>,
+    cluster: &Cluster,
+) -> Result<Vec<KamusSecret>, CommandError> {
+    let mut found = Vec::new();
+    for path in files {
+        found.extend(manifests::read(&Input::new(Some(path)), namespace)?.kamus_secrets);
+    }
+    if files.is_empty() {
+        let namespace = namespace.unwrap_or_default();
+        let listed = cluster.list(namespace, |kamus_secret| found.push(kamus_secret)).await;
+        let needed = [KAMUS_SECRETS.permission("list", namespace)];
+        cluster.diagnose_result(listed, || "list kamussecrets".into(), &needed).await?;
+        found.retain(|kamus_secret| kamus_secret.metadata.deletion_timestamp.is_none());
+    }
+    if found.is_empty() {
+        return Err(CommandError::failed("found no KamusSecret, so nothing was compared"));
+    }
+    Ok(found)
+}
+
+pub async fn compare(
+    kamus_secrets: &[KamusSecret],
+    cluster: &Cluster,
+    cipher: &Cipher,
+) -> Result<Vec<Preview>, Failure> {
+    let previews = stream::iter(kamus_secrets).map(async |kamus_secret| {
+        let id = kamus_secret.target_id();
+        let mut live = None;
+        // A name that is not valid must not become part of a URL.
+        if is_dns_subdomain(&id.name) {
+            let needed = [SECRETS.permission("get", &id.namespace)];
+            let read = cluster.get_secret(&id).await;
+            live = cluster.diagnose_result(read, || format!("read Secret {id}"), &needed).await?;
+        }
+        Ok(Preview::of(kamus_secret, Sealed::unseal(kamus_secret, cipher).await, live.as_ref()))
+    });
+    previews.buffered(PARALLEL_READS).try_collect().await
+}
+
+/// Fills in each preview's `restarts`. Returns a warning for each place that could not be looked at.
+pub async fn forecast_restarts(
+    kamus_secrets: &[KamusSecret],
+    previews: &mut [Preview],
+    cluster: &Cluster,
+) -> Vec<String> {
+    let changing = kamus_secrets.iter().zip(previews).filter(|(_, it)| it.changes_data());
+    let changing: Vec<_> = changing.collect();
+    let (mut followers, mut warnings, mut unseen) = (Followers::default(), vec![], BTreeSet::new());
+    if !changing.is_empty() && followers.read(cluster, "").await.is_err() {
+        warnings.push("cannot list the whole cluster's workloads, so restarts in other namespaces are not shown. That takes `list` on deployments, statefulsets and daemonsets".into());
+        let namespaces = changing.iter().map(|(it, _)| &it.metadata.namespace);
+        for namespace in BTreeSet::from_iter(namespaces) {
+            if let Err(error) = followers.read(cluster, namespace).await {
+                let needed = [DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS]
+                    .map(|it| it.permission("list", namespace));
+                let action = format!("list the workloads in {namespace}");
+                warnings.push(cluster.diagnose(&action, &error, &needed).await.message);
+                unseen.insert(namespace);
+            }
+        }
+    }
+    for (kamus_secret, preview) in changing {
+        let set = [&preview.added[..], &preview.changed].concat();
+        let mut restarts = BTreeSet::new();
+        for secret in followers.secrets().filter(|it| it.name == preview.secret.name) {
+            if *secret == preview.secret || is_copy(secret, kamus_secret, cluster).await {
+                restarts.extend(followers.restarted_by(secret, &set, &preview.removed));
+            }
+        }
+        let is_seen = !unseen.contains(&kamus_secret.metadata.namespace);
+        preview.restarts = is_seen.then(|| restarts.iter().map(ToString::to_string).collect());
+    }
+    warnings
+}
+
+/// One that cannot be read counts if `copyTo` names its namespace.
+async fn is_copy(secret: &ObjectId, kamus_secret: &KamusSecret, cluster: &Cluster) -> bool {
+    let is_ours = |live: Option<Secret>| {
+        live.as_ref().and_then(Mark::on).is_some_and(|mark| mark.kamus_secret == kamus_secret.id())
+    };
+    kamus_secret.copy_to().iter().any(|pattern| matches_namespace(pattern, &secret.namespace))
+        && cluster.get_secret(secret).await.map_or(true, is_ours)
+}

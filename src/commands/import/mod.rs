@@ -1,0 +1,122 @@
+//! `kamus import`: a KamusSecret beside each SealedSecret, and each Secret that SOPS holds.
+//!
+//! `find` turns files into drafts, with no key, and `plan` gives each its file and namespaces. Only
+//! then does `open` or `live` get the values, which `write` seals.
+
+mod cut_over;
+mod draft;
+mod find;
+mod generator;
+mod go_template;
+mod live;
+mod open;
+mod overlays;
+mod plan;
+mod problem;
+mod report;
+mod sealed_keys;
+mod sealed_secret;
+mod sops;
+mod sops_objects;
+mod sops_services;
+mod write;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use rayon::prelude::*;
+pub use report::{Entry, Outcome, Report};
+pub use sealed_keys::SealedKeys;
+
+use self::plan::Job;
+use self::problem::Problem;
+use crate::cluster::Cluster;
+use crate::repo::rules::Policy;
+use crate::repo::sealing::encrypter::Encrypter;
+use crate::types::scope::Namespaces;
+use crate::util::command::CommandError;
+
+/// How many Secrets are open at once.
+const BATCH: usize = 32;
+
+/// Where the rule of `.kamus.yaml` that covers a file stands.
+type KeyChoice = Option<String>;
+
+pub struct Options {
+    pub paths: Vec<PathBuf>,
+    /// For files whose namespace nothing else gives.
+    pub namespaces: Option<Namespaces>,
+    pub sealed_keys: SealedKeys,
+    /// If set, the values come from its Secrets.
+    pub cluster: Option<Cluster>,
+    pub ignores_mac: bool,
+    pub is_dry_run: bool,
+}
+
+/// `connect` is called once for each rule.
+pub async fn import(
+    options: &Options,
+    connect: impl AsyncFn(Option<&Policy>) -> Result<Encrypter, CommandError>,
+) -> Result<Report, CommandError> {
+    let (drafts, mut entries) = find::drafts(options)?;
+    let mut jobs = Vec::new();
+    for planned in plan::jobs(drafts, options)? {
+        match planned {
+            Ok(job) if options.is_dry_run => entries.push(job.entry(Outcome::Planned)),
+            Ok(job) => jobs.push(job),
+            Err(entry) => entries.push(*entry),
+        }
+    }
+
+    let mut encrypters = BTreeMap::new();
+    for batch in jobs.chunks_mut(BATCH) {
+        let opened: Vec<_> = match &options.cluster {
+            Some(cluster) => {
+                futures::future::join_all(batch.iter_mut().map(|job| live::read(job, cluster)))
+                    .await
+            }
+            None => batch.par_iter_mut().map(|job| open::open(job, options)).collect(),
+        };
+        for (job, opened) in batch.iter_mut().zip(opened) {
+            let written = match opened {
+                Ok(()) => write_with(job, &mut encrypters, &connect).await?,
+                problem => problem,
+            };
+            entries.push(
+                written.map_or_else(|it| job.draft.refused(it), |()| job.entry(Outcome::Imported)),
+            );
+            job.draft.secret.values.clear();
+        }
+    }
+    if entries.is_empty() {
+        return Err(CommandError::failed(
+            "found no SealedSecret and no SOPS file. Check the paths",
+        ));
+    }
+    entries.sort_by(|a, b| (&a.origin.file, a.origin.line).cmp(&(&b.origin.file, b.origin.line)));
+    let (cut_over, obstacle) = match cut_over::script(&entries) {
+        Ok(script) => (script, None),
+        Err(obstacle) => (cut_over::refusal(&obstacle), Some(obstacle)),
+    };
+    Ok(Report { secrets: entries, cut_over, obstacle })
+}
+
+/// The outer error is a misuse, which would fail for every file.
+async fn write_with(
+    job: &mut Job,
+    encrypters: &mut BTreeMap<KeyChoice, Result<Encrypter, Problem>>,
+    connect: &impl AsyncFn(Option<&Policy>) -> Result<Encrypter, CommandError>,
+) -> Result<Result<(), Problem>, CommandError> {
+    let choice = job.policy.as_ref().map(|policy| policy.rule.clone());
+    if !encrypters.contains_key(&choice) {
+        let connected = match connect(job.policy.as_ref()).await {
+            Err(misuse @ CommandError::Usage(_)) => return Err(misuse),
+            other => other.map_err(Problem::of),
+        };
+        encrypters.insert(choice.clone(), connected);
+    }
+    Ok(match &encrypters[&choice] {
+        Ok(encrypter) => write::write(job, encrypter).await,
+        Err(problem) => Err(problem.clone()),
+    })
+}

@@ -1,0 +1,109 @@
+//! Gets a draft's values from its own file.
+
+use std::collections::BTreeMap;
+
+use super::draft::{Draft, SealedScope, Source};
+use super::plan::Job;
+use super::problem::Problem;
+use super::sealed_keys::SealedKeys;
+use super::{Options, generator, sealed_secret, sops_objects};
+use crate::document::{Diagnostic, objects};
+use crate::repo::sealing::plain::PlainSecret;
+use crate::types::scope::Namespaces;
+use crate::types::secret::Plaintext;
+use crate::util::text::{abbreviate, decode};
+
+type Values = BTreeMap<String, Plaintext>;
+
+pub fn open(Job { draft, namespaces, .. }: &mut Job, options: &Options) -> Result<(), Problem> {
+    let Draft { source, secret, target, templates, notes, .. } = draft;
+    let mut unseal = |scope, sealed: &BTreeMap<String, Vec<u8>>| {
+        unseal(sealed, scope, &secret.name, namespaces, &options.sealed_keys)
+    };
+    match source {
+        Source::Sealed(scope, sealed) => secret.values = unseal(*scope, sealed)?,
+        Source::SealedBlob(scope, blob) => {
+            let opened = unseal(*scope, &[("spec.data".into(), blob.clone())].into())?;
+            let whole = whole_secret(&opened["spec.data"])?;
+            target.labels = sealed_secret::carried(&whole.labels);
+            target.annotations = sealed_secret::carried(&whole.annotations);
+            (secret.values, secret.secret_type, secret.immutable) =
+                (whole.values, whole.secret_type, whole.immutable);
+        }
+        Source::Sops(file, position, index) => {
+            let object = file.objects(options.ignores_mac)?.get(*position);
+            *secret = sops_objects::secret(
+                object.ok_or(Problem::of("sops gave another object"))?,
+                *index,
+            )?;
+        }
+        Source::Generator(inputs) => {
+            secret.values = generator::values(inputs, options.ignores_mac)?
+        }
+    }
+    for (name, template) in templates {
+        let rendered =
+            template.as_ref().map_err(Clone::clone).and_then(|it| it.render(&secret.values));
+        rendered.map_err(|cause| Problem::of_template(name, &cause))?;
+    }
+
+    let has_variable = |value: &Plaintext| value.expose().windows(2).any(|pair| pair == b"${");
+    let keys =
+        Vec::from_iter(secret.values.iter().filter(|it| has_variable(it.1)).map(|it| it.0.clone()));
+    if !keys.is_empty() && matches!(source, Source::Sops(..) | Source::Generator(_)) {
+        notes.push(format!(
+            "Flux can no longer fill in the ${{…}} in {}. If it does today, import that with --from-cluster",
+            abbreviate(&keys)
+        ));
+    }
+    Ok(())
+}
+
+/// Of several `namespaces`, it keeps the one that the values were sealed for.
+fn unseal(
+    sealed: &BTreeMap<String, Vec<u8>>,
+    scope: SealedScope,
+    name: &str,
+    namespaces: &mut Namespaces,
+    keys: &SealedKeys,
+) -> Result<Values, Problem> {
+    if keys.count() == 0 && !sealed.is_empty() {
+        return Err(Problem::of(
+            "it needs a key. Pass --sealed-secrets-key FILE, or --from-cluster",
+        ));
+    }
+    let mut closed: Option<Vec<String>> = None;
+    for namespace in namespaces.clone().iter() {
+        let label = match scope {
+            SealedScope::Strict => format!("{namespace}/{name}"),
+            SealedScope::NamespaceWide => namespace.into(),
+            SealedScope::ClusterWide => String::new(),
+        };
+        let opened =
+            sealed.iter().filter_map(|(key, it)| Some((key.clone(), keys.open(it, &label)?)));
+        let values: Values = opened.collect();
+        let left = Vec::from_iter(sealed.keys().filter(|key| !values.contains_key(*key)).cloned());
+        if left.is_empty() {
+            if scope != SealedScope::ClusterWide {
+                *namespaces = Namespaces::new([namespace]).map_err(Problem::of)?;
+            }
+            return Ok(values);
+        }
+        closed = closed.into_iter().chain([left]).min_by_key(Vec::len);
+    }
+    Err(Problem(format!(
+        "none of the {} key(s) opens {} for {namespaces}/{name}. Make a new backup, since Sealed Secrets \
+         adds a key every 30 days; check the name, namespace and scope; or pass --from-cluster",
+        keys.count(),
+        abbreviate(&closed.unwrap_or_default()),
+    )))
+}
+
+fn whole_secret(json: &Plaintext) -> Result<PlainSecret, Problem> {
+    let text = decode(json.expose()).map_err(Problem::of)?;
+    let object = objects::parse(&text).map_err(Diagnostic::from)?.pop();
+    let object = object.ok_or(Problem::of("spec.data holds no Secret"))?;
+    let mut secret = PlainSecret::read(&object).map_err(|mut all| all.remove(0))?;
+    secret.drop_revealing_metadata();
+    Ok(secret)
+}

@@ -1,0 +1,78 @@
+//! Seals an opened draft into its new file.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Map, Value, json};
+
+use super::draft::{Draft, Source};
+use super::plan::Job;
+use super::problem::Problem;
+use crate::document::render::{Format, render};
+use crate::files::atomic;
+use crate::files::walk::is_ignored;
+use crate::repo::sealing::encrypter::{Encrypter, to_strings};
+use crate::repo::sealing::plain::{Manifest, PlainSecret};
+use crate::repo::sealing::revealing::drop_revealing;
+use crate::repo::sealing::size::check_size;
+use crate::resource::mark::IMPORTED_FROM;
+use crate::resource::{SecretSpec, Strings, validate};
+
+pub async fn write(job: &mut Job, encrypter: &Encrypter) -> Result<(), Problem> {
+    let claims = job.claims()?;
+    let Job { draft, namespaces, output, .. } = job;
+    validate::check_size(&draft.secret.values).map_err(Problem)?;
+    let Draft { secret, target, notes, .. } = draft;
+    notes.extend(secret.drop_revealing_metadata());
+    notes.extend(drop_revealing(&secret.values, &mut target.labels, &mut target.annotations));
+    let translations = draft.templates.values().flatten();
+    for (function, filter) in BTreeSet::from_iter(translations.flat_map(|it| it.approximations())) {
+        draft.notes.push(format!(
+            "{function} becomes {filter}, which agree on today's values but not on all"
+        ));
+    }
+
+    let sealed = encrypter.encrypt_all(&claims, &draft.secret.values).await.map_err(Problem::of)?;
+    let manifest = manifest(draft, namespaces.name(), to_strings(&sealed));
+    let mut json = json!(manifest);
+    draft.notes.extend(check_size(&draft.secret.name, &json).map_err(Problem)?);
+    // The controller's own rules. Any namespace will do for those.
+    json["metadata"]["namespace"] = json!("any");
+    SecretSpec::read(&serde_json::from_value(json).map_err(Problem::of)?)
+        .map_err(|it| Problem(it.message))?;
+    let text = render(&[manifest], Format::Yaml).map_err(Problem::of)?;
+    atomic::create(output, text.as_bytes()).map_err(Problem::of)?;
+    if is_ignored(output) {
+        draft.notes.push("Git ignores the new file. Add it with `git add --force`".into());
+    }
+    Ok(())
+}
+
+fn manifest(draft: &Draft, namespace: Option<&str>, sealed: Strings) -> Manifest {
+    let Draft { origin, secret, target, templates, .. } = draft;
+    let is_own = !target.is_merge;
+    let secret_type = secret.secret_type.clone().filter(|it| is_own && !it.is_empty());
+    let settings =
+        PlainSecret { namespace: namespace.map(String::from), secret_type, ..secret.clone() };
+    let mut manifest = settings.manifest(None, sealed);
+    // A SealedSecret's own annotations never reached its Secret.
+    if matches!(draft.source, Source::Sealed(..)) {
+        manifest.propagate_annotations = None;
+    }
+    manifest.metadata.annotations.insert(IMPORTED_FROM.into(), origin.digest.clone());
+    let translated = templates
+        .iter()
+        .filter_map(|(name, it)| Some((name.clone(), it.as_ref().ok()?.text.clone())));
+    manifest.templates = translated.collect();
+
+    let fields = [
+        ("mode", json!("Merge"), target.is_merge),
+        ("onDelete", json!("Keep"), target.is_kept),
+        ("immutable", json!(true), is_own && secret.immutable),
+        ("labels", json!(target.labels), is_own && !target.labels.is_empty()),
+        ("annotations", json!(target.annotations), is_own && !target.annotations.is_empty()),
+    ];
+    let fields =
+        fields.into_iter().filter_map(|(name, value, is_set)| is_set.then(|| (name.into(), value)));
+    manifest.target = Some(Map::from_iter(fields)).filter(|it| !it.is_empty()).map(Value::Object);
+    manifest
+}

@@ -1,0 +1,150 @@
+//! What `reencrypt` does with one value.
+
+use crate::envelope::{Claims, Envelope, PublicKeys, Suite};
+use crate::repo::rules::Policy;
+use crate::types::scope::Namespaces;
+
+/// Where the values of one file should end up.
+pub struct Goal<'a> {
+    /// `None` is the first `--key`.
+    pub keys: Option<&'a PublicKeys>,
+    pub namespaces: Option<&'a Namespaces>,
+    pub policy: Option<&'a Policy>,
+    /// Also rewrite the values that are there already.
+    pub all: bool,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Step {
+    Keep,
+    /// The same content key for other recipients, so the fingerprint stays.
+    Rewrap,
+    /// A new value.
+    Reseal(Claims),
+}
+
+/// The errors complete "a value …".
+impl Goal<'_> {
+    /// `is_there` says whether `value` has the goal's keys already. `secret` is the name of the
+    /// Secret that it goes into, if it is in a KamusSecret.
+    pub fn step(
+        &self,
+        value: &Envelope,
+        is_there: bool,
+        secret: Option<&str>,
+    ) -> Result<Step, String> {
+        let old = value.claims();
+        let claims = self.claims(old.clone().into_owned(), secret)?;
+        let is_unchanged = claims == *old;
+        // Without --to or --to-rules, an unchanged value is not checked against the rule.
+        if is_unchanged && is_there && !self.all && self.keys.is_none() {
+            return Ok(Step::Keep);
+        }
+        self.check(&claims)?;
+        if self.keys.is_none() && value.keys().len() > 1 {
+            return Err(format!(
+                "has {} recipients, and the first key alone would drop the others. Name all their \
+                 public keys with --to, or pass --to-rules",
+                value.keys().len()
+            ));
+        }
+        Ok(match is_unchanged {
+            true if is_there && !self.all => Step::Keep,
+            true if value.suite() == Suite::Multi => Step::Rewrap,
+            _ => Step::Reseal(claims),
+        })
+    }
+
+    /// The dates stay, since they are about the secret. A rule may bind a value, and never widens it.
+    pub fn claims(&self, mut claims: Claims, secret: Option<&str>) -> Result<Claims, String> {
+        if let Some(namespaces) = self.namespaces {
+            claims.namespaces = namespaces.clone();
+        }
+        let must_bind = self.policy.is_some_and(|policy| {
+            policy.bind_name == Some(true) && (self.keys.is_some() || policy.keys.is_none())
+        });
+        let secret = secret.filter(|_| must_bind && claims.secret().is_none());
+        claims.bound_to(secret).map_err(|error| format!("cannot be bound: {error}"))
+    }
+
+    /// Refuses a new value that would break the file's rule.
+    pub fn check(&self, claims: &Claims) -> Result<(), String> {
+        let Some(policy) = self.policy else { return Ok(()) };
+        if policy.keys.is_some() && self.keys != policy.keys.as_ref() {
+            return Err(format!(
+                "would leave the public keys of the rule at {}. Pass --to-rules, and change the rule if need be",
+                policy.rule
+            ));
+        }
+        policy.check_claims(claims).map_err(|problem| {
+            let advice = if policy.is_elsewhere(claims) {
+                "If it belongs here, pass that with --to-namespace"
+            } else {
+                "Encrypt it again"
+            };
+            format!("{problem}. {advice}")
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cipher::encrypt_to;
+    use crate::envelope::symmetric::{self, DataKey};
+    use crate::envelope::{Kem, KeyRef, Provider, PublicKey, WrappedKey};
+    use crate::types::secret::{Plaintext, SecretKey};
+
+    #[test]
+    fn what_happens_to_a_value() {
+        let key = |id| {
+            let wrapped =
+                WrappedKey::new(KeyRef::new(Provider::File, id).unwrap(), vec![0]).unwrap();
+            PublicKey::new(Kem::X25519, &SecretKey::generate().unwrap(), wrapped)
+        };
+        let (one, both) =
+            (PublicKeys::from(key("a")), PublicKeys::new(["a", "b"].map(key)).unwrap());
+        let (shop, pay): (Namespaces, Namespaces) =
+            ("shop".parse().unwrap(), "pay".parse().unwrap());
+        let claims = Claims::new(shop.clone(), "").unwrap();
+        let value = Plaintext::new("v");
+        let wrapped = key("a").private_half().clone();
+        let data_key = DataKey { secret: SecretKey::generate().unwrap(), wrapped };
+        let old = symmetric::seal(&data_key, &claims.as_scope().unwrap(), &value).unwrap();
+        let (old, multi) = (Envelope::Single(old), encrypt_to(&both, &claims, &value).unwrap());
+        let rule = |namespaces: &Namespaces, bind_name| Policy {
+            rule: "r".into(),
+            keys: Some(both.clone()),
+            namespaces: Some(namespaces.clone()),
+            bind_name,
+        };
+        let (plain, binding, elsewhere) =
+            (rule(&shop, None), rule(&shop, Some(true)), rule(&pay, None));
+
+        #[rustfmt::skip]
+        let rules = [
+            // The value, whether it is there, --to, --to-namespace, the rule, and the result.
+            (&old,   true,  None,        None,       None,             "Keep"),
+            (&old,   false, None,        None,       None,             "Reseal"),
+            (&old,   false, Some(&both), None,       None,             "Reseal"),
+            (&multi, true,  None,        None,       Some(&elsewhere), "Keep"),
+            (&multi, false, None,        None,       None,             "would drop the others"),
+            (&multi, true,  None,        Some(&pay), None,             "would drop the others"),
+            (&multi, false, Some(&one),  None,       None,             "Rewrap"),
+            (&multi, true,  Some(&both), Some(&pay), None,             "Reseal"),
+            (&multi, true,  Some(&both), None,       Some(&plain),     "Keep"),
+            (&multi, true,  Some(&both), None,       Some(&binding),   "secret: Some(\"db\")"),
+            (&multi, false, Some(&one),  None,       Some(&plain),     "would leave the public keys"),
+            (&multi, true,  Some(&both), None,       Some(&elsewhere), "--to-namespace"),
+            (&multi, true,  Some(&both), Some(&pay), Some(&elsewhere), "Reseal"),
+            (&multi, true,  Some(&both), Some(&pay), Some(&plain),     "is for pay"),
+        ];
+        for (row, (value, is_there, keys, namespaces, policy, expected)) in
+            rules.into_iter().enumerate()
+        {
+            let step =
+                Goal { keys, namespaces, policy, all: false }.step(value, is_there, Some("db"));
+            assert!(format!("{step:?}").contains(expected), "row {row}: {step:?}");
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! The claims of the values that an edit adds to a KamusSecret.
+
+use crate::commands::seal::options::Options;
+use crate::commands::seal::scope;
+use crate::document::node::Node;
+use crate::document::objects::target_name;
+use crate::document::template::is_variable;
+use crate::envelope::Claims;
+use crate::repo::rules::Policy;
+use crate::repo::rules::defaults;
+use crate::repo::sealing::terms::Terms;
+use crate::types::names::is_dns_label;
+
+/// New values follow the `old` ones in their scope, and in being bound to a name. Those also stand
+/// in for what a template leaves open.
+pub fn terms<'a>(
+    object: &'a Node,
+    old: &'a [Claims],
+    options: &'a Options,
+    policy: Option<&Policy>,
+) -> Result<Terms<'a>, String> {
+    let given = options.service_account.as_deref();
+    let account = match object.text_at(&["serviceAccount"]).unwrap_or_default() {
+        own if is_variable(own) => {
+            let of_values = old.first().map(|claims| claims.account().unwrap_or_default());
+            of_values.or(given).ok_or("its serviceAccount is a variable: pass one with -a")?
+        }
+        own => own,
+    };
+    let account = scope::account_of_kamus_secret(account, given)?;
+
+    let own = object.text_at(&["metadata", "namespace"]).filter(|name| is_dns_label(name));
+    let of_values = old.iter().map(|claims| claims.namespaces.clone()).collect();
+    let namespaces =
+        match scope::namespaces_of_kamus_secret(own, &of_values, options.namespaces.as_ref())? {
+            Some(namespaces) => namespaces,
+            None => defaults::namespaces(options.into.as_deref())
+                .map_err(|error| error.to_string())?
+                .ok_or("it names no namespace: pass one with -n")?,
+        };
+
+    let bound_to = old.iter().find_map(Claims::secret);
+    let stays_bound =
+        bound_to.is_some() && policy.is_none_or(|policy| policy.bind_name != Some(false));
+    let name = target_name(object).filter(|name| !is_variable(name)).or(bound_to);
+    let secret = (stays_bound || options.binds_name(policy))
+        .then(|| name.ok_or("its Secret's name is a variable, so no value can be bound to it"));
+    Ok(Terms { namespaces, account, secret: secret.transpose()?, expires_on: options.expires_on })
+}

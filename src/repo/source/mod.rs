@@ -1,0 +1,4 @@
+//! What a file holds.
+
+pub mod stand_in;
+pub mod values;
