@@ -3,10 +3,10 @@
 use zeroize::Zeroizing;
 
 use super::node::{Content, Node};
-use super::{Diagnostic, yaml};
+use super::{LineError, yaml};
 
 /// The settings, each named as its environment variable would be.
-pub fn parse(text: &str) -> Result<Vec<(String, Zeroizing<String>)>, Diagnostic> {
+pub fn parse(text: &str) -> Result<Vec<(String, Zeroizing<String>)>, LineError> {
     // .NET allows comments.
     let strict =
         json5::from_str::<serde_json::Value>(text).map(|json| Zeroizing::new(json.to_string()));
@@ -14,7 +14,7 @@ pub fn parse(text: &str) -> Result<Vec<(String, Zeroizing<String>)>, Diagnostic>
         [root] if matches!(root.content, Content::Map(..)) => Ok(flatten(root, "")),
         _ => {
             let message = "it must hold one JSON object, as Kamus's appsettings.secrets.json does";
-            Err(Diagnostic { line: 1, message: message.into() })
+            Err(LineError { line: 1, message: message.into() })
         }
     }
 }

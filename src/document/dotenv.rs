@@ -3,7 +3,7 @@
 
 use zeroize::Zeroizing;
 
-use super::Diagnostic;
+use super::LineError;
 use super::node::SyntaxError;
 use crate::types::names::{is_data_key, showable_key};
 use crate::types::secret::Plaintext;
@@ -12,7 +12,7 @@ use crate::util::text::decode_base64;
 #[derive(Debug, Default)]
 pub struct Parsed {
     pub variables: Vec<Variable>,
-    pub warnings: Vec<Diagnostic>,
+    pub warnings: Vec<LineError>,
 }
 
 #[derive(Debug)]
@@ -33,7 +33,7 @@ pub enum Dialect {
 
 #[derive(Debug, Default)]
 pub struct Problems {
-    pub diagnostics: Vec<Diagnostic>,
+    pub errors: Vec<LineError>,
     /// A dialect would settle some of them.
     pub has_ambiguity: bool,
 }
@@ -49,12 +49,12 @@ const BLANKS: [char; 2] = [' ', '\t'];
 
 pub fn parse(text: &str, dialect: Option<Dialect>) -> Result<Parsed, Problems> {
     let text = Zeroizing::new(text.replace("\r\n", "\n"));
-    let only = |diagnostic| Problems { diagnostics: vec![diagnostic], has_ambiguity: false };
+    let only = |error| Problems { errors: vec![error], has_ambiguity: false };
     if let Some(at) = text.find(['\r', '\0']) {
         let message =
             "it has a lone carriage return or a NUL. Save the file with LF or CRLF line ends";
         let line = 1 + text[..at].matches('\n').count();
-        return Err(only(Diagnostic { line, message: message.into() }));
+        return Err(only(LineError { line, message: message.into() }));
     }
 
     let (mut parsed, mut problems) = (Parsed::default(), Problems::default());
@@ -65,7 +65,7 @@ pub fn parse(text: &str, dialect: Option<Dialect>) -> Result<Parsed, Problems> {
         let (first, mut after) = first_line(rest);
         let first = first.trim_start_matches(BLANKS);
         if !first.is_empty() && !first.starts_with('#') {
-            let mut report = |message| problems.diagnostics.push(Diagnostic { line, message });
+            let mut report = |message| problems.errors.push(LineError { line, message });
             match assignment(rest, line, dialect, &mut parsed) {
                 Ok(end) => after = end,
                 Err(_) if SyntaxError::starts_conflict(first) => {
@@ -94,7 +94,7 @@ pub fn parse(text: &str, dialect: Option<Dialect>) -> Result<Parsed, Problems> {
         line += rest[..rest.len() - after.len()].matches('\n').count();
         rest = after;
     }
-    if problems.diagnostics.is_empty() { Ok(parsed) } else { Err(problems) }
+    if problems.errors.is_empty() { Ok(parsed) } else { Err(problems) }
 }
 
 /// Parses one assignment, and returns the text after it.
@@ -141,7 +141,7 @@ fn assignment<'a>(
         let message = format!(
             "in the value of {key}, a backslash was read as an escape. To keep it as typed, use single quotes"
         );
-        parsed.warnings.push(Diagnostic { line, message });
+        parsed.warnings.push(LineError { line, message });
     }
     parsed.variables.push(Variable {
         key: key.into(),
@@ -298,7 +298,7 @@ mod tests {
     fn every_ambiguous_line_is_named_and_a_dialect_settles_them_all() {
         let text = "A=x # note\nB= y \nC='z' # note\nD=`#`\nE=a#b\n";
         let problems = parse(text, None).unwrap_err();
-        assert_eq!(Vec::from_iter(problems.diagnostics.iter().map(|it| it.line)), [1, 2, 4]);
+        assert_eq!(Vec::from_iter(problems.errors.iter().map(|it| it.line)), [1, 2, 4]);
         let values = |dialect| {
             let variables = parse(text, Some(dialect)).unwrap().variables;
             Vec::from_iter(
@@ -313,7 +313,7 @@ mod tests {
     fn after_a_broken_line_no_key_is_shown() {
         let problems =
             parse("K=-----BEGIN\nhunter2\nhunter2+x=y\nhunter2=a #\n", None).unwrap_err();
-        assert!(problems.diagnostics.len() == 3 && !format!("{problems:?}").contains("hunter2"));
+        assert!(problems.errors.len() == 3 && !format!("{problems:?}").contains("hunter2"));
     }
 
     #[test]
@@ -334,13 +334,13 @@ mod tests {
             ("K=a\rL=hunter2", "carriage return"),
             ("<<<<<<< HEAD\nK=hunter2", "conflict markers"),
         ] {
-            let diagnostic =
-                parse(&format!("A='1\n2'\n{line}\n"), None).unwrap_err().diagnostics[0].to_string();
+            let error =
+                parse(&format!("A='1\n2'\n{line}\n"), None).unwrap_err().errors[0].to_string();
             assert!(
-                diagnostic.starts_with("line 3: ")
-                    && diagnostic.contains(cause)
-                    && !diagnostic.contains("hunter2"),
-                "{diagnostic}"
+                error.starts_with("line 3: ")
+                    && error.contains(cause)
+                    && !error.contains("hunter2"),
+                "{error}"
             );
         }
     }

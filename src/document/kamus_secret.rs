@@ -2,23 +2,21 @@
 
 use serde_json::Value;
 
-use super::diagnostic::Diagnostic;
+use super::line_error::LineError;
 use super::node::{Content, Entry, Node};
 use super::objects::{duplicate_keys, misspelt_metadata, name_and_namespace};
 use crate::resource::{API_VERSION, KamusSecret, crd};
 use crate::types::names::showable_key;
 
-/// `namespace` is the default for an object that names none. An error has at least one diagnostic.
-pub fn read(object: &Node, namespace: Option<&str>) -> Result<KamusSecret, Vec<Diagnostic>> {
-    let mut diagnostics = [duplicate_keys(object), misspelt_metadata(object)].concat();
+/// `namespace` is the default for an object that names none. An error has at least one error.
+pub fn read(object: &Node, namespace: Option<&str>) -> Result<KamusSecret, Vec<LineError>> {
+    let mut errors = [duplicate_keys(object), misspelt_metadata(object)].concat();
     // v1alpha1's `data` meant today's `stringData`, so reading it as ours would give other bytes.
     if object.text_at(&["apiVersion"]) != Some(API_VERSION) {
         let advice = "Coming from v1alpha1, also rename data to stringData";
         let place = object.get("apiVersion").unwrap_or(object);
-        diagnostics.push(Diagnostic::at(
-            place,
-            format_args!("apiVersion must be {API_VERSION}. {advice}"),
-        ));
+        errors
+            .push(LineError::at(place, format_args!("apiVersion must be {API_VERSION}. {advice}")));
     }
     let mut json = object.to_json();
     if let Some(fields) = json.as_object_mut() {
@@ -28,34 +26,34 @@ pub fn read(object: &Node, namespace: Option<&str>) -> Result<KamusSecret, Vec<D
     for field in fields.filter(|field| {
         !["$patch", "apiVersion", "kind", "metadata", "status"].contains(&field.name())
     }) {
-        diagnostics.extend(check_field(field, "", &crd::SCHEMA));
+        errors.extend(check_field(field, "", &crd::SCHEMA));
     }
 
     let namespace = name_and_namespace(object).and_then(|(name, own)| {
         let place = object.get("metadata").unwrap_or(object);
         own.or(namespace).ok_or_else(|| {
-            Diagnostic::at(place, format_args!("{name} names no namespace: pass one with -n"))
+            LineError::at(place, format_args!("{name} names no namespace: pass one with -n"))
         })
     });
     match (namespace, serde_json::from_value::<KamusSecret>(json)) {
-        (Ok(namespace), Ok(mut manifest)) if diagnostics.is_empty() => {
+        (Ok(namespace), Ok(mut manifest)) if errors.is_empty() => {
             manifest.metadata.namespace = namespace.into();
             return Ok(manifest);
         }
-        (Err(diagnostic), _) => diagnostics.push(diagnostic),
+        (Err(error), _) => errors.push(error),
         // With the other fields checked, only the metadata can be at fault.
-        _ if diagnostics.is_empty() => diagnostics.push(Diagnostic::at(
+        _ if errors.is_empty() => errors.push(LineError::at(
             object.get("metadata").unwrap_or(object),
             "metadata has a value of the wrong type. Put quotes around labels and annotations \
              that look like numbers or booleans",
         )),
         _ => {}
     }
-    Err(diagnostics)
+    Err(errors)
 }
 
 /// A misspelt field would otherwise silently give an empty Secret.
-fn check_field(field: &Entry, path: &str, parent: &Value) -> Vec<Diagnostic> {
+fn check_field(field: &Entry, path: &str, parent: &Value) -> Vec<LineError> {
     let name = format!("{path}{}", showable_key(field.name()));
     let schema = parent["properties"].get(field.name()).or(parent.get("additionalProperties"));
     match (schema, parent["properties"].as_object()) {
@@ -63,7 +61,7 @@ fn check_field(field: &Entry, path: &str, parent: &Value) -> Vec<Diagnostic> {
         (None, Some(known)) => {
             let known: Vec<_> =
                 known.keys().map(String::as_str).filter(|name| *name != "status").collect();
-            vec![Diagnostic::at(
+            vec![LineError::at(
                 &field.key,
                 format_args!("unknown field {name}. The fields are {}", known.join(", ")),
             )]
@@ -72,7 +70,7 @@ fn check_field(field: &Entry, path: &str, parent: &Value) -> Vec<Diagnostic> {
     }
 }
 
-fn check_value(value: &Node, line: usize, name: &str, schema: &Value) -> Vec<Diagnostic> {
+fn check_value(value: &Node, line: usize, name: &str, schema: &Value) -> Vec<LineError> {
     let is_allowed = || schema["enum"].as_array().is_none_or(|all| all.contains(&value.to_json()));
     let expected = match (schema["type"].as_str().unwrap_or_default(), &value.content) {
         _ if value.is_null() => return Vec::new(),
@@ -96,5 +94,5 @@ fn check_value(value: &Node, line: usize, name: &str, schema: &Value) -> Vec<Dia
         ("array", _) => "a list".into(),
         (other, _) => format!("a {other}"),
     };
-    vec![Diagnostic { line, message: format!("{name} must be {expected}") }]
+    vec![LineError { line, message: format!("{name} must be {expected}") }]
 }

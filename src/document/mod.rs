@@ -2,11 +2,11 @@
 //! leave the rest of the text alone. It does no I/O.
 
 pub mod appsettings;
-mod diagnostic;
 pub mod dotenv;
 pub mod edit;
 mod json;
 pub mod kamus_secret;
+mod line_error;
 pub mod node;
 pub mod objects;
 pub mod path;
@@ -16,4 +16,4 @@ pub mod splice;
 pub mod template;
 pub mod yaml;
 
-pub use diagnostic::Diagnostic;
+pub use line_error::LineError;

@@ -1,6 +1,6 @@
 //! The Kubernetes objects in a text, and what all kinds have in common.
 
-use super::diagnostic::Diagnostic;
+use super::line_error::LineError;
 use super::node::{Content, Entry, Node, Style, SyntaxError};
 use super::yaml;
 use crate::types::names::{is_dns_label, is_dns_subdomain, showable_key};
@@ -57,18 +57,18 @@ pub fn is_kind(object: &Node, kind: &str) -> bool {
     object.text_at(&["kind"]) == Some(kind)
 }
 
-pub fn name_and_namespace(object: &Node) -> Result<(&str, Option<&str>), Diagnostic> {
+pub fn name_and_namespace(object: &Node) -> Result<(&str, Option<&str>), LineError> {
     let metadata = object.get("metadata").unwrap_or(object);
     let invalid = |field: &str| {
         let place = metadata.get(field).unwrap_or(metadata);
         if place.typed().is_some_and(|text| text.contains("${")) {
-            return Diagnostic::at(
+            return LineError::at(
                 place,
                 format_args!("metadata.{field} holds a variable. Fill it in first"),
             );
         }
         let advice = "Use lower-case letters, digits and '-', in quotes if it looks like a number";
-        Diagnostic::at(
+        LineError::at(
             place,
             format_args!("metadata.{field} is missing, or not a valid name. {advice}"),
         )
@@ -87,23 +87,23 @@ pub fn target_name(kamus_secret: &Node) -> Option<&str> {
     target.or_else(|| kamus_secret.text_at(&["metadata", "name"]))
 }
 
-pub fn misspelt_metadata(object: &Node) -> Vec<Diagnostic> {
+pub fn misspelt_metadata(object: &Node) -> Vec<LineError> {
     let fields = object.get("metadata").map(Node::entries).unwrap_or_default().iter();
-    let diagnostic = |field: &Entry| {
+    let error = |field: &Entry| {
         let name = showable_key(field.name());
         let usual = "The usual ones are name, namespace, labels and annotations";
-        Diagnostic::at(&field.key, format_args!("unknown field metadata.{name}. {usual}"))
+        LineError::at(&field.key, format_args!("unknown field metadata.{name}. {usual}"))
     };
-    fields.filter(|field| !METADATA_FIELDS.contains(&field.name())).map(diagnostic).collect()
+    fields.filter(|field| !METADATA_FIELDS.contains(&field.name())).map(error).collect()
 }
 
-pub fn duplicate_keys(object: &Node) -> Vec<Diagnostic> {
-    let diagnostic = |entry: &Entry| {
+pub fn duplicate_keys(object: &Node) -> Vec<LineError> {
+    let error = |entry: &Entry| {
         let key = showable_key(entry.name());
-        Diagnostic::at(
+        LineError::at(
             &entry.key,
             format_args!("the key {key} appears twice in one map; remove one"),
         )
     };
-    object.duplicates().into_iter().map(diagnostic).collect()
+    object.duplicates().into_iter().map(error).collect()
 }

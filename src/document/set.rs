@@ -4,12 +4,12 @@ use serde_json::{Value, json};
 
 use super::node::{Content, Layout, Node, SyntaxError};
 use super::path::{Step, ValuePath};
-use super::{Diagnostic, splice, yaml};
+use super::{LineError, splice, yaml};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SetError {
     #[error(transparent)]
-    Syntax(#[from] Diagnostic),
+    Syntax(#[from] LineError),
     #[error(
         "it has several documents, and the path doesn't tell which is meant. Add its first keys to one"
     )]
@@ -34,7 +34,7 @@ pub struct Set {
 /// `new` is a ciphertext, which needs no escapes. The result is read again, and refused unless it
 /// differs in exactly that.
 pub fn set(text: &str, path: &ValuePath, new: &str) -> Result<Set, SetError> {
-    let documents = yaml::documents(text).map_err(|error: SyntaxError| Diagnostic::from(error))?;
+    let documents = yaml::documents(text).map_err(|error: SyntaxError| LineError::from(error))?;
     let mut expected: Vec<_> = documents.iter().map(Node::to_json).collect();
     let (position, result) = if documents.is_empty() {
         expected.push(Value::Null);

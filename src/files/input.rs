@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use zeroize::Zeroizing;
 
-use crate::document::Diagnostic;
+use crate::document::LineError;
 use crate::types::limits;
 use crate::util::text::{self, Encoding, ReadError, shown};
 
@@ -29,7 +29,7 @@ pub enum FileError {
     #[error(transparent)]
     Input(#[from] InputError),
     #[error("{0}: {1}")]
-    Invalid(Input, Diagnostic),
+    Invalid(Input, LineError),
 }
 
 impl Input {
@@ -60,15 +60,15 @@ impl Input {
     }
 
     /// Reads its text, and names the file in any error of `parse`.
-    pub fn parse<T, E: Into<Diagnostic>>(
+    pub fn parse<T, E: Into<LineError>>(
         &self,
         parse: impl FnOnce(&str) -> Result<T, E>,
     ) -> Result<T, FileError> {
         parse(&self.text()?).map_err(|error| self.invalid(error.into()))
     }
 
-    pub fn invalid(&self, diagnostic: Diagnostic) -> FileError {
-        FileError::Invalid(self.clone(), diagnostic)
+    pub fn invalid(&self, error: LineError) -> FileError {
+        FileError::Invalid(self.clone(), error)
     }
 
     /// Also returns the encoding, so that an edit can save the file in the same one.

@@ -2,7 +2,7 @@
 
 use super::rules::defaults;
 use crate::document::objects::{self, is_kind};
-use crate::document::{Diagnostic, kamus_secret};
+use crate::document::{LineError, kamus_secret};
 use crate::files::input::{FileError, Input};
 use crate::resource::{KIND, KamusSecret};
 
@@ -15,7 +15,7 @@ pub struct Manifests {
 /// `namespace` is for manifests that name none. Without it, `.kamus.yaml` may give one.
 pub fn read(input: &Input, namespace: Option<&str>) -> Result<Manifests, FileError> {
     let namespace = defaults::namespace_of_manifests(namespace, input)?;
-    input.parse(|text| -> Result<_, Diagnostic> {
+    input.parse(|text| -> Result<_, LineError> {
         let objects = objects::parse(text)?;
         let (ours, others): (Vec<_>, Vec<_>) =
             objects.iter().partition(|object| is_kind(object, KIND));

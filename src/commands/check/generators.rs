@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::plaintext::{advice, is_secret, patch_sets_data, secret_fields};
 use super::rules::{Checked, Rule};
-use crate::document::Diagnostic;
+use crate::document::LineError;
 use crate::document::node::Node;
 use crate::document::objects::{self, is_kind};
 use crate::files::input::Input;
@@ -40,7 +40,7 @@ impl Sources<'_> {
             {
                 checked.findings.push((
                     Rule::PlainSecret,
-                    Diagnostic::at(path, advice(name.unwrap_or_default())),
+                    LineError::at(path, advice(name.unwrap_or_default())),
                 ));
             }
         }
@@ -52,7 +52,7 @@ impl Sources<'_> {
                 "secretGenerator {name} has {what} not encrypted. Seal that with `kamus seal`, or pass \
                  --allow-secret with its name"
             );
-            checked.findings.push((Rule::PlainSecret, Diagnostic::at(place, message)));
+            checked.findings.push((Rule::PlainSecret, LineError::at(place, message)));
         };
         let mut literals = generator.items("literals").iter();
         if let Some(literal) = literals.find(|it| it.typed().is_some_and(assigns_secret)) {
@@ -90,7 +90,7 @@ impl Sources<'_> {
         if text.is_none() {
             // Not by name: after `=`, it may be a value under the wrong field.
             let message = "the file that is named here cannot be read, so it was not checked";
-            checked.findings.push((Rule::Unchecked, Diagnostic::at(place, message)));
+            checked.findings.push((Rule::Unchecked, LineError::at(place, message)));
         }
         text.map(|(text, _)| text)
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::rules::{Checked, Rule};
-use crate::document::Diagnostic;
+use crate::document::LineError;
 use crate::envelope::{Envelope, Provider, PublicKey, PublicKeys, WrappedKey};
 use crate::kms::KeyPattern;
 use crate::kms::reference::{all_missing, describe, is_ambiguous, is_same_version};
@@ -33,7 +33,7 @@ impl ForbiddenKeys {
 
     pub(super) fn flag(&self, checked: &mut Checked) {
         let mut flag = |line, message| {
-            checked.findings.push((Rule::ForbiddenKey, Diagnostic { line, message }))
+            checked.findings.push((Rule::ForbiddenKey, LineError { line, message }))
         };
         for (line, key) in checked.public_keys.iter().filter(|(_, key)| self.contains(key)) {
             let advice = "Replace it with the output of `kamus public-key`";
@@ -83,8 +83,7 @@ pub fn key_names(value: Option<&Envelope>) -> BTreeSet<String> {
 /// none of them.
 pub fn flag_stale(checked: &mut Checked, current: &PublicKeys) {
     let current: Vec<_> = current.iter().map(PublicKey::private_half).collect();
-    let mut flag =
-        |rule, line, message| checked.findings.push((rule, Diagnostic { line, message }));
+    let mut flag = |rule, line, message| checked.findings.push((rule, LineError { line, message }));
     for (line, value) in &checked.values {
         let keys = value.as_ref().map(Envelope::keys).unwrap_or_default();
         let Some(&missing) = all_missing(&current, &keys, is_same_version).first() else {
@@ -136,14 +135,14 @@ pub fn flag_breaches(checked: &mut Checked, policy: &Policy) {
         let message = format!(
             "a value {problem}. If it belongs here, run `kamus reencrypt{to_rules}{to_namespace}`"
         );
-        checked.findings.push((Rule::AgainstRule, Diagnostic { line: *line, message }));
+        checked.findings.push((Rule::AgainstRule, LineError { line: *line, message }));
     }
 }
 
 pub fn flag_no_rule(checked: &mut Checked, no_rule: &str) {
     for (line, _) in &checked.values {
         let message = format!("{no_rule} this value. Move it, or add a rule");
-        checked.findings.push((Rule::NoRule, Diagnostic { line: *line, message }));
+        checked.findings.push((Rule::NoRule, LineError { line: *line, message }));
     }
 }
 
@@ -152,9 +151,7 @@ pub fn flag_quantum_weakness(checked: &mut Checked) {
     let mut values = checked.values.iter();
     let found = values.find_map(|(line, value)| Some((*line, value.as_ref()?.quantum_weakness()?)));
     if let Some((line, weakness)) = found {
-        checked
-            .findings
-            .push((Rule::Unchecked, Diagnostic { line, message: weakness.to_string() }));
+        checked.findings.push((Rule::Unchecked, LineError { line, message: weakness.to_string() }));
     }
 }
 

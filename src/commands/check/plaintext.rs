@@ -1,7 +1,7 @@
 //! Finds plain Secrets in a document: at any depth, inside its strings, and in its patches.
 
 use crate::cipher::Ciphertext;
-use crate::document::Diagnostic;
+use crate::document::LineError;
 use crate::document::node::{Content, Entry, Node};
 use crate::document::objects::is_kind;
 use crate::document::template::{self, is_variable};
@@ -23,8 +23,8 @@ pub enum Mode {
 #[derive(Default)]
 pub struct Found {
     pub secrets: usize,
-    pub in_secrets: Vec<Diagnostic>,
-    pub elsewhere: Vec<Diagnostic>,
+    pub in_secrets: Vec<LineError>,
+    pub elsewhere: Vec<LineError>,
 }
 
 struct Search<'a> {
@@ -124,7 +124,7 @@ impl Search<'_> {
     }
 
     fn object(&mut self, node: &Node, place: Place) {
-        let at = |node: &Node, message| Diagnostic { line: place.line_offset + node.line, message };
+        let at = |node: &Node, message| LineError { line: place.line_offset + node.line, message };
         let is_core = node.text_at(&["apiVersion"]).is_none_or(|version| !version.contains('/'));
         if is_kind(node, "Secret") && is_core {
             // Nested, most such maps only refer to a Secret.
@@ -158,7 +158,7 @@ impl Search<'_> {
     fn last_applied(&mut self, node: &Node, place: Place) {
         if node.typed().is_some_and(|json| json.contains(r#""kind":"Secret""#)) {
             let message = "the last-applied annotation holds a plain Secret; remove it".into();
-            self.found.elsewhere.push(Diagnostic { line: place.line_offset + node.line, message });
+            self.found.elsewhere.push(LineError { line: place.line_offset + node.line, message });
         }
     }
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::keys::key_names;
 use super::rules::{Checked, Rule};
-use crate::document::Diagnostic;
+use crate::document::LineError;
 use crate::files::input::Input;
 
 #[derive(Default, Serialize)]
@@ -46,8 +46,8 @@ impl Summary {
             usage.values += 1;
             usage.files.insert(file.clone());
         }
-        checked.findings.sort_by_key(|(_, diagnostic)| diagnostic.line);
-        let finding = |(rule, Diagnostic { line, message }): (Rule, _)| {
+        checked.findings.sort_by_key(|(_, error)| error.line);
+        let finding = |(rule, LineError { line, message }): (Rule, _)| {
             let severity = if rule.is_warning() { "warning" } else { "error" };
             Finding { file: file.clone(), line, severity, rule, message }
         };

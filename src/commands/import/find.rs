@@ -11,7 +11,7 @@ use super::sops::{self, Format, SopsFile};
 use super::{Options, generator, sealed_secret, sops_objects};
 use crate::document::node::Node;
 use crate::document::objects::{self, is_kind};
-use crate::document::{Diagnostic, template};
+use crate::document::{LineError, template};
 use crate::files::walk::{Ignored, has_manifest_name, is_kustomization, walk};
 use crate::types::names::showable_key;
 use crate::util::command::CommandError;
@@ -101,8 +101,8 @@ impl Found {
             }
             _ if !text.contains("encryptedData") => return,
             (Err(error), Err(_)) => {
-                let diagnostic = Diagnostic::from(error);
-                return self.refuse(Origin::new(path, diagnostic.line), diagnostic.into());
+                let error = LineError::from(error);
+                return self.refuse(Origin::new(path, error.line), error.into());
             }
             _ => {
                 return self

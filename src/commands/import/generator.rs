@@ -123,7 +123,7 @@ impl GeneratorInput {
         }
         let text = decode(bytes.expose()).map_err(|error| in_file(error.to_string()))?;
         let parsed = dotenv::parse(&text, Some(Dialect::Kubectl)).map_err(|problems| {
-            in_file(Vec::from_iter(problems.diagnostics.iter().map(ToString::to_string)).join("; "))
+            in_file(Vec::from_iter(problems.errors.iter().map(ToString::to_string)).join("; "))
         })?;
         Ok(parsed.variables.into_iter().map(|it| (it.key, it.value)).collect())
     }

@@ -7,7 +7,7 @@ use super::plan::Job;
 use super::problem::Problem;
 use super::sealed_keys::SealedKeys;
 use super::{Options, generator, sealed_secret, sops_objects};
-use crate::document::{Diagnostic, objects};
+use crate::document::{LineError, objects};
 use crate::repo::sealing::plain::PlainSecret;
 use crate::types::scope::Namespaces;
 use crate::types::secret::Plaintext;
@@ -101,7 +101,7 @@ fn unseal(
 
 fn whole_secret(json: &Plaintext) -> Result<PlainSecret, Problem> {
     let text = decode(json.expose()).map_err(Problem::of)?;
-    let object = objects::parse(&text).map_err(Diagnostic::from)?.pop();
+    let object = objects::parse(&text).map_err(LineError::from)?.pop();
     let object = object.ok_or(Problem::of("spec.data holds no Secret"))?;
     let mut secret = PlainSecret::read(&object).map_err(|mut all| all.remove(0))?;
     secret.drop_revealing_metadata();

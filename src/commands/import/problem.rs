@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use super::go_template::Untranslatable;
-use crate::document::Diagnostic;
+use crate::document::LineError;
 use crate::types::names::showable_key;
 
 /// The way out when only the cluster has the finished Secret.
@@ -28,8 +28,8 @@ impl Problem {
 }
 
 /// The report has the line of the object, which is near enough.
-impl From<Diagnostic> for Problem {
-    fn from(diagnostic: Diagnostic) -> Self {
-        Self(diagnostic.message)
+impl From<LineError> for Problem {
+    fn from(error: LineError) -> Self {
+        Self(error.message)
     }
 }

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use super::problem::Problem;
 use super::sops_services::{Access, OwnVaults};
 use crate::document::node::Node;
-use crate::document::{Diagnostic, objects};
+use crate::document::{LineError, objects};
 use crate::files::input::Input;
 use crate::types::limits;
 use crate::types::secret::Plaintext;
@@ -77,7 +77,7 @@ impl SopsFile {
     pub fn objects(&self, ignores_mac: bool) -> Result<&Vec<Node>, Problem> {
         let read = || {
             let text = decode(self.decrypt(ignores_mac)?.expose()).map_err(Problem::of)?;
-            objects::parse(&text).map_err(|error| Diagnostic::from(error).into())
+            objects::parse(&text).map_err(|error| LineError::from(error).into())
         };
         self.objects.get_or_init(read).as_ref().map_err(Clone::clone)
     }

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 pub use cluster::in_cluster;
 pub use row::{Row, Spread};
 
-use crate::document::{Diagnostic, template};
+use crate::document::{LineError, template};
 use crate::files::walk::{FoundFile, Ignored, has_manifest_name, walk};
 use crate::repo::rules::defaults;
 use crate::repo::source::values::{self, FoundValue, Holder};
@@ -67,7 +67,7 @@ fn in_file(file: &FoundFile, namespace: Option<&str>) -> Result<Listing, Command
         }
         unparsed => {
             if let Some(Err(error)) = unparsed.filter(|_| text.contains(KIND)) {
-                listing.gaps.push(input.invalid(Diagnostic::from(error)).to_string());
+                listing.gaps.push(input.invalid(LineError::from(error)).to_string());
             }
             found.extend(values::in_text(&text).into_iter().map(|it| (Holder::default(), it)));
         }

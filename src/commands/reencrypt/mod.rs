@@ -17,7 +17,7 @@ use self::plan::Goal;
 use self::rewrite::Rewriter;
 pub use self::rewrite::Rewritten;
 use crate::cipher::{Cipher, legacy};
-use crate::document::Diagnostic;
+use crate::document::LineError;
 use crate::document::node::Node;
 use crate::document::objects::{self, is_kind};
 use crate::envelope::PublicKeys;
@@ -145,9 +145,9 @@ async fn reencrypt_file(
         namespace: namespace.as_deref(),
         account: options.service_account.as_deref(),
     };
-    let mut rewritten = rewriter.rewrite(&text).await.map_err(|diagnostics| {
-        let line = |Diagnostic { line, message }| format!("{input}:{line}: {message}");
-        diagnostics.into_iter().map(line).collect::<Vec<_>>()
+    let mut rewritten = rewriter.rewrite(&text).await.map_err(|errors| {
+        let line = |LineError { line, message }| format!("{input}:{line}: {message}");
+        errors.into_iter().map(line).collect::<Vec<_>>()
     })?;
     // Other recipients change a value's length, which would break an archive or a database.
     if text.contains('\0') && rewritten.text.len() != text.len() {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::counts::Counts;
 use super::mover::{Moved, Mover, cannot_encrypt, explain};
 use crate::cipher::legacy;
-use crate::document::Diagnostic;
+use crate::document::LineError;
 use crate::document::edit::UnsafeEdit;
 use crate::document::node::{Node, literal};
 use crate::document::objects::{self, is_kind, name_and_namespace, target_name};
@@ -41,7 +41,7 @@ pub struct Rewritten {
 struct Draft<'a> {
     result: Rewritten,
     splices: Vec<Splice>,
-    diagnostics: Vec<Diagnostic>,
+    errors: Vec<LineError>,
     /// The positions of the objects in which a value moved.
     changed: BTreeSet<usize>,
     /// What the new text must hold: an object's position, a path in it, and the text there.
@@ -49,8 +49,8 @@ struct Draft<'a> {
 }
 
 impl Rewriter<'_> {
-    /// Returns the whole new text, or a diagnostic for each value that cannot be moved.
-    pub async fn rewrite(&self, text: &str) -> Result<Rewritten, Vec<Diagnostic>> {
+    /// Returns the whole new text, or a error for each value that cannot be moved.
+    pub async fn rewrite(&self, text: &str) -> Result<Rewritten, Vec<LineError>> {
         let objects = objects::parse(text).unwrap_or_default();
         let mut draft = Draft::default();
         self.move_values(text, &objects, &mut draft).await;
@@ -71,7 +71,7 @@ impl Rewriter<'_> {
                 .warnings
                 .insert("it is not plain YAML, so correct any namespace in it by hand".into());
         }
-        if draft.diagnostics.is_empty() { draft.finish(text) } else { Err(draft.diagnostics) }
+        if draft.errors.is_empty() { draft.finish(text) } else { Err(draft.errors) }
     }
 
     async fn move_values(&self, text: &str, objects: &[Node], draft: &mut Draft<'_>) {
@@ -100,8 +100,8 @@ impl Rewriter<'_> {
                 }
                 Ok(None) => draft.result.counts.kept += 1,
                 Err(problem) => draft
-                    .diagnostics
-                    .push(Diagnostic { line: found.line, message: format!("a value {problem}") }),
+                    .errors
+                    .push(LineError { line: found.line, message: format!("a value {problem}") }),
             }
         }
     }
@@ -144,7 +144,7 @@ impl Rewriter<'_> {
                     draft.splices.push(splice);
                     draft.expected.push((position, [field, entry.name()], new.to_string()));
                 }
-                Err(problem) => draft.diagnostics.push(Diagnostic::at(
+                Err(problem) => draft.errors.push(LineError::at(
                     &entry.key,
                     format_args!("{field}.{} {problem}", showable_key(entry.name())),
                 )),
@@ -205,9 +205,9 @@ impl Draft<'_> {
         }
     }
 
-    fn finish(self, text: &str) -> Result<Rewritten, Vec<Diagnostic>> {
+    fn finish(self, text: &str) -> Result<Rewritten, Vec<LineError>> {
         let Self { mut result, splices, changed, expected, .. } = self;
-        let unsafe_edit = || vec![Diagnostic { line: 1, message: UnsafeEdit.to_string() }];
+        let unsafe_edit = || vec![LineError { line: 1, message: UnsafeEdit.to_string() }];
         result.text = splice::apply(text, splices).ok_or_else(unsafe_edit)?;
         result.left.extend(legacy::Value::lines_in(&result.text));
         if expected.is_empty() && result.text.len() <= text.len() {
@@ -227,7 +227,7 @@ impl Draft<'_> {
             let warning = check_size(&showable_key(name), &object.to_json());
             result
                 .warnings
-                .extend(warning.map_err(|problem| vec![Diagnostic::at(object, problem)])?);
+                .extend(warning.map_err(|problem| vec![LineError::at(object, problem)])?);
         }
         Ok(result)
     }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use crate::document::Diagnostic;
+use crate::document::LineError;
 use crate::document::objects::{self, is_kind};
 use crate::files::input::Input;
 use crate::repo::sealing::inspect::has_stray_newline;
@@ -22,7 +22,7 @@ pub fn read(files: &[PathBuf], console: &dyn Console) -> Result<Vec<PlainSecret>
     let mut others = Vec::new();
     let mut some_are_live = false;
     for input in inputs.chain(files.is_empty().then_some(Input::Stdin)) {
-        let invalid = |diagnostic| input.invalid(diagnostic);
+        let invalid = |error| input.invalid(error);
         for object in input.parse(objects::parse)? {
             if !is_kind(&object, "Secret") {
                 others.push(object.text_at(&["kind"]).unwrap_or_default().to_owned());
@@ -42,7 +42,7 @@ pub fn read(files: &[PathBuf], console: &dyn Console) -> Result<Vec<PlainSecret>
             };
             let name = secret.name.clone();
             if !names.insert((secret.namespace.clone(), name.clone())) {
-                return Err(invalid(Diagnostic::at(
+                return Err(invalid(LineError::at(
                     &object,
                     format_args!("Secret {name} appears twice; remove one"),
                 ))

@@ -149,7 +149,7 @@ impl Gathered<'_> {
         let input = self.claim(Input::new(Some(path)))?;
         let parsed = dotenv::parse(&input.text()?, dialect).map_err(|problems| {
             let mut lines: Vec<_> =
-                problems.diagnostics.iter().map(|it| format!("{input}: {it}")).collect();
+                problems.errors.iter().map(|it| format!("{input}: {it}")).collect();
             if problems.has_ambiguity {
                 lines.push(
                     "to read it as your other tools do, pass --env-dialect dotenv or kubectl"

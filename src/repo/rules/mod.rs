@@ -15,7 +15,7 @@ pub use policy::{Policy, RuleKeys};
 
 use self::location::{Location, as_named, resolve};
 use self::parse::Rule;
-use crate::document::Diagnostic;
+use crate::document::LineError;
 use crate::envelope::{PublicKeys, public_key};
 use crate::files;
 use crate::files::input::{FileError, Input};
@@ -82,7 +82,7 @@ impl Config {
         if !is_trusted {
             let message =
                 "it is in no repository, and belongs to another user. Remove it, or run `git init`";
-            return Err(input.invalid(Diagnostic { line: 1, message: message.into() }));
+            return Err(input.invalid(LineError { line: 1, message: message.into() }));
         }
         Ok(Some(Self { file, rules: input.parse(parse::rules)? }))
     }
@@ -118,7 +118,7 @@ impl Config {
 
     fn keys_of(&self, rule: &Rule) -> Result<Option<PublicKeys>, FileError> {
         let invalid = |message| {
-            Input::File(self.file.clone()).invalid(Diagnostic { line: rule.line, message })
+            Input::File(self.file.clone()).invalid(LineError { line: rule.line, message })
         };
         let mut keys = Vec::new();
         for (number, text) in (1..).zip(&rule.public_keys) {

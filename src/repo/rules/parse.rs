@@ -3,7 +3,7 @@
 use super::path_pattern::PathPattern;
 use crate::document::node::{Content, Node};
 use crate::document::objects::duplicate_keys;
-use crate::document::{Diagnostic, yaml};
+use crate::document::{LineError, yaml};
 use crate::types::names::showable_key;
 use crate::types::scope::Namespaces;
 
@@ -16,14 +16,14 @@ pub struct Rule {
     pub bind_name: Option<bool>,
 }
 
-pub fn rules(text: &str) -> Result<Vec<Rule>, Diagnostic> {
-    let shape = |line| Diagnostic { line, message: "it must hold one list, `rules`".into() };
+pub fn rules(text: &str) -> Result<Vec<Rule>, LineError> {
+    let shape = |line| LineError { line, message: "it must hold one list, `rules`".into() };
     let [root] = &yaml::documents(text)?[..] else { return Err(shape(1)) };
     if let Some(version) = root.entry("version")
         && !matches!(version.value.typed(), Some("1" | "2"))
     {
         let message = "version must be 1 or 2. A later one needs a newer release of kamus";
-        return Err(Diagnostic::at(&version.key, message));
+        return Err(LineError::at(&version.key, message));
     }
     reject_unknown_fields(root, &["rules", "version"])?;
     let Content::List(rules) = &root.get("rules").ok_or_else(|| shape(root.line))?.content else {
@@ -32,9 +32,9 @@ pub fn rules(text: &str) -> Result<Vec<Rule>, Diagnostic> {
     rules.iter().map(rule).collect()
 }
 
-fn rule(node: &Node) -> Result<Rule, Diagnostic> {
+fn rule(node: &Node) -> Result<Rule, LineError> {
     reject_unknown_fields(node, &["path", "publicKey", "namespace", "bindName"])?;
-    let invalid = |message: &dyn std::fmt::Display| Diagnostic::at(node, message);
+    let invalid = |message: &dyn std::fmt::Display| LineError::at(node, message);
 
     let path = node.get("path").map(|path| text(path, "path")).transpose()?;
     let path = PathPattern::parse(path).map_err(|message| invalid(&message))?;
@@ -53,7 +53,7 @@ fn rule(node: &Node) -> Result<Rule, Diagnostic> {
         value
             .to_json()
             .as_bool()
-            .ok_or_else(|| Diagnostic::at(value, "bindName must be true or false"))
+            .ok_or_else(|| LineError::at(value, "bindName must be true or false"))
     });
     Ok(Rule {
         path,
@@ -64,12 +64,12 @@ fn rule(node: &Node) -> Result<Rule, Diagnostic> {
     })
 }
 
-fn text<'a>(value: &'a Node, field: &str) -> Result<&'a str, Diagnostic> {
-    value.typed().ok_or_else(|| Diagnostic::at(value, format_args!("{field} must be text")))
+fn text<'a>(value: &'a Node, field: &str) -> Result<&'a str, LineError> {
+    value.typed().ok_or_else(|| LineError::at(value, format_args!("{field} must be text")))
 }
 
 /// Reads a field that holds a text, or a list of them.
-fn texts<'a>(rule: &'a Node, field: &str) -> Result<Vec<&'a str>, Diagnostic> {
+fn texts<'a>(rule: &'a Node, field: &str) -> Result<Vec<&'a str>, LineError> {
     let Some(value) = rule.get(field) else { return Ok(Vec::new()) };
     match &value.content {
         Content::List(items) => items.iter().map(|item| text(item, field)).collect(),
@@ -77,14 +77,11 @@ fn texts<'a>(rule: &'a Node, field: &str) -> Result<Vec<&'a str>, Diagnostic> {
     }
 }
 
-fn reject_unknown_fields(map: &Node, fields: &[&str]) -> Result<(), Diagnostic> {
+fn reject_unknown_fields(map: &Node, fields: &[&str]) -> Result<(), LineError> {
     let unknown = map.entries().iter().find(|entry| !fields.contains(&entry.name())).map(|entry| {
         let name = showable_key(entry.name());
         let known = fields.join(", ");
-        Diagnostic::at(
-            &entry.key,
-            format_args!("unknown field {name}. The fields here are {known}"),
-        )
+        LineError::at(&entry.key, format_args!("unknown field {name}. The fields here are {known}"))
     });
     unknown.or(duplicate_keys(map).into_iter().next()).map_or(Ok(()), Err)
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::inspect::DECRYPT_SOPS_FIRST;
 use super::revealing::drop_revealing;
-use crate::document::Diagnostic;
+use crate::document::LineError;
 use crate::document::node::{Content, Node};
 use crate::document::objects::{duplicate_keys, misspelt_metadata, name_and_namespace};
 use crate::resource::{API_VERSION, KIND, Strings, inheritable, is_deployment_instruction};
@@ -43,9 +43,9 @@ pub fn reason_to_skip(secret: &Node) -> Option<&'static str> {
 }
 
 impl PlainSecret {
-    pub fn read(secret: &Node) -> Result<Self, Vec<Diagnostic>> {
+    pub fn read(secret: &Node) -> Result<Self, Vec<LineError>> {
         if let Some(sops) = secret.entry("sops") {
-            return Err(vec![Diagnostic::at(
+            return Err(vec![LineError::at(
                 &sops.key,
                 format_args!("SOPS has encrypted it. {DECRYPT_SOPS_FIRST}"),
             )]);
@@ -61,18 +61,18 @@ impl PlainSecret {
     }
 
     /// All but the values.
-    fn read_settings(secret: &Node) -> Result<Self, Diagnostic> {
+    fn read_settings(secret: &Node) -> Result<Self, LineError> {
         if let Some(field) = secret.entries().iter().find(|field| !FIELDS.contains(&field.name())) {
             let name = showable_key(field.name());
             let known = FIELDS.join(", ");
-            return Err(Diagnostic::at(
+            return Err(LineError::at(
                 &field.key,
                 format_args!("unknown field {name}. A Secret has {known}"),
             ));
         }
         let (name, namespace) = name_and_namespace(secret)?;
         let wrong_type =
-            |field, node| Diagnostic::at(node, format_args!("{field} has the wrong type"));
+            |field, node| LineError::at(node, format_args!("{field} has the wrong type"));
         let secret_type =
             secret.get("type").map(|node| node.text().ok_or_else(|| wrong_type("type", node)));
         let immutable = secret.get("immutable");
@@ -156,13 +156,13 @@ pub struct Metadata {
 }
 
 /// The map of text in `parent`'s `field`.
-pub fn strings(parent: &Node, field: &str) -> Result<Strings, Diagnostic> {
+pub fn strings(parent: &Node, field: &str) -> Result<Strings, LineError> {
     let all = scalars(parent, field).into_iter();
     all.map(|found| found.map(|(key, _, text)| (key.into(), text.into()))).collect()
 }
 
 /// What a Secret's `data` and `stringData` hold.
-pub fn values(secret: &Node, problems: &mut Vec<Diagnostic>) -> BTreeMap<String, Plaintext> {
+pub fn values(secret: &Node, problems: &mut Vec<LineError>) -> BTreeMap<String, Plaintext> {
     let mut values = BTreeMap::new();
     // In this order, so that stringData wins.
     for field in ["data", "stringData"] {
@@ -176,7 +176,7 @@ pub fn values(secret: &Node, problems: &mut Vec<Diagnostic>) -> BTreeMap<String,
                     ("data", Some(bytes)) => return Ok((key.into(), Plaintext::new(&bytes[..]))),
                     _ => return Ok((key.into(), Plaintext::new(text))),
                 };
-                Err(Diagnostic::at(node, format_args!("{field}.{} {problem}", showable_key(key))))
+                Err(LineError::at(node, format_args!("{field}.{} {problem}", showable_key(key))))
             });
             values.extend(value.map_err(|problem| problems.push(problem)));
         }
@@ -188,10 +188,10 @@ pub fn values(secret: &Node, problems: &mut Vec<Diagnostic>) -> BTreeMap<String,
 fn scalars<'a>(
     parent: &'a Node,
     field: &str,
-) -> Vec<Result<(&'a str, &'a Node, &'a str), Diagnostic>> {
+) -> Vec<Result<(&'a str, &'a Node, &'a str), LineError>> {
     let Some(map) = parent.get(field) else { return Vec::new() };
     if !matches!(map.content, Content::Map(..)) {
-        return vec![Err(Diagnostic::at(map, format_args!("{field} must be a map")))];
+        return vec![Err(LineError::at(map, format_args!("{field} must be a map")))];
     }
     let entries = map.entries().iter().map(|entry| {
         let problem = match entry.value.typed() {
@@ -201,7 +201,7 @@ fn scalars<'a>(
             Some(text) => return Ok((entry.name(), &entry.key, text)),
             None => "is not text. Put quotes around a value that starts with {, [ or !",
         };
-        Err(Diagnostic::at(
+        Err(LineError::at(
             &entry.key,
             format_args!("{field}.{} {problem}", showable_key(entry.name())),
         ))

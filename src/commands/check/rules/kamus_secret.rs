@@ -82,9 +82,9 @@ impl Checked {
                     self.add(Rule::InvalidManifest, place, invalid.message);
                 }
             }
-            Err(diagnostics) => self.findings.extend(
-                diagnostics.into_iter().map(|diagnostic| (Rule::InvalidManifest, diagnostic)),
-            ),
+            Err(errors) => {
+                self.findings.extend(errors.into_iter().map(|error| (Rule::InvalidManifest, error)))
+            }
         }
     }
 

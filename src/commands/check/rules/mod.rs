@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::plaintext::{self, Mode};
 use crate::document::node::{Node, SyntaxError};
 use crate::document::objects::is_kind;
-use crate::document::{Diagnostic, template};
+use crate::document::{LineError, template};
 use crate::envelope::{Envelope, WrappedKey, public_key};
 use crate::resource::{GROUP, KIND};
 use crate::types::day::Day;
@@ -56,7 +56,7 @@ pub struct ManifestOptions<'a> {
 
 #[derive(Default)]
 pub struct Checked {
-    pub findings: Vec<(Rule, Diagnostic)>,
+    pub findings: Vec<(Rule, LineError)>,
     /// Each value and its line. `None` is an old value from Kamus.
     pub values: Vec<(usize, Option<Envelope>)>,
     /// The line of each public key, and its wrapped private half.
@@ -100,7 +100,7 @@ impl Checked {
             }
             checked.other_object(&object, options);
         }
-        checked.findings.sort_by_key(|(_, diagnostic)| diagnostic.line);
+        checked.findings.sort_by_key(|(_, error)| error.line);
         Ok(checked)
     }
 
@@ -129,17 +129,17 @@ impl Checked {
                 "a value {} on {day}. Renew the secret, and seal the new one",
                 stage.verb()
             );
-            self.findings.push((rule, Diagnostic { line: *line, message }));
+            self.findings.push((rule, LineError { line: *line, message }));
         }
     }
 
     /// Adds a finding that is about the whole file.
     pub fn with_file_finding(mut self, rule: Rule, message: impl ToString) -> Self {
-        self.findings.push((rule, Diagnostic { line: 1, message: message.to_string() }));
+        self.findings.push((rule, LineError { line: 1, message: message.to_string() }));
         self
     }
 
     fn add(&mut self, rule: Rule, place: &Node, message: String) {
-        self.findings.push((rule, Diagnostic::at(place, message)));
+        self.findings.push((rule, LineError::at(place, message)));
     }
 }

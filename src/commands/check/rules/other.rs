@@ -2,7 +2,7 @@
 
 use super::{Checked, ManifestOptions, Rule};
 use crate::cipher::{DecryptError, legacy};
-use crate::document::Diagnostic;
+use crate::document::LineError;
 use crate::document::node::Node;
 use crate::document::objects::is_kind;
 use crate::document::template::is_variable;
@@ -48,7 +48,7 @@ impl Checked {
             .extend(legacy::Value::lines_in(text).iter().map(|line| (first_line + line - 1, None)));
         for found in scan(text) {
             let line = first_line + found.line - 1;
-            let mut add = |rule, message| self.findings.push((rule, Diagnostic { line, message }));
+            let mut add = |rule, message| self.findings.push((rule, LineError { line, message }));
             match found.value {
                 Ok(value) => {
                     let problem = config_map.and_then(|it| config_map_problem(&value.claims(), it));

@@ -13,7 +13,7 @@ use super::generate::Recipe;
 use super::options::Options;
 use super::values::{PublicHalves, Values};
 use crate::document::node::Node;
-use crate::document::{Diagnostic, edit, kamus_secret, template};
+use crate::document::{LineError, edit, kamus_secret, template};
 use crate::envelope::{Claims, Envelope, Kem, Suite};
 use crate::files::atomic;
 use crate::files::input::Input;
@@ -60,7 +60,7 @@ pub async fn edit(
     let editor = Editor { input: Input::File(file.into()), options, recipes: Vec::new(), console };
     let (before, encoding) = editor.input.text_and_encoding()?;
     let objects =
-        template::parse(&before).map_err(|error| editor.failed(Diagnostic::from(error)))?;
+        template::parse(&before).map_err(|error| editor.failed(LineError::from(error)))?;
     let only_removes =
         !options.remove.is_empty() && !options.values.any() && options.manifests.is_empty();
     let jobs = editor.jobs(&objects, only_removes || options.values.any())?;
