@@ -6,11 +6,12 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
-use crate::cipher::Cipher;
+use crate::cipher::{Cipher, DecryptError, EncryptError};
 use crate::cluster::events::{Event, reference};
 use crate::cluster::resources::{CONFIG_MAPS, PUBLIC_KEY_CONFIG_MAP};
 use crate::cluster::{ApiError, Cluster, Published, Watched};
 use crate::envelope::{Kem, PublicKey, PublicKeys};
+use crate::resource::Failure;
 use crate::runtime::{RETRY, Watch, WatchEvent};
 use crate::telemetry::health::{Check, Health};
 use crate::util::backoff::Backoff;
@@ -25,6 +26,16 @@ const RESET_AFTER: Duration = Duration::from_secs(60);
 pub struct Publication {
     pub kem: Kem,
     pub recovery: Option<PublicKeys>,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum PublishError {
+    #[error("{}", .0.message)]
+    Refused(Failure),
+    #[error("The private half of the public key {0}.")]
+    PrivateHalf(DecryptError),
+    #[error("Cannot make a public key: {0}.")]
+    NewKey(EncryptError),
 }
 
 pub struct Publisher {
@@ -72,7 +83,7 @@ impl Publisher {
         let mut ours = None;
         loop {
             let result = self.renew_if_stale(&mut ours).await;
-            if result == Ok(false) {
+            if matches!(result, Ok(false)) {
                 self.check.pass();
                 tokio::select! {
                     () = changed.notified() => continue,
@@ -86,7 +97,7 @@ impl Publisher {
                 // The next iteration verifies the new key.
                 Ok(_) => sleep(AFTER_WRITE.delay(attempts)).await,
                 Err(problem) => {
-                    self.check.fail(problem);
+                    self.check.fail(problem.to_string());
                     tokio::select! {
                         () = changed.notified() => {}
                         () = sleep(RETRY.delay(attempts)) => {}
@@ -97,7 +108,7 @@ impl Publisher {
     }
 
     /// Returns whether it wrote the ConfigMap. `ours` is the key that this leader last verified.
-    async fn renew_if_stale(&self, ours: &mut Option<PublicKey>) -> Result<bool, String> {
+    async fn renew_if_stale(&self, ours: &mut Option<PublicKey>) -> Result<bool, PublishError> {
         let Publication { kem, recovery } = &self.publication;
         let found = match self.cluster.get_public_key(self.cluster.namespace()).await {
             Ok(found) => found,
@@ -121,12 +132,12 @@ impl Publisher {
                     *ours = Some(public);
                     return Ok(false);
                 }
-                Err(error) => return Err(format!("The private half of the public key {error}.")),
+                Err(error) => return Err(PublishError::PrivateHalf(error)),
             },
         };
 
         let public = self.cipher.new_public_key(*kem).await;
-        let public = public.map_err(|error| format!("Cannot make a public key: {error}."))?;
+        let public = public.map_err(PublishError::NewKey)?;
         let message = format!("published a new public key, because {why}");
         // Not before the next check: a write that fails must not make the old key look planted.
         *ours = None;
@@ -142,7 +153,11 @@ impl Publisher {
     }
 
     /// It needs no KMS, so an outage cannot keep a stranger's key in place.
-    async fn undo(&self, planted: &Published, ours: Option<&PublicKey>) -> Result<bool, String> {
+    async fn undo(
+        &self,
+        planted: &Published,
+        ours: Option<&PublicKey>,
+    ) -> Result<bool, PublishError> {
         if planted.is_immutable {
             match self.cluster.delete_public_key(planted).await {
                 Ok(()) | Err(ApiError::Stale) => {}
@@ -170,7 +185,7 @@ impl Publisher {
         public: &PublicKey,
         found: Option<&Published>,
         message: &str,
-    ) -> Result<bool, String> {
+    ) -> Result<bool, PublishError> {
         let recovery = self.publication.recovery.as_ref();
         match self.cluster.publish_key(public, recovery, found).await {
             Ok(()) => {
@@ -190,10 +205,10 @@ impl Publisher {
         }
     }
 
-    async fn explain(&self, verb: &str, error: &ApiError) -> String {
+    async fn explain(&self, verb: &str, error: &ApiError) -> PublishError {
         let namespace = self.cluster.namespace();
         let needed = [CONFIG_MAPS.permission(verb, namespace).on(PUBLIC_KEY_CONFIG_MAP)];
         let action = format!("{verb} ConfigMap {namespace}/{PUBLIC_KEY_CONFIG_MAP}");
-        self.cluster.diagnose(&action, error, &needed).await.message
+        PublishError::Refused(self.cluster.diagnose(&action, error, &needed).await)
     }
 }

@@ -23,7 +23,7 @@ pub use metadata::{LAST_APPLIED, Metadata, Owner, Strings};
 pub use permission::Permission;
 pub use secret_spec::SecretSpec;
 pub use target::Mode;
-pub use template::Template;
+pub use template::{Template, TemplateError};
 pub use unseal::{CONCURRENT_UNWRAPS, KeyUsage, Sealed, Unsealed};
 
 pub const GROUP: &str = "soluto.com";

@@ -1,6 +1,7 @@
 //! All of a manifest but its values: the Secret's settings, and the scope that it decrypts as.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 
 use super::inherit::inheritable;
 use super::template::Template;
@@ -33,6 +34,12 @@ pub struct Invalid {
     pub message: String,
 }
 
+impl Invalid {
+    fn new(field: &'static str, message: impl ToString) -> Self {
+        Self { field, message: message.to_string() }
+    }
+}
+
 impl From<Invalid> for Failure {
     fn from(invalid: Invalid) -> Self {
         Self::new(Reason::InvalidManifest, invalid.message)
@@ -41,39 +48,40 @@ impl From<Invalid> for Failure {
 
 impl SecretSpec {
     pub fn read(manifest: &KamusSecret) -> Result<(Self, Scope), Invalid> {
-        let at = |field| move |message: String| Invalid { field, message };
         if manifest.unreadable {
             let message =
                 "a field has the wrong type: compare it with `kubectl explain kamussecret`";
-            return Err(at("kind")(message.into()));
+            return Err(Invalid::new("kind", message));
         }
         let metadata = &manifest.metadata;
         if !is_dns_subdomain(&metadata.name) {
-            return Err(at("metadata")("metadata.name is missing, or not a valid name".into()));
+            return Err(Invalid::new("metadata", "metadata.name is missing, or not a valid name"));
         }
         let account = manifest.service_account.as_deref().unwrap_or_default();
         let reader = Scope::of_reader(&metadata.namespace, account);
-        let reader = reader.map_err(|error| at("serviceAccount")(error.to_string()))?;
-        check_target(manifest).map_err(at("target"))?;
+        let reader = reader.map_err(|error| Invalid::new("serviceAccount", error))?;
+        check_target(manifest)?;
         if !manifest.copy_to().iter().all(|pattern| is_namespace_pattern(pattern)) {
-            return Err(at("copyTo")(
-                "copyTo takes names of namespaces, prefixes such as preview-*, or \"*\"".into(),
+            return Err(Invalid::new(
+                "copyTo",
+                "copyTo takes names of namespaces, prefixes such as preview-*, or \"*\"",
             ));
         }
 
         let values = manifest.data.iter().chain(&manifest.string_data);
         let keys: BTreeSet<_> =
             values.flat_map(|values| values.0.keys().map(String::as_str)).collect();
-        let templates = templates(manifest, &keys).map_err(at("templates"))?;
-        check_count(keys.len() + templates.len()).map_err(at("stringData"))?;
+        let templates = templates(manifest, &keys)?;
+        check_count(keys.len() + templates.len())
+            .map_err(|error| Invalid::new("stringData", error))?;
         let secret_type = manifest.secret_type.as_deref().filter(|name| !name.is_empty());
         let secret_type = secret_type.unwrap_or("Opaque").to_owned();
         let target = manifest.target.as_deref().cloned().unwrap_or_default();
         let omit = BTreeSet::from_iter(target.omit.unwrap_or_default());
-        check_omit(&omit, &keys, &templates).map_err(at("target"))?;
+        check_omit(&omit, &keys, &templates)?;
         let has_key =
             |key: &str| keys.contains(key) && !omit.contains(key) || templates.contains_key(key);
-        check_type(&secret_type, has_key).map_err(at("type"))?;
+        check_type(&secret_type, has_key).map_err(|error| Invalid::new("type", error))?;
 
         let mut labels = inheritable(&metadata.labels);
         let mut annotations = Strings::new();
@@ -100,7 +108,7 @@ fn check_omit(
     omit: &BTreeSet<String>,
     keys: &BTreeSet<&str>,
     templates: &BTreeMap<String, Template>,
-) -> Result<(), String> {
+) -> Result<(), Invalid> {
     for key in omit {
         let problem = if !keys.contains(key.as_str()) {
             "which is no key of stringData or data"
@@ -109,7 +117,8 @@ fn check_omit(
         } else {
             continue;
         };
-        return Err(format!("target.omit names \"{}\", {problem}", showable_key(key)));
+        let message = format!("target.omit names \"{}\", {problem}", showable_key(key));
+        return Err(Invalid::new("target", message));
     }
     Ok(())
 }
@@ -117,41 +126,43 @@ fn check_omit(
 fn templates(
     manifest: &KamusSecret,
     keys: &BTreeSet<&str>,
-) -> Result<BTreeMap<String, Template>, String> {
+) -> Result<BTreeMap<String, Template>, Invalid> {
     let parse = |(name, text): (&String, &String)| {
-        let parsed = if !is_data_key(name) {
-            Err("is not a valid key. Use up to 253 letters, digits, '-', '_' and '.'".into())
-        } else if keys.contains(name.as_str()) {
-            Err("has the name of a value; rename one".into())
-        } else {
-            Template::parse(text, |key| keys.contains(key))
+        let invalid = |problem: &dyn Display| {
+            Invalid::new("templates", format_args!("templates.{} {problem}", showable_key(name)))
         };
-        Ok((
-            name.clone(),
-            parsed.map_err(|problem| format!("templates.{} {problem}", showable_key(name)))?,
-        ))
+        if !is_data_key(name) {
+            return Err(invalid(
+                &"is not a valid key. Use up to 253 letters, digits, '-', '_' and '.'",
+            ));
+        } else if keys.contains(name.as_str()) {
+            return Err(invalid(&"has the name of a value; rename one"));
+        }
+        let parsed = Template::parse(text, |key| keys.contains(key));
+        Ok((name.clone(), parsed.map_err(|error| invalid(&error))?))
     };
     manifest.templates.iter().flatten().map(parse).collect()
 }
 
-fn check_target(manifest: &KamusSecret) -> Result<(), String> {
+fn check_target(manifest: &KamusSecret) -> Result<(), Invalid> {
+    let invalid = |message: String| Err(Invalid::new("target", message));
     let Some(target) = &manifest.target else { return Ok(()) };
     if !is_dns_subdomain(&manifest.target_id().name) {
-        return Err(
-            "target.name is not a valid name. Use lower-case letters, digits, '-' and '.'".into()
+        return invalid(
+            "target.name is not a valid name. Use lower-case letters, digits, '-' and '.'".into(),
         );
     }
     for (field, strings) in [("labels", &target.labels), ("annotations", &target.annotations)] {
         for (key, value) in strings.iter().flatten() {
             // Otherwise a manifest could forge a mark, or give itself consent.
             if key.starts_with(mark::PREFIX) {
-                return Err(format!(
+                return invalid(format!(
                     "target.{field} cannot set keys under {}; remove them",
                     mark::PREFIX
                 ));
             }
             if !is_qualified_name(key) || (field == "labels" && !is_label_value(value)) {
-                return Err(format!(
+                return invalid(format!(
                     "target.{field}.{} is not valid in Kubernetes",
                     showable_key(key)
                 ));
@@ -169,7 +180,7 @@ fn check_target(manifest: &KamusSecret) -> Result<(), String> {
         ("target.annotations", is_filled(&target.annotations)),
     ];
     match owners_choices.iter().find(|(_, is_set)| *is_set && manifest.mode() == Mode::Merge) {
-        Some((field, _)) => Err(format!(
+        Some((field, _)) => invalid(format!(
             "target.mode Merge adds only keys to someone else's Secret: remove {field}"
         )),
         None => Ok(()),

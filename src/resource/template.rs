@@ -32,9 +32,33 @@ enum Filter {
     Trim,
 }
 
+/// It completes "templates.NAME …".
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum TemplateError {
+    #[error("{0}, in line {1}")]
+    Tag(TagError, usize),
+    #[error("takes the Secret past its limit of {}", limits::describe(limits::PLAINTEXT_BYTES))]
+    TooLarge,
+    #[error("lacks the value {0}")]
+    MissingValue(String),
+    #[error("puts {0} through json, but it is not UTF-8 text")]
+    NotText(String),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum TagError {
+    #[error("has a <% that is not <%= KEY %> (write <%% for <% itself)")]
+    Malformed,
+    #[error("names \"{0}\", which is no key of stringData or data")]
+    UnknownKey(String),
+    #[error("has a filter that is not urlencode, base64, json or trim")]
+    UnknownFilter,
+    #[error("has over {MAX_FILTERS} filters in one tag")]
+    TooManyFilters,
+}
+
 impl Template {
-    /// The errors complete "templates.NAME …".
-    pub fn parse(text: &str, has_value: impl Fn(&str) -> bool) -> Result<Self, String> {
+    pub fn parse(text: &str, has_value: impl Fn(&str) -> bool) -> Result<Self, TemplateError> {
         let mut parts = Vec::new();
         let mut rest = text;
         while let Some((before, tag)) = rest.split_once("<%") {
@@ -44,43 +68,33 @@ impl Template {
                 rest = after;
                 continue;
             }
-            let at_line = |problem: &str| {
-                format!(
-                    "{problem}, in line {}",
-                    1 + text[..text.len() - tag.len()].matches('\n').count()
-                )
+            let at_line = |error| {
+                TemplateError::Tag(error, 1 + text[..text.len() - tag.len()].matches('\n').count())
             };
             let inside = tag.strip_prefix('=').and_then(|tag| tag.split_once("%>"));
-            let (inside, after) = inside.ok_or_else(|| {
-                at_line("has a <% that is not <%= KEY %> (write <%% for <% itself)")
-            })?;
-            parts.push(Self::tag(inside, &has_value).map_err(|problem| at_line(&problem))?);
+            let (inside, after) = inside.ok_or_else(|| at_line(TagError::Malformed))?;
+            parts.push(Self::tag(inside, &has_value).map_err(at_line)?);
             rest = after;
         }
         parts.push(Part::Text(rest.into()));
         Ok(Self(parts))
     }
 
-    fn tag(inside: &str, has_value: impl Fn(&str) -> bool) -> Result<Part, String> {
+    fn tag(inside: &str, has_value: impl Fn(&str) -> bool) -> Result<Part, TagError> {
         let mut words = inside.split('|').map(str::trim);
         let key = words.next().unwrap_or_default();
         if !has_value(key) {
-            return Err(format!(
-                "names \"{}\", which is no key of stringData or data",
-                showable_key(key)
-            ));
+            return Err(TagError::UnknownKey(showable_key(key)));
         }
         let filters = words.map(|name| match name {
             "urlencode" => Ok(Filter::UrlEncode),
             "base64" => Ok(Filter::Base64),
             "json" => Ok(Filter::Json),
             "trim" => Ok(Filter::Trim),
-            _ => Err("has a filter that is not urlencode, base64, json or trim".to_owned()),
+            _ => Err(TagError::UnknownFilter),
         });
         match filters.collect::<Result<Vec<_>, _>>()? {
-            filters if filters.len() > MAX_FILTERS => {
-                Err(format!("has over {MAX_FILTERS} filters in one tag"))
-            }
+            filters if filters.len() > MAX_FILTERS => Err(TagError::TooManyFilters),
             filters => Ok(Part::Value { key: key.into(), filters }),
         }
     }
@@ -105,13 +119,10 @@ impl Template {
         &self,
         values: &BTreeMap<String, Plaintext>,
         budget: &mut usize,
-    ) -> Result<Plaintext, String> {
+    ) -> Result<Plaintext, TemplateError> {
         let mut spend = |bytes: usize| {
-            let limit = limits::describe(limits::PLAINTEXT_BYTES);
-            *budget = budget
-                .checked_sub(bytes)
-                .ok_or_else(|| format!("takes the Secret past its limit of {limit}"))?;
-            Ok::<_, String>(())
+            *budget = budget.checked_sub(bytes).ok_or(TemplateError::TooLarge)?;
+            Ok(())
         };
         let mut output = Zeroizing::new(Vec::new());
         for part in &self.0 {
@@ -124,13 +135,13 @@ impl Template {
                 Part::Value { key, filters } => (key, filters),
             };
             let mut value =
-                values.get(key).cloned().ok_or_else(|| format!("lacks the value {key}"))?;
+                values.get(key).cloned().ok_or_else(|| TemplateError::MissingValue(key.clone()))?;
             spend(value.expose().len())?;
             for filter in filters {
                 let before = value.expose().len();
                 value = filter
                     .apply(value.expose())
-                    .ok_or_else(|| format!("puts {key} through json, but it is not UTF-8 text"))?;
+                    .ok_or_else(|| TemplateError::NotText(key.clone()))?;
                 spend(value.expose().len().saturating_sub(before))?;
             }
             output.extend_from_slice(value.expose());
@@ -179,8 +190,9 @@ mod tests {
             [("a-b.txt", " p@ss/\"é\n".as_bytes()), ("tag", b"<%= tag %>"), ("bin", b"\xff")];
         let values: BTreeMap<_, _> =
             values.map(|(key, value)| (key.to_owned(), Plaintext::new(value))).into();
-        let rendered =
-            Template::parse(text, |key| values.contains_key(key))?.render(&values, &mut 100)?;
+        let rendered = Template::parse(text, |key| values.contains_key(key))
+            .and_then(|it| it.render(&values, &mut 100))
+            .map_err(|error| error.to_string())?;
         Ok(String::from_utf8(rendered.expose().into()).unwrap())
     }
 

@@ -144,9 +144,9 @@ impl Sealed {
         }
         data.extend(rendered);
         // Omitted values count too, since they take as much memory.
-        check_size(&data).map_err(invalid)?;
+        check_size(&data).map_err(|error| invalid(error.to_string()))?;
         data.retain(|key, _| !spec.omit.contains(key));
-        check_data(&spec.secret_type, &data).map_err(invalid)?;
+        check_data(&spec.secret_type, &data).map_err(|error| invalid(error.to_string()))?;
         Ok(Unsealed { spec: spec.clone(), data })
     }
 }

@@ -7,7 +7,7 @@ use crate::document::LineError;
 use crate::envelope::{Envelope, Provider, PublicKey, PublicKeys, WrappedKey};
 use crate::kms::KeyPattern;
 use crate::kms::reference::{all_missing, describe, is_ambiguous, is_same_version};
-use crate::repo::rules::Policy;
+use crate::repo::rules::{Breach, NoRule, Policy};
 use crate::util::command::CommandError;
 
 /// Stands for the key of each of Kamus's old values.
@@ -129,7 +129,7 @@ pub fn flag_stale(checked: &mut Checked, current: &PublicKeys) {
 pub fn flag_breaches(checked: &mut Checked, policy: &Policy) {
     for (line, value) in &checked.values {
         let Err(problem) = policy.check(value.as_ref()) else { continue };
-        let is_elsewhere = value.as_ref().is_some_and(|it| policy.is_elsewhere(&it.claims()));
+        let is_elsewhere = matches!(problem, Breach::Elsewhere { .. });
         let to_rules = if policy.keys.is_some() { " --to-rules" } else { "" };
         let to_namespace = if is_elsewhere { " --to-namespace NAME" } else { "" };
         let message = format!(
@@ -139,7 +139,7 @@ pub fn flag_breaches(checked: &mut Checked, policy: &Policy) {
     }
 }
 
-pub fn flag_no_rule(checked: &mut Checked, no_rule: &str) {
+pub fn flag_no_rule(checked: &mut Checked, no_rule: &NoRule) {
     for (line, _) in &checked.values {
         let message = format!("{no_rule} this value. Move it, or add a rule");
         checked.findings.push((Rule::NoRule, LineError { line: *line, message }));

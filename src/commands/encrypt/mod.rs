@@ -104,7 +104,7 @@ pub async fn encrypt(
         let allowed = options.allows_other_key;
         let guarded =
             same_keys::guard((&value, &[old]), &encrypter, policy.as_ref(), allowed).await;
-        for warning in guarded.map_err(|problem| failed(&problem))? {
+        for warning in guarded.map_err(|error| failed(&error.to_string()))? {
             console.warn(&format!("{} {warning}", shown(file)));
         }
         if was != is {

@@ -9,6 +9,7 @@ use super::report::{Entry, Outcome};
 use super::sealed_secret::PREFIX;
 use crate::resource::mark::{ADOPT, ALLOW_MERGE};
 use crate::types::names::is_prefix;
+use crate::types::object_id::ObjectId;
 use crate::util::text::printable;
 
 /// Flux undoes what any other manager of kubectl sets.
@@ -25,13 +26,26 @@ struct Move<'a> {
     file: String,
 }
 
+/// It completes "There are no commands, because".
+#[derive(Debug, thiserror::Error)]
+pub enum Obstacle {
+    #[error("the file of {0} has a name that cannot be typed. Rename its folder")]
+    FileName(String),
+    #[error(
+        "{secret} is in both {} and {}. Run this again with only the paths that one cluster applies",
+        places[0],
+        places[1]
+    )]
+    Twins { secret: ObjectId, places: [String; 2] },
+}
+
 /// A script that fails, so that nobody takes it for a cut-over.
-pub fn refusal(obstacle: &str) -> String {
+pub fn refusal(obstacle: &Obstacle) -> String {
     format!("# There are no commands, because {}.\nfalse\n", printable(obstacle))
 }
 
-/// Empty if there is nothing to hand over. The error completes "There are no commands, because".
-pub fn script(entries: &[Entry]) -> Result<String, String> {
+/// Empty if there is nothing to hand over.
+pub fn script(entries: &[Entry]) -> Result<String, Obstacle> {
     let mut moves = moves(entries)?;
     moves.retain(|it| it.entry.outcome != Outcome::Planned);
     if moves.is_empty() {
@@ -95,23 +109,18 @@ pub fn script(entries: &[Entry]) -> Result<String, String> {
     ))
 }
 
-fn moves(entries: &[Entry]) -> Result<Vec<Move<'_>>, String> {
+fn moves(entries: &[Entry]) -> Result<Vec<Move<'_>>, Obstacle> {
     let mut moves = BTreeMap::new();
     for entry in entries.iter().filter(|it| it.outcome != Outcome::NeedsAPerson) {
         let (Some(name), Some(output)) = (&entry.name, &entry.output) else { continue };
         let file = output.to_str().filter(|file| printable(file) == *file);
         let file = file.and_then(|file| shlex::try_quote(file).ok());
-        let file = file.ok_or(format!(
-            "the file of {name} has a name that cannot be typed. Rename its folder"
-        ))?;
+        let file = file.ok_or_else(|| Obstacle::FileName(name.clone()))?;
         for namespace in entry.namespaces.iter().filter(|it| !is_prefix(it)) {
             let next = Move { entry, namespace, name, file: file.to_string() };
             if let Some(twin) = moves.insert((namespace, name), next) {
-                return Err(format!(
-                    "{namespace}/{name} is in both {} and {}. Run this again with only the paths that one cluster applies",
-                    twin.entry.location(),
-                    entry.location()
-                ));
+                let places = [twin.entry, entry].map(Entry::location);
+                return Err(Obstacle::Twins { secret: ObjectId::new(namespace, name), places });
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::resource::Template;
+use crate::resource::{Template, TemplateError};
 use crate::types::limits;
 use crate::types::names::showable_key;
 use crate::types::secret::Plaintext;
@@ -26,7 +26,7 @@ pub enum Untranslatable {
     #[error("puts {0} through {1}, which gives other bytes here for this value")]
     Differs(String, &'static str),
     #[error("{0}")]
-    Invalid(String),
+    Invalid(TemplateError),
 }
 
 pub struct Translation {

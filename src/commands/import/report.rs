@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Serialize, Serializer};
 
+use super::cut_over::Obstacle;
 use super::draft::{Draft, Origin};
 use super::problem::Problem;
 
@@ -15,7 +16,7 @@ pub struct Report {
     pub cut_over: String,
     /// Why the script has no commands.
     #[serde(skip)]
-    pub obstacle: Option<String>,
+    pub obstacle: Option<Obstacle>,
 }
 
 #[derive(Serialize)]

@@ -20,7 +20,7 @@ use crate::resource::{SecretSpec, Strings, validate};
 pub async fn write(job: &mut Job, encrypter: &Encrypter) -> Result<(), Problem> {
     let claims = job.claims()?;
     let Job { draft, namespaces, output, .. } = job;
-    validate::check_size(&draft.secret.values).map_err(Problem)?;
+    validate::check_size(&draft.secret.values).map_err(Problem::of)?;
     let Draft { secret, target, notes, .. } = draft;
     notes.extend(secret.drop_revealing_metadata());
     notes.extend(drop_revealing(&secret.values, &mut target.labels, &mut target.annotations));
@@ -34,7 +34,7 @@ pub async fn write(job: &mut Job, encrypter: &Encrypter) -> Result<(), Problem> 
     let sealed = encrypter.encrypt_all(&claims, &draft.secret.values).await.map_err(Problem::of)?;
     let manifest = manifest(draft, namespaces.name(), to_strings(&sealed));
     let mut json = json!(manifest);
-    draft.notes.extend(check_size(&draft.secret.name, &json).map_err(Problem)?);
+    draft.notes.extend(check_size(&draft.secret.name, &json).map_err(Problem::of)?);
     // The controller's own rules. Any namespace will do for those.
     json["metadata"]["namespace"] = json!("any");
     SecretSpec::read(&serde_json::from_value(json).map_err(Problem::of)?)

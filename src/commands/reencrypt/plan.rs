@@ -1,7 +1,7 @@
 //! What `reencrypt` does with one value.
 
 use crate::envelope::{Claims, Envelope, PublicKeys, Suite};
-use crate::repo::rules::Policy;
+use crate::repo::rules::{Breach, Policy};
 use crate::types::scope::Namespaces;
 
 /// Where the values of one file should end up.
@@ -77,7 +77,7 @@ impl Goal<'_> {
             ));
         }
         policy.check_claims(claims).map_err(|problem| {
-            let advice = if policy.is_elsewhere(claims) {
+            let advice = if matches!(problem, Breach::Elsewhere { .. }) {
                 "If it belongs here, pass that with --to-namespace"
             } else {
                 "Encrypt it again"

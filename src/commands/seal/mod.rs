@@ -2,6 +2,7 @@
 //! edits one in place (`into`).
 
 mod create;
+mod error;
 mod generate;
 mod into;
 mod options;

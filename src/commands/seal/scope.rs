@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use super::error::EditError;
 use crate::types::scope::Namespaces;
 
 /// What is `given` widens the scope, if it covers the Secret's namespace. Otherwise `own` wins.
@@ -18,25 +19,28 @@ pub fn namespaces_of_kamus_secret(
     own: Option<&str>,
     of_values: &BTreeSet<Namespaces>,
     given: Option<&Namespaces>,
-) -> Result<Option<Namespaces>, String> {
+) -> Result<Option<Namespaces>, EditError> {
     let covers_own = |namespaces: &Namespaces| own.is_none_or(|own| namespaces.covers(own));
     let shared = of_values.first().filter(|only| of_values.len() == 1 && covers_own(only));
     let current = shared.cloned().or_else(|| Namespaces::new(own).ok());
     let Some(given) = given else { return Ok(current) };
     match current {
         Some(current) if !current.covers_all(given) && !given.covers_all(&current) => {
-            Err(format!("it is for the namespace {current}, not for {given}. Leave -n out"))
+            Err(EditError::OtherScope { current, given: given.clone() })
         }
-        _ if !covers_own(given) => Err(format!("it is not in the namespace {given}. Leave -n out")),
+        _ if !covers_own(given) => Err(EditError::OtherNamespace(given.clone())),
         Some(current) if current.covers_all(given) => Ok(Some(current)),
         _ => Ok(Some(given.clone())),
     }
 }
 
 /// Returns the account to seal for, or "" for none.
-pub fn account_of_kamus_secret<'a>(own: &'a str, given: Option<&str>) -> Result<&'a str, String> {
+pub fn account_of_kamus_secret<'a>(
+    own: &'a str,
+    given: Option<&str>,
+) -> Result<&'a str, EditError> {
     if given.is_some_and(|given| given != own) {
-        return Err("-a differs from its serviceAccount. Leave -a out".into());
+        return Err(EditError::OtherAccount);
     }
     // A KamusSecret for `default` opens values that name no account.
     Ok(if own == "default" { "" } else { own })
@@ -99,7 +103,7 @@ mod tests {
                 list(given).as_ref(),
             );
             assert_eq!(
-                found,
+                found.map_err(|error| error.to_string()),
                 expected.map(list).map_err(String::from),
                 "{own} {of_values} {given}"
             );
@@ -108,8 +112,8 @@ mod tests {
 
     #[test]
     fn an_edit_keeps_the_account() {
-        assert_eq!(account_of_kamus_secret("api", None), Ok("api"));
-        assert_eq!(account_of_kamus_secret("default", Some("default")), Ok(""));
+        assert_eq!(account_of_kamus_secret("api", None).ok(), Some("api"));
+        assert_eq!(account_of_kamus_secret("default", Some("default")).ok(), Some(""));
         assert!(account_of_kamus_secret("", Some("api")).is_err());
     }
 }

@@ -11,14 +11,16 @@ mod policy;
 use std::path::{Path, PathBuf};
 
 pub use location::{FILE_NAME, extent};
-pub use policy::{Policy, RuleKeys};
+pub use policy::{Breach, Policy, RuleKeys};
 
 use self::location::{Location, as_named, resolve};
 use self::parse::Rule;
+use self::path_pattern::NotANamespace;
 use crate::document::LineError;
-use crate::envelope::{PublicKeys, public_key};
+use crate::envelope::{PublicKeyError, PublicKeys, public_key};
 use crate::files;
 use crate::files::input::{FileError, Input};
+use crate::files::public_key::PublicKeyFileError;
 use crate::types::scope::Namespaces;
 use crate::util::text::shown;
 
@@ -26,9 +28,31 @@ use crate::util::text::shown;
 pub enum PolicyError {
     #[error(transparent)]
     File(#[from] FileError),
-    /// No value may be at that path. The caller appends the path to this message.
-    #[error("{0}")]
-    NoRule(String),
+    #[error(transparent)]
+    NoRule(#[from] NoRule),
+}
+
+/// Why no value may be at a path. The caller appends the path.
+#[derive(Debug, thiserror::Error)]
+pub enum NoRule {
+    #[error("no rule of {} covers", shown(.0))]
+    Uncovered(PathBuf),
+    #[error("{1}, so no rule of {file} covers", file = shown(.0))]
+    Folder(PathBuf, NotANamespace),
+    #[error("a link leads away from the rule at {0}, so no rule covers")]
+    Link(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+enum KeysError {
+    #[error("the public key {0}")]
+    Invalid(#[from] PublicKeyError),
+    #[error(transparent)]
+    File(#[from] PublicKeyFileError),
+    #[error(
+        "publicKey is neither the output of `kamus public-key`, nor a file in this repository that exists"
+    )]
+    NotFound,
 }
 
 pub struct Config {
@@ -46,8 +70,7 @@ impl Policy {
             && let Ok(Some(Self { rule, keys: keys @ Some(_), .. })) = at(&named)
             && !at(&real).is_ok_and(|policy| policy.is_some_and(|policy| policy.keys == keys))
         {
-            let problem = format!("a link leads away from the rule at {rule}, so no rule covers");
-            return Err(PolicyError::NoRule(problem));
+            return Err(NoRule::Link(rule).into());
         }
         at(&real)
     }
@@ -88,11 +111,10 @@ impl Config {
     }
 
     fn policy_at(&self, path: &Path) -> Result<Policy, PolicyError> {
-        let no_rule = || format!("no rule of {} covers", shown(&self.file));
-        let rule = self.rule_for(path).ok_or_else(|| PolicyError::NoRule(no_rule()))?;
+        let rule = self.rule_for(path).ok_or_else(|| NoRule::Uncovered(self.file.clone()))?;
         let namespaces = self
             .namespaces_at(rule, path)
-            .map_err(|problem| PolicyError::NoRule(format!("{problem}, so {}", no_rule())))?;
+            .map_err(|error| NoRule::Folder(self.file.clone(), error))?;
         Ok(Policy {
             rule: self.place_of(rule),
             keys: self.keys_of(rule)?,
@@ -111,7 +133,7 @@ impl Config {
         format!("{}:{}", shown(&self.file), rule.line)
     }
 
-    fn namespaces_at(&self, rule: &Rule, path: &Path) -> Result<Option<Namespaces>, String> {
+    fn namespaces_at(&self, rule: &Rule, path: &Path) -> Result<Option<Namespaces>, NotANamespace> {
         let of_folder = rule.path.namespace(path.strip_prefix(self.root()).unwrap_or(path))?;
         Ok(of_folder.or_else(|| rule.namespaces.clone()))
     }
@@ -128,21 +150,20 @@ impl Config {
             } else {
                 String::new()
             };
-            keys.extend(self.read_keys(text).map_err(|problem| invalid(place + &problem))?);
+            keys.extend(self.read_keys(text).map_err(|error| invalid(format!("{place}{error}")))?);
         }
         let keys = (!keys.is_empty()).then(|| PublicKeys::new(keys));
         keys.transpose().map_err(|error| invalid(format!("the public key {error}")))
     }
 
-    fn read_keys(&self, text: &str) -> Result<PublicKeys, String> {
+    fn read_keys(&self, text: &str) -> Result<PublicKeys, KeysError> {
         let file = resolve(&self.root().join(text));
         if text.starts_with(public_key::PREFIX) {
-            text.parse().map_err(|error| format!("the public key {error}"))
+            Ok(text.parse()?)
         } else if file.starts_with(self.root()) && file.is_file() {
-            files::public_key::read(&file).map_err(|error| error.to_string())
+            Ok(files::public_key::read(&file)?)
         } else {
-            Err("publicKey is neither the output of `kamus public-key`, nor a file in this repository that exists"
-                .into())
+            Err(KeysError::NotFound)
         }
     }
 }

@@ -9,6 +9,21 @@ use crate::types::scope::Namespaces;
 
 const PLACEHOLDER: &str = "{namespace}";
 
+#[derive(Debug, thiserror::Error)]
+pub enum PatternError {
+    #[error("each rule needs a path, such as prod or apps/*/prod/*.yaml")]
+    NoPath,
+    #[error(
+        "{PLACEHOLDER} must be the whole name of one folder, with no ** before it, as in \
+         apps/{PLACEHOLDER}/prod"
+    )]
+    Placeholder,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the folder {0} is not named like a namespace")]
+pub struct NotANamespace(String);
+
 pub struct PathPattern {
     glob: GlobMatcher,
     /// How many folders come before the placeholder.
@@ -16,20 +31,19 @@ pub struct PathPattern {
 }
 
 impl PathPattern {
-    pub fn parse(text: Option<&str>) -> Result<Self, &'static str> {
-        let invalid = "each rule needs a path, such as prod or apps/*/prod/*.yaml";
+    pub fn parse(text: Option<&str>) -> Result<Self, PatternError> {
         let mut pattern =
-            text.ok_or(invalid)?.trim_start_matches("./").trim_matches('/').to_owned();
+            text.ok_or(PatternError::NoPath)?.trim_start_matches("./").trim_matches('/').to_owned();
         let mut namespace_depth = None;
         if pattern.contains(PLACEHOLDER) {
-            namespace_depth = Some(depth_of_placeholder(&pattern).ok_or(
-                "{namespace} must be the whole name of one folder, with no ** before it, as in \
-                 apps/{namespace}/prod",
-            )?);
+            namespace_depth =
+                Some(depth_of_placeholder(&pattern).ok_or(PatternError::Placeholder)?);
             pattern = pattern.replace(PLACEHOLDER, "*");
         }
-        let glob =
-            GlobBuilder::new(&pattern).literal_separator(true).build().map_err(|_| invalid)?;
+        let glob = GlobBuilder::new(&pattern)
+            .literal_separator(true)
+            .build()
+            .map_err(|_| PatternError::NoPath)?;
         Ok(Self { glob: glob.compile_matcher(), namespace_depth })
     }
 
@@ -45,14 +59,16 @@ impl PathPattern {
     }
 
     /// `file` must be covered. A bad name is an error: falling to a later rule could pick other keys.
-    pub fn namespace(&self, file: &Path) -> Result<Option<Namespaces>, String> {
+    pub fn namespace(&self, file: &Path) -> Result<Option<Namespaces>, NotANamespace> {
         let Some(folder) = self.namespace_depth.and_then(|depth| file.iter().nth(depth)) else {
             return Ok(None);
         };
         let name = folder.to_string_lossy();
-        Namespaces::new([&*name]).ok().filter(|_| is_dns_label(&name)).map(Some).ok_or_else(|| {
-            format!("the folder {} is not named like a namespace", showable_key(&name))
-        })
+        Namespaces::new([&*name])
+            .ok()
+            .filter(|_| is_dns_label(&name))
+            .map(Some)
+            .ok_or_else(|| NotANamespace(showable_key(&name)))
     }
 }
 

@@ -15,6 +15,21 @@ pub struct Policy {
     pub bind_name: Option<bool>,
 }
 
+/// How a value breaks the rule at `rule`. It completes "a value …".
+#[derive(Debug, thiserror::Error)]
+pub enum Breach {
+    #[error("is an old one from Kamus, which the rule at {rule} doesn't allow")]
+    Legacy { rule: String },
+    #[error("is not sealed to the public keys of the rule at {rule}: it {differences}")]
+    Keys { rule: String, differences: String },
+    #[error("is for {found}, and the rule at {rule} is for {allowed}")]
+    Elsewhere { rule: String, found: Namespaces, allowed: Namespaces },
+    #[error("is bound to no Secret's name, and the rule at {rule} has bindName: true")]
+    Unbound { rule: String },
+    #[error("is bound to a Secret's name, and the rule at {rule} has bindName: false")]
+    Bound { rule: String },
+}
+
 /// The public keys of one rule.
 #[derive(Clone)]
 pub struct RuleKeys {
@@ -39,14 +54,11 @@ impl Policy {
         Some(RuleKeys { rule: self.rule.clone(), keys: self.keys.clone()? })
     }
 
-    /// `None` is an old value from Kamus. The error completes "a value …", as does that of
-    /// [`Self::check_claims`].
-    pub fn check(&self, value: Option<&Envelope>) -> Result<(), String> {
+    /// `None` is an old value from Kamus.
+    pub fn check(&self, value: Option<&Envelope>) -> Result<(), Breach> {
         value.map_or(Ok(()), |value| self.check_claims(&value.claims()))?;
         let Some(keys) = &self.keys else { return Ok(()) };
-        let value = value.ok_or_else(|| {
-            format!("is an old one from Kamus, which the rule at {} doesn't allow", self.rule)
-        })?;
+        let value = value.ok_or_else(|| Breach::Legacy { rule: self.rule.clone() })?;
         if value.is_sealed_to_exactly(keys) {
             return Ok(());
         }
@@ -59,32 +71,21 @@ impl Policy {
             (extra > 0).then(|| format!("has {extra} that the rule doesn't name")),
         ];
         let differences = Vec::from_iter(differences.into_iter().flatten()).join(", and ");
-        Err(format!(
-            "is not sealed to the public keys of the rule at {}: it {differences}",
-            self.rule
-        ))
+        Err(Breach::Keys { rule: self.rule.clone(), differences })
     }
 
-    /// Whether `claims` have a namespace that the rule doesn't cover.
-    pub fn is_elsewhere(&self, claims: &Claims) -> bool {
-        self.namespaces.as_ref().is_some_and(|allowed| !allowed.covers_all(&claims.namespaces))
-    }
-
-    pub fn check_claims(&self, claims: &Claims) -> Result<(), String> {
-        let rule = &self.rule;
-        if let Some(allowed) = self.namespaces.as_ref().filter(|_| self.is_elsewhere(claims)) {
-            return Err(format!(
-                "is for {}, and the rule at {rule} is for {allowed}",
-                claims.namespaces
-            ));
-        }
-        match (self.bind_name, claims.secret()) {
-            (Some(true), None) => Err(format!(
-                "is bound to no Secret's name, and the rule at {rule} has bindName: true"
-            )),
-            (Some(false), Some(_)) => Err(format!(
-                "is bound to a Secret's name, and the rule at {rule} has bindName: false"
-            )),
+    pub fn check_claims(&self, claims: &Claims) -> Result<(), Breach> {
+        let rule = self.rule.clone();
+        match (&self.namespaces, self.bind_name, claims.secret()) {
+            (Some(allowed), ..) if !allowed.covers_all(&claims.namespaces) => {
+                Err(Breach::Elsewhere {
+                    rule,
+                    found: claims.namespaces.clone(),
+                    allowed: allowed.clone(),
+                })
+            }
+            (_, Some(true), None) => Err(Breach::Unbound { rule }),
+            (_, Some(false), Some(_)) => Err(Breach::Bound { rule }),
             _ => Ok(()),
         }
     }

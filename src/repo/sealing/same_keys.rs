@@ -5,6 +5,30 @@ use crate::envelope::{Envelope, Suite};
 use crate::kms::reference::{has_all_keys, is_ambiguous};
 use crate::repo::rules::Policy;
 
+const ADVICE: &str = "Check the context or the public key. If the cluster's key was rotated, run `kamus \
+                      reencrypt`, or pass --allow-other-key";
+
+/// `old` and `new` are the names of keys.
+#[derive(Debug, thiserror::Error)]
+pub enum OtherKeys {
+    #[error(
+        "its values have {} recipients, under {old}, and this would have {}, under {new}. Pass every \
+         --public-key. {ADVICE}",
+        counts[0],
+        counts[1]
+    )]
+    LacksRecipient { old: String, new: String, counts: [usize; 2] },
+    #[error("its values are post-quantum, and the new ones would not be. {ADVICE}")]
+    Weaker,
+    #[error(
+        "its values are under {old}, and this would let another key read the new ones: {new}. If you \
+         know that key, add it to them all with `kamus reencrypt --to`, or pass --allow-other-key"
+    )]
+    AddsRecipient { old: String, new: String },
+    #[error("its values are under the key {old}, and this would use {new}. {ADVICE}")]
+    Unrelated { old: String, new: String },
+}
+
 /// For the value `new`, which joins the values `old`. A rule's keys are right, whatever those have.
 /// Returns warnings, which complete "the file …".
 pub async fn guard(
@@ -12,7 +36,7 @@ pub async fn guard(
     encrypter: &Encrypter,
     policy: Option<&Policy>,
     allows_other_key: bool,
-) -> Result<Vec<&'static str>, String> {
+) -> Result<Vec<&'static str>, OtherKeys> {
     if policy.is_some_and(|policy| policy.keys.is_some()) {
         return Ok(Vec::new());
     }
@@ -24,24 +48,18 @@ pub async fn guard(
 
 /// A file whose values need the keys of two clusters opens in neither. And one value that lacks a
 /// recipient keeps the whole Secret from that cluster, or from recovery.
-async fn check(encrypter: &Encrypter, new: &Envelope, old: &[Envelope]) -> Result<(), String> {
-    let advice = "Check the context or the public key. If the cluster's key was rotated, run `kamus \
-                  reencrypt`, or pass --allow-other-key";
+async fn check(encrypter: &Encrypter, new: &Envelope, old: &[Envelope]) -> Result<(), OtherKeys> {
     let is_covered = |value: &Envelope| has_all_keys(&value.keys(), &new.keys());
     if let Some(value) = old.iter().find(|value| value.keys().len() > 1 && !is_covered(value)) {
-        return Err(format!(
-            "its values have {} recipients, under {}, and this would have {}, under {}. Pass every \
-             --public-key. {advice}",
-            value.keys().len(),
-            value.key_names(),
-            new.keys().len(),
-            new.key_names(),
-        ));
+        let counts = [value, new].map(|value| value.keys().len());
+        return Err(OtherKeys::LacksRecipient {
+            old: value.key_names(),
+            new: new.key_names(),
+            counts,
+        });
     }
     if is_weaker(new, old) {
-        return Err(format!(
-            "its values are post-quantum, and the new ones would not be. {advice}"
-        ));
+        return Err(OtherKeys::Weaker);
     }
     for value in old {
         let has_same_keys = is_covered(value) && has_all_keys(&new.keys(), &value.keys());
@@ -50,15 +68,12 @@ async fn check(encrypter: &Encrypter, new: &Envelope, old: &[Envelope]) -> Resul
         }
     }
     let Some(first) = old.first() else { return Ok(()) };
-    let (keys, new_keys) = (first.key_names(), new.key_names());
-    Err(if is_covered(first) {
-        format!(
-            "its values are under {keys}, and this would let another key read the new ones: \
-             {new_keys}. If you know that key, add it to them all with `kamus reencrypt --to`, or pass \
-             --allow-other-key"
-        )
+    let is_covered = is_covered(first);
+    let (old, new) = (first.key_names(), new.key_names());
+    Err(if is_covered {
+        OtherKeys::AddsRecipient { old, new }
     } else {
-        format!("its values are under the key {keys}, and this would use {new_keys}. {advice}")
+        OtherKeys::Unrelated { old, new }
     })
 }
 

@@ -7,9 +7,13 @@ const ANNOTATION_BYTES: usize = 256 * 1024;
 /// etcd's default limit on a request.
 const OBJECT_BYTES: usize = 1536 * 1024;
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0}, or seal to fewer recipients")]
+pub struct TooLarge(String);
+
 /// Returns a warning, if one is due. It fails if only its recipients keep it from being stored,
 /// since the size of the secrets gives no hint of that.
-pub fn check_size(name: &str, manifest: &serde_json::Value) -> Result<Option<String>, String> {
+pub fn check_size(name: &str, manifest: &serde_json::Value) -> Result<Option<String>, TooLarge> {
     // kubectl adds the annotation's name, and a little more.
     let bytes = manifest.to_string().len() + 256;
     if bytes <= ANNOTATION_BYTES {
@@ -22,7 +26,7 @@ pub fn check_size(name: &str, manifest: &serde_json::Value) -> Result<Option<Str
     judge(name, bytes, values.map(recipients).sum())
 }
 
-fn judge(name: &str, bytes: usize, of_recipients: usize) -> Result<Option<String>, String> {
+fn judge(name: &str, bytes: usize, of_recipients: usize) -> Result<Option<String>, TooLarge> {
     let share = match of_recipients / 1024 {
         0 => String::new(),
         kib => format!(". Each value carries all its recipients, which take {kib} KiB here"),
@@ -37,6 +41,6 @@ fn judge(name: &str, bytes: usize, of_recipients: usize) -> Result<Option<String
     if bytes.saturating_sub(of_recipients) > OBJECT_BYTES {
         Ok(Some(problem))
     } else {
-        Err(format!("{problem}, or seal to fewer recipients"))
+        Err(TooLarge(problem))
     }
 }

@@ -1,5 +1,6 @@
 //! Which of a file's KamusSecrets an edit is for.
 
+use crate::commands::seal::error::EditError;
 use crate::commands::seal::options::Options;
 use crate::document::node::Node;
 use crate::document::objects::{is_kind, target_name};
@@ -8,7 +9,7 @@ use crate::resource::KIND;
 use crate::types::scope::Namespaces;
 
 /// Returns the position of the one that the flags name.
-pub fn by_flags(objects: &[Node], options: &Options) -> Result<usize, String> {
+pub fn by_flags(objects: &[Node], options: &Options) -> Result<usize, EditError> {
     let has = |position: &usize, field, wanted: Option<&str>| {
         wanted.is_none() || objects[*position].text_at(&["metadata", field]) == wanted
     };
@@ -18,17 +19,14 @@ pub fn by_flags(objects: &[Node], options: &Options) -> Result<usize, String> {
         let namespace = options.namespaces.as_ref().map(Namespaces::to_string);
         found.retain(|position| has(position, "namespace", namespace.as_deref()));
         if found.len() != 1 {
-            return Err(
-                "it holds several KamusSecrets: choose one with --name, and -n if need be".into()
-            );
+            return Err(EditError::Ambiguous);
         }
     }
-    let named = options.name.as_ref().map(|name| format!(" named {name}")).unwrap_or_default();
-    found.pop().ok_or(format!("it holds no KamusSecret{named}"))
+    found.pop().ok_or_else(|| EditError::NotFound(options.name.clone()))
 }
 
 /// Returns the position of the one that makes `secret`, if there is any.
-pub fn by_target(objects: &[Node], secret: &PlainSecret) -> Result<Option<usize>, String> {
+pub fn by_target(objects: &[Node], secret: &PlainSecret) -> Result<Option<usize>, EditError> {
     let makes_it = |position: &usize| {
         let namespace =
             objects[*position].text_at(&["metadata", "namespace"]).zip(secret.namespace.as_deref());
@@ -38,7 +36,7 @@ pub fn by_target(objects: &[Node], secret: &PlainSecret) -> Result<Option<usize>
     match ours(objects).filter(makes_it).collect::<Vec<_>>()[..] {
         [] => Ok(None),
         [position] => Ok(Some(position)),
-        _ => Err(format!("several KamusSecrets write {}: pass it alone, with --name", secret.name)),
+        _ => Err(EditError::SharedTarget(secret.name.clone())),
     }
 }
 

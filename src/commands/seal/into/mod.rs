@@ -9,6 +9,7 @@ use std::fmt::Display;
 use std::path::Path;
 
 use self::regenerate::due_recipes;
+use super::error::EditError;
 use super::generate::Recipe;
 use super::options::Options;
 use super::values::{PublicHalves, Values};
@@ -290,10 +291,10 @@ fn only_existing(
     mut values: Values,
     keys: &BTreeSet<&str>,
     console: &dyn Console,
-) -> Result<Values, &'static str> {
+) -> Result<Values, EditError> {
     values.retain(|key, _| keys.contains(key.as_str()));
     if values.is_empty() {
-        return Err("it has none of the given keys, so --replace-only leaves nothing to seal");
+        return Err(EditError::NothingToReplace);
     }
     let kept: Vec<_> = keys
         .iter()

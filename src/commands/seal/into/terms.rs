@@ -1,5 +1,6 @@
 //! The claims of the values that an edit adds to a KamusSecret.
 
+use crate::commands::seal::error::EditError;
 use crate::commands::seal::options::Options;
 use crate::commands::seal::scope;
 use crate::document::node::Node;
@@ -18,12 +19,12 @@ pub fn terms<'a>(
     old: &'a [Claims],
     options: &'a Options,
     policy: Option<&Policy>,
-) -> Result<Terms<'a>, String> {
+) -> Result<Terms<'a>, EditError> {
     let given = options.service_account.as_deref();
     let account = match object.text_at(&["serviceAccount"]).unwrap_or_default() {
         own if is_variable(own) => {
             let of_values = old.first().map(|claims| claims.account().unwrap_or_default());
-            of_values.or(given).ok_or("its serviceAccount is a variable: pass one with -a")?
+            of_values.or(given).ok_or(EditError::VariableAccount)?
         }
         own => own,
     };
@@ -34,16 +35,14 @@ pub fn terms<'a>(
     let namespaces =
         match scope::namespaces_of_kamus_secret(own, &of_values, options.namespaces.as_ref())? {
             Some(namespaces) => namespaces,
-            None => defaults::namespaces(options.into.as_deref())
-                .map_err(|error| error.to_string())?
-                .ok_or("it names no namespace: pass one with -n")?,
+            None => defaults::namespaces(options.into.as_deref())?.ok_or(EditError::NoNamespace)?,
         };
 
     let bound_to = old.iter().find_map(Claims::secret);
     let stays_bound =
         bound_to.is_some() && policy.is_none_or(|policy| policy.bind_name != Some(false));
     let name = target_name(object).filter(|name| !is_variable(name)).or(bound_to);
-    let secret = (stays_bound || options.binds_name(policy))
-        .then(|| name.ok_or("its Secret's name is a variable, so no value can be bound to it"));
+    let secret =
+        (stays_bound || options.binds_name(policy)).then(|| name.ok_or(EditError::VariableName));
     Ok(Terms { namespaces, account, secret: secret.transpose()?, expires_on: options.expires_on })
 }
