@@ -6,6 +6,7 @@ use super::args::{ReportFormat, parse};
 use super::terminal::{print, progress_bar, tell};
 use crate::commands::check::{Finding, ForbiddenKeys, Options, Summary, check, files};
 use crate::files::public_key;
+use crate::repo::rules::Rules;
 use crate::types::day::Day;
 use crate::types::scope::Namespaces;
 use crate::util::command::CommandError;
@@ -71,6 +72,7 @@ impl Args {
             namespaces: self.namespace,
             allowed_secrets: self.allow_secret,
             today: Day::today(),
+            rules: Rules::default(),
             expiry_warning_days: self.expiry_warning,
         };
         let files = files(&self.paths, &options)?;

@@ -4,6 +4,7 @@ use super::args::ReportFormat;
 use super::args::encrypter::EncrypterArgs;
 use super::terminal::{print, print_json, tell};
 use crate::commands::import::{Entry, Options, Outcome, SealedKeys, import};
+use crate::repo::rules::Rules;
 use crate::types::scope::Namespaces;
 use crate::util::command::CommandError;
 use crate::util::text::printable;
@@ -47,6 +48,7 @@ impl Args {
             cluster: self.from_cluster.then(|| self.encrypter.share_cluster()).transpose()?,
             ignores_mac: self.ignore_mac,
             is_dry_run: self.dry_run,
+            rules: Rules::default(),
         };
         let report = import(&options, async |policy| self.encrypter.connect(policy).await).await?;
         match self.output {

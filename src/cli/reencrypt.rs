@@ -10,6 +10,7 @@ use crate::commands::reencrypt::{
 };
 use crate::files::input::Input;
 use crate::files::public_key;
+use crate::repo::rules::Rules;
 use crate::types::scope::{Namespaces, Scope};
 use crate::util::command::{CommandError, Console};
 
@@ -79,6 +80,7 @@ impl Args {
             dry_run,
             namespace,
             service_account,
+            rules: Rules::default(),
         };
 
         let bar = progress_bar(files.len())?;

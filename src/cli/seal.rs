@@ -7,6 +7,7 @@ use super::terminal::{Terminal, print, tell};
 use crate::commands::seal::{Changes, Options, Output, Recipe, RegistryLogin, ValueInputs, seal};
 use crate::document::dotenv::Dialect;
 use crate::document::render::Format;
+use crate::repo::rules::Rules;
 use crate::types::day::Day;
 use crate::types::scope::Namespaces;
 use crate::util::command::CommandError;
@@ -145,6 +146,7 @@ impl Args {
             regenerate: self.regenerate,
             replace_only: self.replace_only,
             allow_other_key: self.allow_other_key,
+            rules: Rules::default(),
         };
         let connect = async |policy: Option<&_>| self.encrypter.connect(policy).await;
         let (output, public_halves) = seal(&options, connect, &Terminal).await?;

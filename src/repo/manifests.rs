@@ -1,6 +1,6 @@
 //! The KamusSecrets in a file, read in one pass per layer: text, objects, and then KamusSecrets.
 
-use super::rules::defaults;
+use super::rules::Rules;
 use crate::document::objects::{self, is_kind};
 use crate::document::{LineError, kamus_secret};
 use crate::files::input::{FileError, Input};
@@ -14,7 +14,7 @@ pub struct Manifests {
 
 /// `namespace` is for manifests that name none. Without it, `.kamus.yaml` may give one.
 pub fn read(input: &Input, namespace: Option<&str>) -> Result<Manifests, FileError> {
-    let namespace = defaults::namespace_of_manifests(namespace, input)?;
+    let namespace = Rules::default().default_namespace(namespace, input.path())?;
     input.parse(|text| -> Result<_, LineError> {
         let objects = objects::parse(text)?;
         let (ours, others): (Vec<_>, Vec<_>) =

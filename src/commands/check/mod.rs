@@ -21,8 +21,7 @@ use crate::envelope::PublicKeys;
 use crate::files::input::FileError;
 use crate::files::walk::{FoundFile, Ignored, has_manifest_name, is_kustomization, walk};
 use crate::repo::placement::Placement;
-use crate::repo::rules::defaults;
-use crate::repo::rules::{Policy, PolicyError};
+use crate::repo::rules::{PolicyError, Rules};
 use crate::resource::KIND;
 use crate::types::day::Day;
 use crate::types::scope::Namespaces;
@@ -38,6 +37,7 @@ pub struct Options {
     /// The names of plain Secrets that may have data.
     pub allowed_secrets: Vec<String>,
     pub excluded: GlobSet,
+    pub rules: Rules,
     pub today: Day,
     pub expiry_warning_days: u32,
 }
@@ -99,7 +99,7 @@ fn check_file(
     if checked.values.is_empty() {
         return Ok(checked);
     }
-    match (Policy::of(defaults::location(file.input.path())), file.input.path()) {
+    match (options.rules.policy(file.input.path()), file.input.path()) {
         (Err(PolicyError::File(error)), _) => return Err(error),
         (Ok(None), _) => {}
         (Ok(Some(policy)), Some(_)) => keys::flag_breaches(&mut checked, &policy),
@@ -133,7 +133,7 @@ fn check_text(
     }
 
     let namespaces = match path {
-        Some(_) if options.namespaces.is_none() => defaults::namespaces(path)?,
+        Some(_) if options.namespaces.is_none() => options.rules.namespaces(path)?,
         _ => options.namespaces.clone(),
     };
     let placed_in = path.and_then(|path| placement.of_file(path));

@@ -11,7 +11,7 @@ use crate::envelope::Envelope;
 use crate::files::atomic;
 use crate::files::input::Input;
 use crate::repo::rules::Policy;
-use crate::repo::rules::defaults;
+use crate::repo::rules::Rules;
 use crate::repo::sealing::encrypter::Encrypter;
 use crate::repo::sealing::inspect::saving_mistake;
 use crate::repo::sealing::same_keys;
@@ -66,10 +66,12 @@ pub async fn encrypt(
     console: &dyn Console,
 ) -> Result<Output, CommandError> {
     let Options { account, secret, expires_on, destination, .. } = *options;
-    let policy = defaults::policy(destination.file())?;
+    let rules = Rules::default();
+    let policy = rules.policy_for_new_values(destination.file())?;
     let namespaces = match options.namespaces {
         Some(given) => given.parse().map_err(CommandError::usage)?,
-        None => defaults::namespaces(destination.file())?
+        None => rules
+            .namespaces(destination.file())?
             .ok_or_else(|| CommandError::usage("pass --namespace"))?,
     };
     let claims = Terms { namespaces, account, secret, expires_on }.claims(policy.as_ref())?;

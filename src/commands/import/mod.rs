@@ -31,7 +31,7 @@ pub use sealed_keys::SealedKeys;
 use self::plan::Job;
 use self::problem::Problem;
 use crate::cluster::Cluster;
-use crate::repo::rules::Policy;
+use crate::repo::rules::{Policy, Rules};
 use crate::repo::sealing::encrypter::Encrypter;
 use crate::types::scope::Namespaces;
 use crate::util::command::CommandError;
@@ -51,6 +51,7 @@ pub struct Options {
     pub cluster: Option<Cluster>,
     pub ignores_mac: bool,
     pub is_dry_run: bool,
+    pub rules: Rules,
 }
 
 /// `connect` is called once for each rule.

@@ -15,7 +15,6 @@ use crate::files::input::Input;
 use crate::files::walk::{Ignored, walk};
 use crate::repo::placement::Placement;
 use crate::repo::rules::Policy;
-use crate::repo::rules::defaults;
 use crate::repo::sealing::terms::Terms;
 use crate::resource::mark::IMPORTED_FROM;
 use crate::types::scope::Namespaces;
@@ -54,7 +53,11 @@ pub fn jobs(
             }
             draft.notes.extend(overlays.on(&draft).map(note_on_overlay).transpose()?);
             let output = distinct_output(&draft, &namespaces, &namesakes[&output(&draft, "")])?;
-            Ok((defaults::policy(Some(&output)).map_err(Problem::of)?, output, namespaces))
+            Ok((
+                options.rules.policy_for_new_values(Some(&output)).map_err(Problem::of)?,
+                output,
+                namespaces,
+            ))
         });
         let (policy, output, namespaces) = placed.map_err(|problem| draft.refused(problem))?;
         Job { draft, namespaces, output, policy }.checked(options)
@@ -95,7 +98,7 @@ fn namespaces(
     let own = Namespaces::new(draft.secret.namespace.as_deref()).ok();
     match placement.of_file(file).or(own).or(options.namespaces.clone()) {
         Some(namespaces) => Ok(namespaces),
-        None => defaults::namespaces(Some(file)).map_err(Problem::of)?.ok_or(Problem::of(
+        None => options.rules.namespaces(Some(file)).map_err(Problem::of)?.ok_or(Problem::of(
             "it names no namespace, and no kustomization gives it one. Pass one with -n",
         )),
     }

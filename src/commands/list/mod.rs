@@ -11,7 +11,7 @@ pub use row::{Row, Spread};
 
 use crate::document::{LineError, template};
 use crate::files::walk::{FoundFile, Ignored, has_manifest_name, walk};
-use crate::repo::rules::defaults;
+use crate::repo::rules::Rules;
 use crate::repo::source::values::{self, FoundValue, Holder};
 use crate::resource::KIND;
 use crate::util::command::CommandError;
@@ -27,7 +27,8 @@ pub struct Listing {
 /// `namespace` is for manifests that name none.
 pub fn in_files(paths: &[PathBuf], namespace: Option<&str>) -> Result<Listing, CommandError> {
     let mut listing = Listing::default();
-    let list = |file: &FoundFile| in_file(file, namespace);
+    let rules = Rules::default();
+    let list = |file: &FoundFile| in_file(file, namespace, &rules);
     for_each_in_order(&walk(paths, Ignored::Skip)?, 1, list, |_, found| {
         let Listing { rows, gaps } = found?;
         listing.rows.extend(rows);
@@ -37,7 +38,11 @@ pub fn in_files(paths: &[PathBuf], namespace: Option<&str>) -> Result<Listing, C
     Ok(listing)
 }
 
-fn in_file(file: &FoundFile, namespace: Option<&str>) -> Result<Listing, CommandError> {
+fn in_file(
+    file: &FoundFile,
+    namespace: Option<&str>,
+    rules: &Rules,
+) -> Result<Listing, CommandError> {
     let input = &file.input;
     let gap = |gap| Ok(Listing { gaps: vec![gap], ..Listing::default() });
     if let Some(reason) = file.reason_to_skip() {
@@ -58,7 +63,7 @@ fn in_file(file: &FoundFile, namespace: Option<&str>) -> Result<Listing, Command
                 let mut holder = Holder::of(object);
                 let values = values::in_object(object);
                 if holder.name.is_some() && holder.namespace.is_none() && !values.is_empty() {
-                    holder.namespace = defaults::namespace_of_manifests(namespace, input)?;
+                    holder.namespace = rules.default_namespace(namespace, input.path())?;
                 }
                 found.extend(values.into_iter().map(|placed| (holder.clone(), placed)));
             }

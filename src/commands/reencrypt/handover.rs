@@ -13,7 +13,7 @@ use crate::envelope::scan::scan;
 use crate::envelope::{Envelope, KeyRef, PublicKeys, Suite, WrappedKey};
 use crate::files::walk::{FoundFile, Ignored, walk};
 use crate::kms::reference::{is_ambiguous, is_same_key};
-use crate::repo::rules::{self, Config, Policy, RuleKeys};
+use crate::repo::rules::{self, RuleKeys, Rules};
 use crate::util::command::CommandError;
 
 /// Who can open a value. Empty for an old value from Kamus.
@@ -73,21 +73,20 @@ impl Readers {
 impl Survey {
     /// It reads the whole repository around `paths`, since the original of a copy may be anywhere.
     /// `files` are those to rewrite.
-    pub fn of(paths: &[PathBuf], files: &[FoundFile]) -> Result<Self, CommandError> {
+    pub fn of(paths: &[PathBuf], files: &[FoundFile], rules: &Rules) -> Result<Self, CommandError> {
         let roots: BTreeSet<_> = paths.iter().filter_map(|path| rules::extent(path)).collect();
         let around = walk(&Vec::from_iter(roots), Ignored::Skip)?;
         let mut survey = Self::default();
         for file in around.iter().filter_map(|file| file.input.path()) {
             if file.ends_with(rules::FILE_NAME) {
-                let all = Config::of(file)?.map(|config| config.all_keys()).transpose()?;
-                let all = all.into_iter().flatten();
+                let all = rules.all_keys(file)?.into_iter();
                 survey.rules.extend(all.map(|it| (it.rule, Readers::of_keys(&it.keys))));
             }
         }
         if survey.rules.len() > 1 {
             // Nothing shows the key of an old value, so those of other clusters must not count.
-            let given = files.par_iter().flat_map_iter(|file| readers_in(file, true));
-            let around = around.par_iter().flat_map_iter(|file| readers_in(file, false));
+            let given = files.par_iter().flat_map_iter(|file| readers_in(file, rules, true));
+            let around = around.par_iter().flat_map_iter(|file| readers_in(file, rules, false));
             survey.values = given.chain(around).collect();
         }
         Ok(survey)
@@ -115,7 +114,11 @@ impl Survey {
 }
 
 /// A file that cannot be read has none here, and is reported when its turn comes.
-fn readers_in(file: &FoundFile, counts_old_values: bool) -> BTreeSet<(String, Readers)> {
+fn readers_in(
+    file: &FoundFile,
+    rules: &Rules,
+    counts_old_values: bool,
+) -> BTreeSet<(String, Readers)> {
     let found = || {
         let (text, _) = file.reason_to_skip().is_none().then(|| file.input.any_text())?.ok()?;
         let values = scan(&text).into_iter().filter_map(|found| found.value.ok());
@@ -124,7 +127,7 @@ fn readers_in(file: &FoundFile, counts_old_values: bool) -> BTreeSet<(String, Re
             readers.insert(Readers::default());
         }
         readers.first()?;
-        let rule = Policy::of(file.input.path()?).ok()??.rule;
+        let rule = rules.policy(file.input.path()).ok()??.rule;
         Some(readers.into_iter().map(|readers| (rule.clone(), readers)).collect())
     };
     found().unwrap_or_default()

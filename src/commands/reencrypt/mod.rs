@@ -27,7 +27,7 @@ use crate::files::lock::Turn;
 use crate::files::walk::{FoundFile, Ignored, walk};
 use crate::files::{atomic, git, public_key};
 use crate::repo::rules::Policy;
-use crate::repo::rules::defaults;
+use crate::repo::rules::Rules;
 use crate::resource::KIND;
 use crate::types::scope::Namespaces;
 use crate::util::command::CommandError;
@@ -57,6 +57,7 @@ pub struct Options {
     pub namespace: Option<String>,
     /// The account that the old values in ConfigMaps were encrypted for.
     pub service_account: Option<String>,
+    pub rules: Rules,
 }
 
 pub enum FileOutcome {
@@ -102,7 +103,7 @@ pub fn reencrypt(
     let runtime = Handle::current();
     let is_guarded =
         !options.allows_other_key && !matches!(options.destination, Destination::FirstKey);
-    let survey = is_guarded.then(|| Survey::of(paths, files)).transpose()?;
+    let survey = is_guarded.then(|| Survey::of(paths, files, &options.rules)).transpose()?;
     let outcome = |file: &FoundFile| {
         let outside = || "skipped this link to a file elsewhere; name it to include it".into();
         if let Some(reason) = file.reason_to_skip().or_else(|| file.leads_outside.then(outside)) {
@@ -126,10 +127,12 @@ async fn reencrypt_file(
     survey: Option<&Survey>,
 ) -> Result<Rewritten, Vec<String>> {
     let (text, encoding) = input.any_text().map_err(one_line)?;
-    let namespace =
-        defaults::namespace_of_manifests(options.namespace.as_deref(), input).map_err(one_line)?;
-    let path = defaults::location(input.path());
-    let (policy, keys) = match destination_of(path, &options.destination) {
+    let namespace = options
+        .rules
+        .default_namespace(options.namespace.as_deref(), input.path())
+        .map_err(one_line)?;
+    let path = input.path().unwrap_or(Path::new("-"));
+    let (policy, keys) = match destination_of(path, options) {
         Ok(found) => found,
         Err(problem) if holds_values(&text) => return Err(one_line(problem)),
         Err(_) => return Ok(Rewritten::default()),
@@ -173,10 +176,10 @@ async fn reencrypt_file(
 /// Returns the policy that binds the file, and the public keys to move to.
 fn destination_of(
     path: &Path,
-    destination: &Destination,
+    options: &Options,
 ) -> Result<(Option<Policy>, Option<PublicKeys>), CommandError> {
-    let policy = defaults::policy(Some(path))?;
-    let keys = match (destination, &policy) {
+    let policy = options.rules.policy_for_new_values(Some(path))?;
+    let keys = match (&options.destination, &policy) {
         (Destination::FirstKey, _) => None,
         (Destination::PublicKeys(keys), _) => Some(keys.clone()),
         (Destination::Rules, Some(Policy { keys: Some(keys), .. })) => Some(keys.clone()),

@@ -8,7 +8,6 @@ use super::values::PublicHalves;
 use crate::document::render::{Format, render};
 use crate::envelope::Claims;
 use crate::repo::rules::Policy;
-use crate::repo::rules::defaults;
 use crate::repo::sealing::encrypter::{Encrypter, to_strings};
 use crate::repo::sealing::inspect::inspect;
 use crate::repo::sealing::plain::{Manifest, PlainSecret};
@@ -25,7 +24,7 @@ pub async fn manifests(
     console: &dyn Console,
 ) -> Result<(String, PublicHalves), CommandError> {
     // Check everything else first, so that nobody types a secret in vain.
-    let policy = defaults::policy(options.into.as_deref())?;
+    let policy = options.rules.policy_for_new_values(options.into.as_deref())?;
     let claims_of = |secret: &PlainSecret| claims_of(secret, options, policy.as_ref(), console);
     let empty = options.values.any().then(|| empty_secret(options)).transpose()?;
     let claims = empty.as_ref().map(claims_of).transpose()?;
@@ -75,7 +74,7 @@ fn claims_of(
     let given = options.namespaces.as_ref();
     let namespaces = match scope::namespaces_of_secret(secret.namespace.as_deref(), given) {
         Some(namespaces) => namespaces,
-        None => defaults::namespaces(options.into.as_deref())?.ok_or_else(|| {
+        None => options.rules.namespaces(options.into.as_deref())?.ok_or_else(|| {
             CommandError::usage(format!("{name} has no namespace: pass one with -n"))
         })?,
     };

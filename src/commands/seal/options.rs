@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::secrets;
 use super::values::ValueInputs;
 use crate::document::render::Format;
-use crate::repo::rules::Policy;
+use crate::repo::rules::{Policy, Rules};
 use crate::repo::sealing::plain::PlainSecret;
 use crate::types::day::Day;
 use crate::types::scope::Namespaces;
@@ -27,6 +27,7 @@ pub struct Options {
     pub regenerate: Vec<String>,
     pub replace_only: bool,
     pub allow_other_key: bool,
+    pub rules: Rules,
 }
 
 impl Options {

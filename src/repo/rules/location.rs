@@ -32,7 +32,7 @@ pub fn extent(path: &Path) -> Option<PathBuf> {
 
 /// Absolute and without links, as far as it exists.
 pub fn resolve(path: &Path) -> PathBuf {
-    resolve_until(path, |_| false)
+    path.canonicalize().unwrap_or_else(|_| resolve_until(path, |_| false))
 }
 
 /// Like [`resolve`], but the links below a `.kamus.yaml` stay, as its rules name them.

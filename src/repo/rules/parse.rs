@@ -1,9 +1,12 @@
 //! The text of `.kamus.yaml`.
 
+use std::sync::OnceLock;
+
 use super::path_pattern::PathPattern;
 use crate::document::node::{Content, Node};
 use crate::document::objects::duplicate_keys;
 use crate::document::{LineError, yaml};
+use crate::envelope::PublicKeys;
 use crate::types::names::showable_key;
 use crate::types::scope::Namespaces;
 
@@ -12,6 +15,7 @@ pub struct Rule {
     pub line: usize,
     /// Each is a key itself, or the path of a file.
     pub public_keys: Vec<String>,
+    pub loaded_keys: OnceLock<Option<PublicKeys>>,
     pub namespaces: Option<Namespaces>,
     pub bind_name: Option<bool>,
 }
@@ -59,6 +63,7 @@ fn rule(node: &Node) -> Result<Rule, LineError> {
         path,
         line: node.line,
         public_keys: public_keys.into_iter().map(|text| text.trim().into()).collect(),
+        loaded_keys: OnceLock::new(),
         namespaces: namespaces.transpose()?,
         bind_name: bind_name.transpose()?,
     })

@@ -19,7 +19,6 @@ use crate::envelope::{Claims, Envelope, Kem, Suite};
 use crate::files::atomic;
 use crate::files::input::Input;
 use crate::repo::rules::Policy;
-use crate::repo::rules::defaults;
 use crate::repo::sealing::encrypter::{Encrypter, to_strings};
 use crate::repo::sealing::inspect::inspect;
 use crate::repo::sealing::plain::PlainSecret;
@@ -72,7 +71,7 @@ pub async fn edit(
     let (policy, mut encrypter) = if only_removes {
         (None, None)
     } else {
-        let policy = defaults::policy(Some(file))?;
+        let policy = options.rules.policy_for_new_values(Some(file))?;
         let encrypter = connect(policy.as_ref()).await?;
         (policy, Some(encrypter))
     };

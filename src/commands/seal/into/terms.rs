@@ -8,7 +8,6 @@ use crate::document::objects::target_name;
 use crate::document::template::is_variable;
 use crate::envelope::Claims;
 use crate::repo::rules::Policy;
-use crate::repo::rules::defaults;
 use crate::repo::sealing::terms::Terms;
 use crate::types::names::is_dns_label;
 
@@ -35,7 +34,9 @@ pub fn terms<'a>(
     let namespaces =
         match scope::namespaces_of_kamus_secret(own, &of_values, options.namespaces.as_ref())? {
             Some(namespaces) => namespaces,
-            None => defaults::namespaces(options.into.as_deref())?.ok_or(EditError::NoNamespace)?,
+            None => {
+                options.rules.namespaces(options.into.as_deref())?.ok_or(EditError::NoNamespace)?
+            }
         };
 
     let bound_to = old.iter().find_map(Claims::secret);
