@@ -148,6 +148,13 @@ fn no_modules_use_each_other_in_a_circle() {
 }
 
 #[test]
+fn no_command_uses_another() {
+    let is_command =
+        |module: &str| module.strip_prefix("commands/").is_some_and(|it| !it.contains('/'));
+    assert_eq!(Vec::from_iter(uses().into_iter().filter(|(from, _)| is_command(from))), []);
+}
+
+#[test]
 fn the_runtime_knows_nothing_of_kamus_secrets() {
     assert!(!uses().contains(&("runtime".into(), "resource".into())));
 }

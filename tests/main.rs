@@ -7,6 +7,7 @@ mod cli;
 mod controller;
 mod dashboard;
 mod demo;
+mod deployments;
 mod doctor;
 mod encryptor;
 mod faults;

@@ -1,10 +1,11 @@
 #![no_main]
 
 use kamus::document::{edit, objects};
-use kamus::commands::check::rules::{Checked, ManifestOptions};
+use kamus::commands::check::{Options, check_source};
+use kamus::repo::source::SourceFile;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    Checked::of_manifests(text, &ManifestOptions::default()).ok();
+    check_source(&SourceFile::of_text(text), &Options::default(), || false).ok();
     let objects = objects::parse(text).unwrap_or_default();
     if let Some(position) =
         objects.iter().position(|object| objects::is_kind(object, "KamusSecret"))

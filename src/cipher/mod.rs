@@ -78,6 +78,10 @@ impl Cipher {
         Ok(Self { legacy: Legacy::connect(settings, metrics).await?, ..self })
     }
 
+    pub fn reads_old_values(&self) -> bool {
+        self.legacy.is_some()
+    }
+
     pub fn with_prefixes(self, prefixes: Vec<String>) -> Self {
         Self { prefixes, ..self }
     }

@@ -4,10 +4,8 @@ use globset::{Glob, GlobSet};
 
 use super::args::{ReportFormat, parse};
 use super::terminal::{print, progress_bar, tell};
-use crate::commands::check::{Finding, ForbiddenKeys, Options, Summary, check, files};
+use crate::commands::check::{ForbiddenKeys, Options, Summary, check};
 use crate::files::public_key;
-use crate::repo::rules::Rules;
-use crate::types::day::Day;
 use crate::types::scope::Namespaces;
 use crate::util::command::CommandError;
 use crate::util::text::{abbreviate, printable};
@@ -50,6 +48,10 @@ pub struct Args {
     #[arg(long, value_name = "DAYS", default_value = "30d", value_parser = parse::days)]
     expiry_warning: u32,
 
+    /// Check each file alone, without running kustomize
+    #[arg(long)]
+    no_render: bool,
+
     /// Fail on warnings too
     #[arg(long)]
     strict: bool,
@@ -71,13 +73,15 @@ impl Args {
             excluded: GlobSet::new(&self.exclude)?,
             namespaces: self.namespace,
             allowed_secrets: self.allow_secret,
-            today: Day::today(),
-            rules: Rules::default(),
+            renders: !self.no_render,
             expiry_warning_days: self.expiry_warning,
+            ..Options::default()
         };
-        let files = files(&self.paths, &options)?;
-        let bar = progress_bar(files.len())?;
-        let summary = check(&files, &options, || bar.inc(1));
+        let bar = progress_bar(0)?;
+        let summary = check(&self.paths, &options, |done, all| {
+            bar.set_length(all as u64);
+            bar.set_position(done as u64);
+        });
         bar.finish_and_clear();
         let summary = summary?;
         print(&match self.output {
@@ -85,30 +89,48 @@ impl Args {
             ReportFormat::Json => format!("{:#}\n", serde_json::json!(summary)),
         })?;
 
-        let Summary { objects, values, .. } = summary;
-        let checked = format!("{objects} object(s) and {values} value(s)");
-        let unread = printable(abbreviate(&summary.unread));
-        let unread =
-            if unread.is_empty() { unread } else { format!(". Not read as manifests: {unread}") };
-        match if self.strict { summary.findings.len() } else { summary.errors() } {
-            0 if objects + values == 0 && !self.allow_empty => Err(CommandError::failed(
+        let (checked, gaps) = (extent(&summary), gaps(&summary));
+        let warnings = summary.findings.len() - summary.errors();
+        match summary.errors() + if self.strict { warnings } else { 0 } {
+            0 if summary.has_checked_nothing() && !self.allow_empty => Err(CommandError::failed(
                 "nothing was checked: found no KamusSecret, Secret or encrypted value. Check the \
                  paths, or pass --allow-empty",
             )),
             0 => {
-                tell(format_args!("Checked {checked}: no problem{unread}"));
+                let verdict = match warnings {
+                    0 => "no problem".into(),
+                    _ => format!("no error, but {warnings} warning(s)"),
+                };
+                tell(format_args!("Checked {checked}: {verdict}{gaps}"));
                 Ok(())
             }
-            count => Err(CommandError::failed(format!("{count} problem(s) in {checked}{unread}"))),
+            count => Err(CommandError::failed(format!("{count} problem(s) in {checked}{gaps}"))),
         }
     }
 }
 
+fn extent(Summary { objects, values, roots, .. }: &Summary) -> String {
+    let rendered = roots.map(|roots| roots.rendered).filter(|count| *count > 0);
+    let rendered = rendered.map(|count| format!("{count} root(s), ")).unwrap_or_default();
+    format!("{rendered}{objects} object(s) and {values} value(s)")
+}
+
+/// What the verdict doesn't cover, as further sentences.
+fn gaps(Summary { roots, unread, .. }: &Summary) -> String {
+    let roots = match roots.map(|roots| roots.unverified) {
+        None => Some("Nothing was rendered, so where kustomize, Flux or Argo CD put the values is unverified".into()),
+        Some(0) => None,
+        Some(count) => Some(format!("{count} root(s) were not rendered")),
+    };
+    let unread = (!unread.is_empty())
+        .then(|| format!("Not read as manifests: {}", printable(abbreviate(unread))));
+    roots.into_iter().chain(unread).map(|gap| format!(". {gap}")).collect()
+}
+
 fn text(summary: &Summary, with_keys: bool) -> String {
-    let findings =
-        summary.findings.iter().map(|Finding { file, line, severity, message, .. }| {
-            printable(format_args!("{file}:{line}: {severity}: {message}")) + "\n"
-        });
+    let findings = summary.findings.iter().map(|it| {
+        printable(format_args!("{}: {}: {}", it.place(), it.finding.severity, it.finding)) + "\n"
+    });
     let keys = summary.keys.iter().filter(|_| with_keys).map(|(key, usage)| {
         format!("{key}\t{} value(s) in {} file(s)\n", usage.values, usage.files.len())
     });

@@ -5,7 +5,7 @@ use super::args::keys::OpeningArgs;
 use super::args::parse;
 use super::terminal::Terminal;
 use crate::commands::exec::{Choices, Environment, select};
-use crate::commands::unseal::unseal;
+use crate::repo::manifests::unseal;
 use crate::util::command::CommandError;
 
 #[derive(clap::Args)]

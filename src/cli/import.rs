@@ -2,11 +2,11 @@ use std::path::PathBuf;
 
 use super::args::ReportFormat;
 use super::args::encrypter::EncrypterArgs;
-use super::terminal::{print, print_json, tell};
+use super::terminal::{self, Terminal, print, print_json, tell};
 use crate::commands::import::{Entry, Options, Outcome, SealedKeys, import};
 use crate::repo::rules::Rules;
 use crate::types::scope::Namespaces;
-use crate::util::command::CommandError;
+use crate::util::command::{CommandError, Console};
 use crate::util::text::printable;
 
 #[derive(clap::Args)]
@@ -29,6 +29,9 @@ pub struct Args {
     /// The namespace of manifests that name none, or several between commas
     #[arg(short, long)]
     namespace: Option<Namespaces>,
+    /// Read each file alone, without running kustomize
+    #[arg(long)]
+    no_render: bool,
     /// Show the plan, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -48,6 +51,7 @@ impl Args {
             cluster: self.from_cluster.then(|| self.encrypter.share_cluster()).transpose()?,
             ignores_mac: self.ignore_mac,
             is_dry_run: self.dry_run,
+            renders: !self.no_render,
             rules: Rules::default(),
         };
         let report = import(&options, async |policy| self.encrypter.connect(policy).await).await?;
@@ -58,6 +62,12 @@ impl Args {
                 tell(summary(&report.secrets).trim_end());
                 print(&report.cut_over)?;
             }
+        }
+        report.warnings.iter().for_each(terminal::report);
+        if self.no_render {
+            Terminal.warn(
+                "nothing was rendered, so no namespace or patch of a kustomization was followed",
+            );
         }
         if let Some(obstacle) = &report.obstacle {
             return Err(CommandError::failed(format!(

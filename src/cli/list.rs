@@ -17,6 +17,9 @@ pub struct Args {
     /// Only this namespace of the cluster. With paths: the namespace of manifests that name none
     #[arg(short, long, value_parser = parse::namespace)]
     namespace: Option<String>,
+    /// With paths: read each file alone, without running kustomize
+    #[arg(long)]
+    no_render: bool,
     /// The format of the report
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: ReportFormat,
@@ -35,7 +38,7 @@ impl Args {
             list::in_cluster(&cluster, namespace.unwrap_or_default()).await?
         } else {
             headings.insert(0, "FILE");
-            list::in_files(&self.paths, namespace)?
+            list::in_files(&self.paths, namespace, !self.no_render)?
         };
         match self.output {
             ReportFormat::Text => print_table(&headings, rows.iter().map(cells))?,
@@ -44,6 +47,10 @@ impl Args {
         gaps.iter().for_each(|gap| Terminal.warn(&printable(gap)));
         let caveat = if gaps.is_empty() { "" } else { "; the list is not complete" };
         tell(format_args!("{} value(s){caveat}", rows.len()));
+        if self.no_render {
+            Terminal
+                .note("nothing was rendered, so names and namespaces are as the files have them");
+        }
         Ok(())
     }
 }
@@ -58,7 +65,10 @@ fn cells(row: &Row) -> Vec<String> {
     let [sealed, expires] =
         [row.sealed_at, row.expires_at].map(|day| day.map(|it| it.to_string()).unwrap_or_default());
     let own = [
-        row.holder.label(),
+        match Vec::from_iter(row.deployed_as.iter().cloned()) {
+            names if names.is_empty() => row.holder.label(),
+            names => abbreviate(&names),
+        },
         row.key.clone().unwrap_or_default(),
         Vec::from_iter(scope).join(" "),
         Vec::from_iter(row.keys.iter().cloned()).join(","),

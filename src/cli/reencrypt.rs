@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use super::args::keys::KeyArgs;
 use super::args::legacy::LegacyArgs;
 use super::args::parse;
-use super::terminal::{Terminal, print, progress_bar, tell};
+use super::terminal::{Terminal, print, progress_bar, report, tell};
 use crate::cipher::Cipher;
 use crate::commands::reencrypt::{
     Counts, Destination, FileOutcome, Options, Totals, files, reencrypt,
@@ -43,6 +43,10 @@ pub struct Args {
     #[arg(long)]
     allow_other_key: bool,
 
+    /// Take namespaces from each file alone, without running kustomize
+    #[arg(long)]
+    no_render: bool,
+
     /// Do everything but write
     #[arg(long)]
     dry_run: bool,
@@ -80,20 +84,22 @@ impl Args {
             dry_run,
             namespace,
             service_account,
+            renders: !self.no_render,
             rules: Rules::default(),
         };
 
         let bar = progress_bar(files.len())?;
         let mut totals = Totals::default();
-        reencrypt(&paths, &files, &cipher, &options, |input, outcome| {
+        reencrypt(&paths, &files, &cipher, &options, |file, outcome| {
             totals.add(&outcome);
             bar.inc(1);
-            bar.suspend(|| show(input, &outcome))
+            bar.suspend(|| show(&file.input, &outcome))
         })?;
         bar.finish_and_clear();
 
-        let Totals { values, left, changed_files, failed_files } = totals;
-        let Counts { moved, rewrapped, with_new_claims, kept, elsewhere, added, dropped } = values;
+        let Totals { values, changed_files, failed_files } = totals;
+        let Counts { moved, rewrapped, with_new_claims, kept, left, elsewhere, added, dropped } =
+            values;
         let verb = if dry_run { "Would move" } else { "Moved" };
         tell(format_args!(
             "{verb} {moved} value(s) in {changed_files} file(s); {kept} {there} already"
@@ -157,21 +163,10 @@ impl Args {
 }
 
 fn show(input: &Input, outcome: &FileOutcome) -> Result<(), CommandError> {
-    match outcome {
-        FileOutcome::Skipped(reason) => Terminal.warn(&format!("{input}: {reason}")),
-        FileOutcome::Failed(problems) => {
-            problems.iter().for_each(|problem| tell(format_args!("error: {problem}")))
-        }
-        FileOutcome::Done(rewritten) => {
-            for line in &rewritten.left {
-                Terminal.warn(&format!("{input}:{line}: an old value from Kamus was left"));
-            }
-            rewritten.notes.iter().for_each(|note| Terminal.note(&format!("{input}: {note}")));
-            rewritten.warnings.iter().for_each(|it| Terminal.warn(&format!("{input}: {it}")));
-            if rewritten.counts.moved > 0 {
-                print(&format!("{input}: {} value(s)\n", rewritten.counts.moved))?;
-            }
-        }
+    outcome.diagnostics.iter().for_each(report);
+    outcome.notes.iter().for_each(|note| Terminal.note(&format!("{input}: {note}")));
+    match outcome.counts.moved {
+        0 => Ok(()),
+        moved => print(&format!("{input}: {moved} value(s)\n")),
     }
-    Ok(())
 }

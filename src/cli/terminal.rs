@@ -6,6 +6,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use tabwriter::TabWriter;
 
 use super::prompt;
+use crate::repo::diagnostic::Diagnostic;
 use crate::types::secret::Plaintext;
 use crate::util::command::{CommandError, Console};
 use crate::util::text::printable;
@@ -83,10 +84,14 @@ pub fn print_table(
     print(&table.into_inner()?)
 }
 
+pub fn report(diagnostic: &Diagnostic) {
+    tell(printable(format_args!("{}: {diagnostic}", diagnostic.finding.severity)));
+}
+
 /// It shows only on a terminal.
-pub fn progress_bar(files: usize) -> Result<ProgressBar, CommandError> {
-    let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} files")?;
-    Ok(ProgressBar::new(files as u64).with_style(style))
+pub fn progress_bar(steps: usize) -> Result<ProgressBar, CommandError> {
+    let style = ProgressStyle::with_template("{wide_bar} {pos}/{len}")?;
+    Ok(ProgressBar::new(steps as u64).with_style(style))
 }
 
 /// Writes a line to stderr. A failed write is ignored, since it could not be reported.

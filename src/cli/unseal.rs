@@ -3,9 +3,10 @@ use std::path::PathBuf;
 use super::args::keys::OpeningArgs;
 use super::args::parse;
 use super::terminal::{Terminal, print_secret};
-use crate::commands::unseal::{Printed, read, unseal};
+use crate::commands::unseal::Printed;
 use crate::document::render::{Format, render};
 use crate::files::input::Input;
+use crate::repo::manifests::{read_some, unseal};
 use crate::util::command::{CommandError, Console};
 
 #[derive(clap::Args)]
@@ -31,7 +32,7 @@ impl Args {
             return Err(CommandError::usage("pass a manifest with -f FILE, or on standard input"));
         }
         let input = Input::new(self.file.as_deref());
-        let kamus_secrets = read(&input, self.namespace.as_deref(), &Terminal)?;
+        let kamus_secrets = read_some(&input, self.namespace.as_deref(), &Terminal)?;
         let unsealed = unseal(&kamus_secrets, &cipher).await?;
         let printed = kamus_secrets.iter().zip(&unsealed).map(|(from, it)| Printed::new(from, it));
         print_secret(&render(&Vec::from_iter(printed), self.output)?)

@@ -6,8 +6,8 @@ use std::io;
 use std::path::PathBuf;
 use std::process::Command;
 
-use super::unseal::read;
 use crate::files::input::Input;
+use crate::repo::manifests::read_some;
 use crate::resource::{KamusSecret, Unsealed};
 use crate::types::secret::Plaintext;
 use crate::util::command::{CommandError, Console};
@@ -40,7 +40,7 @@ pub fn select(
 ) -> Result<Vec<KamusSecret>, CommandError> {
     let mut kamus_secrets = Vec::new();
     for file in files {
-        kamus_secrets.extend(read(&Input::new(Some(file)), namespace, console)?);
+        kamus_secrets.extend(read_some(&Input::new(Some(file)), namespace, console)?);
     }
     kamus_secrets.retain(|it| name.is_none_or(|name| it.metadata.name == name));
     match name.filter(|_| kamus_secrets.is_empty()) {

@@ -157,6 +157,19 @@ impl Node {
         found
     }
 
+    /// Replaces each scalar that is a value with the text that `new` gives for it, if any.
+    pub fn rewrite(&mut self, new: &mut impl FnMut(&Self) -> Option<String>) {
+        match &mut self.content {
+            Content::List(items) => items.iter_mut().for_each(|item| item.rewrite(new)),
+            Content::Map(entries, _) => entries.iter_mut().for_each(|it| it.value.rewrite(new)),
+            _ => {
+                if let Some(text) = new(self) {
+                    self.content = Content::Scalar(text.into(), Style::Quoted);
+                }
+            }
+        }
+    }
+
     pub fn to_json(&self) -> Value {
         match &self.content {
             Content::Scalar(text, _) => self.literal().unwrap_or_else(|| text.as_str().into()),

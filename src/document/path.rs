@@ -30,7 +30,7 @@ impl Step {
 
 impl ValuePath {
     /// Calls `each` with every scalar that is a value, at any depth.
-    pub fn visit(&mut self, node: &Node, each: &mut impl FnMut(&Self, &Node)) {
+    pub fn visit<'a>(&mut self, node: &'a Node, each: &mut impl FnMut(&Self, &'a Node)) {
         let children: Vec<_> = match &node.content {
             Content::Scalar(..) => return each(self, node),
             Content::List(items) => (0..).map(Step::Index).zip(items).collect(),

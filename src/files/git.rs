@@ -51,6 +51,14 @@ pub fn is_tracked(file: &Path) -> bool {
     file.file_name().is_some_and(|name| listed(name).is_ok_and(|found| !found.is_empty()))
 }
 
+/// Their URLs. None if Git cannot tell.
+pub fn remotes(folder: &Path) -> Vec<String> {
+    let arguments = ["config", "--local", "--null", "--get-regexp", r"^remote\..*\.url$"];
+    let found = records(folder, &arguments, &[""; 0]).unwrap_or_default();
+    let url = |record: &Vec<u8>| Some(std::str::from_utf8(record).ok()?.split_once('\n')?.1.into());
+    found.iter().filter_map(url).collect()
+}
+
 /// The file as the last commit has it. `None` if that lacks it, or Git cannot tell.
 pub fn committed(file: &Path) -> Option<Vec<u8>> {
     let file = file.canonicalize().ok()?;

@@ -20,7 +20,7 @@ pub enum Input {
 #[error("cannot read {input}: {cause}")]
 pub struct InputError {
     input: Input,
-    cause: ReadError,
+    pub cause: ReadError,
 }
 
 /// A file cannot be read, or its text is not what it should be.
@@ -43,6 +43,11 @@ impl Input {
             Self::Stdin => None,
             Self::File(path) => Some(path),
         }
+    }
+
+    /// Not escaped, since each kind of report has escapes of its own.
+    pub fn name(&self) -> String {
+        self.path().map_or_else(|| self.to_string(), |path| path.display().to_string())
     }
 
     pub fn bytes(&self, limit: usize) -> Result<Zeroizing<Vec<u8>>, InputError> {

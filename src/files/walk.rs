@@ -12,6 +12,9 @@ use super::input::Input;
 use crate::types::limits;
 use crate::util::text::printable;
 
+pub const KUSTOMIZATION_NAMES: [&str; 3] =
+    ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Ignored {
     /// Skip the files that `.gitignore` excludes, unless Git tracks them.
@@ -133,7 +136,5 @@ pub fn has_manifest_name(path: &Path) -> bool {
 }
 
 pub fn is_kustomization(path: &Path) -> bool {
-    ["kustomization.yaml", "kustomization.yml", "Kustomization"]
-        .iter()
-        .any(|name| path.ends_with(name))
+    KUSTOMIZATION_NAMES.iter().any(|name| path.ends_with(name))
 }

@@ -1,10 +1,14 @@
-//! The KamusSecrets in a file, read in one pass per layer: text, objects, and then KamusSecrets.
+//! The KamusSecrets in a file, and the Secrets that they stand for.
 
 use super::rules::Rules;
-use crate::document::objects::{self, is_kind};
-use crate::document::{LineError, kamus_secret};
+use super::source::SourceFile;
+use crate::cipher::Cipher;
+use crate::document::kamus_secret;
+use crate::document::objects::is_kind;
 use crate::files::input::{FileError, Input};
-use crate::resource::{KIND, KamusSecret};
+use crate::resource::{KIND, KamusSecret, Sealed, Unsealed};
+use crate::util::command::{CommandError, Console};
+use crate::util::text::printable;
 
 pub struct Manifests {
     pub kamus_secrets: Vec<KamusSecret>,
@@ -15,16 +19,47 @@ pub struct Manifests {
 /// `namespace` is for manifests that name none. Without it, `.kamus.yaml` may give one.
 pub fn read(input: &Input, namespace: Option<&str>) -> Result<Manifests, FileError> {
     let namespace = Rules::default().default_namespace(namespace, input.path())?;
-    input.parse(|text| -> Result<_, LineError> {
-        let objects = objects::parse(text)?;
-        let (ours, others): (Vec<_>, Vec<_>) =
-            objects.iter().partition(|object| is_kind(object, KIND));
-        let read = |object| {
-            kamus_secret::read(object, namespace.as_deref()).map_err(|mut all| all.remove(0))
-        };
-        Ok(Manifests {
-            kamus_secrets: ours.into_iter().map(read).collect::<Result<_, _>>()?,
-            others: others.len(),
-        })
+    let objects = SourceFile::open(input.clone())?.into_objects()?;
+    let (ours, others): (Vec<_>, Vec<_>) = objects.iter().partition(|object| is_kind(object, KIND));
+    let read = |object| {
+        kamus_secret::read(object, namespace.as_deref())
+            .map_err(|mut all| input.invalid(all.remove(0)))
+    };
+    Ok(Manifests {
+        kamus_secrets: ours.into_iter().map(read).collect::<Result<_, _>>()?,
+        others: others.len(),
     })
+}
+
+/// Fails if `input` has none.
+pub fn read_some(
+    input: &Input,
+    namespace: Option<&str>,
+    console: &dyn Console,
+) -> Result<Vec<KamusSecret>, CommandError> {
+    let found = read(input, namespace)?;
+    if found.kamus_secrets.is_empty() {
+        return Err(CommandError::failed(format!("{input} holds no KamusSecret")));
+    }
+    if found.others > 0 {
+        console.note(&format!("skipped {} object(s) of other kinds", found.others));
+    }
+    Ok(found.kamus_secrets)
+}
+
+/// Returns all of them or none: half a result would look like a whole one.
+pub async fn unseal(
+    kamus_secrets: &[KamusSecret],
+    cipher: &Cipher,
+) -> Result<Vec<Unsealed>, CommandError> {
+    let mut secrets = Vec::new();
+    let mut failures = Vec::new();
+    for kamus_secret in kamus_secrets {
+        match Sealed::unseal(kamus_secret, cipher).await {
+            Ok(unsealed) => secrets.push(unsealed),
+            Err(failure) => failures
+                .push(printable(format_args!("KamusSecret {}: {failure}", kamus_secret.id()))),
+        }
+    }
+    CommandError::unless_empty(failures).map(|()| secrets)
 }

@@ -123,7 +123,7 @@ fn a_sound_repository_passes_however_it_is_saved() {
         let run = repo.run("check . --exclude fixtures/*");
         assert_eq!(run.ok().lines().count(), 1);
         assert_has(&run.stdout, "db.yaml:1: warning: a Helm template");
-        assert_has(&run.stderr, "2 object(s) and 2 value(s): no problem");
+        assert_has(&run.stderr, "2 object(s) and 2 value(s): no error, but 1 warning(s)");
     }
 }
 

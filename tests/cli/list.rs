@@ -58,7 +58,8 @@ fn what_is_no_value_is_named_and_names_stay_text() {
         &run.never_says("hunter2").never_says("\u{1b}").ok(),
         r"./a\n.json:1  a\tb\u{1b}[2J  a",
     );
-    for gap in ["is not a ciphertext", "broken.yaml: line", "1 value(s); the list is not complete"]
+    for gap in
+        ["is not a ciphertext", "broken.yaml:2: not valid", "1 value(s); the list is not complete"]
     {
         assert_has(&run.stderr, gap);
     }

@@ -10,7 +10,7 @@ const SECRET: &str = "kind: Secret\nmetadata: {name: db}\n";
 
 /// Each finding, as "file:line rule".
 fn findings(repo: &Repo, flags: &str) -> Vec<String> {
-    let run = repo.run(&format!("check . -o json --allow-empty {flags}"));
+    let run = repo.run(&format!("check . -o json --allow-empty --no-render {flags}"));
     let report: Value = serde_json::from_str(&run.never_says("hunter2").stdout).unwrap();
     let line =
         |it: &Value| format!("{}:{} {}", &text(&it["file"])[2..], it["line"], text(&it["rule"]));
@@ -118,39 +118,6 @@ fn what_holds_no_secret_raises_no_alarm() {
 }
 
 #[test]
-fn a_kustomizations_namespace_counts_as_it_does_in_the_cluster() {
-    let repo = repo_of(&[
-        ("base/kustomization.yaml", "namespace: shop\nresources: [db.yaml]"),
-        ("prod/kustomization.yaml", "namespace: prod\nresources: [../base]"),
-    ]);
-    repo.seal("-n shop --into base/db.yaml --from-literal a=1", "").ok();
-    repo.run("check base").ok();
-    let built = || tool("kustomize").arg("build").arg(repo.folder.path("prod")).run().ok();
-    assert_eq!(repo.command("check -").feed(built()).code, Some(1));
-    assert_has(
-        &repo.run("check .").stdout,
-        "not for namespace prod, which a kustomization gives it",
-    );
-
-    assert_has(&repo.run("check prod --allow-empty").stderr, "/base");
-    let label = "patches: [{target: {kind: KamusSecret}, patch: '[{op: add, path: /suspend, value: true}]'}]";
-    repo.folder.write(
-        "prod/kustomization.yaml",
-        format!("namespace: prod\nresources: [../base]\n{label}"),
-    );
-    assert_has(&repo.run("check .").stdout, "not for namespace prod");
-
-    let patch = repo.seal("-n prod --name db --from-literal a=2", "").ok();
-    repo.folder.write("prod/db.yaml", patch.replace("namespace: prod", "namespace: shop"));
-    repo.folder.write(
-        "prod/kustomization.yaml",
-        "namespace: prod\nresources: [../base]\npatches: [{path: db.yaml}]",
-    );
-    repo.command("check -").feed(built()).ok();
-    assert_eq!(findings(&repo, ""), [""; 0]);
-}
-
-#[test]
 fn the_summary_names_what_was_not_read_and_strict_fails_on_a_warning() {
     let repo = repo_of(&[
         ("odd.yaml", "a: ["),
@@ -161,7 +128,7 @@ fn the_summary_names_what_was_not_read_and_strict_fails_on_a_warning() {
         &run.ok(),
         "kustomization.yaml:1: warning: the file that is named here cannot be read",
     );
-    assert_has(&run.stderr, "no problem. Not read as manifests: ./odd.yaml");
+    assert_has(&run.stderr, "no error, but 1 warning(s). Not read as manifests: ./odd.yaml");
     assert_eq!(repo.run("check . --strict").code, Some(1));
 }
 

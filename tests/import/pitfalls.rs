@@ -28,12 +28,12 @@ fn what_an_overlay_changes_is_not_imported_from_its_base() {
     let overlays = [
         ("patches: [{path: ops.yaml, target: {kind: SealedSecret, name: 'd.*'}}]".into(), "a base and a patch"),
         ("patches: [{path: ops.yaml, target: {name: db}}]".into(), "a base and a patch"),
-        (inline("{kind: SealedSecret, metadata: {name: db}, spec: {template: {data: {b: c}}}}"), "a base and a patch"),
-        ("secretGenerator: [{name: db, behavior: merge, literals: [b=2]}]".into(), "a base and a patch"),
+        (inline("{apiVersion: bitnami.com/v1alpha1, kind: SealedSecret, metadata: {name: db, namespace: shop}, spec: {template: {data: {b: c}}}}"), "a base and a patch"),
+        ("secretGenerator: [{name: db, behavior: merge, literals: [b=2]}]".into(), "doesn't build"),
         ("namePrefix: prod-".into(), "renames it"),
         ("components: [../part]".into(), "renames it"),
-        (inline("{kind: SealedSecret, metadata: {name: db, labels: {a: b}}}"), "patches its metadata"),
-        (inline("{kind: ConfigMap, metadata: {name: db}, data: {a: b}}"), "planned"),
+        (inline("{apiVersion: bitnami.com/v1alpha1, kind: SealedSecret, metadata: {name: db, namespace: shop, labels: {a: b}}}"), "patches its metadata"),
+        ("patches: [{path: ops.yaml, target: {kind: ConfigMap}}]".into(), "planned"),
         ("patches: [{path: ops.yaml, target: {kind: SealedSecret, name: d}}]".into(), "planned"),
     ];
     for (overlay, expected) in overlays {

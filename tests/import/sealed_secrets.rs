@@ -190,7 +190,7 @@ fn a_run_overwrites_nothing_survives_bad_files_and_can_be_repeated() {
         ("broken.yaml", "not valid YAML"),
         ("chart.yaml", "it is a template"),
         ("values.yaml", "inside another document"),
-        ("patched", "a base and a patch"),
+        ("patched", "doesn't build"),
     ] {
         assert_has(text(&entry(&run, name)["problem"]), problem);
     }

@@ -55,10 +55,10 @@ impl OldRepo {
             .ok();
     }
 
-    /// With sops on its PATH, and the age key.
+    /// With the age key.
     pub fn import(&self, arguments: &str) -> Command {
         let mut command = self.repo.command(&format!("import {arguments}"));
-        command.env("PATH", tools_path()).env("SOPS_AGE_KEY_FILE", "age.key");
+        command.env("SOPS_AGE_KEY_FILE", "age.key");
         command
     }
 }

@@ -6,6 +6,7 @@ use std::process::Command;
 use kamus::envelope::Envelope;
 use serde_json::Value;
 
+use super::peers::tools_path;
 use super::process::isolated;
 use super::{Folder, Key, Run, Runner, kamus, unbase64};
 
@@ -38,7 +39,7 @@ impl Repo {
 
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = kamus(arguments);
-        command.current_dir(self.folder.root());
+        command.current_dir(self.folder.root()).env("PATH", tools_path());
         command
     }
 

@@ -1,5 +1,7 @@
 //! The text of an old value: `IV:BODY`, `env$WRAPPED_KEY$IV:BODY` or `BODY`, each part in base64.
 
+use std::ops::Range;
+
 use crate::util::text::decode_base64;
 
 const BLOCK: usize = 16;
@@ -46,30 +48,31 @@ impl Value {
         }
     }
 
-    /// Returns the numbers of the lines that seem to hold a value: an IV and the start of a body.
-    pub fn lines_in(text: &str) -> Vec<usize> {
+    /// What seems to be a value in any text: an IV and the start of a body. It is `None` if the rest is
+    /// folded, escaped or damaged.
+    pub fn scan(text: &str) -> Vec<(Range<usize>, Option<Self>)> {
         const BLOCK_CHARACTERS: usize = 22;
-        let in_alphabet = |c: &char| c.is_ascii_alphanumeric() || "+/\\".contains(*c);
-        let has_one = |line: &str| {
-            line.match_indices("==:").any(|(at, _)| {
-                let iv = line[..at].chars().rev().take(BLOCK_CHARACTERS).take_while(in_alphabet);
-                let body = line[at + 3..].chars().take(BLOCK_CHARACTERS).take_while(in_alphabet);
-                iv.count() + body.count() == 2 * BLOCK_CHARACTERS
-            })
-        };
-        (1..)
-            .zip(text.lines())
-            .filter(|(_, line)| has_one(line))
-            .map(|(number, _)| number)
-            .collect()
-    }
-
-    /// The values among the words of a text.
-    pub fn within(text: &str) -> Vec<Self> {
-        let is_between = |c: char| !c.is_ascii_alphanumeric() && !"+/=:$".contains(c);
-        let words = text.split(is_between).filter(|word| word.contains("==:"));
-        let after_name = |word: &str| Self::parse(word.split_once('=')?.1);
-        words.filter_map(|word| Self::parse(word).or_else(|| after_name(word))).collect()
+        let is_base64 = |c: char| c.is_ascii_alphanumeric() || "+/=".contains(c);
+        let is_block = |part: &str| part.chars().all(|c| c != '=' && is_base64(c) || c == '\\');
+        let mut found: Vec<(Range<usize>, _)> = Vec::new();
+        for (at, _) in text.match_indices("==:") {
+            let (done, body) = (found.last().map_or(0, |(span, _)| span.end), at + 3);
+            let Some(iv) = at.checked_sub(BLOCK_CHARACTERS).filter(|iv| *iv >= done) else {
+                continue;
+            };
+            if [iv, body]
+                .iter()
+                .all(|&at| text.get(at..at + BLOCK_CHARACTERS).is_some_and(is_block))
+            {
+                let before =
+                    text[done..iv].strip_suffix('$').map(|it| it.trim_end_matches(is_base64));
+                let start =
+                    before.and_then(|it| it.strip_suffix("env$")).map_or(iv, |it| done + it.len());
+                let end = text.len() - text[body..].trim_start_matches(is_base64).len();
+                found.push((start..end, Self::parse(&text[start..end])));
+            }
+        }
+        found
     }
 
     fn envelope(text: &str) -> Option<Self> {

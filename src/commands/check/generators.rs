@@ -2,19 +2,21 @@
 
 use std::path::Path;
 
-use super::plaintext::{advice, is_secret, patch_sets_data, secret_fields};
-use super::rules::{Checked, Rule};
-use crate::document::LineError;
+use super::plaintext::{is_secret, patch_sets_data, plain_secret, secret_fields};
+use super::summary::Checked;
 use crate::document::node::Node;
 use crate::document::objects::{self, is_kind};
 use crate::files::input::Input;
 use crate::files::walk::is_ignored;
+use crate::repo::deployments;
+use crate::repo::deployments::fields::{key_and_file, listed};
+use crate::repo::diagnostic::Rule;
 use crate::types::names::showable_key;
 use crate::util::text::printable;
 
 pub struct Sources<'a> {
-    /// The kustomization's. `None` for standard input.
-    pub folder: Option<&'a Path>,
+    /// `None` for standard input.
+    pub kustomization: Option<&'a Path>,
     /// The names of plain Secrets that may have data.
     pub allowed: &'a [String],
     pub is_excluded: &'a dyn Fn(&Path) -> bool,
@@ -23,14 +25,14 @@ pub struct Sources<'a> {
 impl Sources<'_> {
     pub fn check(&self, object: &Node, checked: &mut Checked) {
         let plugin = is_kind(object, "SecretGenerator").then_some(object);
-        for generator in object.items("secretGenerator").iter().chain(plugin) {
+        for generator in listed(object, "secretGenerator").iter().chain(plugin) {
             checked.objects += 1;
             let name = generator.text_at(&["name"]).or(generator.text_at(&["metadata", "name"]));
             if self.is_checked(name) {
                 self.generator(generator, &showable_key(name.unwrap_or_default()), checked);
             }
         }
-        for patch in ["patches", "patchesJson6902"].iter().flat_map(|field| object.items(field)) {
+        for patch in ["patches", "patchesJson6902"].iter().flat_map(|field| listed(object, field)) {
             let name = patch.text_at(&["target", "name"]);
             if let Some((path, fields)) = patch.get("path").zip(secret_fields(patch))
                 && self.is_checked(name)
@@ -38,32 +40,33 @@ impl Sources<'_> {
                     .read(path, path.typed().unwrap_or_default(), checked)
                     .is_some_and(|text| patch_sets_data(&text, fields))
             {
-                checked.findings.push((
-                    Rule::PlainSecret,
-                    LineError::at(path, advice(name.unwrap_or_default())),
-                ));
+                checked.add(path.line, plain_secret(name.unwrap_or_default()));
             }
         }
     }
 
     fn generator(&self, generator: &Node, name: &str, checked: &mut Checked) {
         let flag = |checked: &mut Checked, place: &Node, what: String| {
-            let message = format!(
-                "secretGenerator {name} has {what} not encrypted. Seal that with `kamus seal`, or pass \
-                 --allow-secret with its name"
+            let finding = Rule::PlainSecret
+                .finding(format_args!("secretGenerator {name} has {what} not encrypted"));
+            checked.add(
+                place.line,
+                finding.help("Seal that with `kamus seal`, or pass --allow-secret with its name"),
             );
-            checked.findings.push((Rule::PlainSecret, LineError::at(place, message)));
         };
-        let mut literals = generator.items("literals").iter();
+        let mut literals = listed(generator, "literals").iter();
         if let Some(literal) = literals.find(|it| it.typed().is_some_and(assigns_secret)) {
             flag(checked, literal, "literals, which are".into());
         }
-        let envs =
-            generator.items("envs").iter().chain(generator.get("env")).map(|node| (node, true));
-        for (node, is_env) in envs.chain(generator.items("files").iter().map(|node| (node, false)))
+        let envs = listed(generator, "envs")
+            .iter()
+            .chain(listed(generator, "env"))
+            .map(|node| (node, true));
+        for (node, is_env) in
+            envs.chain(listed(generator, "files").iter().map(|node| (node, false)))
         {
             let source = node.typed().unwrap_or_default();
-            let file = source.split_once('=').filter(|_| !is_env).map_or(source, |(_, file)| file);
+            let file = if is_env { source } else { key_and_file(source).1 };
             let Some(text) = self.read(node, file, checked) else { continue };
             let is_plain =
                 is_secret(text.as_bytes()) && (!is_env || text.lines().any(assigns_secret));
@@ -81,16 +84,21 @@ impl Sources<'_> {
         file: &str,
         checked: &mut Checked,
     ) -> Option<zeroize::Zeroizing<String>> {
-        let path = self.folder.map(|folder| folder.join(file));
+        let path = self.kustomization.map(|own| own.with_file_name(file));
         if path.as_ref().is_some_and(|path| (self.is_excluded)(path) || is_ignored(path)) {
             return None;
         }
-        let text =
-            path.filter(|path| path.is_file()).and_then(|path| Input::File(path).any_text().ok());
+        let text = self
+            .kustomization
+            .and_then(|own| deployments::file_named(own, file))
+            .and_then(|path| Input::File(path).any_text().ok());
         if text.is_none() {
             // Not by name: after `=`, it may be a value under the wrong field.
             let message = "the file that is named here cannot be read, so it was not checked";
-            checked.findings.push((Rule::Unchecked, LineError::at(place, message)));
+            checked.add(
+                place.line,
+                Rule::Unchecked.finding(message).help("Correct its path, or let Git ignore it"),
+            );
         }
         text.map(|(text, _)| text)
     }

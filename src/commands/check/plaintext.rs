@@ -1,10 +1,10 @@
 //! Finds plain Secrets in a document: at any depth, inside its strings, and in its patches.
 
 use crate::cipher::Ciphertext;
-use crate::document::LineError;
 use crate::document::node::{Content, Entry, Node};
 use crate::document::objects::is_kind;
 use crate::document::template::{self, is_variable};
+use crate::repo::diagnostic::{Finding, Rule};
 use crate::repo::source::stand_in::StandIn;
 use crate::resource::{KIND, LAST_APPLIED};
 use crate::types::names::showable_key;
@@ -23,8 +23,8 @@ pub enum Mode {
 #[derive(Default)]
 pub struct Found {
     pub secrets: usize,
-    pub in_secrets: Vec<LineError>,
-    pub elsewhere: Vec<LineError>,
+    /// Each with its line.
+    pub findings: Vec<(usize, Finding)>,
 }
 
 struct Search<'a> {
@@ -84,15 +84,14 @@ pub fn patch_sets_data(patch: &str, fields: &[&str]) -> bool {
     template::parse(patch).is_ok_and(|nodes| nodes.iter().any(sets_data))
 }
 
-pub fn advice(name: &str) -> String {
+pub fn plain_secret(name: &str) -> Finding {
     if name.is_empty() {
-        return "this holds a Secret's data, not encrypted. Seal it with `kamus seal`".into();
+        let finding = Rule::PlainSecret.finding("this holds a Secret's data, not encrypted");
+        return finding.help("Seal it with `kamus seal`");
     }
-    format!(
-        "Secret {} holds data that is not encrypted. Seal it with `kamus seal -f`, or pass \
-         --allow-secret with its name",
-        showable_key(name),
-    )
+    Rule::PlainSecret
+        .finding(format_args!("Secret {} holds data that is not encrypted", showable_key(name)))
+        .help("Seal it with `kamus seal -f`, or pass --allow-secret with its name")
 }
 
 impl Search<'_> {
@@ -124,7 +123,7 @@ impl Search<'_> {
     }
 
     fn object(&mut self, node: &Node, place: Place) {
-        let at = |node: &Node, message| LineError { line: place.line_offset + node.line, message };
+        let at = |node: &Node, finding| (place.line_offset + node.line, finding);
         let is_core = node.text_at(&["apiVersion"]).is_none_or(|version| !version.contains('/'));
         if is_kind(node, "Secret") && is_core {
             // Nested, most such maps only refer to a Secret.
@@ -132,33 +131,34 @@ impl Search<'_> {
             let name =
                 node.text_at(&["metadata", "name"]).or(node.text_at(&["name"])).unwrap_or_default();
             if let Some(entry) = first_plain(node, self.mode).filter(|_| !self.is_allowed(name)) {
-                self.found.in_secrets.push(at(&entry.key, advice(name)));
+                self.found.findings.push(at(&entry.key, plain_secret(name)));
             }
         } else if is_kind(node, KIND) && (place.is_nested || self.mode == Mode::HelmTemplate) {
             for (field, entry) in node.values() {
                 if entry.value.typed().is_some_and(|text| !is_sealed(text))
                     && is_plain(&entry.value, false)
                 {
-                    let message = format!(
-                        "{field}.{} is not a ciphertext. Encrypt it with `kamus encrypt`",
-                        showable_key(entry.name())
-                    );
-                    self.found.elsewhere.push(at(&entry.key, message));
+                    let problem =
+                        format!("{field}.{} is not a ciphertext", showable_key(entry.name()));
+                    let finding =
+                        Rule::Plaintext.finding(problem).help("Encrypt it with `kamus encrypt`");
+                    self.found.findings.push(at(&entry.key, finding));
                 }
             }
         } else if let Some((patch, fields)) = node.get("patch").zip(secret_fields(node)) {
             let name = node.text_at(&["target", "name"]).unwrap_or_default();
             if patch.typed().is_some_and(|it| patch_sets_data(it, fields)) && !self.is_allowed(name)
             {
-                self.found.in_secrets.push(at(patch, advice(name)));
+                self.found.findings.push(at(patch, plain_secret(name)));
             }
         }
     }
 
     fn last_applied(&mut self, node: &Node, place: Place) {
         if node.typed().is_some_and(|json| json.contains(r#""kind":"Secret""#)) {
-            let message = "the last-applied annotation holds a plain Secret; remove it".into();
-            self.found.elsewhere.push(LineError { line: place.line_offset + node.line, message });
+            let finding =
+                Rule::Plaintext.finding("the last-applied annotation holds a plain Secret");
+            self.found.findings.push((place.line_offset + node.line, finding.help("Remove it")));
         }
     }
 

@@ -1,32 +1,45 @@
-//! The findings of all files. Its fields are the JSON report.
+//! The findings of all files and roots. Its fields are the JSON report.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::Path;
 
 use serde::Serialize;
 
-use super::keys::key_names;
-use super::rules::{Checked, Rule};
-use crate::document::LineError;
 use crate::files::input::Input;
+use crate::repo::diagnostic::{Diagnostic, Finding};
+use crate::repo::source::values::FoundValue;
+
+/// One file, while it is checked.
+#[derive(Default)]
+pub struct Checked {
+    /// Each with its line.
+    pub findings: Vec<(usize, Finding)>,
+    /// KamusSecrets and Secrets.
+    pub objects: usize,
+    /// It could hold a Secret, and could not be read as manifests.
+    pub is_unread: bool,
+}
 
 #[derive(Default, Serialize)]
 pub struct Summary {
     pub objects: usize,
     pub values: usize,
-    pub findings: Vec<Finding>,
+    /// `None` if nothing was to be rendered.
+    pub roots: Option<Roots>,
+    pub findings: Vec<Diagnostic>,
     pub keys: BTreeMap<String, Usage>,
     /// The files that could not be read as manifests.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unread: Vec<String>,
 }
 
-#[derive(Serialize)]
-pub struct Finding {
-    pub file: String,
-    pub line: usize,
-    pub severity: &'static str,
-    pub rule: Rule,
-    pub message: String,
+#[derive(Default, Clone, Copy, Serialize)]
+pub struct Roots {
+    pub rendered: usize,
+    pub unverified: usize,
+    /// In what was rendered.
+    #[serde(skip)]
+    pub kamus_secrets: usize,
 }
 
 #[derive(Default, Serialize)]
@@ -35,29 +48,43 @@ pub struct Usage {
     pub files: BTreeSet<String>,
 }
 
+impl Checked {
+    pub fn add(&mut self, line: usize, finding: Finding) {
+        self.findings.push((line, finding));
+    }
+}
+
+impl Roots {
+    pub(super) fn add(&mut self, more: Self) {
+        self.rendered += more.rendered;
+        self.unverified += more.unverified;
+        self.kamus_secrets += more.kamus_secrets;
+    }
+}
+
 impl Summary {
-    pub(super) fn of(input: &Input, mut checked: Checked) -> Self {
-        // As it is, since JSON has escapes of its own.
-        let file =
-            input.path().map_or_else(|| input.to_string(), |path| path.display().to_string());
+    pub(super) fn of(input: &Input, mut checked: Checked, values: &[FoundValue]) -> Self {
+        let file = input.name();
+        let values = Vec::from_iter(values.iter().flat_map(|found| &found.value));
         let mut keys = BTreeMap::<_, Usage>::new();
-        for key in checked.values.iter().flat_map(|(_, value)| key_names(value.as_ref())) {
+        for key in values.iter().flat_map(|value| value.key_names()) {
             let usage = keys.entry(key).or_default();
             usage.values += 1;
             usage.files.insert(file.clone());
         }
-        checked.findings.sort_by_key(|(_, error)| error.line);
-        let finding = |(rule, LineError { line, message }): (Rule, _)| {
-            let severity = if rule.is_warning() { "warning" } else { "error" };
-            Finding { file: file.clone(), line, severity, rule, message }
-        };
+        checked.findings.sort_by_key(|(line, _)| *line);
         Self {
             objects: checked.objects,
-            values: checked.values.len(),
-            findings: checked.findings.into_iter().map(finding).collect(),
+            values: values.len(),
+            roots: None,
+            findings: checked.findings.into_iter().map(|(line, it)| it.at(&file, line)).collect(),
             keys,
-            unread: checked.is_unread.then(|| file.clone()).into_iter().collect(),
+            unread: checked.is_unread.then_some(file).into_iter().collect(),
         }
+    }
+
+    pub(super) fn of_unread(problem: Diagnostic) -> Self {
+        Self { unread: vec![problem.file.clone()], findings: vec![problem], ..Self::default() }
     }
 
     pub(super) fn add(&mut self, more: Self) {
@@ -72,7 +99,28 @@ impl Summary {
         }
     }
 
+    /// A file's own finding has the better line, so it stays in place of the same one from a root.
+    pub(super) fn add_rendered(
+        &mut self,
+        roots: Option<Roots>,
+        mut findings: BTreeSet<Diagnostic>,
+    ) {
+        self.roots = roots;
+        let known =
+            HashSet::<_>::from_iter(self.findings.iter().map(|it| (&it.file, &it.finding.message)));
+        findings.retain(|it| !known.contains(&(&it.file, &it.finding.message)));
+        if !findings.is_empty() {
+            self.findings.extend(findings);
+            self.findings
+                .sort_by(|a, b| (Path::new(&a.file), a.line).cmp(&(Path::new(&b.file), b.line)));
+        }
+    }
+
     pub fn errors(&self) -> usize {
-        self.findings.iter().filter(|finding| !finding.rule.is_warning()).count()
+        self.findings.iter().filter(|finding| finding.is_error()).count()
+    }
+
+    pub fn has_checked_nothing(&self) -> bool {
+        self.objects + self.values + self.roots.map_or(0, |roots| roots.kamus_secrets) == 0
     }
 }

@@ -7,11 +7,11 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use super::objects::reason_of;
 use super::report::Count;
 use super::{Doctor, Severity, abbreviate, text};
-use crate::cipher::{Cipher, Ciphertext, DecryptError, legacy};
+use crate::cipher::{Cipher, Ciphertext, DecryptError};
 use crate::cluster::list_path;
 use crate::envelope::KeyRef;
-use crate::envelope::scan::scan;
 use crate::kms::reference::describe;
+use crate::repo::source::values::{Encrypted, in_text};
 use crate::resource::{KamusSecret, Reason, Value};
 use crate::types::names::showable_key;
 use crate::types::object_id::ObjectId;
@@ -87,15 +87,12 @@ impl Doctor<'_> {
                 .flatten()
                 .map(|(key, bytes)| (key, String::from_utf8_lossy(&bytes.0).into()));
             for (key, text) in map.data.into_iter().flatten().chain(binary) {
-                let current =
-                    scan(&text).into_iter().map(|found| found.value.ok().map(Ciphertext::Current));
-                let whole = legacy::Value::parse(&text).filter(legacy::Value::is_recognizable);
-                let old = whole.map_or_else(|| legacy::Value::within(&text), |whole| vec![whole]);
-                let old = old.into_iter().map(|value| Some(Ciphertext::Legacy(value)));
+                let values = in_text(&text).into_iter().map(|found| match found.value.ok()? {
+                    Encrypted::Current(value) => Some(Ciphertext::Current(value)),
+                    Encrypted::Legacy(value) => value.map(Ciphertext::Legacy),
+                });
                 found.extend(
-                    current
-                        .chain(old)
-                        .map(|value| (id.clone(), format!("ConfigMap {id} {key}"), value)),
+                    values.map(|value| (id.clone(), format!("ConfigMap {id} {key}"), value)),
                 );
             }
         };

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::draft::Tool;
-use super::report::{Entry, Outcome};
+use super::report::{Entry, Obstacle, Outcome};
 use super::sealed_secret::PREFIX;
 use crate::resource::mark::{ADOPT, ALLOW_MERGE};
 use crate::types::names::is_prefix;
@@ -16,6 +16,8 @@ use crate::util::text::printable;
 const ANNOTATE: &str = "annotate --field-manager flux-client-side-apply";
 const NO_PRUNING: &str = "kustomize.toolkit.fluxcd.io/prune=disabled kustomize.toolkit.fluxcd.io/reconcile=disabled \
      argocd.argoproj.io/sync-options=Prune=false,Delete=false argocd.argoproj.io/compare-options=IgnoreExtraneous";
+const WITHOUT_NAMESPACE: &str =
+    r#"kubectl patch --local -f - --type merge -p '{"metadata":{"namespace":null}}' -o json"#;
 
 /// One Secret in one namespace.
 struct Move<'a> {
@@ -24,19 +26,6 @@ struct Move<'a> {
     name: &'a str,
     /// Quoted for a shell.
     file: String,
-}
-
-/// It completes "There are no commands, because".
-#[derive(Debug, thiserror::Error)]
-pub enum Obstacle {
-    #[error("the file of {0} has a name that cannot be typed. Rename its folder")]
-    FileName(String),
-    #[error(
-        "{secret} is in both {} and {}. Run this again with only the paths that one cluster applies",
-        places[0],
-        places[1]
-    )]
-    Twins { secret: ObjectId, places: [String; 2] },
 }
 
 /// A script that fails, so that nobody takes it for a cut-over.
@@ -62,8 +51,13 @@ pub fn script(entries: &[Entry]) -> Result<String, Obstacle> {
         let merge = it.entry.is_merge.then(|| format!("{command} {ALLOW_MERGE}={name}"));
         merge.into_iter().chain([format!("{command} --overwrite {ADOPT}={name}")])
     };
-    let apply =
-        |it: &Move| format!("kubectl -n {} apply --server-side -f - < {}", it.namespace, it.file);
+    let apply = |Move { entry, namespace, file, .. }: &Move| {
+        let command = format!("kubectl -n {namespace} apply --server-side -f -");
+        match entry.names_a_namespace && entry.namespaces.len() > 1 {
+            true => format!("{WITHOUT_NAMESPACE} < {file} | {command}"),
+            false => format!("{command} < {file}"),
+        }
+    };
 
     let steps = [
         (

@@ -5,22 +5,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::draft::{Draft, GeneratorInput, Origin, Source};
-use super::problem::{Problem, SEAL_LIVE};
 use super::report::Entry;
+use super::report::SEAL_LIVE;
 use super::sops::{self, Format, SopsFile};
 use super::{Options, generator, sealed_secret, sops_objects};
 use crate::document::node::Node;
-use crate::document::objects::{self, is_kind};
-use crate::document::{LineError, template};
-use crate::files::walk::{Ignored, has_manifest_name, is_kustomization, walk};
+use crate::document::objects::is_kind;
+use crate::files::walk::{Ignored, is_kustomization, walk};
+use crate::repo::deployments::fields::listed;
+use crate::repo::diagnostic::{Finding, Rule};
+use crate::repo::source::{Form, SourceFile};
 use crate::types::names::showable_key;
 use crate::util::command::CommandError;
-
-const NOT_A_SECRET: &str = "it holds no Secret. For Helm values, set each secret with `kamus encrypt \
-    --into FILE --path a.b.c`. If a secretGenerator reads it, import that kustomization";
-
-const DAMAGED: &str = "it has values that SOPS encrypted, but is no whole SOPS file. Look for a syntax \
-    error, a merge conflict or a lost `sops.mac`";
 
 #[derive(Default)]
 struct Found {
@@ -41,44 +37,46 @@ pub fn drafts(options: &Options) -> Result<(Vec<Draft>, Vec<Entry>), CommandErro
                 "import writes beside each file, so it takes no standard input",
             ));
         };
-        let text = match file.reason_to_skip() {
-            Some(reason) => Err(reason),
-            None => file.input.any_text().map(|(text, _)| text).map_err(|error| error.to_string()),
+        let source = match SourceFile::read(file) {
+            Ok(source) => source,
+            Err(problem) => {
+                found.refuse(Origin::new(path, 1), problem.finding);
+                continue;
+            }
         };
-        match text {
-            Err(problem) => found.refuse(Origin::new(path, 1), Problem(problem)),
-            Ok(_) if path.canonicalize().is_ok_and(|it| found.generator_inputs.contains(&it)) => {}
-            Ok(text) if is_kustomization(path) => found.kustomization(path, &text),
-            Ok(text) => match Format::of(path, &text) {
-                Some(format) => found.sops(SopsFile::new(path, Some(format)), &text, options),
-                None if !file.is_named && !has_manifest_name(path) && !has_template_name(path) => {}
-                None if text.contains(sops::CIPHERTEXT) => {
-                    found.refuse(Origin::new(path, 1), Problem::of(DAMAGED))
-                }
-                None => found.manifests(path, &text),
-            },
+        match Format::of(&source) {
+            _ if path.canonicalize().is_ok_and(|it| found.generator_inputs.contains(&it)) => {}
+            _ if is_kustomization(path) => found.kustomization(path, &source),
+            Some(format) => {
+                found.sops(SopsFile::new(path, Some(format)), &source.documents, options)
+            }
+            None if source.form == Form::Text => {}
+            None if source.text.contains(sops::CIPHERTEXT) => {
+                found.refuse(Origin::new(path, 1), damaged())
+            }
+            None => found.manifests(path, &source),
         }
     }
     Ok((found.drafts, found.refused))
 }
 
 impl Found {
-    fn refuse(&mut self, origin: Origin, problem: Problem) {
+    fn refuse(&mut self, origin: Origin, problem: Finding) {
         self.refused.push(Entry::refused(origin, problem));
     }
 
-    fn add(&mut self, origin: Origin, drafts: Result<Vec<Draft>, Problem>) {
+    fn add(&mut self, origin: Origin, drafts: Result<Vec<Draft>, Finding>) {
         match drafts {
             Ok(drafts) => self.drafts.extend(drafts),
             Err(problem) => self.refuse(origin, problem),
         }
     }
 
-    fn kustomization(&mut self, path: &Path, text: &str) {
-        for kustomization in objects::parse(text).unwrap_or_default() {
-            for node in kustomization.items("secretGenerator") {
+    fn kustomization(&mut self, path: &Path, source: &SourceFile) {
+        for kustomization in &source.documents {
+            for node in listed(kustomization, "secretGenerator") {
                 let origin = Origin::new(path, node.line);
-                let draft = generator::read(origin.clone(), &kustomization, node);
+                let draft = generator::read(origin.clone(), kustomization, node);
                 if let Ok(Some(Draft { source: Source::Generator(inputs), .. })) = &draft {
                     let files = inputs.iter().filter_map(GeneratorInput::path);
                     self.generator_inputs.extend(files.filter_map(|it| it.canonicalize().ok()));
@@ -86,57 +84,49 @@ impl Found {
                 self.add(origin, draft.map(Vec::from_iter));
             }
         }
-        self.manifests(path, text);
+        self.manifests(path, source);
     }
 
-    fn manifests(&mut self, path: &Path, text: &str) {
-        if !text.contains("encryptedData") && !text.contains(sealed_secret::KIND) {
-            return;
-        }
-        let by_hand = format!("Render it and import the result, or seal its Secret: {SEAL_LIVE}");
-        let is_rendered = text.contains("{{") && (has_template_name(path) || is_in_a_chart(path));
-        let objects = match (objects::parse(text), template::parse(text)) {
-            (Ok(objects), _) if !is_rendered && !objects.iter().any(template::has_bare_action) => {
-                objects
-            }
-            _ if !text.contains("encryptedData") => return,
-            (Err(error), Err(_)) => {
-                let error = LineError::from(error);
-                return self.refuse(Origin::new(path, error.line), error.into());
-            }
-            _ => {
-                return self
-                    .refuse(Origin::new(path, 1), Problem(format!("it is a template. {by_hand}")));
-            }
+    fn manifests(&mut self, path: &Path, source: &SourceFile) {
+        let by_hand = |problem: &str| {
+            let help = format!("Render it and import the result, or seal its Secret: {SEAL_LIVE}");
+            Rule::Unsupported.finding(problem).help(help)
         };
-        for object in &objects {
+        match &source.form {
+            Form::Manifest => {}
+            _ if !source.text.contains("encryptedData") => return,
+            Form::Invalid(error) => {
+                return self.refuse(
+                    Origin::new(path, error.line),
+                    Rule::Unreadable.finding(&error.message),
+                );
+            }
+            _ => return self.refuse(Origin::new(path, 1), by_hand("it is a template")),
+        }
+        for object in &source.documents {
             let origin = Origin::new(path, object.line);
             if is_kind(object, sealed_secret::KIND) {
                 self.add(origin.clone(), sealed_secret::read(origin, object).map(|it| vec![it]));
-            } else if holds_sealed_values(object) {
-                self.refuse(
-                    origin,
-                    Problem(format!("it has sealed values inside another document. {by_hand}")),
-                );
+            } else if source.text.contains("encryptedData") && holds_sealed_values(object) {
+                self.refuse(origin, by_hand("it has sealed values inside another document"));
             }
         }
     }
 
-    fn sops(&mut self, file: SopsFile, text: &str, options: &Options) {
+    fn sops(&mut self, file: SopsFile, encrypted: &[Node], options: &Options) {
         let file = Arc::new(file);
         let whole = Origin::new(&file.path, 1);
-        let encrypted = objects::parse(text).unwrap_or_default();
         if !file.has_documents() || encrypted.iter().all(|it| it.get("kind").is_none()) {
-            return self.refuse(whole, Problem::of(NOT_A_SECRET));
+            return self.refuse(whole, not_a_secret());
         }
         // Without `encrypted_regex`, even the kind and the name are encrypted.
         let is_hidden = encrypted.iter().any(sops_objects::has_encrypted_names);
         let objects = match is_hidden.then(|| file.objects(options.ignores_mac)) {
             Some(Err(problem)) => return self.refuse(whole, problem),
-            Some(Ok(objects)) => objects,
-            None => &encrypted,
+            Some(Ok(objects)) => objects.as_slice(),
+            None => encrypted,
         };
-        for (position, (object, encrypted)) in objects.iter().zip(&encrypted).enumerate() {
+        for (position, (object, encrypted)) in objects.iter().zip(encrypted).enumerate() {
             let origin = Origin::new(&file.path, encrypted.line);
             let kind = object.text_at(&["kind"]).unwrap_or_default();
             if sops_objects::KINDS.contains(&kind) {
@@ -150,22 +140,26 @@ impl Found {
                 let kind = showable_key(kind);
                 self.refuse(
                     origin,
-                    Problem(format!(
-                        "SOPS has encrypted part of a {kind}. Move that into a Secret"
-                    )),
+                    Rule::Unsupported
+                        .finding(format_args!("SOPS has encrypted part of a {kind}"))
+                        .help("Move that into a Secret"),
                 );
             }
         }
     }
 }
 
-fn has_template_name(path: &Path) -> bool {
-    path.extension().is_some_and(|it| ["tpl", "tmpl", "gotmpl", "j2"].iter().any(|end| it == *end))
+fn not_a_secret() -> Finding {
+    Rule::Unsupported.finding("it holds no Secret").help(
+        "For Helm values, set each secret with `kamus encrypt --into FILE --path a.b.c`. If a \
+         secretGenerator reads it, import that kustomization",
+    )
 }
 
-fn is_in_a_chart(path: &Path) -> bool {
-    let path = path.canonicalize().unwrap_or_default();
-    path.ancestors().any(|it| it.ends_with("templates") && it.with_file_name("Chart.yaml").exists())
+fn damaged() -> Finding {
+    Rule::Damaged
+        .finding("it has values that SOPS encrypted, but is no whole SOPS file")
+        .help("Look for a syntax error, a merge conflict or a lost `sops.mac`")
 }
 
 /// As Helm values and inline patches do. The CRD has the same word, with no ciphertext under it.

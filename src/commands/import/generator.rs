@@ -4,13 +4,16 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::draft::{Draft, GeneratorInput, Origin, Source, Tool};
-use super::problem::{Problem, SEAL_LIVE};
+use super::report::SEAL_LIVE;
 use super::sops::{Format, SopsFile};
 use crate::document::dotenv::{self, Dialect};
 use crate::document::node::Node;
 use crate::files::git::is_tracked;
 use crate::files::input::Input;
+use crate::repo::deployments::fields;
+use crate::repo::diagnostic::{Finding, Rule};
 use crate::repo::sealing::plain::{PlainSecret, strings};
+use crate::repo::source::SourceFile;
 use crate::resource::Strings;
 use crate::types::names::{is_data_key, is_dns_subdomain, showable_key};
 use crate::types::secret::Plaintext;
@@ -21,27 +24,33 @@ pub fn read(
     origin: Origin,
     kustomization: &Node,
     generator: &Node,
-) -> Result<Option<Draft>, Problem> {
+) -> Result<Option<Draft>, Finding> {
     let (inputs, in_git) = inputs(&origin.file, generator);
     if !inputs.iter().any(|it| matches!(it, GeneratorInput::File(_, file) if file.format.is_some()))
     {
         return Ok(None);
     }
     if generator.text_at(&["behavior"]).is_some_and(|it| it != "create") {
-        return Err(Problem::of(format!(
-            "it changes the Secret of a base. Seal the result: {SEAL_LIVE}"
-        )));
+        return Err(Rule::Overlaid
+            .finding("it changes the Secret of a base")
+            .help(format_args!("Seal the result: {SEAL_LIVE}")));
     }
     let options = [kustomization.get("generatorOptions"), generator.get("options")];
     let options = || options.iter().flatten();
     let is_on = |name| options().any(|it| it.get(name).is_some_and(|it| it.to_json() == true));
-    let merged = |field| -> Result<Strings, Problem> {
+    let merged = |field| -> Result<Strings, Finding> {
         let maps: Result<Vec<_>, _> = options().map(|it| strings(it, field)).collect();
         Ok(maps?.into_iter().flatten().collect())
     };
     let name = generator.text_at(&["name"]).filter(|name| is_dns_subdomain(name));
     let secret = PlainSecret {
-        name: name.ok_or(Problem::of("the generator has no valid name. Correct that"))?.into(),
+        name: name
+            .ok_or(
+                Rule::InvalidManifest
+                    .finding("the generator has no valid name")
+                    .help("Correct that"),
+            )?
+            .into(),
         namespace: generator.text_at(&["namespace"]).map(String::from),
         secret_type: generator.text_at(&["type"]).map(String::from),
         labels: merged("labels")?,
@@ -61,24 +70,21 @@ pub fn read(
 
 /// Also returns the text of those files that Git has.
 fn inputs(kustomization: &Path, generator: &Node) -> (Vec<GeneratorInput>, String) {
-    let listed = |field| generator.items(field).iter().filter_map(Node::typed);
-    let envs = listed("envs").chain(generator.text_at(&["env"])).map(|file| (None, file));
+    let listed = |field| fields::listed(generator, field).iter().filter_map(Node::typed);
+    let envs = listed("envs").chain(listed("env")).map(|file| (None, file));
     let files = listed("files").map(|it| {
-        let (key, file) = it.split_once('=').unwrap_or((it.rsplit('/').next().unwrap_or(it), it));
+        let (key, file) = fields::key_and_file(it);
         (Some(key.to_owned()), file)
     });
     let (mut inputs, mut in_git) = (Vec::new(), String::new());
     for (key, file) in envs.chain(files) {
         let path = kustomization.with_file_name(file);
-        let text = path
-            .is_file()
-            .then(|| Input::File(path.clone()).text().ok())
-            .flatten()
-            .unwrap_or_default();
-        let format = Format::of(&path, &text);
+        let source =
+            path.is_file().then(|| SourceFile::open(Input::File(path.clone())).ok()).flatten();
+        let format = source.as_ref().and_then(Format::of);
         // By lines, since Git may change their ends.
         let is_in_git = format.is_some() || is_tracked(&path);
-        in_git.extend(text.lines().filter(|_| is_in_git));
+        in_git.extend(source.iter().filter(|_| is_in_git).flat_map(|source| source.text.lines()));
         inputs.push(GeneratorInput::File(key, SopsFile::new(&path, format)));
     }
     for (key, value) in listed("literals").map(|it| it.split_once('=').unwrap_or((it, ""))) {
@@ -91,12 +97,12 @@ fn inputs(kustomization: &Path, generator: &Node) -> (Vec<GeneratorInput>, Strin
 pub fn values(
     inputs: &[GeneratorInput],
     ignores_mac: bool,
-) -> Result<BTreeMap<String, Plaintext>, Problem> {
+) -> Result<BTreeMap<String, Plaintext>, Finding> {
     let mut values = BTreeMap::new();
     for input in inputs {
         for (key, value) in input.values(ignores_mac)? {
             if !is_data_key(&key) || values.insert(key.clone(), value).is_some() {
-                return Err(Problem(format!(
+                return Err(Rule::InvalidManifest.finding(format!(
                     "the key {} is not valid, or comes twice",
                     showable_key(&key)
                 )));
@@ -111,19 +117,22 @@ impl GeneratorInput {
         if let Self::File(_, file) = self { Some(&file.path) } else { None }
     }
 
-    fn values(&self, ignores_mac: bool) -> Result<Vec<(String, Plaintext)>, Problem> {
+    fn values(&self, ignores_mac: bool) -> Result<Vec<(String, Plaintext)>, Finding> {
         let (key, file) = match self {
             Self::Literal(key, value) => return Ok(vec![(key.clone(), value.clone())]),
             Self::File(key, file) => (key, file),
         };
-        let in_file = |problem: String| Problem(format!("{}: {problem}", shown(&file.path)));
-        let bytes = file.decrypt(ignores_mac).map_err(|Problem(problem)| in_file(problem))?;
+        let in_file = |problem: Finding| problem.about(format_args!("{}:", shown(&file.path)));
+        let bytes = file.decrypt(ignores_mac).map_err(in_file)?;
         if let Some(key) = key {
             return Ok(vec![(key.clone(), bytes)]);
         }
-        let text = decode(bytes.expose()).map_err(|error| in_file(error.to_string()))?;
+        let text =
+            decode(bytes.expose()).map_err(|error| in_file(Rule::Unreadable.finding(error)))?;
         let parsed = dotenv::parse(&text, Some(Dialect::Kubectl)).map_err(|problems| {
-            in_file(Vec::from_iter(problems.errors.iter().map(ToString::to_string)).join("; "))
+            in_file(Rule::Unreadable.finding(
+                Vec::from_iter(problems.errors.iter().map(ToString::to_string)).join("; "),
+            ))
         })?;
         Ok(parsed.variables.into_iter().map(|it| (it.key, it.value)).collect())
     }

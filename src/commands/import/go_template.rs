@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::repo::diagnostic::{Finding, Rule};
 use crate::resource::{Template, TemplateError};
 use crate::types::limits;
 use crate::types::names::showable_key;
@@ -27,6 +28,12 @@ pub enum Untranslatable {
     Differs(String, &'static str),
     #[error("{0}")]
     Invalid(TemplateError),
+}
+
+pub fn untranslatable(name: &str, cause: &Untranslatable) -> Finding {
+    Rule::Unsupported
+        .finding(format_args!("the template {} {cause}", showable_key(name)))
+        .help("Write that KamusSecret by hand, or pass --from-cluster to seal what the template gives today")
 }
 
 pub struct Translation {

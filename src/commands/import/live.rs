@@ -7,10 +7,10 @@ use kube::ResourceExt;
 
 use super::draft::{Draft, Source};
 use super::plan::Job;
-use super::problem::Problem;
 use super::sealed_secret;
 use crate::cluster::Cluster;
 use crate::cluster::resources::SECRETS;
+use crate::repo::diagnostic::{Finding, Rule};
 use crate::resource::inheritable;
 use crate::types::names::{is_prefix, showable_key};
 use crate::types::object_id::ObjectId;
@@ -19,11 +19,11 @@ use crate::types::secret::Plaintext;
 pub async fn read(
     Job { draft, namespaces, .. }: &mut Job,
     cluster: &Cluster,
-) -> Result<(), Problem> {
+) -> Result<(), Finding> {
     if draft.has_suffix || namespaces.iter().any(is_prefix) {
-        return Err(Problem::of(
-            "nothing tells which Secret is its own. Import it without --from-cluster",
-        ));
+        return Err(Rule::CannotOpen
+            .finding("nothing tells which Secret is its own")
+            .help("Import it without --from-cluster"));
     }
     let mut found: Vec<Secret> = Vec::new();
     for namespace in namespaces.iter() {
@@ -31,29 +31,31 @@ pub async fn read(
         let (read, needed) =
             (cluster.get_secret(&id).await, [SECRETS.permission("get", namespace)]);
         let read = cluster.diagnose_result(read, || format!("read Secret {id}"), &needed).await;
-        found.extend(read.map_err(|failure| Problem(failure.message))?);
+        found.extend(read.map_err(|failure| Rule::CannotOpen.finding(failure.message))?);
     }
     match &found[..] {
-        [] => Err(Problem(format!(
-            "{} has no such Secret in {namespaces}. Check --context",
-            cluster.description()
-        ))),
+        [] => Err(Rule::CannotOpen
+            .finding(format_args!("{} has no such Secret in {namespaces}", cluster.description()))
+            .help("Check --context")),
         [first, ..] if found.iter().all(|it| it.data == first.data) => take_from(first, draft),
-        _ => {
-            Err(Problem(format!("its Secrets in {namespaces} differ. Seal each with `kamus seal`")))
-        }
+        _ => Err(Rule::Conflict
+            .finding(format_args!("its Secrets in {namespaces} differ"))
+            .help("Seal each with `kamus seal`")),
     }
 }
 
-fn take_from(live: &Secret, draft: &mut Draft) -> Result<(), Problem> {
+fn take_from(live: &Secret, draft: &mut Draft) -> Result<(), Finding> {
     let data =
         live.data.iter().flatten().map(|(key, value)| (key.clone(), Plaintext::new(&value.0[..])));
     let data: BTreeMap<_, _> = data.collect();
     let value = |key: &String| {
         let missing = || {
-            Problem(format!("its Secret lacks the key {}, so is out of date", showable_key(key)))
+            Rule::Conflict.finding(format!(
+                "its Secret lacks the key {}, so is out of date",
+                showable_key(key)
+            ))
         };
-        Ok::<_, Problem>((key.clone(), data.get(key).ok_or_else(missing)?.clone()))
+        Ok::<_, Finding>((key.clone(), data.get(key).ok_or_else(missing)?.clone()))
     };
     draft.secret.secret_type.clone_from(&live.type_);
     draft.secret.immutable = live.immutable == Some(true);
@@ -87,9 +89,9 @@ fn take_from(live: &Secret, draft: &mut Draft) -> Result<(), Problem> {
         draft.make_merge();
     }
     if has_other_keys && !draft.target.is_merge {
-        return Err(Problem::of(
-            "its Secret has keys that the file lacks. Apply the file, or update it",
-        ));
+        return Err(Rule::Conflict
+            .finding("its Secret has keys that the file lacks")
+            .help("Apply the file, or update it"));
     }
     Ok(())
 }

@@ -10,9 +10,8 @@ mod generator;
 mod go_template;
 mod live;
 mod open;
-mod overlays;
+mod placement;
 mod plan;
-mod problem;
 mod report;
 mod sealed_keys;
 mod sealed_secret;
@@ -29,8 +28,9 @@ pub use report::{Entry, Outcome, Report};
 pub use sealed_keys::SealedKeys;
 
 use self::plan::Job;
-use self::problem::Problem;
 use crate::cluster::Cluster;
+use crate::repo::deployments::{Deployments, Destinations};
+use crate::repo::diagnostic::{Finding, Rule};
 use crate::repo::rules::{Policy, Rules};
 use crate::repo::sealing::encrypter::Encrypter;
 use crate::types::scope::Namespaces;
@@ -51,6 +51,7 @@ pub struct Options {
     pub cluster: Option<Cluster>,
     pub ignores_mac: bool,
     pub is_dry_run: bool,
+    pub renders: bool,
     pub rules: Rules,
 }
 
@@ -61,7 +62,14 @@ pub async fn import(
 ) -> Result<Report, CommandError> {
     let (drafts, mut entries) = find::drafts(options)?;
     let mut jobs = Vec::new();
-    for planned in plan::jobs(drafts, options)? {
+    let renders = options.renders && !drafts.is_empty();
+    let deployments = if renders {
+        Deployments::around(&options.paths, |_| false)?
+    } else {
+        Deployments::default()
+    };
+    let destinations = Destinations::of(&deployments, drafts.iter().map(|it| &*it.origin.file))?;
+    for planned in plan::jobs(drafts, &destinations, options) {
         match planned {
             Ok(job) if options.is_dry_run => entries.push(job.entry(Outcome::Planned)),
             Ok(job) => jobs.push(job),
@@ -99,20 +107,20 @@ pub async fn import(
         Ok(script) => (script, None),
         Err(obstacle) => (cut_over::refusal(&obstacle), Some(obstacle)),
     };
-    Ok(Report { secrets: entries, cut_over, obstacle })
+    Ok(Report { secrets: entries, cut_over, obstacle, warnings: destinations.unfollowed })
 }
 
 /// The outer error is a misuse, which would fail for every file.
 async fn write_with(
     job: &mut Job,
-    encrypters: &mut BTreeMap<KeyChoice, Result<Encrypter, Problem>>,
+    encrypters: &mut BTreeMap<KeyChoice, Result<Encrypter, Finding>>,
     connect: &impl AsyncFn(Option<&Policy>) -> Result<Encrypter, CommandError>,
-) -> Result<Result<(), Problem>, CommandError> {
+) -> Result<Result<(), Finding>, CommandError> {
     let choice = job.policy.as_ref().map(|policy| policy.rule.clone());
     if !encrypters.contains_key(&choice) {
         let connected = match connect(job.policy.as_ref()).await {
             Err(misuse @ CommandError::Usage(_)) => return Err(misuse),
-            other => other.map_err(Problem::of),
+            other => other.map_err(|error| Rule::CannotSeal.finding(error)),
         };
         encrypters.insert(choice.clone(), connected);
     }

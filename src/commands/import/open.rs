@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::draft::{Draft, SealedScope, Source};
+use super::go_template::untranslatable;
 use super::plan::Job;
-use super::problem::Problem;
 use super::sealed_keys::SealedKeys;
 use super::{Options, generator, sealed_secret, sops_objects};
 use crate::document::{LineError, objects};
+use crate::repo::diagnostic::{Finding, Rule};
 use crate::repo::sealing::plain::PlainSecret;
 use crate::types::scope::Namespaces;
 use crate::types::secret::Plaintext;
@@ -15,8 +16,12 @@ use crate::util::text::{abbreviate, decode};
 
 type Values = BTreeMap<String, Plaintext>;
 
-pub fn open(Job { draft, namespaces, .. }: &mut Job, options: &Options) -> Result<(), Problem> {
+pub fn open(
+    Job { draft, namespaces, is_deployed, .. }: &mut Job,
+    options: &Options,
+) -> Result<(), Finding> {
     let Draft { source, secret, target, templates, notes, .. } = draft;
+    let wanted = namespaces.clone();
     let mut unseal = |scope, sealed: &BTreeMap<String, Vec<u8>>| {
         unseal(sealed, scope, &secret.name, namespaces, &options.sealed_keys)
     };
@@ -33,7 +38,7 @@ pub fn open(Job { draft, namespaces, .. }: &mut Job, options: &Options) -> Resul
         Source::Sops(file, position, index) => {
             let object = file.objects(options.ignores_mac)?.get(*position);
             *secret = sops_objects::secret(
-                object.ok_or(Problem::of("sops gave another object"))?,
+                object.ok_or(Rule::CannotOpen.finding("sops gave another object"))?,
                 *index,
             )?;
         }
@@ -41,10 +46,16 @@ pub fn open(Job { draft, namespaces, .. }: &mut Job, options: &Options) -> Resul
             secret.values = generator::values(inputs, options.ignores_mac)?
         }
     }
+    if *is_deployed && *namespaces != wanted {
+        let problem = format!("it opens only in {namespaces}, and is deployed to {wanted}");
+        return Err(Rule::WrongScope
+            .finding(problem)
+            .help("Take it out of the roots in which it fails today"));
+    }
     for (name, template) in templates {
         let rendered =
             template.as_ref().map_err(Clone::clone).and_then(|it| it.render(&secret.values));
-        rendered.map_err(|cause| Problem::of_template(name, &cause))?;
+        rendered.map_err(|cause| untranslatable(name, &cause))?;
     }
 
     let has_variable = |value: &Plaintext| value.expose().windows(2).any(|pair| pair == b"${");
@@ -66,11 +77,11 @@ fn unseal(
     name: &str,
     namespaces: &mut Namespaces,
     keys: &SealedKeys,
-) -> Result<Values, Problem> {
+) -> Result<Values, Finding> {
     if keys.count() == 0 && !sealed.is_empty() {
-        return Err(Problem::of(
-            "it needs a key. Pass --sealed-secrets-key FILE, or --from-cluster",
-        ));
+        return Err(Rule::CannotOpen
+            .finding("it needs a key")
+            .help("Pass --sealed-secrets-key FILE, or --from-cluster"));
     }
     let mut closed: Option<Vec<String>> = None;
     for namespace in namespaces.clone().iter() {
@@ -85,24 +96,23 @@ fn unseal(
         let left = Vec::from_iter(sealed.keys().filter(|key| !values.contains_key(*key)).cloned());
         if left.is_empty() {
             if scope != SealedScope::ClusterWide {
-                *namespaces = Namespaces::new([namespace]).map_err(Problem::of)?;
+                *namespaces = Namespaces::new([namespace])
+                    .map_err(|error| Rule::CannotOpen.finding(error))?;
             }
             return Ok(values);
         }
         closed = closed.into_iter().chain([left]).min_by_key(Vec::len);
     }
-    Err(Problem(format!(
-        "none of the {} key(s) opens {} for {namespaces}/{name}. Make a new backup, since Sealed Secrets \
-         adds a key every 30 days; check the name, namespace and scope; or pass --from-cluster",
+    Err(Rule::CannotOpen.finding(format_args!("none of the {} key(s) opens {} for {namespaces}/{name}",
         keys.count(),
         abbreviate(&closed.unwrap_or_default()),
-    )))
+    )).help("Make a new backup, since Sealed Secrets adds a key every 30 days; check the name, namespace and scope; or pass --from-cluster"))
 }
 
-fn whole_secret(json: &Plaintext) -> Result<PlainSecret, Problem> {
-    let text = decode(json.expose()).map_err(Problem::of)?;
+fn whole_secret(json: &Plaintext) -> Result<PlainSecret, Finding> {
+    let text = decode(json.expose()).map_err(|error| Rule::CannotOpen.finding(error))?;
     let object = objects::parse(&text).map_err(LineError::from)?.pop();
-    let object = object.ok_or(Problem::of("spec.data holds no Secret"))?;
+    let object = object.ok_or(Rule::CannotOpen.finding("spec.data holds no Secret"))?;
     let mut secret = PlainSecret::read(&object).map_err(|mut all| all.remove(0))?;
     secret.drop_revealing_metadata();
     Ok(secret)

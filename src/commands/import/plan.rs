@@ -5,20 +5,20 @@ use std::path::{Path, PathBuf};
 
 use super::Options;
 use super::draft::{Draft, SealedScope};
-use super::overlays::{Effect, Overlays};
-use super::problem::{Problem, SEAL_LIVE};
+use super::go_template::untranslatable;
+use super::placement::{Facts, Placement, place};
+use super::report::SEAL_LIVE;
 use super::report::{Entry, Outcome};
 use crate::document::node::Node;
-use crate::document::objects;
 use crate::envelope::Claims;
 use crate::files::input::Input;
-use crate::files::walk::{Ignored, walk};
-use crate::repo::placement::Placement;
+use crate::repo::deployments::Destinations;
+use crate::repo::diagnostic::{Finding, Rule};
 use crate::repo::rules::Policy;
 use crate::repo::sealing::terms::Terms;
+use crate::repo::source::SourceFile;
 use crate::resource::mark::IMPORTED_FROM;
 use crate::types::scope::Namespaces;
-use crate::util::command::CommandError;
 use crate::util::text::shown;
 
 const IMPORT_MARK: [&str; 3] = ["metadata", "annotations", IMPORTED_FROM];
@@ -26,6 +26,8 @@ const IMPORT_MARK: [&str; 3] = ["metadata", "annotations", IMPORTED_FROM];
 pub struct Job {
     pub draft: Draft,
     pub namespaces: Namespaces,
+    /// Its roots give it those.
+    pub is_deployed: bool,
     pub output: PathBuf,
     pub policy: Option<Policy>,
 }
@@ -33,75 +35,54 @@ pub struct Job {
 /// An entry is final: the Secret is done already, or needs a person.
 pub fn jobs(
     drafts: Vec<Draft>,
+    destinations: &Destinations,
     options: &Options,
-) -> Result<Vec<Result<Job, Box<Entry>>>, CommandError> {
-    let (placement, overlays) = surroundings(&options.paths)?;
+) -> Vec<Result<Job, Box<Entry>>> {
     let merged = drafts.iter().filter(|it| it.merges_into_a_base).map(|it| it.secret.name.clone());
     let merged: BTreeSet<_> = merged.collect();
 
-    let namespaces: Vec<_> = drafts.iter().map(|it| namespaces(it, &placement, options)).collect();
+    let placements: Vec<_> = drafts.iter().map(|it| placement(it, destinations, options)).collect();
     let mut namesakes = BTreeMap::<_, Vec<_>>::new();
-    for (draft, namespaces) in drafts.iter().zip(&namespaces) {
-        namesakes.entry(output(draft, "")).or_default().push(namespaces.clone().ok());
+    for (draft, placement) in drafts.iter().zip(&placements) {
+        namesakes
+            .entry(output(draft, ""))
+            .or_default()
+            .push(placement.clone().ok().map(|it| it.namespaces));
     }
-    let job = |(mut draft, namespaces): (Draft, Result<Namespaces, Problem>)| {
-        let placed = namespaces.and_then(|namespaces| {
+    let job = |(mut draft, placement): (Draft, Result<Placement, Finding>)| {
+        let placed = placement.and_then(|Placement { namespaces, note }| {
             if merged.contains(&draft.secret.name) {
-                return Err(Problem::of(format_args!(
-                    "KSOPS merges several files into it. Seal the result: {SEAL_LIVE}"
-                )));
+                let finding = Rule::Overlaid.finding("KSOPS merges several files into it");
+                return Err(finding.help(format_args!("Seal the result: {SEAL_LIVE}")));
             }
-            draft.notes.extend(overlays.on(&draft).map(note_on_overlay).transpose()?);
+            draft.notes.extend(note);
             let output = distinct_output(&draft, &namespaces, &namesakes[&output(&draft, "")])?;
-            Ok((
-                options.rules.policy_for_new_values(Some(&output)).map_err(Problem::of)?,
-                output,
-                namespaces,
-            ))
+            let policy = options.rules.policy_for_new_values(Some(&output));
+            Ok((policy.map_err(|error| Rule::NoRule.finding(error))?, output, namespaces))
         });
         let (policy, output, namespaces) = placed.map_err(|problem| draft.refused(problem))?;
-        Job { draft, namespaces, output, policy }.checked(options)
+        let is_deployed = destinations
+            .get(&draft.origin.file, draft.origin.line)
+            .is_some_and(|all| all.iter().all(|it| it.namespace.is_some()));
+        Job { draft, namespaces, is_deployed, output, policy }.checked(options)
     };
-    Ok(drafts.into_iter().zip(namespaces).map(job).collect())
+    drafts.into_iter().zip(placements).map(job).collect()
 }
 
-/// An overlay may be anywhere in the repository.
-fn surroundings(paths: &[PathBuf]) -> Result<(Placement, Overlays), CommandError> {
-    let first = paths.iter().find_map(|path| path.canonicalize().ok()).unwrap_or_default();
-    if let Some(root) = first.ancestors().find(|folder| folder.join(".git").exists()) {
-        let files = walk(&[root.into()], Ignored::Skip)?;
-        return Ok((Placement::with_flux(&files, root), Overlays::of(&files)));
-    }
-    let beside = paths.iter().map(|path| path.with_file_name("kustomization.yaml"));
-    let files = walk(&Vec::from_iter(paths.iter().cloned().chain(beside)), Ignored::Skip)?;
-    Ok((Placement::of(&files), Overlays::of(&files)))
-}
-
-fn note_on_overlay((effect, kustomization): (Effect, &Path)) -> Result<String, Problem> {
-    let file = shown(kustomization);
-    let what = match effect {
-        Effect::Metadata => {
-            return Ok(format!("{file} patches its metadata, which is not carried over"));
-        }
-        Effect::Name => "renames it",
-        Effect::Content => "builds it from a base and a patch",
-    };
-    Err(Problem(format!("{file} {what}. Seal the result: {SEAL_LIVE}")))
-}
-
-fn namespaces(
+fn placement(
     draft: &Draft,
-    placement: &Placement,
+    destinations: &Destinations,
     options: &Options,
-) -> Result<Namespaces, Problem> {
+) -> Result<Placement, Finding> {
     let file = &draft.origin.file;
-    let own = Namespaces::new(draft.secret.namespace.as_deref()).ok();
-    match placement.of_file(file).or(own).or(options.namespaces.clone()) {
-        Some(namespaces) => Ok(namespaces),
-        None => options.rules.namespaces(Some(file)).map_err(Problem::of)?.ok_or(Problem::of(
-            "it names no namespace, and no kustomization gives it one. Pass one with -n",
-        )),
-    }
+    let of_rule =
+        options.rules.namespaces(Some(file)).map_err(|error| Rule::NoRule.finding(error))?;
+    place(Facts {
+        own: draft.secret.namespace.as_deref(),
+        destinations: destinations.get(file, draft.origin.line),
+        doubt: destinations.doubts(file).next(),
+        default: options.namespaces.clone().or(of_rule),
+    })
 }
 
 fn output(draft: &Draft, infix: &str) -> PathBuf {
@@ -113,7 +94,7 @@ fn distinct_output(
     draft: &Draft,
     own: &Namespaces,
     namesakes: &[Option<Namespaces>],
-) -> Result<PathBuf, Problem> {
+) -> Result<PathBuf, Finding> {
     let twins = namesakes.iter().filter(|it| it.as_ref() == Some(own)).count();
     let plain = output(draft, "");
     let distinct = own.name().filter(|_| twins == 1).map(|it| output(draft, &format!(".{it}")));
@@ -126,15 +107,15 @@ fn distinct_output(
         (Some(distinct), Some(false)) => Ok(distinct),
         _ if namesakes.len() == 1 => Ok(plain),
         (Some(distinct), None) => Ok(distinct),
-        _ => Err(Problem::of(
-            "its folder has another Secret of this name and namespace. Give each a folder",
-        )),
+        _ => Err(Rule::Conflict
+            .finding("its folder has another Secret of this name and namespace")
+            .help("Give each a folder")),
     }
 }
 
 /// The KamusSecret that an earlier run wrote to `file`.
 fn imported(file: &Path) -> Option<Node> {
-    let objects = Input::File(file.into()).parse(objects::parse).ok()?;
+    let objects = SourceFile::open(Input::File(file.into())).ok()?.documents;
     objects.into_iter().find(|it| it.text_at(&IMPORT_MARK).is_some())
 }
 
@@ -153,14 +134,14 @@ impl Job {
         // With --from-cluster, the live value replaces a template that cannot be translated.
         let mut templates = self.draft.templates.iter().filter(|_| options.cluster.is_none());
         let broken =
-            templates.find_map(|(name, it)| Some(Problem::of_template(name, it.as_ref().err()?)));
+            templates.find_map(|(name, it)| Some(untranslatable(name, it.as_ref().err()?)));
         match broken.map_or_else(|| self.claims().map(drop), Err) {
             Ok(()) => Ok(self),
             Err(problem) => Err(Box::new(self.draft.refused(problem))),
         }
     }
 
-    fn earlier_import(&self) -> Result<Entry, Problem> {
+    fn earlier_import(&self) -> Result<Entry, Finding> {
         let file = shown(&self.output);
         match imported(&self.output) {
             Some(object) if object.text_at(&IMPORT_MARK) == Some(&self.draft.origin.digest) => {
@@ -168,7 +149,7 @@ impl Job {
                 entry.is_merge = object.text_at(&["target", "mode"]) == Some("Merge");
                 if let Some(namespace) = object
                     .text_at(&["metadata", "namespace"])
-                    .filter(|it| self.namespaces.covers(it))
+                    .filter(|it| !self.is_deployed && self.namespaces.covers(it))
                 {
                     entry.namespaces = Namespaces::new([namespace])
                         .iter()
@@ -178,20 +159,28 @@ impl Job {
                 }
                 Ok(entry)
             }
-            Some(_) => Err(Problem(format!(
-                "it has changed since {file} was made. Delete that, and import it again"
-            ))),
-            None => Err(Problem(format!("{file} exists, and was not imported. Move it away"))),
+            Some(_) => Err(Rule::Conflict
+                .finding(format_args!("it has changed since {file} was made"))
+                .help("Delete that, and import it again")),
+            None => Err(Rule::Conflict
+                .finding(format_args!("{file} exists, and was not imported"))
+                .help("Move it away")),
         }
     }
 
-    pub fn claims(&self) -> Result<Claims, Problem> {
+    /// For the new file. Of several, its own stays, since some root may give it no other.
+    pub fn namespace(&self) -> Option<&str> {
+        let own = self.draft.secret.namespace.as_deref().filter(|own| self.namespaces.covers(own));
+        self.namespaces.name().or(own)
+    }
+
+    pub fn claims(&self) -> Result<Claims, Finding> {
         let binds_name = self.draft.sealed_scope() == Some(SealedScope::Strict)
             || self.policy.as_ref().is_some_and(|policy| policy.bind_name == Some(true));
         let secret = binds_name.then_some(self.draft.secret.name.as_str());
         let terms =
             Terms { namespaces: self.namespaces.clone(), account: "", secret, expires_on: None };
-        terms.claims(self.policy.as_ref()).map_err(Problem::of)
+        terms.claims(self.policy.as_ref()).map_err(|error| Rule::AgainstRule.finding(error))
     }
 
     pub fn entry(&self, outcome: Outcome) -> Entry {
@@ -202,7 +191,9 @@ impl Job {
             outcome,
             output: Some(self.output.clone()),
             notes: self.draft.notes.clone(),
+            rule: None,
             problem: None,
+            names_a_namespace: self.namespace().is_some(),
             is_merge: self.draft.target.is_merge,
             replaces_a_secret: !self.draft.has_suffix,
         }

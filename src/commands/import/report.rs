@@ -4,9 +4,12 @@ use std::path::{Path, PathBuf};
 
 use serde::{Serialize, Serializer};
 
-use super::cut_over::Obstacle;
 use super::draft::{Draft, Origin};
-use super::problem::Problem;
+use crate::repo::diagnostic::{Diagnostic, Finding, Rule};
+use crate::types::object_id::ObjectId;
+
+/// The way out when only the cluster has the finished Secret.
+pub const SEAL_LIVE: &str = "kubectl get secret NAME -o yaml | kamus seal";
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -17,6 +20,21 @@ pub struct Report {
     /// Why the script has no commands.
     #[serde(skip)]
     pub obstacle: Option<Obstacle>,
+    /// What may deploy the files in other ways than were seen.
+    pub warnings: Vec<Diagnostic>,
+}
+
+/// It completes "There are no commands, because".
+#[derive(Debug, thiserror::Error)]
+pub enum Obstacle {
+    #[error("the file of {0} has a name that cannot be typed. Rename its folder")]
+    FileName(String),
+    #[error(
+        "{secret} is in both {} and {}. Run this again with only the paths that one cluster applies",
+        places[0],
+        places[1]
+    )]
+    Twins { secret: ObjectId, places: [String; 2] },
 }
 
 #[derive(Serialize)]
@@ -30,7 +48,11 @@ pub struct Entry {
     pub output: Option<PathBuf>,
     /// How its meaning changes.
     pub notes: Vec<String>,
+    pub rule: Option<Rule>,
     pub problem: Option<String>,
+    /// The new file has `metadata.namespace`.
+    #[serde(skip)]
+    pub names_a_namespace: bool,
     #[serde(skip)]
     pub is_merge: bool,
     /// A Secret of its name is in use today.
@@ -49,7 +71,7 @@ pub enum Outcome {
 }
 
 impl Entry {
-    pub fn refused(origin: Origin, Problem(problem): Problem) -> Self {
+    pub fn refused(origin: Origin, problem: Finding) -> Self {
         Self {
             origin,
             namespaces: Vec::new(),
@@ -57,7 +79,9 @@ impl Entry {
             outcome: Outcome::NeedsAPerson,
             output: None,
             notes: Vec::new(),
-            problem: Some(problem),
+            rule: Some(problem.rule),
+            problem: Some(problem.to_string()),
+            names_a_namespace: false,
             is_merge: false,
             replaces_a_secret: false,
         }
@@ -69,7 +93,7 @@ impl Entry {
 }
 
 impl Draft {
-    pub fn refused(&self, problem: Problem) -> Entry {
+    pub fn refused(&self, problem: Finding) -> Entry {
         Entry {
             name: Some(self.secret.name.clone()),
             ..Entry::refused(self.origin.clone(), problem)

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use super::draft::{Draft, Origin, SealedScope, Source, Target, Tool};
 use super::go_template::translate;
-use super::problem::Problem;
 use crate::document::node::Node;
 use crate::document::objects::{duplicate_keys, name_and_namespace};
+use crate::repo::diagnostic::{Finding, Rule};
 use crate::repo::sealing::plain::{PlainSecret, strings};
 use crate::resource::{LAST_APPLIED, Strings, inheritable, mark};
 use crate::types::names::{is_data_key, showable_key};
@@ -15,12 +15,12 @@ use crate::util::text::decode_base64;
 pub const KIND: &str = "SealedSecret";
 pub const PREFIX: &str = "sealedsecrets.bitnami.com/";
 
-pub fn read(origin: Origin, object: &Node) -> Result<Draft, Problem> {
+pub fn read(origin: Origin, object: &Node) -> Result<Draft, Finding> {
     if let Some(duplicate) = duplicate_keys(object).into_iter().next() {
         return Err(duplicate.into());
     }
     let (name, namespace) = name_and_namespace(object)?;
-    let spec = object.get("spec").ok_or(Problem::of("it has no spec"))?;
+    let spec = object.get("spec").ok_or(Rule::InvalidManifest.finding("it has no spec"))?;
     let template = spec.get("template");
     let [labels, annotations] = metadata(Some(object))?;
     let [secret_labels, secret_annotations] = metadata(template)?;
@@ -40,7 +40,9 @@ pub fn read(origin: Origin, object: &Node) -> Result<Draft, Problem> {
     let source = match spec.text_at(&["data"]).filter(|blob| !blob.is_empty()) {
         None => Source::Sealed(scope, values),
         Some(_) if !values.is_empty() => {
-            return Err(Problem::of("it has both data and encryptedData. Remove one"));
+            return Err(Rule::InvalidManifest
+                .finding("it has both data and encryptedData")
+                .help("Remove one"));
         }
         Some(blob) => Source::SealedBlob(scope, decode("spec.data", blob)?),
     };
@@ -94,27 +96,31 @@ pub fn carried(strings: &Strings) -> Strings {
 }
 
 /// The labels and the annotations.
-fn metadata(object: Option<&Node>) -> Result<[Strings; 2], Problem> {
+fn metadata(object: Option<&Node>) -> Result<[Strings; 2], Finding> {
     let Some(metadata) = object.and_then(|it| it.get("metadata")) else {
         return Ok(Default::default());
     };
     Ok([strings(metadata, "labels")?, strings(metadata, "annotations")?])
 }
 
-fn encrypted_values(spec: &Node) -> Result<BTreeMap<String, Vec<u8>>, Problem> {
+fn encrypted_values(spec: &Node) -> Result<BTreeMap<String, Vec<u8>>, Finding> {
     let value = |(key, text): (String, String)| {
         let name = format!("encryptedData.{}", showable_key(&key));
         if !is_data_key(&key) {
-            return Err(Problem(format!("{name} is not a valid key. Rename it")));
+            return Err(Rule::InvalidManifest
+                .finding(format_args!("{name} is not a valid key"))
+                .help("Rename it"));
         }
         Ok((key, decode(&name, &text)?))
     };
     strings(spec, "encryptedData")?.into_iter().map(value).collect()
 }
 
-fn decode(name: &str, text: &str) -> Result<Vec<u8>, Problem> {
+fn decode(name: &str, text: &str) -> Result<Vec<u8>, Finding> {
     let bytes = decode_base64(text.as_bytes()).map(|bytes| bytes.to_vec());
     bytes.ok_or_else(|| {
-        Problem(format!("{name} is not base64, so kubeseal didn't make it. Correct or remove it"))
+        Rule::InvalidManifest
+            .finding(format_args!("{name} is not base64, so kubeseal didn't make it"))
+            .help("Correct or remove it")
     })
 }

@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 
-use super::problem::Problem;
 use super::sops_services::{Access, OwnVaults};
 use crate::document::node::Node;
 use crate::document::{LineError, objects};
 use crate::files::input::Input;
+use crate::repo::diagnostic::{Finding, Rule};
+use crate::repo::source::SourceFile;
 use crate::types::limits;
 use crate::types::secret::Plaintext;
 use crate::util::text::decode;
@@ -29,12 +30,12 @@ pub struct SopsFile {
     pub path: PathBuf,
     /// `None` for a generator's file that is not encrypted.
     pub format: Option<Format>,
-    objects: OnceLock<Result<Vec<Node>, Problem>>,
+    objects: OnceLock<Result<Vec<Node>, Finding>>,
 }
 
 impl Format {
     /// `None` unless SOPS has encrypted `text`. A file's name often doesn't tell.
-    pub fn of(path: &Path, text: &str) -> Option<Self> {
+    pub fn of(SourceFile { input, text, documents, .. }: &SourceFile) -> Option<Self> {
         let has_line = |start: &str| text.lines().any(|line| line.starts_with(start));
         if !text.contains(CIPHERTEXT) {
             return None;
@@ -43,12 +44,15 @@ impl Format {
         } else if has_line("[sops]") {
             return Some(Self::Ini);
         }
-        let documents = crate::document::yaml::documents(text).ok()?;
         let document = documents.iter().find(|it| it.text_at(&["sops", "mac"]).is_some())?;
         let is_wrapped = document.entries().len() == 2 && document.text_at(&["data"]).is_some();
         Some(match text.trim_start().starts_with('{') {
             false => Self::Yaml,
-            true if is_wrapped && path.extension().is_none_or(|it| it != "json") => Self::Binary,
+            true if is_wrapped
+                && input.path().and_then(Path::extension).is_none_or(|it| it != "json") =>
+            {
+                Self::Binary
+            }
             true => Self::Json,
         })
     }
@@ -74,21 +78,26 @@ impl SopsFile {
     }
 
     /// It decrypts once, however many Secrets the file has.
-    pub fn objects(&self, ignores_mac: bool) -> Result<&Vec<Node>, Problem> {
+    pub fn objects(&self, ignores_mac: bool) -> Result<&Vec<Node>, Finding> {
         let read = || {
-            let text = decode(self.decrypt(ignores_mac)?.expose()).map_err(Problem::of)?;
+            let text = decode(self.decrypt(ignores_mac)?.expose())
+                .map_err(|error| Rule::CannotOpen.finding(error))?;
             objects::parse(&text).map_err(|error| LineError::from(error).into())
         };
         self.objects.get_or_init(read).as_ref().map_err(Clone::clone)
     }
 
-    pub fn decrypt(&self, ignores_mac: bool) -> Result<Plaintext, Problem> {
+    pub fn decrypt(&self, ignores_mac: bool) -> Result<Plaintext, Finding> {
         let Some(format) = self.format else {
             let bytes = Input::File(self.path.clone()).bytes(limits::PLAINTEXT_BYTES);
-            return Ok(Plaintext::new(&bytes.map_err(Problem::of)?[..]));
+            return Ok(Plaintext::new(
+                &bytes.map_err(|error| Rule::CannotOpen.finding(error))?[..],
+            ));
         };
         let vaults = OwnVaults::from_environment();
-        let text = Input::File(self.path.clone()).text().map_err(Problem::of)?;
+        let text = Input::File(self.path.clone())
+            .text()
+            .map_err(|error| Rule::CannotOpen.finding(error))?;
         let access = vaults.access(&text)?;
         let mut sops = Command::new("sops");
         sops.envs(vaults.variables(&access));
@@ -97,10 +106,12 @@ impl SopsFile {
         sops.args(ignores_mac.then_some("--ignore-mac")).arg(Path::new(".").join(&self.path));
         // Its errors can quote the file.
         let output = sops.stdin(Stdio::null()).stderr(Stdio::null()).output().map_err(|error| {
-            Problem(format!("cannot run sops: {error}. Install it on PATH, or pass --from-cluster"))
+            Rule::CannotOpen
+                .finding(format_args!("cannot run sops: {error}"))
+                .help("Install it on PATH, or pass --from-cluster")
         })?;
         let plaintext = Plaintext::new(output.stdout);
-        Err(Problem::of(match output.status.code() {
+        Err(Rule::CannotOpen.finding(match output.status.code() {
             Some(0) => return Ok(plaintext),
             Some(128) if access == Access::WithoutVault => {
                 "it names a Vault that is not VAULT_ADDR, which gets no token, and no other key opens \

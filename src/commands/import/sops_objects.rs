@@ -1,9 +1,10 @@
 //! The Secrets that a Secret or a SopsSecret under SOPS describes.
 
 use super::draft::{Draft, Origin, Source, Tool};
-use super::problem::{Problem, SEAL_LIVE};
+use super::report::SEAL_LIVE;
 use crate::document::node::Node;
 use crate::document::objects::{duplicate_keys, is_kind, name_and_namespace};
+use crate::repo::diagnostic::{Finding, Rule};
 use crate::repo::sealing::plain::{PlainSecret, reason_to_skip, strings, values};
 use crate::resource::inheritable;
 use crate::types::names::is_dns_subdomain;
@@ -30,17 +31,17 @@ pub fn drafts(
     object: &Node,
     encrypted: &Node,
     source: impl Fn(usize) -> Source,
-) -> Result<Vec<Draft>, Problem> {
+) -> Result<Vec<Draft>, Finding> {
     let is_secret = is_kind(object, "Secret");
     if let Some(what) = reason_to_skip(object) {
-        return Err(Problem(format!(
-            "it is {what}, which no KamusSecret may make. Keep it as it is"
-        )));
+        return Err(Rule::Unsupported
+            .finding(format_args!("it is {what}, which no KamusSecret may make"))
+            .help("Keep it as it is"));
     }
     if parts(encrypted).is_empty() {
-        return Err(Problem::of(format!(
-            "it has no spec.secretTemplates. Seal its Secret: {SEAL_LIVE}"
-        )));
+        return Err(Rule::Unsupported
+            .finding("it has no spec.secretTemplates")
+            .help(format_args!("Seal its Secret: {SEAL_LIVE}")));
     }
     let owner = (!is_secret).then(|| name_and_namespace(object)).transpose()?.map(|it| it.0.into());
     let draft = |(index, (part, metadata)): (usize, (&Node, &Node))| {
@@ -64,9 +65,11 @@ pub fn drafts(
 }
 
 /// The Secret at `index` of a decrypted `object`.
-pub fn secret(object: &Node, index: usize) -> Result<PlainSecret, Problem> {
+pub fn secret(object: &Node, index: usize) -> Result<PlainSecret, Finding> {
     if object.text_at(&["apiVersion"]) == Some("isindir.github.com/v1alpha2") {
-        return Err(Problem::of("v1alpha2 gives `data` another meaning. Pass --from-cluster"));
+        return Err(Rule::Unsupported
+            .finding("v1alpha2 gives `data` another meaning")
+            .help("Pass --from-cluster"));
     }
     let mut problems = duplicate_keys(object);
     let values =
@@ -85,15 +88,21 @@ fn parts(object: &Node) -> Vec<(&Node, &Node)> {
     }
 }
 
-fn settings(object: &Node, index: usize) -> Result<PlainSecret, Problem> {
+fn settings(object: &Node, index: usize) -> Result<PlainSecret, Finding> {
     let (_, namespace) = name_and_namespace(object)?;
     let (part, metadata) =
-        *parts(object).get(index).ok_or(Problem::of("sops gave another object"))?;
+        *parts(object).get(index).ok_or(Rule::Unsupported.finding("sops gave another object"))?;
     let name = metadata.text_at(&["name"]).filter(|name| is_dns_subdomain(name));
     let mut annotations = inheritable(&strings(metadata, "annotations")?);
     annotations.retain(|name, _| !name.starts_with(KSOPS));
     Ok(PlainSecret {
-        name: name.ok_or(Problem::of("a Secret in it has no valid name. Correct that"))?.into(),
+        name: name
+            .ok_or(
+                Rule::InvalidManifest
+                    .finding("a Secret in it has no valid name")
+                    .help("Correct that"),
+            )?
+            .into(),
         namespace: namespace.map(String::from),
         secret_type: part.text_at(&["type"]).map(String::from),
         labels: inheritable(&strings(metadata, "labels")?),

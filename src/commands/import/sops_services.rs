@@ -5,10 +5,10 @@
 
 use reqwest::Url;
 
-use super::problem::Problem;
 use crate::document::node::{Content, Node};
 use crate::document::yaml;
 use crate::kms::reference::is_word;
+use crate::repo::diagnostic::{Finding, Rule};
 
 const ALLOWLIST: &str = "SOPS_HC_VAULT_ALLOWLIST";
 const AZURE_DOMAINS: [&str; 6] = [
@@ -46,7 +46,7 @@ impl OwnVaults {
     }
 
     /// Fails if the file names an address that no real key has.
-    pub fn access(&self, text: &str) -> Result<Access, Problem> {
+    pub fn access(&self, text: &str) -> Result<Access, Finding> {
         let mut access = Access::Full;
         for (name, value) in settings(text) {
             let is = |service, field| name.contains(service) && name.ends_with(field);
@@ -59,10 +59,7 @@ impl OwnVaults {
             // The region becomes part of a host's name.
             let leaves_aws = is("kms", "arn") && !has_plain_region(&value);
             if leaves_transit || leaves_azure || leaves_aws {
-                return Err(Problem::of(
-                    "its `sops` section names a key at an odd address, where your credentials would \
-                     go. Remove that key with a text editor, or pass --from-cluster",
-                ));
+                return Err(Rule::CannotOpen.finding("its `sops` section names a key at an odd address, where your credentials would go").help("Remove that key with a text editor, or pass --from-cluster"));
             }
         }
         Ok(access)

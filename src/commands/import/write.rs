@@ -6,10 +6,10 @@ use serde_json::{Map, Value, json};
 
 use super::draft::{Draft, Source};
 use super::plan::Job;
-use super::problem::Problem;
 use crate::document::render::{Format, render};
 use crate::files::atomic;
 use crate::files::walk::is_ignored;
+use crate::repo::diagnostic::{Finding, Rule};
 use crate::repo::sealing::encrypter::{Encrypter, to_strings};
 use crate::repo::sealing::plain::{Manifest, PlainSecret};
 use crate::repo::sealing::revealing::drop_revealing;
@@ -17,10 +17,10 @@ use crate::repo::sealing::size::check_size;
 use crate::resource::mark::IMPORTED_FROM;
 use crate::resource::{SecretSpec, Strings, validate};
 
-pub async fn write(job: &mut Job, encrypter: &Encrypter) -> Result<(), Problem> {
-    let claims = job.claims()?;
-    let Job { draft, namespaces, output, .. } = job;
-    validate::check_size(&draft.secret.values).map_err(Problem::of)?;
+pub async fn write(job: &mut Job, encrypter: &Encrypter) -> Result<(), Finding> {
+    let (claims, namespace) = (job.claims()?, job.namespace().map(String::from));
+    let Job { draft, output, .. } = job;
+    validate::check_size(&draft.secret.values).map_err(|error| Rule::CannotSeal.finding(error))?;
     let Draft { secret, target, notes, .. } = draft;
     notes.extend(secret.drop_revealing_metadata());
     notes.extend(drop_revealing(&secret.values, &mut target.labels, &mut target.annotations));
@@ -31,16 +31,24 @@ pub async fn write(job: &mut Job, encrypter: &Encrypter) -> Result<(), Problem> 
         ));
     }
 
-    let sealed = encrypter.encrypt_all(&claims, &draft.secret.values).await.map_err(Problem::of)?;
-    let manifest = manifest(draft, namespaces.name(), to_strings(&sealed));
+    let sealed = encrypter
+        .encrypt_all(&claims, &draft.secret.values)
+        .await
+        .map_err(|error| Rule::CannotSeal.finding(error))?;
+    let manifest = manifest(draft, namespace.as_deref(), to_strings(&sealed));
     let mut json = json!(manifest);
-    draft.notes.extend(check_size(&draft.secret.name, &json).map_err(Problem::of)?);
+    draft.notes.extend(
+        check_size(&draft.secret.name, &json).map_err(|error| Rule::CannotSeal.finding(error))?,
+    );
     // The controller's own rules. Any namespace will do for those.
     json["metadata"]["namespace"] = json!("any");
-    SecretSpec::read(&serde_json::from_value(json).map_err(Problem::of)?)
-        .map_err(|it| Problem(it.message))?;
-    let text = render(&[manifest], Format::Yaml).map_err(Problem::of)?;
-    atomic::create(output, text.as_bytes()).map_err(Problem::of)?;
+    SecretSpec::read(
+        &serde_json::from_value(json).map_err(|error| Rule::CannotSeal.finding(error))?,
+    )
+    .map_err(|it| Rule::InvalidManifest.finding(it.message))?;
+    let text =
+        render(&[manifest], Format::Yaml).map_err(|error| Rule::CannotSeal.finding(error))?;
+    atomic::create(output, text.as_bytes()).map_err(|error| Rule::CannotWrite.finding(error))?;
     if is_ignored(output) {
         draft.notes.push("Git ignores the new file. Add it with `git add --force`".into());
     }

@@ -6,11 +6,11 @@ use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::users::Users;
 use super::{Listing, Row, Spread};
-use crate::cipher::Ciphertext;
 use crate::cluster::resources::KAMUS_SECRETS;
 use crate::cluster::{ApiError, Cluster, SecretEntry, list_path};
 use crate::envelope::FormatError;
-use crate::repo::source::values::{self, Holder};
+use crate::repo::diagnostic::Rule;
+use crate::repo::source::values::{self, Encrypted, Holder};
 use crate::resource::{KIND, KamusSecret, SecretSpec};
 use crate::rollout::uses::{Kind, Source};
 use crate::types::names::showable_key;
@@ -53,9 +53,12 @@ pub async fn in_cluster(cluster: &Cluster, namespace: &str) -> Result<Listing, C
     let Inventory { copies, mut users, mut listing } = inventory;
     users.failures.extend(copies.err().map(|error| (String::new(), "secrets", error)));
     users.failures.extend(config_maps.err().map(|error| (namespace.into(), "configmaps", error)));
-    listing.gaps.extend(users.failures.iter().map(|(namespace, resource, error)| match error {
-        ApiError::Forbidden => format!("you may not list {}", describe(namespace, resource)),
-        _ => format!("cannot list {}: {error}", describe(namespace, resource)),
+    listing.gaps.extend(users.failures.iter().map(|(namespace, resource, error)| {
+        let problem = match error {
+            ApiError::Forbidden => format!("you may not list {}", describe(namespace, resource)),
+            _ => format!("cannot list {}: {error}", describe(namespace, resource)),
+        };
+        Rule::Unreadable.finding(problem).on("the cluster")
     }));
     Ok(listing)
 }
@@ -64,7 +67,11 @@ impl Inventory {
     fn add_kamus_secret(&mut self, kamus_secret: &KamusSecret) {
         let (id, target) = (kamus_secret.id(), kamus_secret.target_id());
         if kamus_secret.unreadable {
-            self.listing.gaps.push(format!("{KIND} {id} has a field of the wrong type"));
+            self.listing.gaps.push(
+                Rule::InvalidManifest
+                    .finding("it has a field of the wrong type")
+                    .on(format_args!("{KIND} {id}")),
+            );
         }
         let copies = match &self.copies {
             Ok(all) => Some(all.get(&id).cloned().unwrap_or_default()),
@@ -117,7 +124,7 @@ impl Inventory {
         kind: &str,
         id: &ObjectId,
         key: &str,
-        value: Result<Ciphertext, FormatError>,
+        value: Result<Encrypted, FormatError>,
         spread: Spread,
     ) {
         let key = showable_key(key);
@@ -131,9 +138,12 @@ impl Inventory {
                 .listing
                 .rows
                 .push(Row { spread: Some(spread), ..Row::new(holder, Some(key), &value) }),
-            Err(error) => {
-                self.listing.gaps.push(format!("{kind} {id}: the value of {key} {error}"))
-            }
+            Err(error) => self.listing.gaps.push(
+                Rule::Damaged
+                    .finding(error)
+                    .about(format_args!("the value of {key}"))
+                    .on(format_args!("{kind} {id}")),
+            ),
         }
     }
 }

@@ -4,9 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use crate::cipher::Ciphertext;
-use crate::commands::check::key_names;
-use crate::repo::source::values::Holder;
+use crate::repo::source::values::{Encrypted, Holder};
 use crate::types::day::Day;
 
 #[derive(Serialize)]
@@ -24,6 +22,9 @@ pub struct Row {
     pub fingerprint: Option<String>,
     pub sealed_at: Option<Day>,
     pub expires_at: Option<Day>,
+    /// As `shop/db`, from each root that renders it.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub deployed_as: BTreeSet<String>,
     /// Only from a cluster.
     #[serde(flatten)]
     pub spread: Option<Spread>,
@@ -49,7 +50,7 @@ pub struct Spread {
 }
 
 impl Row {
-    pub fn new(holder: Holder, key: Option<String>, value: &Ciphertext) -> Self {
+    pub fn new(holder: Holder, key: Option<String>, value: &Encrypted) -> Self {
         let claims = value.envelope().map(|value| value.claims());
         let claims = claims.as_deref();
         Self {
@@ -62,10 +63,11 @@ impl Row {
                 service_account: claims.account().map(String::from),
             }),
             bound_to: claims.and_then(|claims| claims.secret()).map(String::from),
-            keys: key_names(value.envelope()),
+            keys: value.key_names(),
             fingerprint: value.fingerprint(),
             sealed_at: claims.and_then(|claims| claims.sealed_on),
-            expires_at: value.expires_on(),
+            expires_at: claims.and_then(|claims| claims.expires_on),
+            deployed_as: BTreeSet::new(),
             spread: None,
         }
     }

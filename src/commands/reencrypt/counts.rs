@@ -13,6 +13,8 @@ pub struct Counts {
     /// Of the moved values, those with other claims.
     pub with_new_claims: usize,
     pub kept: usize,
+    /// Old values from Kamus whose scope is unknown.
+    pub left: usize,
     /// Those that are not for the namespace that was given for manifests.
     pub elsewhere: usize,
     /// By key, so that a forgotten `--to` shows. A new public key of the same key is no change.
@@ -46,6 +48,7 @@ impl Counts {
         self.rewrapped += more.rewrapped;
         self.with_new_claims += more.with_new_claims;
         self.kept += more.kept;
+        self.left += more.left;
         self.elsewhere += more.elsewhere;
         for (counts, more) in [(&mut self.added, &more.added), (&mut self.dropped, &more.dropped)] {
             more.iter().for_each(|(key, count)| *counts.entry(key.clone()).or_default() += count);

@@ -8,12 +8,13 @@ use std::path::PathBuf;
 
 use rayon::prelude::*;
 
-use crate::cipher::legacy;
-use crate::envelope::scan::scan;
 use crate::envelope::{Envelope, KeyRef, PublicKeys, Suite, WrappedKey};
 use crate::files::walk::{FoundFile, Ignored, walk};
 use crate::kms::reference::{is_ambiguous, is_same_key};
+use crate::repo::diagnostic::{Finding, Rule};
 use crate::repo::rules::{self, RuleKeys, Rules};
+use crate::repo::source::SourceFile;
+use crate::repo::source::values::Encrypted;
 use crate::util::command::CommandError;
 
 /// Who can open a value. Empty for an old value from Kamus.
@@ -93,7 +94,7 @@ impl Survey {
     }
 
     /// Why a value with `readers` must not go to `own`, the rule of its path. It completes "a value …".
-    pub fn objection(&self, readers: &Readers, own: &RuleKeys) -> Option<String> {
+    pub fn objection(&self, readers: &Readers, own: &RuleKeys) -> Option<Finding> {
         let wanted = Readers::of_keys(&own.keys);
         if readers.has_all(&wanted) {
             return None;
@@ -104,12 +105,16 @@ impl Survey {
                 || readers.0.iter().any(|reader| theirs.has(reader) && !wanted.has(reader))
                 || self.values.iter().any(|(at, seen)| at == *rule && seen.are(readers))
         })?;
-        Some(format!(
+        let finding = Rule::OtherKey.finding(format_args!(
             "may belong under the rule at {rule}, whose keys or values have its recipients, and would \
-             open with the keys of the rule at {}. If it was copied here, delete it. If it belongs \
-             here, pass --allow-other-key",
+             open with the keys of the rule at {}",
             own.rule
-        ))
+        ));
+        Some(
+            finding.help(
+                "If it was copied here, delete it. If it belongs here, pass --allow-other-key",
+            ),
+        )
     }
 }
 
@@ -120,12 +125,12 @@ fn readers_in(
     counts_old_values: bool,
 ) -> BTreeSet<(String, Readers)> {
     let found = || {
-        let (text, _) = file.reason_to_skip().is_none().then(|| file.input.any_text())?.ok()?;
-        let values = scan(&text).into_iter().filter_map(|found| found.value.ok());
-        let mut readers: BTreeSet<_> = values.map(|value| Readers::of_value(&value)).collect();
-        if counts_old_values && !legacy::Value::lines_in(&text).is_empty() {
-            readers.insert(Readers::default());
-        }
+        let values =
+            SourceFile::read(file).ok()?.values().into_iter().flat_map(|found| found.value);
+        let readers = BTreeSet::from_iter(values.filter_map(|value| match value {
+            Encrypted::Current(value) => Some(Readers::of_value(&value)),
+            Encrypted::Legacy(_) => counts_old_values.then(Readers::default),
+        }));
         readers.first()?;
         let rule = rules.policy(file.input.path()).ok()??.rule;
         Some(readers.into_iter().map(|readers| (rule.clone(), readers)).collect())

@@ -15,20 +15,17 @@ use self::handover::Survey;
 use self::mover::Mover;
 use self::plan::Goal;
 use self::rewrite::Rewriter;
-pub use self::rewrite::Rewritten;
-use crate::cipher::{Cipher, legacy};
-use crate::document::LineError;
-use crate::document::node::Node;
-use crate::document::objects::{self, is_kind};
+use self::rewrite::Rewritten;
+use crate::cipher::Cipher;
 use crate::envelope::PublicKeys;
-use crate::envelope::scan::scan;
-use crate::files::input::Input;
 use crate::files::lock::Turn;
 use crate::files::walk::{FoundFile, Ignored, walk};
 use crate::files::{atomic, git, public_key};
-use crate::repo::rules::Policy;
-use crate::repo::rules::Rules;
-use crate::resource::KIND;
+use crate::repo::deployments::{Deployments, Destinations};
+use crate::repo::diagnostic::{Diagnostic, Finding, Rule};
+use crate::repo::rules::{Policy, Rules};
+use crate::repo::source::SourceFile;
+use crate::repo::source::values::FoundValue;
 use crate::types::scope::Namespaces;
 use crate::util::command::CommandError;
 use crate::util::parallel::for_each_in_order;
@@ -57,23 +54,31 @@ pub struct Options {
     pub namespace: Option<String>,
     /// The account that the old values in ConfigMaps were encrypted for.
     pub service_account: Option<String>,
+    pub renders: bool,
     pub rules: Rules,
 }
 
-pub enum FileOutcome {
-    /// With the reason.
-    Skipped(String),
-    Done(Rewritten),
-    /// With a line for each problem. The file is as it was.
-    Failed(Vec<String>),
+#[derive(Default)]
+pub struct FileOutcome {
+    pub counts: Counts,
+    pub notes: Vec<String>,
+    /// If any is an error, the file is as it was.
+    pub diagnostics: Vec<Diagnostic>,
 }
 
 #[derive(Default)]
 pub struct Totals {
     pub values: Counts,
-    pub left: usize,
     pub changed_files: usize,
     pub failed_files: usize,
+}
+
+/// What all files share.
+struct Run<'a> {
+    cipher: &'a Cipher,
+    options: &'a Options,
+    survey: Option<Survey>,
+    destinations: Destinations,
 }
 
 pub fn files(paths: &[PathBuf], destination: &Destination) -> Result<Vec<FoundFile>, CommandError> {
@@ -98,79 +103,132 @@ pub fn reencrypt(
     files: &[FoundFile],
     cipher: &Cipher,
     options: &Options,
-    mut each: impl FnMut(&Input, FileOutcome) -> Result<(), CommandError>,
+    mut each: impl FnMut(&FoundFile, FileOutcome) -> Result<(), CommandError>,
 ) -> Result<(), CommandError> {
     let runtime = Handle::current();
     let is_guarded =
         !options.allows_other_key && !matches!(options.destination, Destination::FirstKey);
     let survey = is_guarded.then(|| Survey::of(paths, files, &options.rules)).transpose()?;
+    let run =
+        Run { cipher, options, survey, destinations: destinations(paths, files, cipher, options)? };
     let outcome = |file: &FoundFile| {
-        let outside = || "skipped this link to a file elsewhere; name it to include it".into();
-        if let Some(reason) = file.reason_to_skip().or_else(|| file.leads_outside.then(outside)) {
-            return FileOutcome::Skipped(reason);
-        }
         let _turn = file.input.path().map(Turn::to_rewrite);
-        if !options.dry_run {
-            file.input.path().into_iter().for_each(atomic::clear_drafts);
+        let name = file.input.name();
+        let rewritten = match read(file) {
+            Ok(source) => runtime.block_on(run.reencrypt(&source)),
+            Err(problem) => Err(vec![(None, problem)]),
+        };
+        let placed = |(line, finding): (Option<usize>, Finding)| Diagnostic {
+            file: name.clone(),
+            line,
+            finding,
+        };
+        match rewritten {
+            Ok(Rewritten { counts, notes, warnings, .. }) => FileOutcome {
+                counts,
+                notes,
+                diagnostics: warnings.into_iter().map(placed).collect(),
+            },
+            Err(all) => FileOutcome {
+                diagnostics: all.into_iter().map(placed).collect(),
+                ..FileOutcome::default()
+            },
         }
-        let rewritten =
-            runtime.block_on(reencrypt_file(&file.input, cipher, options, survey.as_ref()));
-        rewritten.map_or_else(FileOutcome::Failed, FileOutcome::Done)
     };
-    for_each_in_order(files, THREADS_PER_CORE, outcome, |file, outcome| each(&file.input, outcome))
+    for_each_in_order(files, THREADS_PER_CORE, outcome, &mut each)
 }
 
-async fn reencrypt_file(
-    input: &Input,
+/// Only an old value from Kamus, or a move to another namespace, depends on where a file is deployed.
+fn destinations(
+    paths: &[PathBuf],
+    files: &[FoundFile],
     cipher: &Cipher,
     options: &Options,
-    survey: Option<&Survey>,
-) -> Result<Rewritten, Vec<String>> {
-    let (text, encoding) = input.any_text().map_err(one_line)?;
-    let namespace = options
-        .rules
-        .default_namespace(options.namespace.as_deref(), input.path())
-        .map_err(one_line)?;
-    let path = input.path().unwrap_or(Path::new("-"));
-    let (policy, keys) = match destination_of(path, options) {
-        Ok(found) => found,
-        Err(problem) if holds_values(&text) => return Err(one_line(problem)),
-        Err(_) => return Ok(Rewritten::default()),
-    };
-    let goal = Goal {
-        keys: keys.as_ref(),
-        namespaces: options.to_namespaces.as_ref(),
-        policy: policy.as_ref(),
-        all: options.all,
-    };
-    let rewriter = Rewriter {
-        mover: Mover { cipher, goal, survey },
-        namespace: namespace.as_deref(),
-        account: options.service_account.as_deref(),
-    };
-    let mut rewritten = rewriter.rewrite(&text).await.map_err(|errors| {
-        let line = |LineError { line, message }| format!("{input}:{line}: {message}");
-        errors.into_iter().map(line).collect::<Vec<_>>()
-    })?;
-    // Other recipients change a value's length, which would break an archive or a database.
-    if text.contains('\0') && rewritten.text.len() != text.len() {
-        let warning = "skipped, because it is binary and its values would change their length";
-        return Ok(Rewritten { warnings: [warning.into()].into(), ..Rewritten::default() });
+) -> Result<Destinations, CommandError> {
+    let moves = options.to_namespaces.is_some();
+    if !options.renders || !(moves || cipher.reads_old_values()) {
+        return Ok(Destinations::default());
     }
-    if !are_committed(&rewritten.unverified, path) {
-        return Err(one_line(format_args!(
-            "{input}: none of your keys opens the new values, and no commit holds the old ones, which \
-             may be the only copy. Commit the file first, or add a new key with --key"
-        )));
+    let deployments = Deployments::around(paths, |_| false)?;
+    let depends = |found: &FoundValue| found.value.is_ok() && (moves || found.envelope().is_none());
+    let wanted = files
+        .iter()
+        .filter(|file| SourceFile::read(file).is_ok_and(|it| it.values().iter().any(depends)));
+    Destinations::of(&deployments, wanted.flat_map(|file| file.input.path()))
+}
+
+fn read(file: &FoundFile) -> Result<SourceFile, Finding> {
+    match SourceFile::read(file) {
+        Ok(_) if file.leads_outside => {
+            Err(Rule::Unchecked
+                .finding("skipped this link to a file elsewhere; name it to include it"))
+        }
+        read => read.map_err(|problem| problem.finding),
     }
-    let weakness =
-        keys.and_then(|keys| keys.quantum_weakness()).filter(|_| rewritten.counts.moved > 0);
-    rewritten.warnings.extend(weakness.map(|weakness| weakness.to_string()));
-    if let Some(path) = input.path().filter(|_| rewritten.counts.moved > 0 && !options.dry_run) {
-        atomic::replace(path, &encoding.encode(&text), &encoding.encode(&rewritten.text))
-            .map_err(one_line)?;
+}
+
+impl Run<'_> {
+    async fn reencrypt(
+        &self,
+        source: &SourceFile,
+    ) -> Result<Rewritten, Vec<(Option<usize>, Finding)>> {
+        let Self { cipher, options, survey, destinations } = self;
+        let (SourceFile { input, text, encoding, .. }, values) = (source, source.values());
+        let whole_file = |finding| vec![(None, finding)];
+        let Some(path) = input.path() else { return Ok(Rewritten::default()) };
+        if !options.dry_run {
+            atomic::clear_drafts(path);
+        }
+        if values.is_empty() {
+            return Ok(Rewritten::default());
+        }
+        let namespace = options.rules.default_namespace(options.namespace.as_deref(), Some(path));
+        let namespace = namespace.map_err(|error| whole_file(Rule::NoRule.finding(error)))?;
+        let (policy, keys) = destination_of(path, options)
+            .map_err(|error| whole_file(Rule::NoRule.finding(error)))?;
+        let goal = Goal {
+            keys: keys.as_ref(),
+            namespaces: options.to_namespaces.as_ref(),
+            policy: policy.as_ref(),
+            all: options.all,
+        };
+        let rewriter = Rewriter {
+            source,
+            destinations,
+            mover: Mover { cipher, goal, survey: survey.as_ref() },
+            namespace: namespace.as_deref(),
+            account: options.service_account.as_deref(),
+        };
+        let mut rewritten = rewriter.rewrite(&values).await?;
+        // Other recipients change a value's length, which would break an archive or a database.
+        if text.contains('\0') && rewritten.text.len() != text.len() {
+            let problem = "skipped, because it is binary and its values would change their length";
+            return Err(whole_file(Rule::Unchecked.finding(problem)));
+        }
+        if !are_committed(&rewritten.unverified, path) {
+            let problem = "none of your keys opens the new values, and no commit holds the old ones, which may be the only copy";
+            return Err(whole_file(
+                Rule::CannotOpen
+                    .finding(problem)
+                    .help("Commit the file first, or add a new key with --key"),
+            ));
+        }
+        if rewritten.counts.moved > 0 {
+            let weakness = keys.and_then(|keys| keys.quantum_weakness());
+            rewritten
+                .warnings
+                .extend(weakness.map(|weakness| (None, Rule::Unchecked.finding(weakness))));
+            if !options.dry_run {
+                let written = atomic::replace(
+                    path,
+                    &encoding.encode(text),
+                    &encoding.encode(&rewritten.text),
+                );
+                written.map_err(|error| whole_file(Rule::CannotWrite.finding(error)))?;
+            }
+        }
+        Ok(rewritten)
     }
-    Ok(Rewritten { text: String::new(), unverified: Vec::new(), ..rewritten })
 }
 
 /// Returns the policy that binds the file, and the public keys to move to.
@@ -201,27 +259,10 @@ fn are_committed(values: &[String], file: &Path) -> bool {
         || committed().is_some_and(|text| values.iter().all(|value| text.contains(&compact(value))))
 }
 
-fn holds_values(text: &str) -> bool {
-    let has_values = |object: &Node| is_kind(object, KIND) && object.values().next().is_some();
-    !scan(text).is_empty()
-        || !legacy::Value::lines_in(text).is_empty()
-        || objects::parse(text).is_ok_and(|objects| objects.iter().any(has_values))
-}
-
-fn one_line(error: impl ToString) -> Vec<String> {
-    vec![error.to_string()]
-}
-
 impl Totals {
-    pub fn add(&mut self, outcome: &FileOutcome) {
-        match outcome {
-            FileOutcome::Skipped(_) => {}
-            FileOutcome::Done(Rewritten { counts, left, .. }) => {
-                self.values.add_all(counts);
-                self.left += left.len();
-                self.changed_files += usize::from(counts.moved > 0);
-            }
-            FileOutcome::Failed(_) => self.failed_files += 1,
-        }
+    pub fn add(&mut self, FileOutcome { counts, diagnostics, .. }: &FileOutcome) {
+        self.values.add_all(counts);
+        self.changed_files += usize::from(counts.moved > 0);
+        self.failed_files += usize::from(diagnostics.iter().any(Diagnostic::is_error));
     }
 }

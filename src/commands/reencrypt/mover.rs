@@ -6,6 +6,7 @@ use super::handover::{Readers, Survey};
 use super::plan::{Goal, Step};
 use crate::cipher::{Cipher, Ciphertext, DecryptError, encrypt_to_recipients, legacy};
 use crate::envelope::{Claims, Envelope, Kem, PublicKeys};
+use crate::repo::diagnostic::{Finding, Rule};
 use crate::repo::rules::Policy;
 use crate::types::scope::Scope;
 use crate::types::secret::Plaintext;
@@ -30,7 +31,7 @@ impl Mover<'_> {
         &self,
         value: &Envelope,
         secret: Option<&str>,
-    ) -> Result<Option<Moved>, String> {
+    ) -> Result<Option<Moved>, Finding> {
         let is_there = match self.goal.keys {
             Some(keys) => value.is_sealed_to_exactly(keys),
             None => self.cipher.has_first_key(value).await.map_err(explain)?,
@@ -59,7 +60,7 @@ impl Mover<'_> {
         value: legacy::Value,
         reader: &Scope,
         secret: Option<&str>,
-    ) -> Result<Moved, String> {
+    ) -> Result<Moved, Finding> {
         let plaintext = self
             .cipher
             .decrypt(&Ciphertext::Legacy(value), reader.into())
@@ -76,18 +77,24 @@ impl Mover<'_> {
     }
 
     /// Refuses to open a value to others than it is meant for.
-    fn guard(&self, readers: &Readers, is_post_quantum: bool) -> Result<(), String> {
+    fn guard(&self, readers: &Readers, is_post_quantum: bool) -> Result<(), Finding> {
         let Some(survey) = self.survey else { return Ok(()) };
         if is_post_quantum && self.goal.keys.is_some_and(|keys| !keys.are_post_quantum()) {
-            return Err("is post-quantum, and would no longer be. Make the public keys with \
-                        --post-quantum, or pass --allow-other-key"
-                .into());
+            let finding = Rule::OtherKey.finding("is post-quantum, and would no longer be");
+            return Err(
+                finding.help("Make the public keys with --post-quantum, or pass --allow-other-key")
+            );
         }
         let rule = self.goal.policy.and_then(Policy::rule_keys);
         rule.and_then(|rule| survey.objection(readers, &rule)).map_or(Ok(()), Err)
     }
 
-    async fn seal(&self, claims: Claims, kem: Kem, plaintext: &Plaintext) -> Result<Moved, String> {
+    async fn seal(
+        &self,
+        claims: Claims,
+        kem: Kem,
+        plaintext: &Plaintext,
+    ) -> Result<Moved, Finding> {
         let new = match (claims.as_scope(), self.goal.keys) {
             (Some(scope), None) => self.cipher.encrypt(&scope, plaintext).await,
             // With no date of today: nobody knows when the secret was first sealed.
@@ -96,7 +103,7 @@ impl Mover<'_> {
         self.verified(new.map_err(cannot_encrypt)?, plaintext).await
     }
 
-    async fn recipients(&self, kem: Kem) -> Result<PublicKeys, String> {
+    async fn recipients(&self, kem: Kem) -> Result<PublicKeys, Finding> {
         match self.goal.keys {
             Some(keys) => Ok(keys.clone()),
             None => Ok(self.cipher.own_public_key(kem).await.map_err(cannot_encrypt)?.into()),
@@ -105,8 +112,10 @@ impl Mover<'_> {
 
     /// The old ciphertext is about to be lost, so decrypt the new one as a reader would, through
     /// the KMS.
-    async fn verified(&self, new: Envelope, plaintext: &Plaintext) -> Result<Moved, String> {
-        let unproven = |why: &dyn Display| format!("was encrypted again, but the result {why}");
+    async fn verified(&self, new: Envelope, plaintext: &Plaintext) -> Result<Moved, Finding> {
+        let unproven = |why: &dyn Display| {
+            Rule::CannotSeal.finding(format_args!("was encrypted again, but the result {why}"))
+        };
         let value = new.to_string().parse().map_err(|error| unproven(&error))?;
         match self.cipher.recover(&value).await {
             Ok(opened) if opened == *plaintext => Ok(Moved { value, is_verified: true }),
@@ -117,10 +126,10 @@ impl Mover<'_> {
     }
 }
 
-pub fn explain(error: DecryptError) -> String {
-    format!("{error}{}", error.advice())
+pub fn explain(error: DecryptError) -> Finding {
+    (&error).into()
 }
 
-pub fn cannot_encrypt(error: impl Display) -> String {
-    format!("cannot be encrypted again: {error}")
+pub fn cannot_encrypt(error: impl Display) -> Finding {
+    Rule::CannotSeal.finding(format_args!("cannot be encrypted again: {error}"))
 }

@@ -1,6 +1,7 @@
 //! What `reencrypt` does with one value.
 
 use crate::envelope::{Claims, Envelope, PublicKeys, Suite};
+use crate::repo::diagnostic::{Finding, Rule};
 use crate::repo::rules::{Breach, Policy};
 use crate::types::scope::Namespaces;
 
@@ -32,7 +33,7 @@ impl Goal<'_> {
         value: &Envelope,
         is_there: bool,
         secret: Option<&str>,
-    ) -> Result<Step, String> {
+    ) -> Result<Step, Finding> {
         let old = value.claims();
         let claims = self.claims(old.clone().into_owned(), secret)?;
         let is_unchanged = claims == *old;
@@ -42,11 +43,13 @@ impl Goal<'_> {
         }
         self.check(&claims)?;
         if self.keys.is_none() && value.keys().len() > 1 {
-            return Err(format!(
-                "has {} recipients, and the first key alone would drop the others. Name all their \
-                 public keys with --to, or pass --to-rules",
+            let problem = format!(
+                "has {} recipients, and the first key alone would drop the others",
                 value.keys().len()
-            ));
+            );
+            return Err(Rule::OtherKey
+                .finding(problem)
+                .help("Name all their public keys with --to, or pass --to-rules"));
         }
         Ok(match is_unchanged {
             true if is_there && !self.all => Step::Keep,
@@ -56,7 +59,7 @@ impl Goal<'_> {
     }
 
     /// The dates stay, since they are about the secret. A rule may bind a value, and never widens it.
-    pub fn claims(&self, mut claims: Claims, secret: Option<&str>) -> Result<Claims, String> {
+    pub fn claims(&self, mut claims: Claims, secret: Option<&str>) -> Result<Claims, Finding> {
         if let Some(namespaces) = self.namespaces {
             claims.namespaces = namespaces.clone();
         }
@@ -64,17 +67,19 @@ impl Goal<'_> {
             policy.bind_name == Some(true) && (self.keys.is_some() || policy.keys.is_none())
         });
         let secret = secret.filter(|_| must_bind && claims.secret().is_none());
-        claims.bound_to(secret).map_err(|error| format!("cannot be bound: {error}"))
+        claims
+            .bound_to(secret)
+            .map_err(|error| Rule::CannotSeal.finding(format_args!("cannot be bound: {error}")))
     }
 
     /// Refuses a new value that would break the file's rule.
-    pub fn check(&self, claims: &Claims) -> Result<(), String> {
+    pub fn check(&self, claims: &Claims) -> Result<(), Finding> {
         let Some(policy) = self.policy else { return Ok(()) };
         if policy.keys.is_some() && self.keys != policy.keys.as_ref() {
-            return Err(format!(
-                "would leave the public keys of the rule at {}. Pass --to-rules, and change the rule if need be",
-                policy.rule
-            ));
+            let problem = format!("would leave the public keys of the rule at {}", policy.rule);
+            return Err(Rule::AgainstRule
+                .finding(problem)
+                .help("Pass --to-rules, and change the rule if need be"));
         }
         policy.check_claims(claims).map_err(|problem| {
             let advice = if matches!(problem, Breach::Elsewhere { .. }) {
@@ -82,7 +87,7 @@ impl Goal<'_> {
             } else {
                 "Encrypt it again"
             };
-            format!("{problem}. {advice}")
+            Rule::AgainstRule.finding(problem).help(advice)
         })
     }
 }

@@ -31,7 +31,7 @@ pub fn of_value(old: Option<&Value>, new: &Value) -> Vec<Note> {
         Note::plain("no longer for").of(old.recipients.difference(&new.recipients).map(name)),
         (old.is_in_data != new.is_in_data)
             .then(|| Note::plain("it moved between data and stringData, which gives other bytes")),
-        is_unproven.then(|| Note::plain("only suite 3 can show that a secret stayed the same, and `.kamus.yaml` of version 2 asks for it")),
+        is_unproven.then(|| Note::plain("the old value has no fingerprint, so nothing shows whether the secret stayed the same")),
     ];
     match (&old.claims, &new.claims) {
         (Some(old), Some(new)) => notes.extend(of_claims(old, new)),

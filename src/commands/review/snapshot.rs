@@ -9,16 +9,14 @@ use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
 use super::concern::{Concern, Parsed, is_settings};
-use crate::cipher::Ciphertext;
-use crate::commands::check::key_names;
 use crate::document::node::{self, Node};
 use crate::document::objects::is_kind;
-use crate::document::template;
-use crate::envelope::scan::scan;
 use crate::envelope::{Claims, Envelope, FormatError, PREFIX, PublicKeys, public_key};
-use crate::repo::source::values::{self, FoundValue, Holder};
+use crate::files::input::Input;
+use crate::repo::source::values::{Encrypted, FoundValue, Holder, Slot};
+use crate::repo::source::{Form, SourceFile};
 use crate::resource::KIND;
-use crate::util::text::decode_any;
+use crate::util::text::{Encoding, decode_any};
 
 type Hash = [u8; 32];
 
@@ -100,7 +98,9 @@ impl File {
 impl Snapshot {
     fn of(path: &Path, content: &Content, is_changed: bool) -> Self {
         let text = match content {
-            Content::Bytes(bytes) => decode_any(bytes).map(|(text, _)| text).unwrap_or_default(),
+            Content::Bytes(bytes) => {
+                decode_any(bytes).unwrap_or((Zeroizing::default(), Encoding::Bytes))
+            }
             Content::Pointer(bytes) => {
                 let concern = Some(Concern::Pointer);
                 let hash = Sha256::digest(bytes).into();
@@ -108,45 +108,51 @@ impl Snapshot {
             }
         };
         let is_settings = is_settings(path);
-        let mut snapshot = Self { public_keys: public_keys(&text), ..Self::default() };
-        if !(is_changed || is_settings || text.contains(PREFIX) || text.contains(KIND)) {
+        let mut snapshot = Self { public_keys: public_keys(&text.0), ..Self::default() };
+        if !(is_changed || is_settings || text.0.contains(PREFIX) || text.0.contains(KIND)) {
             return snapshot;
         }
 
-        let parsed = template::parse(&text);
+        // Any file may be what a kustomization names.
+        let source = SourceFile::new(Input::File(path.into()), text, true);
+        let (text, found) = (&source.text, source.values());
         // A whole document under a tag is as unknown as one that doesn't parse.
         let is_known = |it: &Node| !matches!(it.content, node::Content::Tagged);
-        let is_yaml = parsed.as_ref().is_ok_and(|documents| documents.iter().all(is_known));
-        let documents = parsed.unwrap_or_default();
-        let documents = Vec::from_iter(documents.iter().filter(|it| !it.entries().is_empty()));
-        let found: Vec<_> = documents.iter().map(|it| values::in_object(it)).collect();
-        let loose = match documents[..] {
-            [] => values::in_text(&text),
-            _ => values::beside(found.iter().flatten(), &text),
-        };
-        let documents_and_values = documents.iter().zip(found);
-        snapshot.objects =
-            documents_and_values.filter_map(|(it, found)| Object::of(it, found)).collect();
+        let is_yaml =
+            !matches!(source.form, Form::Invalid(_)) && source.documents.iter().all(is_known);
+        let mut by_document = BTreeMap::<_, Vec<_>>::new();
+        for found in &found {
+            let owner = found.document.filter(|it| {
+                found.slot != Slot::Text && !source.documents[*it].entries().is_empty()
+            });
+            by_document.entry(owner).or_default().push(found);
+        }
+        let objects = source.documents.iter().enumerate().filter_map(|(position, document)| {
+            Object::of(document, by_document.remove(&Some(position)).unwrap_or_default())
+        });
+        snapshot.objects = objects.collect();
         snapshot
             .objects
-            .extend((!loose.is_empty()).then(|| Object::default().with(loose, |_| None)));
+            .extend(by_document.remove(&None).map(|loose| Object::default().with(loose, |_| None)));
+        let documents =
+            Vec::from_iter(source.documents.iter().filter(|it| !it.entries().is_empty()));
         if let (true, [document]) = (is_settings, &documents[..]) {
             snapshot.settings = document.to_json().as_object().cloned().unwrap_or_default();
         }
-        let parsed = Parsed { path, text: &text, documents: &documents, is_yaml };
+        let parsed = Parsed { path, text, documents: &documents, is_yaml };
         snapshot.concern = parsed.concern(snapshot.objects.iter().any(|it| !it.is_kamus_secret()));
         snapshot.renders = parsed.renders();
         snapshot.has_other_text =
             documents.is_empty() || documents.iter().any(|it| !is_kind(it, KIND));
         if is_changed {
-            (snapshot.outline, snapshot.meaning) = hashes(&text);
+            (snapshot.outline, snapshot.meaning) = hashes(text, &found);
         }
         snapshot
     }
 }
 
 impl Object {
-    fn of(document: &Node, found: Vec<FoundValue>) -> Option<Self> {
+    fn of(document: &Node, found: Vec<&FoundValue>) -> Option<Self> {
         let mut object = Self { holder: Holder::of(document), ..Self::default() };
         if !is_kind(document, KIND) {
             return (!found.is_empty()).then(|| object.with(found, |_| None));
@@ -164,13 +170,14 @@ impl Object {
     /// `entry` gives the field and the entry of a KamusSecret's value.
     fn with<'a>(
         mut self,
-        found: Vec<FoundValue>,
+        found: Vec<&FoundValue>,
         entry: impl Fn(usize) -> Option<(&'static str, &'a node::Entry)>,
     ) -> Self {
         let mut counts = BTreeMap::new();
-        for (position, FoundValue { key, value, .. }) in found.into_iter().enumerate() {
+        for (position, found) in found.into_iter().enumerate() {
+            let key = found.key();
             let count = counts.entry(key.clone()).and_modify(|count| *count += 1).or_insert(0);
-            self.values.insert((key, *count), Value::new(value, entry(position)));
+            self.values.insert((key, *count), Value::new(&found.value, entry(position)));
         }
         self
     }
@@ -181,9 +188,9 @@ impl Object {
 }
 
 impl Value {
-    fn new(value: Result<Ciphertext, FormatError>, entry: Option<(&str, &node::Entry)>) -> Self {
+    fn new(value: &Result<Encrypted, FormatError>, entry: Option<(&str, &node::Entry)>) -> Self {
         let ciphertext = value.as_ref().ok();
-        let envelope = ciphertext.and_then(Ciphertext::envelope);
+        let envelope = ciphertext.and_then(Encrypted::envelope);
         let text = match (envelope, entry) {
             (Some(envelope), _) => envelope.to_string(),
             (None, Some((_, entry))) => entry.value.to_json().to_string(),
@@ -194,16 +201,15 @@ impl Value {
                 .identities()
                 .map(|it| (it.private_half.reference().to_string(), Some(it.fingerprint())))
                 .collect(),
-            _ if value.is_ok() => key_names(envelope).into_iter().map(|key| (key, None)).collect(),
-            _ => BTreeSet::new(),
+            _ => value.iter().flat_map(Encrypted::key_names).map(|key| (key, None)).collect(),
         };
         Self {
             hash: Sha256::digest(text).into(),
             is_in_data: entry.is_some_and(|(field, _)| field == "data"),
-            fingerprint: ciphertext.and_then(Ciphertext::fingerprint),
+            fingerprint: ciphertext.and_then(Encrypted::fingerprint),
             claims: envelope.map(|it| it.claims().into_owned()),
             recipients,
-            problem: value.err(),
+            problem: value.as_ref().err().copied(),
         }
     }
 
@@ -214,24 +220,24 @@ impl Value {
 }
 
 /// Returns [`Snapshot::outline`] and [`Snapshot::meaning`].
-fn hashes(text: &str) -> (Hash, Hash) {
-    let text = text.replace("\r\n", "\n");
+fn hashes(text: &str, values: &[FoundValue]) -> (Hash, Hash) {
+    let digest = |text: &str| Sha256::digest(text.replace("\r\n", "\n"));
+    let mut spelled =
+        Vec::from_iter(values.iter().filter_map(|it| it.span.clone().zip(it.envelope())));
+    spelled.sort_by_key(|(span, _)| span.start);
     let (mut outline, mut meaning) = (Sha256::new(), Sha256::new());
     let mut done = 0;
-    for found in scan(&text) {
-        let (Ok(value), Some(between)) = (found.value, text.get(done..found.span.start)) else {
-            continue;
-        };
-        let between = Sha256::digest(between);
+    for (span, value) in spelled {
+        let Some(between) = text.get(done..span.start).map(digest) else { continue };
         outline.update(between);
         meaning.update(between);
-        meaning.update(match &value {
+        meaning.update(match value {
             Envelope::Multi(value) => value.fingerprint(),
             Envelope::Single(_) => hex::encode(Sha256::digest(value.to_string())),
         });
-        done = found.span.end;
+        done = span.end;
     }
-    let finish = |hash: Sha256| hash.chain_update(Sha256::digest(&text[done..])).finalize().into();
+    let finish = |hash: Sha256| hash.chain_update(digest(&text[done..])).finalize().into();
     (finish(outline), finish(meaning))
 }
 

@@ -4,10 +4,11 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use crate::document::LineError;
-use crate::document::objects::{self, is_kind};
+use crate::document::objects::is_kind;
 use crate::files::input::Input;
 use crate::repo::sealing::inspect::has_stray_newline;
 use crate::repo::sealing::plain::{PlainSecret, reason_to_skip};
+use crate::repo::source::SourceFile;
 use crate::resource::KIND;
 use crate::resource::mark::ADOPT;
 use crate::types::names::showable_key;
@@ -23,7 +24,7 @@ pub fn read(files: &[PathBuf], console: &dyn Console) -> Result<Vec<PlainSecret>
     let mut some_are_live = false;
     for input in inputs.chain(files.is_empty().then_some(Input::Stdin)) {
         let invalid = |error| input.invalid(error);
-        for object in input.parse(objects::parse)? {
+        for object in SourceFile::open(input.clone())?.into_objects()? {
             if !is_kind(&object, "Secret") {
                 others.push(object.text_at(&["kind"]).unwrap_or_default().to_owned());
                 continue;

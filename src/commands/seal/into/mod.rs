@@ -14,7 +14,7 @@ use super::generate::Recipe;
 use super::options::Options;
 use super::values::{PublicHalves, Values};
 use crate::document::node::Node;
-use crate::document::{LineError, edit, kamus_secret, template};
+use crate::document::{edit, kamus_secret, template};
 use crate::envelope::{Claims, Envelope, Kem, Suite};
 use crate::files::atomic;
 use crate::files::input::Input;
@@ -23,6 +23,7 @@ use crate::repo::sealing::encrypter::{Encrypter, to_strings};
 use crate::repo::sealing::inspect::inspect;
 use crate::repo::sealing::plain::PlainSecret;
 use crate::repo::sealing::{same_keys, size};
+use crate::repo::source::{Form, SourceFile};
 use crate::resource::validate::check_size;
 use crate::resource::{KamusSecret, SecretSpec, Strings};
 use crate::types::names::showable_key;
@@ -58,9 +59,11 @@ pub async fn edit(
     console: &dyn Console,
 ) -> Result<(Changes, PublicHalves), CommandError> {
     let editor = Editor { input: Input::File(file.into()), options, recipes: Vec::new(), console };
-    let (before, encoding) = editor.input.text_and_encoding()?;
-    let objects =
-        template::parse(&before).map_err(|error| editor.failed(LineError::from(error)))?;
+    let SourceFile { text: before, encoding, form, documents: objects, .. } =
+        SourceFile::open(editor.input.clone())?;
+    if let Form::Invalid(error) = form {
+        return Err(editor.failed(error));
+    }
     let only_removes =
         !options.remove.is_empty() && !options.values.any() && options.manifests.is_empty();
     let jobs = editor.jobs(&objects, only_removes || options.values.any())?;

@@ -1,0 +1,84 @@
+//! What is wrong with the objects that one root gives its cluster.
+
+use std::path::Path;
+
+use super::scope::{self, Site};
+use super::summary::Roots;
+use super::{Options, kamus_secret};
+use crate::document::objects::is_kind;
+use crate::files::input::FileError;
+use crate::repo::deployments::{Deployment, Deployments, Object, Place, Root};
+use crate::repo::diagnostic::{Diagnostic, Finding};
+use crate::resource::KIND;
+use crate::util::command::CommandError;
+
+/// `has_values` if any given file has one.
+pub fn check(
+    deployments: &Deployments,
+    root: &Root,
+    options: &Options,
+    has_values: bool,
+) -> Result<(Roots, Vec<Diagnostic>), CommandError> {
+    let unverified = Roots { unverified: 1, ..Roots::default() };
+    let deployment = match deployments.render(root) {
+        Ok(Ok(deployment)) => deployment,
+        Ok(Err(failure)) => return Ok((unverified, vec![failure])),
+        Err(error)
+            if deployments.holds_values(root) || has_values && deployments.is_undecided(root) =>
+        {
+            return Err(error.into());
+        }
+        Err(_) => return Ok((unverified, Vec::new())),
+    };
+
+    // Given one manifest, its neighbours' faults are not its own.
+    let reports_all = deployments.is_steered_by_given(root);
+    let is_reported = |file: &Path| reports_all || deployments.is_given(file);
+    let place = deployments.show(&root.place);
+    let kind = if root.is_kustomized() { "a kustomization" } else { "its deployment" };
+    let mut counts = Roots { rendered: 1, ..Roots::default() };
+    let mut all = Vec::from_iter(deployment.left_out.iter().map(|it| deployments.not_followed(it)));
+    for object in deployment.objects.iter().filter(|it| reads_values(it, &deployment)) {
+        counts.kamus_secrets += usize::from(is_kind(&object.node, KIND));
+        let findings = check_object(object, (kind, &place), options)?.into_iter();
+        let findings = findings
+            .filter(|(place, _)| is_reported(&place.file) || is_reported(&object.origin.file));
+        all.extend(findings.map(|(place, finding)| deployments.at(&place, finding)));
+    }
+    Ok((counts, all))
+}
+
+/// A ConfigMap is for the init container, unless Helm takes its values elsewhere.
+fn reads_values(object: &Object, deployment: &Deployment) -> bool {
+    let name = object.node.text_at(&["metadata", "name"]).unwrap_or_default();
+    let feeds_a_release = || {
+        let releases = deployment.objects.iter().filter(|it| is_kind(&it.node, "HelmRelease"));
+        let mut sources =
+            releases.filter_map(|it| it.node.get("spec")).flat_map(|spec| spec.items("valuesFrom"));
+        sources.any(|source| source.text_at(&["name"]) == Some(name))
+    };
+    is_kind(&object.node, KIND) || (is_kind(&object.node, "ConfigMap") && !feeds_a_release())
+}
+
+fn check_object(
+    object: &Object,
+    root: (&'static str, &str),
+    options: &Options,
+) -> Result<Vec<(Place, Finding)>, FileError> {
+    let Object { node, origin, namespace, .. } = object;
+    let (parts, values): (Vec<_>, Vec<_>) = object.values().into_iter().unzip();
+    let namespaces = scope::namespaces(namespace.as_deref(), Some(&origin.file), options)?;
+    let place = |at: Option<usize>| match at {
+        Some(at) => Place { file: parts[at].place.file.clone(), line: values[at].line },
+        None => origin.clone(),
+    };
+    let found =
+        scope::check(node, &Vec::from_iter(&values), &Site { namespaces, root: Some(root) });
+    let mut findings = Vec::from_iter(found.into_iter().map(|(at, finding)| (place(at), finding)));
+    if is_kind(node, KIND) {
+        findings.extend(
+            kamus_secret::check_fields(node, true).into_iter().map(|(_, it)| (origin.clone(), it)),
+        );
+    }
+    Ok(findings)
+}

@@ -1,0 +1,99 @@
+//! The rules for a KamusSecret's own fields. Each finding comes with its line.
+
+use std::collections::HashSet;
+
+use crate::document::node::{Content, Entry, Node, Style, literal};
+use crate::document::{kamus_secret, template};
+use crate::envelope::{Envelope, FormatError};
+use crate::kms::reference::has_all_keys;
+use crate::repo::diagnostic::{Finding, Rule};
+use crate::repo::source::stand_in::StandIn;
+use crate::repo::source::values::FoundValue;
+use crate::resource::SecretSpec;
+use crate::types::names::is_data_key;
+
+/// `values` are those of `object`, which start with its own entries.
+pub fn check_values(object: &Node, values: &[&FoundValue]) -> Vec<(usize, Finding)> {
+    let (mut findings, mut in_data) = (Vec::new(), HashSet::new());
+    let entries = Vec::from_iter(object.values().zip(values));
+    for ((field, entry), found) in &entries {
+        let is_repeated = *field != "data" && in_data.contains(entry.name());
+        in_data.extend((*field == "data").then(|| entry.name()));
+        let problems = [
+            is_repeated.then(|| Rule::InvalidManifest.finding("is in data too").help("Remove one")),
+            key_problem(entry),
+            (found.value == Err(FormatError::NotACiphertext)).then(|| not_encrypted(&entry.value)),
+        ];
+        findings.extend(
+            problems.into_iter().flatten().map(|it| (found.line, it.about(found.subject()))),
+        );
+    }
+    let whole = entries.iter().filter_map(|(_, found)| found.value.as_ref().ok());
+    if have_different_recipients(&Vec::from_iter(whole.map(|value| value.envelope()))) {
+        let problem =
+            "its values have different recipients, so it opens only with a key that they all have";
+        findings.push((
+            object.line,
+            Rule::Unchecked.finding(problem).help("Run `kamus reencrypt --to`"),
+        ));
+    }
+    findings
+}
+
+/// The controller's own rules, for all but the values. Unless it `is_final`, a root may yet complete it.
+pub fn check_fields(object: &Node, is_final: bool) -> Vec<(usize, Finding)> {
+    // Any namespace will do for those.
+    match kamus_secret::read(object, Some("any")) {
+        _ if template::has_variables(object) => {
+            let problem =
+                "it has variables, so its fields can be checked only when they are filled in";
+            let finding =
+                Rule::Unchecked.finding(problem).help("Pipe the result to `kamus check -`");
+            Vec::from_iter(is_final.then_some((object.line, finding)))
+        }
+        Ok(_) if !is_final => Vec::new(),
+        Ok(manifest) => Vec::from_iter(SecretSpec::read(&manifest).err().map(|invalid| {
+            let place = object.entry(invalid.field).map_or(object, |entry| &entry.key);
+            (place.line, Rule::InvalidManifest.finding(invalid.message))
+        })),
+        Err(errors) => errors.into_iter().map(|error| (error.line, error.into())).collect(),
+    }
+}
+
+fn not_encrypted(value: &Node) -> Finding {
+    if value.is_null() && value.typed() != Some("") {
+        Rule::Unchecked
+            .finding("is null, which is right only in a patch")
+            .help("Remove it if this is none")
+    } else if value.typed().is_some_and(|it| StandIn::of(it.as_bytes()) == Some(StandIn::Reference))
+    {
+        Rule::Unchecked.finding("is filled in later").help("Pipe the result to `kamus check -`")
+    } else {
+        let help = "Seal it with `kamus seal --into`, and change the secret if it was committed";
+        Rule::Plaintext.finding("is not a ciphertext").help(help)
+    }
+}
+
+/// `None` is an old value. Those with one key each are not compared, since they differ during a rotation.
+fn have_different_recipients(values: &[Option<&Envelope>]) -> bool {
+    let keys = || values.iter().map(|value| value.map(Envelope::keys).unwrap_or_default());
+    let most = keys().max_by_key(Vec::len).unwrap_or_default();
+    most.len() > 1 && keys().any(|keys| !has_all_keys(&most, &keys))
+}
+
+fn key_problem(entry: &Entry) -> Option<Finding> {
+    let (key, rule) = (entry.name(), Rule::InvalidManifest);
+    let is_plain = matches!(entry.key.content, Content::Scalar(_, Style::Plain));
+    if !is_data_key(key) {
+        Some(
+            rule.finding("is not a valid key")
+                .help("Use up to 253 letters, digits, '-', '_' and '.'"),
+        )
+    } else if is_plain
+        && literal(key).is_some_and(|read| read.is_null() || format!("{read}") != key)
+    {
+        Some(rule.finding("needs quotes around its key, which kubectl would read as a number or boolean, and rename"))
+    } else {
+        None
+    }
+}

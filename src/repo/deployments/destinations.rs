@@ -1,0 +1,130 @@
+//! Where the documents of some files end up, over all the roots that read them.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::render::Part;
+use super::{Deployment, Deployments, Effect, NoKustomize, Place, Root};
+use crate::repo::diagnostic::Diagnostic;
+use crate::repo::source::values::Encrypted;
+use crate::util::command::CommandError;
+use crate::util::parallel::for_each_in_order;
+
+/// One object of one root.
+pub struct Destination {
+    /// The root's place.
+    pub root: String,
+    pub namespace: Option<String>,
+    pub name: Option<String>,
+    /// [`Effect::Content`] also if the document only gives a part to another object.
+    pub effect: Effect,
+    pub is_patched: bool,
+    /// Those of the document that the object has.
+    pub values: Vec<Encrypted>,
+}
+
+/// The default knows of none.
+#[derive(Default)]
+pub struct Destinations {
+    /// By the place of a document, or of a generator.
+    found: HashMap<Place, Vec<Destination>>,
+    /// By each file that a root reads: why its destinations may be others.
+    doubts: HashMap<Arc<Path>, BTreeSet<Diagnostic>>,
+    /// The objects of Flux and Argo CD that lead to no root, and the roots of theirs that don't build.
+    pub unfollowed: Vec<Diagnostic>,
+}
+
+impl Destinations {
+    /// Renders the roots that read any of `files`.
+    pub fn of<'a>(
+        deployments: &Deployments,
+        files: impl Iterator<Item = &'a Path>,
+    ) -> Result<Self, CommandError> {
+        let deployed = files.filter(|file| deployments.includes(file));
+        let wanted = HashSet::from_iter(deployed.filter_map(|file| file.canonicalize().ok()));
+        let mut all = Self { unfollowed: deployments.unfollowed().collect(), ..Self::default() };
+        let of_root = |root: &&Root| Self::of_root(deployments, root, &wanted);
+        for_each_in_order(
+            &deployments.roots(|file| wanted.contains(file)),
+            1,
+            of_root,
+            |_, more| {
+                let Self { found, doubts, unfollowed } = more?;
+                found
+                    .into_iter()
+                    .for_each(|(place, more)| all.found.entry(place).or_default().extend(more));
+                doubts
+                    .into_iter()
+                    .for_each(|(file, more)| all.doubts.entry(file).or_default().extend(more));
+                all.unfollowed.extend(unfollowed);
+                Ok::<_, CommandError>(())
+            },
+        )?;
+        Ok(all)
+    }
+
+    /// `None` if no root reads `file`.
+    pub fn get(&self, file: &Path, line: usize) -> Option<&[Destination]> {
+        let file = self.known(file)?;
+        Some(self.found.get(&Place { file, line }).map_or(&[], Vec::as_slice))
+    }
+
+    pub fn doubts(&self, file: &Path) -> impl Iterator<Item = &Diagnostic> {
+        self.known(file).into_iter().flat_map(|file| &self.doubts[&file])
+    }
+
+    fn known(&self, file: &Path) -> Option<Arc<Path>> {
+        let file = (!self.doubts.is_empty()).then(|| file.canonicalize().ok())??;
+        self.doubts.get_key_value(&*file).map(|(file, _)| file.clone())
+    }
+
+    fn of_root(
+        deployments: &Deployments,
+        root: &Root,
+        wanted: &HashSet<PathBuf>,
+    ) -> Result<Self, NoKustomize> {
+        let mut own = Self::default();
+        let doubts = match deployments.render(root)? {
+            Ok(deployment) => {
+                own.add(&deployment, &deployments.show(&root.place), wanted);
+                let editors = deployment.left_out.iter().filter(|it| it.may_edit);
+                editors.map(|it| deployments.not_followed(it)).collect()
+            }
+            Err(failure) => BTreeSet::from([failure]),
+        };
+        if deployments.is_undecided(root) {
+            own.unfollowed.extend(doubts.clone());
+        }
+        let files =
+            deployments.reach(root).into_iter().map(|it| it.file).chain([root.place.file.clone()]);
+        own.doubts = files
+            .filter(|file| wanted.contains(&**file))
+            .map(|file| (file, doubts.clone()))
+            .collect();
+        Ok(own)
+    }
+
+    fn add(&mut self, deployment: &Deployment, root: &str, wanted: &HashSet<PathBuf>) {
+        for object in &deployment.objects {
+            let document =
+                |part: &Part| Place { file: part.place.file.clone(), line: part.document };
+            let values = object.values();
+            let places = BTreeSet::from_iter(
+                object.parts.iter().map(document).chain([object.origin.clone()]),
+            );
+            for place in places.into_iter().filter(|place| wanted.contains(&*place.file)) {
+                let own = values.iter().filter(|(part, _)| document(part) == place);
+                let destination = Destination {
+                    root: root.into(),
+                    namespace: object.namespace.clone(),
+                    name: object.node.text_at(&["metadata", "name"]).map(String::from),
+                    effect: if place == object.origin { object.effect } else { Effect::Content },
+                    is_patched: deployment.is_patched,
+                    values: own.filter_map(|(_, found)| found.value.clone().ok()).collect(),
+                };
+                self.found.entry(place).or_default().push(destination);
+            }
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! What a cluster gets from one root, with the origin of each object and value.
+
+use serde_json::Value as Json;
+
+use super::kustomize::{self, BuildError};
+use super::root::Root;
+use super::stage::{Fault, LeftOut, ORIGIN, Original, Stage};
+use super::tree::Place;
+use crate::document::node::Node;
+use crate::document::objects;
+use crate::repo::source::values::{FoundValue, Leaf};
+
+/// As long as kustomize makes it, with its dash.
+const HASH_SUFFIX: usize = 11;
+
+pub struct Deployment {
+    pub objects: Vec<Object>,
+    pub left_out: Vec<LeftOut>,
+    /// It has patches or replacements.
+    pub is_patched: bool,
+}
+
+pub struct Object {
+    /// Its lines are not those of any file, and a Secret's values are hidden.
+    pub node: Node,
+    pub origin: Place,
+    /// Its own, or else the one that Argo CD gives it.
+    pub namespace: Option<String>,
+    /// Known for Secrets and their like.
+    pub effect: Effect,
+    pub parts: Vec<Part>,
+}
+
+/// A value of an object, and where it was written.
+pub struct Part {
+    /// Where it starts in [`Object::node`].
+    start: usize,
+    pub place: Place,
+    /// The line of the document that has it.
+    pub document: usize,
+}
+
+/// What rendering did to an object besides giving it a namespace, from least to most.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effect {
+    None,
+    Metadata,
+    Name,
+    Content,
+}
+
+pub struct Failure {
+    pub cause: Cause,
+    /// Parts were left out, which may be why.
+    pub is_incomplete: bool,
+}
+
+pub enum Cause {
+    File(Place, Fault),
+    Build(BuildError),
+}
+
+pub fn render(root: &Root) -> Result<Deployment, Failure> {
+    let mut stage = Stage::new(&root.tree);
+    let documents = build(root, &mut stage);
+    let documents =
+        documents.map_err(|cause| Failure { cause, is_incomplete: !stage.left_out.is_empty() })?;
+    let objects = documents.into_iter().map(|node| Object::new(node, root, &stage)).collect();
+    Ok(Deployment { objects, left_out: stage.left_out, is_patched: stage.is_patched })
+}
+
+fn build(root: &Root, stage: &mut Stage<'_>) -> Result<Vec<Node>, Cause> {
+    stage.add_root(root).map_err(|(place, fault)| Cause::File(place, fault))?;
+    let text = match root.is_kustomized() {
+        true => kustomize::build(&stage.files).map_err(Cause::Build)?,
+        false => stage.files.iter().flat_map(|(_, text)| ["---\n", text, "\n"]).collect(),
+    };
+    let unread =
+        |error| Cause::File(root.place.clone(), Fault::Invalid(format!("its output is {error}")));
+    objects::parse(&text).map_err(unread)
+}
+
+impl Object {
+    fn new(mut node: Node, root: &Root, stage: &Stage<'_>) -> Self {
+        let marked =
+            node.text_at(&["metadata", "annotations", ORIGIN]).and_then(|it| stage.masks.find(it));
+        // A patch may have replaced all annotations. Then nothing shows what else it did.
+        let effect = marked.map_or(Effect::Content, |(number, _)| {
+            stage
+                .originals
+                .get(&number)
+                .map_or(Effect::None, |original| Effect::of(original, &node.to_json()))
+        });
+        let mut parts = Vec::new();
+        node.rewrite(&mut |leaf| {
+            let (_, masked) = stage.masks.find(leaf.typed()?)?;
+            parts.push(Part {
+                start: leaf.span.start,
+                place: masked.place.clone(),
+                document: masked.document,
+            });
+            leaf.typed().map(|text| stage.masks.restore(text))
+        });
+        root.variables.iter().for_each(|variables| variables.apply(&mut node));
+
+        let first = parts.first().map(|part| Place { line: part.document, ..part.place.clone() });
+        let origin = marked
+            .map(|(_, masked)| masked.place.clone())
+            .or(first)
+            .unwrap_or_else(|| root.place.clone());
+        let own = node.text_at(&["metadata", "namespace"]).filter(|name| !name.is_empty());
+        let namespace = own.map(String::from).or_else(|| root.default_namespace.clone());
+        Self { node, origin, namespace, effect, parts }
+    }
+
+    /// Each with the part that holds it, and with its line in that part's file.
+    pub fn values(&self) -> Vec<(&Part, FoundValue)> {
+        let of_leaf = |leaf: Leaf<'_>| {
+            let part = self.parts.iter().find(|part| part.start == leaf.node.span.start)?;
+            let placed = move |found: FoundValue| {
+                (part, FoundValue { line: part.place.line + found.line - leaf.line, ..found })
+            };
+            Some(leaf.values().into_iter().map(placed))
+        };
+        Leaf::all(&self.node).into_iter().filter_map(of_leaf).flatten().collect()
+    }
+}
+
+impl Effect {
+    fn of(Original { json: original, is_generated }: &Original, rendered: &Json) -> Self {
+        let [old, new] =
+            [original, rendered].map(|it| it["metadata"]["name"].as_str().unwrap_or_default());
+        let has_hash =
+            *is_generated && new.starts_with(old) && new.len() == old.len() + HASH_SUFFIX;
+        // A generator's options set these.
+        let skipped: &[_] = if *is_generated { &["metadata", "immutable"] } else { &["metadata"] };
+        let differs =
+            |old: &Json, new: &Json, skipped| essence(old, skipped) != essence(new, skipped);
+        if differs(original, rendered, skipped) {
+            Self::Content
+        } else if old != new && !has_hash {
+            Self::Name
+        } else if !is_generated
+            && differs(&original["metadata"], &rendered["metadata"], &["namespace"])
+        {
+            Self::Metadata
+        } else {
+            Self::None
+        }
+    }
+}
+
+/// Without the fields in `skipped`, our annotation, and the empty ones that kustomize drops or adds.
+fn essence(json: &Json, skipped: &[&str]) -> Json {
+    match json {
+        Json::Object(fields) => {
+            let kept = fields
+                .iter()
+                .filter(|(name, _)| *name != ORIGIN && !skipped.contains(&name.as_str()));
+            let kept = kept.map(|(name, value)| (name.clone(), essence(value, &[])));
+            let kept = serde_json::Map::from_iter(kept.filter(|(_, value)| !value.is_null()));
+            if kept.is_empty() { Json::Null } else { kept.into() }
+        }
+        Json::Array(items) => items.iter().map(|item| essence(item, &[])).collect(),
+        _ => json.clone(),
+    }
+}

@@ -1,0 +1,139 @@
+//! What an object of Flux or Argo CD asks to be deployed.
+
+use serde_json::{Map, Value as Json};
+
+use super::application_set;
+use super::tree::Tree;
+use super::variables::Variables;
+use crate::document::node::Node;
+
+/// The fields of Argo CD's `kustomize`, and of Flux's `spec`, that can move or change a value.
+const EDITS: [&str; 7] = [
+    "namespace",
+    "namePrefix",
+    "nameSuffix",
+    "components",
+    "patches",
+    "patchesStrategicMerge",
+    "patchesJson6902",
+];
+
+pub enum Source {
+    Url(String),
+    /// By its name.
+    GitRepository(String),
+    /// An image or a bucket, which a pipeline makes of some folder.
+    Artifact,
+}
+
+pub struct Request {
+    pub source: Source,
+    pub path: String,
+    pub reading: Reading,
+    /// Fields of a kustomization. Both tools write them into the path's own.
+    pub edits: Map<String, Json>,
+    pub ignores_missing_components: bool,
+    /// For objects that name none.
+    pub default_namespace: Option<String>,
+    pub variables: Option<Variables>,
+}
+
+/// How a folder becomes objects.
+pub enum Reading {
+    /// Its kustomization, or else all of its YAML and the kustomizations below.
+    Flux,
+    /// Its chart or its kustomization, or else its own manifests.
+    Argo,
+    Directory {
+        recurses: bool,
+        include: Option<String>,
+        exclude: Option<String>,
+    },
+    /// By a tool that is not run here, which this names.
+    Other(&'static str),
+}
+
+/// None unless `object` is a deployer. Its `siblings` may have variables for it.
+pub fn of(tree: &Tree, object: &Node, siblings: &[&Node]) -> Vec<Request> {
+    let version = object.text_at(&["apiVersion"]).unwrap_or_default();
+    let is_of = |group| version.is_empty() || version.starts_with(group);
+    let spec = || object.get("spec").map(Node::to_json);
+    match object.text_at(&["kind"]) {
+        Some("Kustomization") if is_of("kustomize.toolkit.fluxcd.io/") => {
+            Vec::from_iter(spec().map(|spec| flux(&spec, siblings)))
+        }
+        Some("Application") if is_of("argoproj.io/") => spec().iter().flat_map(argo).collect(),
+        Some("ApplicationSet") if is_of("argoproj.io/") => {
+            let spec = spec().unwrap_or_default();
+            let mut all =
+                Vec::from_iter(application_set::expand(tree, &spec).iter().flat_map(argo));
+            if application_set::changes_its_template(&spec) {
+                all.iter_mut()
+                    .for_each(|it| it.reading = Reading::Other("a patch of its template"));
+            }
+            all
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn flux(spec: &Json, siblings: &[&Node]) -> Request {
+    let source = match text(&spec["sourceRef"]["kind"]).as_deref() {
+        None | Some("GitRepository") => {
+            Source::GitRepository(text(&spec["sourceRef"]["name"]).unwrap_or_default())
+        }
+        Some(_) => Source::Artifact,
+    };
+    let mut edits = edits(spec);
+    edits.extend(text(&spec["targetNamespace"]).map(|name| ("namespace".into(), name.into())));
+    Request {
+        source,
+        path: text(&spec["path"]).unwrap_or_default(),
+        reading: Reading::Flux,
+        edits,
+        ignores_missing_components: spec["ignoreMissingComponents"] == true,
+        default_namespace: None,
+        variables: spec.get("postBuild").map(|settings| Variables::new(settings, siblings)),
+    }
+}
+
+fn argo(spec: &Json) -> Vec<Request> {
+    let only = [&spec["source"], &spec["sourceHydrator"]["drySource"]];
+    let sources = match spec["sources"].as_array() {
+        Some(several) if !several.is_empty() => several.iter().collect(),
+        _ => Vec::from(only),
+    };
+    let request = |source: &Json| {
+        let directory = &source["directory"];
+        let reading = match ["helm", "plugin", "directory"].map(|field| source[field].is_object()) {
+            [true, ..] => Reading::Other("a Helm chart"),
+            [_, true, _] => Reading::Other("a plugin"),
+            [.., true] => Reading::Directory {
+                recurses: directory["recurse"] == true,
+                include: text(&directory["include"]),
+                exclude: text(&directory["exclude"]),
+            },
+            _ => Reading::Argo,
+        };
+        Some(Request {
+            source: Source::Url(text(&source["repoURL"]).unwrap_or_default()),
+            // One with no path is a chart from a registry, or only lends its files.
+            path: text(&source["path"])?,
+            reading,
+            edits: edits(&source["kustomize"]),
+            ignores_missing_components: source["kustomize"]["ignoreMissingComponents"] == true,
+            default_namespace: text(&spec["destination"]["namespace"]),
+            variables: None,
+        })
+    };
+    sources.into_iter().filter_map(request).collect()
+}
+
+fn edits(settings: &Json) -> Map<String, Json> {
+    let present = EDITS.iter().map(|field| (field.to_string(), settings[field].clone()));
+    present.filter(|(_, value)| !value.is_null() && value != "").collect()
+}
+
+fn text(value: &Json) -> Option<String> {
+    value.as_str().filter(|text| !text.is_empty()).map(String::from)
+}

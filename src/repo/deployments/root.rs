@@ -1,0 +1,196 @@
+//! A root: what one run of kustomize, Flux or Argo CD applies.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use globset::Glob;
+use serde_json::Value as Json;
+
+use super::index::{Index, Reference};
+use super::request::{Reading, Request, Source};
+use super::sources::Ownership;
+use super::tree::{Place, Tree, Unreachable, folder_of};
+use super::variables::Variables;
+use crate::document::template::is_variable;
+use crate::files::walk::{every_entry, is_kustomization};
+use crate::repo::diagnostic::{Finding, Rule};
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Root {
+    /// Of its kustomization, or of the object that deploys it.
+    pub place: Place,
+    pub(super) tree: Tree,
+    pub(super) folder: Arc<Path>,
+    pub(super) contents: Contents,
+    /// See [`Request::edits`]. It is JSON, as text so that roots can be ordered.
+    pub(super) edits: Option<String>,
+    pub(super) default_namespace: Option<String>,
+    pub(super) variables: Option<Variables>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Contents {
+    Kustomization(Arc<Path>),
+    /// Manifests, and under Flux kustomizations too.
+    Files(Vec<Arc<Path>>),
+}
+
+impl Root {
+    /// A kustomization or a manifest, applied as it is.
+    pub(super) fn bare(tree: &Tree, file: Arc<Path>) -> Self {
+        let contents = match is_kustomization(&file) {
+            true => Contents::Kustomization(file.clone()),
+            false => Contents::Files(vec![file.clone()]),
+        };
+        let (tree, folder, place) =
+            (tree.clone(), folder_of(&file).into(), Place { file, line: 1 });
+        Self {
+            place,
+            tree,
+            folder,
+            contents,
+            edits: None,
+            default_namespace: None,
+            variables: None,
+        }
+    }
+
+    /// `None` if it deploys nothing from this repository.
+    pub(super) fn requested(
+        index: &Index,
+        place: Place,
+        request: Request,
+    ) -> Result<Option<Self>, Finding> {
+        let Request { source, path, reading, mut edits, default_namespace, variables, .. } =
+            request;
+        let (tree, ownership) = (&index.tree, index.sources.ownership(&source));
+        let unverified = |problem| Rule::Unverified.finding(problem).into_warning();
+        let folder = match tree.resolve(tree.top(), path.trim_start_matches('/')) {
+            _ if ownership == Ownership::Foreign => return Ok(None),
+            _ if is_variable(&path) => {
+                let problem = "its path has a variable that the repository doesn't set, so what it deploys is unknown";
+                return Err(unverified(problem)
+                    .help("Render it yourself, and pipe that to `kamus check -`"));
+            }
+            // An artifact's top is whichever folder was packed.
+            Ok(folder) if matches!(source, Source::Artifact) && *folder == *tree.top() => {
+                return Ok(None);
+            }
+            Ok(folder) if folder.is_dir() => folder,
+            Err(Unreachable::Missing) if ownership == Ownership::Unknown => return Ok(None),
+            _ => {
+                return Err(
+                    unverified("its path is no folder of this repository").help("Correct the path")
+                );
+            }
+        };
+
+        let contents = match (&reading, tree.kustomization_in(&folder)) {
+            (Reading::Other(tool), _) => return Err(not_run(tool)),
+            (Reading::Argo, _) if folder.join("Chart.yaml").exists() => {
+                return Err(not_run("a Helm chart"));
+            }
+            (Reading::Flux | Reading::Argo, Some(file)) => Contents::Kustomization(file),
+            (Reading::Flux, None) => Contents::Files(flux_files(tree, &folder)),
+            _ => {
+                edits.clear();
+                Contents::Files(argo_files(tree, &folder, &reading))
+            }
+        };
+        if let Some(Json::Array(components)) = edits.get_mut("components")
+            && request.ignores_missing_components
+        {
+            components.retain(|it| it.as_str().is_none_or(|path| folder.join(path).exists()));
+        }
+        let edits = (!edits.is_empty()).then(|| Json::Object(edits).to_string());
+        let root = Self {
+            place,
+            tree: tree.clone(),
+            folder,
+            contents,
+            edits,
+            default_namespace,
+            variables,
+        };
+        Ok((!root.files().is_empty()).then_some(root))
+    }
+
+    /// Whether a kustomization or Flux gives namespaces here, and not Argo CD alone.
+    pub fn is_kustomized(&self) -> bool {
+        self.edits.is_some() || self.files().iter().any(|file| is_kustomization(file))
+    }
+
+    /// The files that it names itself.
+    pub(super) fn references(&self) -> Vec<Reference> {
+        let edits: Json =
+            serde_json::from_str(self.edits.as_deref().unwrap_or_default()).unwrap_or_default();
+        let components = edits["components"].as_array().into_iter().flatten().filter_map(|it| {
+            Reference::to(&self.tree, self.tree.resolve(&self.folder, it.as_str()?).ok()?, false)
+        });
+        let own = self
+            .files()
+            .iter()
+            .map(|file| Reference { is_resource: !is_kustomization(file), file: file.clone() });
+        own.chain(components).collect()
+    }
+
+    fn files(&self) -> &[Arc<Path>] {
+        match &self.contents {
+            Contents::Kustomization(file) => std::slice::from_ref(file),
+            Contents::Files(files) => files,
+        }
+    }
+}
+
+fn not_run(tool: &str) -> Finding {
+    Rule::NotFollowed
+        .finding(format_args!("it deploys with {tool}, which is not followed"))
+        .help("Render it yourself, and pipe that to `kamus check -`")
+}
+
+fn flux_files(tree: &Tree, folder: &Path) -> Vec<Arc<Path>> {
+    let mut walk = every_entry(folder);
+    walk.git_ignore(true).parents(true).add_custom_ignore_filename(".sourceignore");
+    let within = tree.clone();
+    walk.filter_entry(move |entry| {
+        entry.file_name() != ".git"
+            && (is_kustomization(entry.path())
+                || within.kustomization_in(folder_of(entry.path())).is_none())
+    });
+    let is_read = |file: &Path| is_kustomization(file) || has_ending(file, &["yaml", "yml"]);
+    files(tree, &walk).filter(|file| is_read(file)).collect()
+}
+
+fn argo_files(tree: &Tree, folder: &Path, reading: &Reading) -> Vec<Arc<Path>> {
+    let (recurses, patterns) = match reading {
+        Reading::Directory { recurses, include, exclude } => (*recurses, [include, exclude]),
+        _ => (false, [&None; 2]),
+    };
+    let [include, exclude] =
+        patterns.map(|it| Some(Glob::new(it.as_ref()?).ok()?.compile_matcher()));
+    let mut walk = every_entry(folder);
+    walk.git_ignore(true).parents(true).max_depth((!recurses).then_some(1));
+    walk.filter_entry(|entry| entry.file_name() != ".git");
+    let is_read = |file: &Arc<Path>| {
+        let inside = file.strip_prefix(folder).unwrap_or(file);
+        has_ending(file, &["yaml", "yml", "json"])
+            && !is_kustomization(file)
+            && include.as_ref().is_none_or(|glob| glob.is_match(inside))
+            && !exclude.as_ref().is_some_and(|glob| glob.is_match(inside))
+    };
+    files(tree, &walk).filter(is_read).collect()
+}
+
+fn files(tree: &Tree, walk: &ignore::WalkBuilder) -> impl Iterator<Item = Arc<Path>> {
+    let paths = walk.build().flatten().map(|entry| entry.into_path());
+    paths.filter(|path| path.is_file() && tree.holds(path)).map(|path| {
+        match is_kustomization(&path) {
+            true => path.into(),
+            false => path.canonicalize().unwrap_or(path).into(),
+        }
+    })
+}
+
+fn has_ending(file: &Path, endings: &[&str]) -> bool {
+    file.extension().is_some_and(|own| endings.iter().any(|ending| own == *ending))
+}

@@ -1,0 +1,108 @@
+//! Patches and replacements, all made inline.
+
+use serde_json::{Value as Json, json};
+
+use super::{Context, Fault, Omission, Original, Stage, Staged, documents};
+use crate::document::node::Node;
+use crate::document::{LineError, objects};
+use crate::repo::deployments::fields::{get, items, listed};
+use crate::repo::deployments::masks::Origin;
+
+impl Stage<'_> {
+    /// Entries for `patches`, from one entry of any field that holds patches.
+    pub(super) fn patches(
+        &mut self,
+        item: &Node,
+        origin: &Origin,
+        context: &Context<'_>,
+    ) -> Staged<Vec<Json>> {
+        self.is_patched = true;
+        let inline = get(item, "patch").or(get(item, "jsonOp"));
+        let parts = match (get(item, "path"), inline, item.typed()) {
+            (Some(path), ..) => self.read(path, origin, context)?,
+            (_, Some(inline), _) => parse(inline, origin)?,
+            (.., Some(text)) if text.contains(['\n', '{']) => parse(item, origin)?,
+            (.., Some(_)) => self.read(item, origin, context)?,
+            _ => vec![(origin.clone(), item.clone())],
+        };
+        let kind = get(item, "target").and_then(|target| get(target, "kind")?.text());
+        let masked =
+            Vec::from_iter(parts.iter().map(|(origin, part)| self.masks.mask(part, origin, kind)));
+        let [target, options] = ["target", "options"].map(|it| get(item, it).map(Node::to_json));
+        // The parser has taken the list of a JSON Patch apart.
+        let is_json_patch = masked.first().is_some_and(|first| first.get("op").is_some());
+        let patches = if is_json_patch { vec![Json::Array(masked)] } else { masked };
+        let entry = |patch: Json| {
+            // One with no target must find its object, and one with a target needn't.
+            let target = target.clone().or_else(|| self.is_incomplete().then(|| target_of(&patch)));
+            json!({"patch": patch.to_string(), "target": target, "options": options})
+        };
+        Ok(patches.into_iter().map(entry).collect())
+    }
+
+    pub(super) fn replacements(
+        &mut self,
+        item: &Node,
+        origin: &Origin,
+        context: &Context<'_>,
+    ) -> Staged<Vec<Json>> {
+        self.is_patched = true;
+        let all = match get(item, "path") {
+            Some(path) => self.read(path, origin, context)?,
+            None => vec![(origin.clone(), item.clone())],
+        };
+        let mut entries = Vec::new();
+        for (origin, replacement) in &all {
+            let source = get(replacement, "source");
+            let [kind, name] = ["kind", "name"].map(|field| get(source?, field)?.text());
+            let is_partial = source.and_then(|it| get(get(it, "options")?, "delimiter")).is_some();
+            let is_generated =
+                |it: &Original| it.is_generated && it.json["metadata"]["name"].as_str() == name;
+            let may_edit = listed(replacement, "targets").iter().any(|target| {
+                target
+                    .text_at(&["select", "kind"])
+                    .is_none_or(|kind| kind.contains("Secret") || kind == "ConfigMap")
+            });
+            if is_partial && self.originals.values().any(is_generated) {
+                // A token cannot be split.
+                self.leave_out(origin, replacement, Omission::PartialReplacement, may_edit);
+            } else if self.is_incomplete() && !self.may_have(kind, name) {
+                self.leave_out(origin, replacement, Omission::SourceOfReplacement, may_edit);
+            } else {
+                let fields = ["source", "sourceValue", "targets"].into_iter();
+                let present = fields.filter_map(|field| Some((field, get(replacement, field)?)));
+                entries.push(
+                    present.map(|(field, it)| (field, self.masks.mask(it, origin, None))).collect(),
+                );
+            }
+        }
+        Ok(entries)
+    }
+
+    pub(super) fn read(
+        &mut self,
+        path: &Node,
+        origin: &Origin,
+        context: &Context<'_>,
+    ) -> Staged<Vec<(Origin, Node)>> {
+        let Some(file) = self.resolve(path, origin, context, true)? else { return Ok(Vec::new()) };
+        Ok(documents(&file)?.into_iter().map(|it| (Origin::of(&file, &it), it)).collect())
+    }
+}
+
+/// The documents in the text of `node`, or else the node itself.
+pub(super) fn parse(node: &Node, origin: &Origin) -> Staged<Vec<(Origin, Node)>> {
+    let Some(text) = node.typed() else {
+        return Ok(items(node).iter().map(|it| (origin.clone(), it.clone())).collect());
+    };
+    let inside = origin.inside(node);
+    let invalid = |LineError { line, message }| (inside.place(line), Fault::Invalid(message));
+    let documents = objects::parse(text).map_err(|error| invalid(error.into()))?;
+    Ok(documents.into_iter().map(|document| (inside.clone(), document)).collect())
+}
+
+pub(super) fn target_of(patch: &Json) -> Json {
+    let pattern = |text: &Json| text.as_str().map(regex::escape);
+    let metadata = &patch["metadata"];
+    json!({"kind": pattern(&patch["kind"]), "name": pattern(&metadata["name"]), "namespace": pattern(&metadata["namespace"])})
+}

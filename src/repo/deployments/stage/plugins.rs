@@ -1,0 +1,139 @@
+//! The entries of `generators` and `transformers`. Only those that are built into kustomize stay, and
+//! KSOPS, which stands for its files as they are.
+
+use serde_json::{Value as Json, json};
+
+use super::patches::{parse, target_of};
+use super::{Context, Omission, Stage, Staged, documents};
+use crate::document::node::Node;
+use crate::repo::deployments::fields::{get, listed};
+use crate::repo::deployments::masks::Origin;
+
+/// These read no file.
+const SELF_CONTAINED: [&str; 9] = [
+    "AnnotationsTransformer",
+    "HashTransformer",
+    "ImageTagTransformer",
+    "LabelTransformer",
+    "NamespaceTransformer",
+    "PrefixSuffixTransformer",
+    "PrefixTransformer",
+    "ReplicaCountTransformer",
+    "SuffixTransformer",
+];
+const KSOPS_BEHAVIOR: &str = "kustomize.config.k8s.io/behavior";
+
+impl Stage<'_> {
+    pub(super) fn add_plugins(
+        &mut self,
+        item: &Node,
+        are_transformers: bool,
+        origin: &Origin,
+        context: &mut Context<'_>,
+    ) -> Staged<()> {
+        let text = item.typed().unwrap_or_default();
+        let all = match self.tree.resolve(context.folder, text) {
+            _ if text.contains(['\n', '{']) => parse(item, origin)?,
+            // A kustomization that builds the settings.
+            Ok(folder) if folder.is_dir() => {
+                self.leave_out(origin, item, Omission::Plugin, are_transformers);
+                Vec::new()
+            }
+            _ => self.read(item, origin, context)?,
+        };
+        all.iter().try_for_each(|(origin, settings)| {
+            self.add_plugin(settings, are_transformers, origin, context)
+        })
+    }
+
+    fn add_plugin(
+        &mut self,
+        settings: &Node,
+        is_transformer: bool,
+        origin: &Origin,
+        context: &mut Context<'_>,
+    ) -> Staged<()> {
+        let [version, kind] =
+            ["apiVersion", "kind"].map(|it| settings.text_at(&[it]).unwrap_or_default());
+        let mut transformers = Vec::new();
+        match (version, kind) {
+            ("builtin", "SecretGenerator" | "ConfigMapGenerator") => {
+                self.add_generator(settings, kind == "SecretGenerator", origin, context)?;
+            }
+            ("builtin", "PatchTransformer" | "PatchJson6902Transformer") => {
+                transformers.extend(
+                    self.patches(settings, origin, context)?
+                        .into_iter()
+                        .map(|it| ("PatchTransformer", it)),
+                );
+            }
+            ("builtin", "PatchStrategicMergeTransformer") => {
+                for item in listed(settings, "paths").iter().chain(get(settings, "patches")) {
+                    transformers.extend(
+                        self.patches(item, origin, context)?
+                            .into_iter()
+                            .map(|it| ("PatchTransformer", it)),
+                    );
+                }
+            }
+            ("builtin", "ReplacementTransformer") => {
+                for item in listed(settings, "replacements") {
+                    transformers.push((
+                        kind,
+                        json!({"replacements": self.replacements(item, origin, context)?}),
+                    ));
+                }
+            }
+            ("builtin", "ReplicaCountTransformer") if self.is_incomplete() => {}
+            ("builtin", _) if SELF_CONTAINED.contains(&kind) => {
+                transformers.push((kind, self.masks.mask(settings, origin, None)));
+            }
+            ("builtin", "HelmChartInflationGenerator") => {
+                self.leave_out(origin, settings, Omission::Chart, false)
+            }
+            (_, "ksops") => self.add_ksops(settings, origin, context)?,
+            _ => self.leave_out(origin, settings, Omission::Plugin, is_transformer),
+        }
+        for (kind, mut fields) in transformers {
+            fields["apiVersion"] = "builtin".into();
+            fields["kind"] = kind.into();
+            // A NamespaceTransformer has its namespace there.
+            let name = format!("transformer-{}", self.files.len());
+            fields["metadata"] = json!({"name": name, "namespace": fields["metadata"]["namespace"].as_str().unwrap_or_default()});
+            let file = self.write(&[fields], context);
+            context.push("transformers", file);
+        }
+        Ok(())
+    }
+
+    fn add_ksops(
+        &mut self,
+        settings: &Node,
+        origin: &Origin,
+        context: &mut Context<'_>,
+    ) -> Staged<()> {
+        if let Some(generated) = get(settings, "secretFrom") {
+            self.leave_out(origin, generated, Omission::Plugin, false);
+        }
+        for path in listed(settings, "files") {
+            let Some(file) = self.resolve(path, origin, context, false)? else { continue };
+            let is_new = |it: &Node| {
+                it.text_at(&["metadata", "annotations", KSOPS_BEHAVIOR])
+                    .is_none_or(|it| it == "create")
+                    || (self.is_incomplete()
+                        && !self.may_have(Some("Secret"), it.text_at(&["metadata", "name"])))
+            };
+            let (objects, changes): (Vec<_>, Vec<_>) =
+                documents(&file)?.into_iter().partition(is_new);
+            self.add_objects(&file, &objects, context);
+            for change in changes {
+                let patch: Json = self.masks.mask(&change, &Origin::of(&file, &change), None);
+                context.push(
+                    "patches",
+                    json!({"patch": patch.to_string(), "target": target_of(&patch)}),
+                );
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,124 @@
+//! `import` seals for where a Secret is deployed, or refuses.
+
+use serde_json::{Value, json};
+
+use super::{argo, findings, flux, write};
+use crate::support::peers::{OldRepo, secret, tools_path};
+use crate::support::{Runner, assert_has, text, with};
+
+fn repo() -> OldRepo {
+    let old = OldRepo::new(2048);
+    let plain = secret("db", json!({"stringData": {"a": "1"}}));
+    old.sops("app/db.yaml", "--encrypted-regex ^stringData$", plain.to_string());
+    old.repo.folder.write("app/kustomization.yaml", "resources: [db.yaml]");
+    old
+}
+
+fn import(old: &OldRepo, flags: &str) -> Value {
+    let run = old.import(&format!("app --public-key key.pub -o json {flags}")).run();
+    serde_json::from_str(&run.stdout).unwrap_or_else(|_| panic!("{run:?}"))
+}
+
+#[test]
+fn what_is_deployed_decides() {
+    let old = repo();
+    let overlay = |more: &str| ("prod/kustomization.yaml", format!("resources: [../app]\n{more}"));
+    let deployer = |spec: Value| ("flux.yaml", flux(with(json!({"path": "app"}), spec)));
+    let patch = |path: &str| json!([{"target": {"kind": "Secret"}, "patch": format!("[{{op: add, path: {path}, value: x}}]")}]);
+    let replacement = |source: &str, target: &str| {
+        let generator = "configMapGenerator: [{name: c, literals: [a=b]}]";
+        overlay(&format!("{generator}\nreplacements: [{{source: {source}, targets: [{target}]}}]"))
+    };
+    let prefix = "{apiVersion: builtin, kind: PrefixTransformer, metadata: {name: a}, prefix: x-, fieldSpecs: [{path: metadata/name}]}";
+    old.repo.folder.write("part/kustomization.yaml", "kind: Component\nnamePrefix: x-");
+    #[rustfmt::skip]
+    let rules = [
+        (deployer(json!({"targetNamespace": "pay"})), r#"["pay"]"#),
+        (("argo.yaml", argo(json!({"path": "app", "kustomize": {"namespace": "pay"}}), "").to_string()), r#"["pay"]"#),
+        (overlay("bases: ['https://git.example.com/a']"), r#"["shop"]"#),
+        (overlay("components: ['https://git.example.com/a']"), "unverified"),
+        (overlay("bases: [absent]"), "unverified"),
+        (overlay(&format!("transformers: [{prefix:?}]")), "renames it"),
+        (overlay(&format!("patches: {}", patch("/metadata/name"))), "renames it"),
+        (replacement("{name: c, fieldPath: data.a}", "{select: {name: db}, fieldPaths: [stringData.a]}"), "a base and a patch"),
+        (replacement("{name: db, fieldPath: stringData.a}", "{select: {name: c}, fieldPaths: [data.a]}"), "copies from it"),
+        (deployer(json!({"patches": patch("/stringData/b")})), "a base and a patch"),
+        (deployer(json!({"components": ["../part"]})), "renames it"),
+        (deployer(json!({"namePrefix": "x-"})), "renames it"),
+    ];
+    for ((file, content), expected) in rules {
+        let path = old.repo.folder.write(file, &content);
+        let entry = &import(&old, "--dry-run")["secrets"][0];
+        assert_has(
+            &json!([entry["namespaces"], entry["rule"], entry["problem"]]).to_string(),
+            expected,
+        );
+        std::fs::remove_file(path).unwrap();
+    }
+}
+
+#[test]
+fn ksops_stands_for_its_files() {
+    let old = repo();
+    write(
+        &old.repo,
+        &[
+            ("app/kustomization.yaml", "namespace: pay\ngenerators: [ksops.yaml]"),
+            (
+                "app/ksops.yaml",
+                "{apiVersion: viaduct.ai/v1, kind: ksops, metadata: {name: a}, files: [./db.yaml]}",
+            ),
+        ],
+    );
+    assert_eq!(import(&old, "")["secrets"][0]["namespaces"], json!(["pay"]));
+    assert_eq!(findings(&old.repo, ". --strict"), [""; 0]);
+}
+
+#[test]
+fn more_namespaces_than_a_value_fits_take_a_prefix() {
+    let old = repo();
+    for number in 0..17 {
+        old.repo.folder.write(
+            &format!("{number}/kustomization.yaml"),
+            format!("namespace: pr-{number}\nresources: [../app]"),
+        );
+    }
+    assert_has(
+        text(&import(&old, "")["secrets"][0]["problem"]),
+        "17 namespaces, and a value fits at most 16",
+    );
+    assert_eq!(import(&old, "-n pr-*")["secrets"][0]["outcome"], "imported");
+}
+
+#[test]
+fn the_namespace_that_one_overlay_relies_on_stays_and_the_cut_over_works_for_the_other() {
+    let old = repo();
+    write(
+        &old.repo,
+        &[
+            ("prod/kustomization.yaml", "resources: [../app]"),
+            ("staging/kustomization.yaml", "namespace: staging\nresources: [../app]"),
+        ],
+    );
+    for outcome in ["imported", "done"] {
+        let report = import(&old, "");
+        let entry = &report["secrets"][0];
+        assert_eq!(
+            json!([entry["outcome"], entry["namespaces"]]),
+            json!([outcome, ["shop", "staging"]])
+        );
+        let apply = text(&report["cutOver"])
+            .lines()
+            .find(|line| line.contains("-n staging apply"))
+            .unwrap();
+        let mut shell = old.tool("busybox", "sh -c");
+        let applied =
+            shell.arg(apply.split(" | ").next().unwrap()).env("PATH", tools_path()).run().json();
+        assert_eq!(
+            json!([applied["metadata"]["name"], applied["metadata"]["namespace"]]),
+            json!(["db", null])
+        );
+    }
+    old.repo.folder.write("app/kustomization.yaml", "resources: [db.kamus.yaml]");
+    assert_eq!(findings(&old.repo, ". --strict"), [""; 0]);
+}
