@@ -19,11 +19,11 @@ fn quiet(command: &mut Command) -> &mut Command {
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null())
 }
 
-fn run(mut command: Command) {
+pub fn run(mut command: Command) {
     assert!(quiet(&mut command).status().unwrap().success());
 }
 
-fn secret() -> String {
+pub fn secret() -> String {
     let values: serde_json::Value = KEYS.iter().map(|key| (*key, VALUE)).collect();
     json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db", "namespace": "shop"}, "stringData": values}).to_string()
 }
@@ -107,7 +107,7 @@ pub fn against_sops() {
 }
 
 /// Seconds, and the last peak of memory that was seen before it ended.
-fn measure(mut command: Command) -> [f64; 2] {
+pub fn measure(mut command: Command) -> [f64; 2] {
     let mut peak = 0;
     let time = seconds(|| {
         let mut child = quiet(&mut command).spawn().unwrap();

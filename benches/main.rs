@@ -10,6 +10,7 @@ mod plot;
 #[path = "../tests/pods/release.rs"]
 mod release;
 mod restarts;
+mod roots;
 mod running;
 #[allow(dead_code, unused_imports, reason = "it is shared with the tests, which use all of it")]
 #[path = "../tests/support/mod.rs"]
@@ -25,7 +26,7 @@ fn main() {
     if std::env::var_os("KAMUS_NODE").is_some() {
         return limits::on_the_node();
     }
-    let groups: [(&str, fn()); 16] = [
+    let groups: [(&str, fn()); 17] = [
         ("sync", sync::new_objects),
         ("shapes", limits::shapes),
         ("pod", limits::default_pod),
@@ -39,6 +40,7 @@ fn main() {
         ("decrypt", apis::decrypt),
         ("seal", commands::against_kubeseal),
         ("files", commands::many_files),
+        ("roots", roots::rendering),
         ("review", commands::against_check),
         ("import", commands::import),
         ("rotate", commands::against_sops),
