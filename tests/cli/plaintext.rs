@@ -38,6 +38,7 @@ fn plaintext_is_found_wherever_it_is_kept_and_can_be_allowed() {
         ("kustomization.yaml", "patches:\n- patch: |\n    kind: Secret\n    metadata: {name: db}\n    data: {a: hunter2}".into(), 5),
         ("kustomization.yaml", patch("path: operations.txt").replace("Secret", "KamusSecret"), 3),
         ("kustomization.yaml", patch("patch: '[{op: add, path: /stringData/a, value: hunter2}]'").replace("kind: Secret, ", ""), 3),
+        ("kustomization.yaml", "replacements:\n- sourceValue: hunter2\n  targets: [{select: {name: db}, fieldPaths: [stringData.a]}]".into(), 2),
         ("kustomization.yaml", generator("envs: [edited.env]"), 3),
         ("kustomization.yaml", generator("files: [edited.yaml]"), 3),
         ("kustomization.yaml", generator("envs: [unmatched.env]"), 3),

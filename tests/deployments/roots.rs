@@ -96,7 +96,7 @@ fn every_overlay_counts_and_so_does_one_that_sets_nothing() {
     repo.folder.write("plain/kustomization.yaml", "resources: [../app]");
     let report = repo.run("check .");
     assert_eq!(report.stdout.lines().count(), 2, "{report:?}");
-    for expected in ["namespace zoo,", "as ./zoo/kustomization.yaml:1 deploys", "namespace shop,"] {
+    for expected in ["namespace zoo,", "by ./zoo/kustomization.yaml:1", "namespace shop,"] {
         assert_has(&report.stdout, expected);
     }
     assert_has(&report.stderr, "18 root(s)");
@@ -128,6 +128,80 @@ fn a_destination_fills_only_an_empty_namespace() {
         let run = repo.command("check .").env("PATH", "/absent").run();
         assert_eq!(run.stdout.contains("not for namespace pay"), expected == "pay/db", "{run:?}");
     }
+}
+
+#[test]
+fn argo_cds_override_files_count() {
+    for file in ["app/.argocd-source.yaml", "app/.argocd-source-app.yaml"] {
+        let repo = repo_with("-n shop");
+        write(
+            &repo,
+            &[
+                ("argo.yaml", &argo(json!({"path": "app"}), "").to_string()),
+                (file, "kustomize: {namespace: pay}"),
+            ],
+        );
+        assert_eq!([".", file].map(|path| findings(&repo, path)), [[WRONG]; 2]);
+    }
+}
+
+#[test]
+fn a_deployer_that_cannot_be_followed_is_named() {
+    let to_pay = json!({"path": "app", "targetNamespace": "pay"});
+    let templated = format!("{{{{- if .Values.on }}}}\n{}", argo(json!({"path": "app"}), "pay"));
+    for (content, expected) in [
+        (format!("a:\n\t{}", flux(to_pay)), "deploy.yaml:1 warning unverified"),
+        (templated, "deploy.yaml:1 warning unverified"),
+        (
+            flux(json!({"targetNamespace": "pay", "sourceRef": {"kind": "OCIRepository"}})),
+            "deploy.yaml:1 warning notFollowed",
+        ),
+        (
+            argo(json!({"path": "app", "plugin": {}}), "pay").to_string(),
+            "deploy.yaml:1 warning notFollowed",
+        ),
+        (
+            flux(json!({"path": "app", "targetNamespace": "${TENANT}"})),
+            "app/db.yaml:1 warning unchecked",
+        ),
+    ] {
+        let repo = repo_with("-n shop");
+        write(
+            &repo,
+            &[("deploy.yaml", &content), (".kamus.yaml", "rules: [{path: app, namespace: shop}]")],
+        );
+        assert_eq!(findings(&repo, "."), [expected], "{content}");
+    }
+}
+
+#[test]
+fn what_builds_with_its_values_builds_with_tokens() {
+    let repo = repo_with("-n pay");
+    let replace = |source: serde_json::Value, kind: &str, path: &str| json!({"source": source, "targets": [{"select": {"kind": kind}, "fieldPaths": [path]}]});
+    let settings = json!({"kind": "Settings", "fieldPath": "data.ns"});
+    let test = "- {op: test, path: /data/ns, value: pay}\n- {op: test, path: /title, value: café}";
+    let kustomization = json!({
+        "resources": ["db.yaml", "settings.yaml"],
+        "configMapGenerator": [{"name": "config", "files": ["config.yaml"]}],
+        "patches": [{"target": {"kind": "Settings"}, "patch": test}],
+        "replacements": [
+            replace(settings.clone(), "KamusSecret", "metadata.namespace"),
+            replace(settings, "ConfigMap", r"data.config\.yaml.host"),
+        ],
+    });
+    write(
+        &repo,
+        &[
+            (
+                "app/settings.yaml",
+                "{apiVersion: a/v1, kind: Settings, metadata: {name: a}, title: café, data: {ns: pay}}",
+            ),
+            ("app/config.yaml", "host: a\n"),
+            ("app/kustomization.yaml", &kustomization.to_string()),
+        ],
+    );
+    tool("kustomize").arg("build").arg(repo.folder.path("app")).run().ok();
+    assert_eq!((findings(&repo, ". --strict"), deployed_as(&repo)), (vec![], "pay/db".into()));
 }
 
 #[test]
@@ -257,7 +331,7 @@ fn kubectl_stands_in_for_kustomize_and_with_neither_it_takes_a_flag() {
     run(&format!("reencrypt . --all --dry-run --key {}", repo.key.name())).ok();
 
     std::os::unix::fs::symlink(tool("kubectl").get_program(), bin.join("kubectl")).unwrap();
-    assert_has(&run("check .").stdout, "as ./app/kustomization.yaml:1 deploys it");
+    assert_has(&run("check .").stdout, "deployed by ./app/kustomization.yaml:1");
 }
 
 #[test]

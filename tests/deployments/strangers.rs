@@ -105,6 +105,7 @@ fn no_plaintext_reaches_the_scratch_files_and_none_of_them_stays() {
     let kustomization = json!({
         "resources": ["db.yaml", "a.yaml", "../flux.yaml"],
         "patches": patches,
+        "replacements": [{"sourceValue": "hunter2", "targets": [{"select": {"name": "a"}, "fieldPaths": ["data.a"]}]}],
         "secretGenerator": [with(json!({"name": "b"}), sources.clone())],
         "configMapGenerator": [with(json!({"name": "c"}), sources)],
     });

@@ -6,9 +6,10 @@ use super::scope::{self, Site};
 use super::summary::Roots;
 use super::{Options, kamus_secret};
 use crate::document::objects::is_kind;
+use crate::document::template::is_variable;
 use crate::files::input::FileError;
 use crate::repo::deployments::{Deployment, Deployments, Object, Place, Root};
-use crate::repo::diagnostic::{Diagnostic, Finding};
+use crate::repo::diagnostic::{Diagnostic, Finding, Rule};
 use crate::resource::KIND;
 use crate::util::command::CommandError;
 
@@ -67,6 +68,14 @@ fn check_object(
 ) -> Result<Vec<(Place, Finding)>, FileError> {
     let Object { node, origin, namespace, .. } = object;
     let (parts, values): (Vec<_>, Vec<_>) = object.values().into_iter().unzip();
+    if namespace.as_deref().is_some_and(is_variable) && options.namespaces.is_none() {
+        let problem = format!(
+            "its namespace is a variable that the repository doesn't set (deployed by {})",
+            root.1
+        );
+        let finding = Rule::Unchecked.finding(problem).help("Pass its value with -n");
+        return Ok(Vec::from_iter((!values.is_empty()).then(|| (origin.clone(), finding))));
+    }
     let namespaces = scope::namespaces(namespace.as_deref(), Some(&origin.file), options)?;
     let place = |at: Option<usize>| match at {
         Some(at) => Place { file: parts[at].place.file.clone(), line: values[at].line },

@@ -56,7 +56,11 @@ pub fn is_secret(bytes: &[u8]) -> bool {
 
 /// The fields in which an entry of `patches` could put a secret, going by its target.
 pub fn secret_fields(patch: &Node) -> Option<&'static [&'static str]> {
-    match patch.get("target")?.text_at(&["kind"]) {
+    data_fields(patch.get("target"))
+}
+
+fn data_fields(selector: Option<&Node>) -> Option<&'static [&'static str]> {
+    match selector?.text_at(&["kind"]) {
         Some("Secret" | KIND) => Some(&["data", "stringData"]),
         Some(_) => None,
         // A ConfigMap has `data` too.
@@ -143,6 +147,22 @@ impl Search<'_> {
                     let finding =
                         Rule::Plaintext.finding(problem).help("Encrypt it with `kamus encrypt`");
                     self.found.findings.push(at(&entry.key, finding));
+                }
+            }
+        } else if let Some(value) = node.get("sourceValue") {
+            let sets_data = |target: &&Node| {
+                let mut paths = target.items("fieldPaths").iter().filter_map(Node::typed);
+                let fields = data_fields(target.get("select")).unwrap_or_default();
+                paths
+                    .any(|path| path.split('.').next().is_some_and(|field| fields.contains(&field)))
+            };
+            for target in node.items("targets").iter().filter(sets_data) {
+                let name = target.text_at(&["select", "name"]).unwrap_or_default();
+                if is_plain(value, false)
+                    && !value.typed().is_some_and(is_sealed)
+                    && !self.is_allowed(name)
+                {
+                    self.found.findings.push(at(value, plain_secret(name)));
                 }
             }
         } else if let Some((patch, fields)) = node.get("patch").zip(secret_fields(node)) {

@@ -60,10 +60,11 @@ pub fn check(
             _ if is_ours => None,
             _ => namespaces
                 .as_ref()
-                .map_or_else(|| only_for_secrets(&claims), |it| in_config_map(&claims, it, site)),
+                .and_then(|it| elsewhere(&claims, it, site))
+                .or_else(|| only_for_secrets(&claims)),
         };
         findings.extend(problem.map(|mut finding| {
-            finding.message.extend(site.root.map(|(_, place)| format!(", as {place} deploys it")));
+            finding.message.extend(site.root.map(|(_, place)| format!(" (deployed by {place})")));
             (Some(position), finding.about(found.subject()))
         }));
     }
@@ -78,13 +79,13 @@ fn in_kamus_secret(
 ) -> Option<Finding> {
     let account = object.text_at(&["serviceAccount"]);
     let account = if account.is_some_and(is_variable) { claims.account() } else { account };
-    if let Some(namespace) = namespaces.iter().find(|it| !claims.admits(it, account)) {
-        let source =
-            site.root.map(|(kind, _)| format!(", which {kind} gives it,")).unwrap_or_default();
-        let problem = format!(
-            "was encrypted for [{claims}], not for namespace {namespace}{source} and this serviceAccount"
+    if let Some(finding) = elsewhere(claims, namespaces, site) {
+        return Some(finding);
+    } else if namespaces.iter().any(|it| !claims.admits(it, account)) {
+        let problem = format!("was encrypted for [{claims}], not for this serviceAccount");
+        return Some(
+            Rule::WrongScope.finding(problem).help("Encrypt it again, or correct that field"),
         );
-        return Some(Rule::WrongScope.finding(problem).help("Encrypt it again, or correct them"));
     }
     let (bound_to, target) = claims.secret().zip(target_name(object))?;
     (bound_to != target && !is_variable(target)).then(|| {
@@ -95,11 +96,8 @@ fn in_kamus_secret(
     })
 }
 
-/// For the init container.
-fn in_config_map(claims: &Claims, namespaces: &Namespaces, site: &Site<'_>) -> Option<Finding> {
-    let Some(namespace) = namespaces.iter().find(|it| !claims.namespaces.covers(it)) else {
-        return only_for_secrets(claims);
-    };
+fn elsewhere(claims: &Claims, namespaces: &Namespaces, site: &Site<'_>) -> Option<Finding> {
+    let namespace = namespaces.iter().find(|it| !claims.namespaces.covers(it))?;
     let source = site.root.map(|(kind, _)| format!(", which {kind} gives it")).unwrap_or_default();
     let problem = format!("was encrypted for [{claims}], not for namespace {namespace}{source}");
     Some(Rule::WrongScope.finding(problem).help("Encrypt it again, or correct the namespace"))

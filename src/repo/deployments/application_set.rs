@@ -20,10 +20,9 @@ static PARAMETER: LazyLock<Regex> = LazyLock::new(|| {
         .expect("a valid pattern")
 });
 
-/// The `spec` of each Application.
 pub fn expand(tree: &Tree, spec: &Json) -> Vec<Json> {
     let all = items(&spec["generators"]).flat_map(|generator| generate(tree, generator));
-    all.map(|parameters| fill(&spec["template"]["spec"], &parameters)).collect()
+    all.map(|parameters| fill(&spec["template"], &parameters)).collect()
 }
 
 pub fn changes_its_template(spec: &Json) -> bool {
@@ -38,8 +37,31 @@ pub fn changes_its_template(spec: &Json) -> bool {
 }
 
 fn generate(tree: &Tree, generator: &Json) -> Vec<Parameters> {
+    let mut all = candidates(tree, generator);
+    // An empty one stands for those that are unknown.
+    all.retain(|parameters| parameters.is_empty() || selects(&generator["selector"], parameters));
+    all
+}
+
+fn selects(selector: &Json, parameters: &Parameters) -> bool {
+    let has = |key: &str, value: &Json| parameters.get(key).is_some_and(|own| value == own);
+    let holds = |expression: &Json| {
+        let key = expression["key"].as_str().unwrap_or_default();
+        let is_in = items(&expression["values"]).any(|value| has(key, value));
+        match expression["operator"].as_str() {
+            Some("In") => is_in,
+            Some("NotIn") => !is_in,
+            operator => parameters.contains_key(key) == (operator == Some("Exists")),
+        }
+    };
+    let mut labels = selector["matchLabels"].as_object().into_iter().flatten();
+    labels.all(|(key, value)| has(key, value)) && items(&selector["matchExpressions"]).all(holds)
+}
+
+fn candidates(tree: &Tree, generator: &Json) -> Vec<Parameters> {
     if let Some(elements) = generator["list"]["elements"].as_array() {
-        elements.iter().map(|element| flatten("", element)).collect()
+        let unknown = generator["list"]["elementsYaml"].is_string().then(Parameters::new);
+        elements.iter().map(|element| flatten("", element)).chain(unknown).collect()
     } else if let Some(patterns) = generator["git"]["directories"].as_array() {
         let values = &generator["git"]["values"];
         let with_values = |mut own: Parameters| {
@@ -129,6 +151,21 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_selector_narrows_a_list_and_hides_nothing_unknown() {
+        let expression = |operator| json!({"matchExpressions": [{"key": "env", "operator": operator, "values": ["dev"]}]});
+        for (selector, expected) in [
+            (json!({"matchLabels": {"env": "prod"}}), json!(["prod", "{{env}}"])),
+            (expression("In"), json!(["dev", "{{env}}"])),
+            (expression("NotIn"), json!(["prod", "{{env}}"])),
+            (expression("DoesNotExist"), json!(["{{env}}"])),
+        ] {
+            let list = json!({"elements": [{"env": "prod"}, {"env": "dev"}], "elementsYaml": "{{ .more }}"});
+            let spec = json!({"generators": [{"list": list, "selector": selector}], "template": "{{env}}"});
+            assert_eq!(json!(expand(&Tree::around("/".as_ref()), &spec)), expected);
+        }
+    }
 
     #[test]
     fn both_kinds_of_template_are_filled_and_the_rest_stays() {

@@ -17,7 +17,7 @@ use super::root::Root;
 use super::tree::{self, Place};
 use crate::document::node::Node;
 use crate::files::walk::is_kustomization;
-use crate::repo::diagnostic::Finding;
+use crate::repo::diagnostic::{Finding, Rule};
 
 /// Of deployers that deploy deployers. A variable that grows each time would never end.
 const MAX_DEPTH: usize = 8;
@@ -57,6 +57,15 @@ pub fn roots(index: &Index) -> Family {
             all.add(family);
         }
     }
+    let unread = Rule::Unverified
+        .finding(
+            "it is a template or no valid YAML, so what Flux or Argo CD deploys by it is unknown",
+        )
+        .help("Correct it, or render what it deploys yourself and pipe that to `kamus check -`")
+        .into_warning();
+    all.unfollowed.extend(
+        index.unread.iter().map(|file| (Place { file: file.clone(), line: 1 }, unread.clone())),
+    );
     all
 }
 

@@ -32,6 +32,8 @@ pub struct Index {
     references: BTreeMap<Arc<Path>, Box<[Reference]>>,
     components: BTreeSet<Arc<Path>>,
     pub deployer_files: BTreeSet<Arc<Path>>,
+    /// Those that seem to hold such an object, and are templates or invalid.
+    pub unread: Vec<Arc<Path>>,
 }
 
 enum Entry {
@@ -41,6 +43,7 @@ enum Entry {
     },
     /// Each request's source and path, and the names and URLs of GitRepositories.
     Deployers(Vec<(request::Source, String)>, Vec<(String, String)>),
+    Unread,
 }
 
 impl Index {
@@ -60,13 +63,14 @@ impl Index {
         });
         let (mut references, mut components, mut deployer_files) =
             <(BTreeMap<_, _>, BTreeSet<_>, BTreeSet<_>)>::default();
-        let (mut requests, mut urls) = (Vec::new(), Vec::new());
+        let (mut requests, mut urls, mut unread) = (Vec::new(), Vec::new(), Vec::new());
         for (entry, file) in entries.collect::<Vec<(_, Arc<Path>)>>() {
             match entry {
                 Entry::Kustomization { references: own, is_component } => {
                     components.extend(is_component.then(|| file.clone()));
                     references.insert(file, own);
                 }
+                Entry::Unread => unread.push(file),
                 Entry::Deployers(own, repositories) => {
                     deployer_files.extend((!own.is_empty()).then_some(file));
                     requests.extend(own);
@@ -75,7 +79,7 @@ impl Index {
             }
         }
         let sources = Sources::new(&tree, urls, &requests);
-        Ok(Self { tree, sources, references, components, deployer_files })
+        Ok(Self { tree, sources, references, components, deployer_files, unread })
     }
 
     /// The kustomizations and the files of deployers that no kustomization refers to.
@@ -122,7 +126,11 @@ impl Entry {
         let text = Input::File(file.into()).text().ok()?;
         let words = ["Kustomization", "Application", "GitRepository"];
         let source = words.iter().any(|word| text.contains(word)).then(|| tree::read(file))?;
-        let documents = (source.form == Form::Manifest).then_some(&source.documents)?;
+        if source.form != Form::Manifest {
+            let versions = ["kustomize.toolkit.fluxcd.io/v", "argoproj.io/v"];
+            return versions.iter().any(|version| text.contains(version)).then_some(Self::Unread);
+        }
+        let documents = &source.documents;
         let requests = documents.iter().flat_map(|it| request::of(tree, it, &[]));
         let requests = Vec::from_iter(requests.map(|Request { source, path, .. }| (source, path)));
         let url = |object: &Node| {

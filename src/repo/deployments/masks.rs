@@ -90,7 +90,7 @@ impl Masks {
             Content::Map(entries, _) => {
                 let kind = node.text_at(&["kind"]).or(kind);
                 let field = |entry: &Entry| match holds_secrets(node, entry, kind) {
-                    true => self.secrets(entry, origin),
+                    true => self.secrets(entry, origin, kind),
                     false => self.mask(&entry.value, origin, kind),
                 };
                 entries.iter().map(Entry::name).zip(entries.iter().map(field)).collect()
@@ -100,15 +100,20 @@ impl Masks {
     }
 
     /// One secret, or a map of them.
-    fn secrets(&mut self, field: &Entry, origin: &Origin) -> Json {
+    fn secrets(&mut self, field: &Entry, origin: &Origin, kind: Option<&str>) -> Json {
+        // Another kind's data is hidden only from the scratch files, since a replacement may need it.
+        let comes_back =
+            kind.is_some_and(|kind| !kind.contains("Secret") && !kind.starts_with("ENC["));
         let mut secret = |entry: &Entry| {
             // In a patch, these remove keys.
             if entry.value.is_null() || entry.name() == "$patch" {
                 return entry.value.to_json();
             }
-            let ciphertext =
-                entry.value.text().filter(|text| values::recognize(text.parse()).is_ok());
-            self.token(ciphertext, origin, entry.key.line).into()
+            let text = entry
+                .value
+                .typed()
+                .filter(|text| comes_back || values::recognize(text.parse()).is_ok());
+            self.token(text, origin, entry.key.line).into()
         };
         match &field.value.content {
             Content::Map(entries, _) => entries.iter().map(|it| (it.name(), secret(it))).collect(),
@@ -162,7 +167,13 @@ fn must_be_masked(text: &str) -> bool {
         || text.contains("/data")
         || (text.contains("Secret") && text.contains("data"));
     (has_data && text.contains(['\n', '{']))
-        || text.contains(|c: char| !matches!(c, ' '..='~' | '\n' | '\t'))
+        || text.contains(|c: char| {
+            matches!(
+                c,
+                '\u{7f}'
+                    ..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}'
+            )
+        })
         || !values::in_text(text).is_empty()
 }
 

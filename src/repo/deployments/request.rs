@@ -1,9 +1,12 @@
 //! What an object of Flux or Argo CD asks to be deployed.
 
+use std::path::Path;
+use std::sync::Arc;
+
 use serde_json::{Map, Value as Json};
 
 use super::application_set;
-use super::tree::Tree;
+use super::tree::{self, Tree};
 use super::variables::Variables;
 use crate::document::node::Node;
 
@@ -36,6 +39,8 @@ pub struct Request {
     /// For objects that name none.
     pub default_namespace: Option<String>,
     pub variables: Option<Variables>,
+    /// The files in its path that Argo CD lays over its source.
+    pub overrides: Vec<Arc<Path>>,
 }
 
 /// How a folder becomes objects.
@@ -59,14 +64,15 @@ pub fn of(tree: &Tree, object: &Node, siblings: &[&Node]) -> Vec<Request> {
     let is_of = |group| version.is_empty() || version.starts_with(group);
     let spec = || object.get("spec").map(Node::to_json);
     match object.text_at(&["kind"]) {
-        Some("Kustomization") if is_of("kustomize.toolkit.fluxcd.io/") => {
-            Vec::from_iter(spec().map(|spec| flux(&spec, siblings)))
-        }
-        Some("Application") if is_of("argoproj.io/") => spec().iter().flat_map(argo).collect(),
+        Some("Kustomization") if is_of("kustomize.toolkit.fluxcd.io/") => Vec::from_iter(
+            spec().map(|spec| flux(&spec, object.text_at(&["metadata", "namespace"]), siblings)),
+        ),
+        Some("Application") if is_of("argoproj.io/") => argo(tree, &object.to_json()),
         Some("ApplicationSet") if is_of("argoproj.io/") => {
             let spec = spec().unwrap_or_default();
-            let mut all =
-                Vec::from_iter(application_set::expand(tree, &spec).iter().flat_map(argo));
+            let mut all = Vec::from_iter(
+                application_set::expand(tree, &spec).iter().flat_map(|it| argo(tree, it)),
+            );
             if application_set::changes_its_template(&spec) {
                 all.iter_mut()
                     .for_each(|it| it.reading = Reading::Other("a patch of its template"));
@@ -77,7 +83,7 @@ pub fn of(tree: &Tree, object: &Node, siblings: &[&Node]) -> Vec<Request> {
     }
 }
 
-fn flux(spec: &Json, siblings: &[&Node]) -> Request {
+fn flux(spec: &Json, namespace: Option<&str>, siblings: &[&Node]) -> Request {
     let source = match text(&spec["sourceRef"]["kind"]).as_deref() {
         None | Some("GitRepository") => {
             Source::GitRepository(text(&spec["sourceRef"]["name"]).unwrap_or_default())
@@ -93,17 +99,30 @@ fn flux(spec: &Json, siblings: &[&Node]) -> Request {
         edits,
         ignores_missing_components: spec["ignoreMissingComponents"] == true,
         default_namespace: None,
-        variables: spec.get("postBuild").map(|settings| Variables::new(settings, siblings)),
+        variables: spec
+            .get("postBuild")
+            .map(|settings| Variables::new(settings, namespace, siblings)),
+        overrides: Vec::new(),
     }
 }
 
-fn argo(spec: &Json) -> Vec<Request> {
+fn argo(tree: &Tree, application: &Json) -> Vec<Request> {
+    let spec = &application["spec"];
     let only = [&spec["source"], &spec["sourceHydrator"]["drySource"]];
     let sources = match spec["sources"].as_array() {
         Some(several) if !several.is_empty() => several.iter().collect(),
         _ => Vec::from(only),
     };
     let request = |source: &Json| {
+        // One with no path is a chart from a registry, or only lends its files.
+        let path = text(&source["path"])?;
+        let own = format!("-{}", application["metadata"]["name"].as_str().unwrap_or_default());
+        let file =
+            |infix| tree.resolve(tree.top(), &format!("./{path}/.argocd-source{infix}.yaml")).ok();
+        let overrides = Vec::from_iter(["", &own].into_iter().filter_map(file));
+        let documents = overrides.iter().flat_map(|file| tree::read(file).documents);
+        let url = text(&source["repoURL"]).unwrap_or_default();
+        let source = documents.fold(source.clone(), |source, it| merged(source, it.to_json()));
         let directory = &source["directory"];
         let reading = match ["helm", "plugin", "directory"].map(|field| source[field].is_object()) {
             [true, ..] => Reading::Other("a Helm chart"),
@@ -116,17 +135,26 @@ fn argo(spec: &Json) -> Vec<Request> {
             _ => Reading::Argo,
         };
         Some(Request {
-            source: Source::Url(text(&source["repoURL"]).unwrap_or_default()),
-            // One with no path is a chart from a registry, or only lends its files.
-            path: text(&source["path"])?,
+            source: Source::Url(url),
+            path,
             reading,
             edits: edits(&source["kustomize"]),
             ignores_missing_components: source["kustomize"]["ignoreMissingComponents"] == true,
             default_namespace: text(&spec["destination"]["namespace"]),
             variables: None,
+            overrides,
         })
     };
     sources.into_iter().filter_map(request).collect()
+}
+
+fn merged(base: Json, more: Json) -> Json {
+    let (Json::Object(mut fields), Json::Object(more)) = (base, &more) else { return more };
+    for (name, value) in more {
+        let old = fields.remove(name).unwrap_or_default();
+        fields.insert(name.clone(), merged(old, value.clone()));
+    }
+    fields.into()
 }
 
 fn edits(settings: &Json) -> Map<String, Json> {

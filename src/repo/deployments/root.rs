@@ -26,6 +26,8 @@ pub struct Root {
     pub(super) edits: Option<String>,
     pub(super) default_namespace: Option<String>,
     pub(super) variables: Option<Variables>,
+    /// See [`Request::overrides`].
+    overrides: Vec<Arc<Path>>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,6 +54,7 @@ impl Root {
             edits: None,
             default_namespace: None,
             variables: None,
+            overrides: Vec::new(),
         }
     }
 
@@ -74,7 +77,7 @@ impl Root {
             }
             // An artifact's top is whichever folder was packed.
             Ok(folder) if matches!(source, Source::Artifact) && *folder == *tree.top() => {
-                return Ok(None);
+                return if edits.is_empty() { Ok(None) } else { Err(not_run("an artifact")) };
             }
             Ok(folder) if folder.is_dir() => folder,
             Err(Unreachable::Missing) if ownership == Ownership::Unknown => return Ok(None),
@@ -111,6 +114,7 @@ impl Root {
             edits,
             default_namespace,
             variables,
+            overrides: request.overrides,
         };
         Ok((!root.files().is_empty()).then_some(root))
     }
@@ -131,7 +135,9 @@ impl Root {
             .files()
             .iter()
             .map(|file| Reference { is_resource: !is_kustomization(file), file: file.clone() });
-        own.chain(components).collect()
+        let overrides =
+            self.overrides.iter().map(|file| Reference { file: file.clone(), is_resource: false });
+        own.chain(components).chain(overrides).collect()
     }
 
     fn files(&self) -> &[Arc<Path>] {

@@ -24,26 +24,31 @@ pub struct Variables {
 }
 
 impl Variables {
-    /// `siblings` are the objects that are deployed with the Kustomization.
-    pub fn new(post_build: &Json, siblings: &[&Node]) -> Self {
-        let config_map = |reference: &Json| {
+    /// `siblings` are the objects that are deployed with the Kustomization, which is in `namespace`.
+    pub fn new(post_build: &Json, namespace: Option<&str>, siblings: &[&Node]) -> Self {
+        let mut variables = Self { known: BTreeMap::new(), are_all_known: true };
+        for reference in post_build["substituteFrom"].as_array().into_iter().flatten() {
             let is_it = |it: &&&Node| {
-                is_kind(it, "ConfigMap")
+                reference["kind"].as_str().is_some_and(|kind| is_kind(it, kind))
                     && it.text_at(&["metadata", "name"]) == reference["name"].as_str()
+                    && it
+                        .text_at(&["metadata", "namespace"])
+                        .zip(namespace)
+                        .is_none_or(|(a, b)| a == b)
             };
-            let found = siblings.iter().find(is_it).filter(|_| reference["kind"] == "ConfigMap")?;
-            Some(found.get("data").map(Node::to_json).unwrap_or_default())
-        };
-        let references = post_build["substituteFrom"].as_array().into_iter().flatten();
-        let maps = Vec::from_iter(references.map(config_map));
-        let all = maps.iter().flatten().chain([&post_build["substitute"]]);
-        let entries = all.filter_map(Json::as_object).flatten();
-        Self {
-            known: entries
-                .filter_map(|(name, it)| Some((name.clone(), it.as_str()?.into())))
-                .collect(),
-            are_all_known: maps.iter().all(Option::is_some),
+            match siblings.iter().find(is_it) {
+                Some(found) => variables.known.extend(found.values().map(|(_, entry)| {
+                    (entry.name().into(), entry.value.typed().unwrap_or_default().into())
+                })),
+                // It may override any of the earlier ones.
+                None => variables = Self { known: BTreeMap::new(), are_all_known: false },
+            }
         }
+        let own = post_build["substitute"].as_object().into_iter().flatten();
+        variables
+            .known
+            .extend(own.filter_map(|(name, it)| Some((name.clone(), it.as_str()?.into()))));
+        variables
     }
 
     pub fn apply(&self, object: &mut Node) {
@@ -58,10 +63,12 @@ impl Variables {
     fn fill(&self, text: &str) -> String {
         let value = |found: &Captures<'_>| {
             let Some(name) = found.get(1) else { return "$".into() };
-            let default = found.get(2).filter(|_| self.are_all_known).map(|it| it.as_str());
-            let known =
-                self.known.get(name.as_str()).map(String::as_str).filter(|it| !it.is_empty());
-            known.or(default).unwrap_or(&found[0]).to_owned()
+            let default = found.get(2).map(|it| it.as_str());
+            match self.known.get(name.as_str()) {
+                Some(known) => default.filter(|_| known.is_empty()).unwrap_or(known),
+                None => default.filter(|_| self.are_all_known).unwrap_or(&found[0]),
+            }
+            .to_owned()
         };
         VARIABLE.replace_all(text, value).into()
     }
@@ -72,13 +79,25 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::repo::fixtures::source;
 
     #[test]
-    fn a_default_applies_only_if_the_cluster_cannot_set_the_variable() {
-        let text = "${A} ${A:=x} ${B:=x} ${B} $${A}";
-        let mut settings = json!({"substitute": {"A": "1"}});
-        assert_eq!(Variables::new(&settings, &[]).fill(text), "1 1 x ${B} ${A}");
-        settings["substituteFrom"] = json!([{"kind": "Secret", "name": "elsewhere"}]);
-        assert_eq!(Variables::new(&settings, &[]).fill(text), "1 1 ${B:=x} ${B} ${A}");
+    fn a_variable_is_filled_only_if_the_cluster_cannot_set_it_otherwise() {
+        let maps = "{kind: ConfigMap, metadata: {name: vars, namespace: other}, data: {C: 2}}\n---\n\
+                    {kind: ConfigMap, metadata: {name: vars, namespace: flux}, data: {C: 3}}";
+        let maps = source("a.yaml", maps).documents;
+        for (names, expected) in [
+            ("", "1 1 x ${B} ${A} <> ${C}"),
+            ("vars", "1 1 x ${B} ${A} <> 3"),
+            ("unseen vars", "1 1 ${B:=x} ${B} ${A} <> 3"),
+            ("vars unseen", "1 1 ${B:=x} ${B} ${A} <> ${C}"),
+        ] {
+            let from = Json::from_iter(
+                names.split_whitespace().map(|name| json!({"kind": "ConfigMap", "name": name})),
+            );
+            let settings = json!({"substitute": {"A": "1", "E": ""}, "substituteFrom": from});
+            let variables = Variables::new(&settings, Some("flux"), &Vec::from_iter(&maps));
+            assert_eq!(variables.fill("${A} ${A:=x} ${B:=x} ${B} $${A} <${E}> ${C}"), expected);
+        }
     }
 }

@@ -50,9 +50,11 @@ pub enum Omission {
     Chart,
     #[error("a plugin")]
     Plugin,
+    #[error("a folder of generators or transformers")]
+    PluginFolder,
     #[error("the unknown field {0}")]
     Field(String),
-    #[error("a replacement with a part of a generated value")]
+    #[error("a replacement with a part of a Secret's or a generated value")]
     PartialReplacement,
     #[error("a replacement whose source was left out")]
     SourceOfReplacement,

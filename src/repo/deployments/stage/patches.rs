@@ -26,11 +26,17 @@ impl Stage<'_> {
             _ => vec![(origin.clone(), item.clone())],
         };
         let kind = get(item, "target").and_then(|target| get(target, "kind")?.text());
-        let masked =
+        let mut masked =
             Vec::from_iter(parts.iter().map(|(origin, part)| self.masks.mask(part, origin, kind)));
         let [target, options] = ["target", "options"].map(|it| get(item, it).map(Node::to_json));
         // The parser has taken the list of a JSON Patch apart.
         let is_json_patch = masked.first().is_some_and(|first| first.get("op").is_some());
+        // No token equals another.
+        masked
+            .retain(|it| it["op"] != "test" || self.masks.find(&it["value"].to_string()).is_none());
+        if masked.is_empty() {
+            return Ok(Vec::new());
+        }
         let patches = if is_json_patch { vec![Json::Array(masked)] } else { masked };
         let entry = |patch: Json| {
             // One with no target must find its object, and one with a target needn't.
@@ -56,24 +62,31 @@ impl Stage<'_> {
             let source = get(replacement, "source");
             let [kind, name] = ["kind", "name"].map(|field| get(source?, field)?.text());
             let is_partial = source.and_then(|it| get(get(it, "options")?, "delimiter")).is_some();
-            let is_generated =
-                |it: &Original| it.is_generated && it.json["metadata"]["name"].as_str() == name;
+            let is_masked = |it: &Original| {
+                it.json["metadata"]["name"].as_str() == name
+                    && kind.is_none_or(|kind| it.json["kind"] == kind)
+            };
+            let is_partial = is_partial
+                && source.and_then(|it| it.text_at(&["fieldPath"])).is_some_and(|path| {
+                    path.to_lowercase().contains("data.") && !path.starts_with("metadata")
+                });
             let may_edit = listed(replacement, "targets").iter().any(|target| {
                 target
                     .text_at(&["select", "kind"])
                     .is_none_or(|kind| kind.contains("Secret") || kind == "ConfigMap")
             });
-            if is_partial && self.originals.values().any(is_generated) {
+            if is_partial && self.originals.values().any(is_masked) {
                 // A token cannot be split.
                 self.leave_out(origin, replacement, Omission::PartialReplacement, may_edit);
             } else if self.is_incomplete() && !self.may_have(kind, name) {
                 self.leave_out(origin, replacement, Omission::SourceOfReplacement, may_edit);
             } else {
-                let fields = ["source", "sourceValue", "targets"].into_iter();
-                let present = fields.filter_map(|field| Some((field, get(replacement, field)?)));
-                entries.push(
-                    present.map(|(field, it)| (field, self.masks.mask(it, origin, None))).collect(),
-                );
+                let targets = listed(replacement, "targets").iter().map(Node::to_json);
+                let targets = Vec::from_iter(targets.filter_map(outside_documents));
+                let literal = get(replacement, "sourceValue")
+                    .map(|it| self.masks.token(it.typed(), origin, it.line));
+                let entry = json!({"source": source.map(Node::to_json), "sourceValue": literal, "targets": targets});
+                entries.extend((!targets.is_empty()).then_some(entry));
             }
         }
         Ok(entries)
@@ -105,4 +118,26 @@ pub(super) fn target_of(patch: &Json) -> Json {
     let pattern = |text: &Json| text.as_str().map(regex::escape);
     let metadata = &patch["metadata"];
     json!({"kind": pattern(&patch["kind"]), "name": pattern(&metadata["name"]), "namespace": pattern(&metadata["namespace"])})
+}
+
+/// Without the fields inside a ConfigMap's files. Those may be tokens, and say nothing of where a value goes.
+fn outside_documents(mut target: Json) -> Option<Json> {
+    let is_inside = |path: &str| {
+        let key = path.strip_prefix("data.").unwrap_or_default();
+        let key =
+            key.strip_prefix('[').map_or(key, |rest| rest.split_once(']').unwrap_or_default().1);
+        key.replace("\\.", "").contains('.')
+    };
+    let is_config_map = target["select"]["kind"] == "ConfigMap";
+    if let Some(Json::Array(paths)) = target.get_mut("fieldPaths")
+        && is_config_map
+    {
+        let before = paths.len();
+        paths.retain(|path| !path.as_str().is_some_and(is_inside));
+        // With no path, it would set the name.
+        if before > 0 && paths.is_empty() {
+            return None;
+        }
+    }
+    Some(target)
 }

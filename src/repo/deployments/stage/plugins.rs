@@ -36,7 +36,7 @@ impl Stage<'_> {
             _ if text.contains(['\n', '{']) => parse(item, origin)?,
             // A kustomization that builds the settings.
             Ok(folder) if folder.is_dir() => {
-                self.leave_out(origin, item, Omission::Plugin, are_transformers);
+                self.leave_out(origin, item, Omission::PluginFolder, are_transformers);
                 Vec::new()
             }
             _ => self.read(item, origin, context)?,
