@@ -22,19 +22,19 @@ use crate::repo::diagnostic::{Finding, Rule};
 /// Of deployers that deploy deployers. A variable that grows each time would never end.
 const MAX_DEPTH: usize = 8;
 
-/// All that follows from one root.
+/// All that follows from one root. Roots are shared, since even a set of one has room for a dozen.
 #[derive(Clone, Default)]
 pub struct Family {
-    pub roots: BTreeSet<Root>,
+    pub roots: BTreeSet<Arc<Root>>,
     /// The deployers that lead to no root.
     pub unfollowed: BTreeSet<(Place, Finding)>,
     /// The roots with deployers that didn't render, so those were read as they are written.
-    pub undecided: BTreeSet<Root>,
+    pub undecided: BTreeSet<Arc<Root>>,
 }
 
 struct Search<'a> {
     index: &'a Index,
-    children: Mutex<BTreeMap<Root, Family>>,
+    children: Mutex<BTreeMap<Arc<Root>, Family>>,
 }
 
 pub fn roots(index: &Index) -> Family {
@@ -79,10 +79,11 @@ impl Family {
 
 impl Search<'_> {
     fn family_of(&self, start: &Arc<Path>) -> Family {
-        let bare = Root::bare(&self.index.tree, start.clone());
+        let bare = Arc::new(Root::bare(&self.index.tree, start.clone()));
         let mut family = self.descendants(&BTreeSet::from([bare.clone()]));
-        let deploys_start =
-            |root: &&Root| self.index.reach(root.references()).iter().any(|it| it.file == *start);
+        let deploys_start = |root: &&Arc<Root>| {
+            self.index.reach(root.references()).iter().any(|it| it.file == *start)
+        };
         // Flux deploys its own folder, and only that root has the cluster's variables.
         let own = BTreeSet::from_iter(family.roots.iter().filter(deploys_start).cloned());
         if !own.is_empty() {
@@ -94,7 +95,7 @@ impl Search<'_> {
         family
     }
 
-    fn descendants(&self, parents: &BTreeSet<Root>) -> Family {
+    fn descendants(&self, parents: &BTreeSet<Arc<Root>>) -> Family {
         let (mut all, mut generation) = (Family::default(), parents.clone());
         for _ in 0..MAX_DEPTH {
             let mut next = Family::default();
@@ -105,7 +106,7 @@ impl Search<'_> {
         all
     }
 
-    fn children(&self, parent: &Root) -> Family {
+    fn children(&self, parent: &Arc<Root>) -> Family {
         let reached = self.index.reach(parent.references());
         let files = Vec::from_iter(
             reached.iter().filter(|it| self.index.deployer_files.contains(&it.file)),
@@ -135,7 +136,7 @@ impl Search<'_> {
         for (place, object) in &objects {
             for request in request::of(&self.index.tree, object, &siblings) {
                 match Root::requested(self.index, place.clone(), request) {
-                    Ok(root) => family.roots.extend(root),
+                    Ok(root) => family.roots.extend(root.map(Arc::new)),
                     Err(finding) => drop(family.unfollowed.insert((place.clone(), finding))),
                 }
             }

@@ -96,7 +96,7 @@ impl Deployments {
                 || is_wanted(&root.place.file)
                 || self.reach(root).iter().any(|reference| is_wanted(&reference.file))
         };
-        self.family.roots.iter().filter(reads_one).collect()
+        self.family.roots.iter().map(Arc::as_ref).filter(reads_one).collect()
     }
 
     /// Whether it has objects of Flux or Argo CD, and didn't render.
