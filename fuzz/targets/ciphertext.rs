@@ -1,7 +1,7 @@
 #![no_main]
 
-use kamus::envelope::scan::{refold, scan};
 use kamus::envelope::Envelope;
+use kamus::envelope::scan::{refold, scan};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(value) = text.parse::<Envelope>() {

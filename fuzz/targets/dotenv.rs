@@ -5,10 +5,8 @@ use kamus::document::dotenv::parse;
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(text) = kamus::util::text::decode(bytes) else { return };
     let values = |text: &str| {
-        let parsed = parse(text, None)
-            .map_err(|problems| problems.errors[0].line)?
-            .variables
-            .into_iter();
+        let parsed =
+            parse(text, None).map_err(|problems| problems.errors[0].line)?.variables.into_iter();
         Ok::<Vec<_>, usize>(parsed.map(|one| (one.key, one.line, one.value)).collect())
     };
     let read = values(&text);

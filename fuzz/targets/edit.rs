@@ -1,7 +1,7 @@
 #![no_main]
 
-use kamus::document::{edit, objects};
 use kamus::commands::check::{Options, check_source};
+use kamus::document::{edit, objects};
 use kamus::repo::source::SourceFile;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {

@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use kamus::envelope::{Envelope, PREFIX};
-use kamus::types::secret::{SecretKey};
+use kamus::types::secret::SecretKey;
 
 // The input is what follows the preamble of suite 3, so that no run is spent on base64 or the length.
 libfuzzer_sys::fuzz_target!(|rest: &[u8]| {
