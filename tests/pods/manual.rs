@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
+use kamus::envelope::public_key;
 use serde_json::{Value, json};
 
 use crate::release::Release;
-use crate::support::{
-    Folder, Key, Plane, Runner, Server, Tenant, assert_has, kamus, text, unbase64,
-};
+use crate::support::{Folder, Key, Plane, Runner, Server, Tenant, assert_has, kamus, unbase64};
 
 /// A reader's machine, with the contexts `eu` and `us`.
 fn merged_kubeconfig(planes: [&Plane; 2]) -> String {
@@ -24,10 +23,10 @@ fn merged_kubeconfig(planes: [&Plane; 2]) -> String {
 /// The second cluster has no node, so this runs its controller from what the chart has installed.
 fn run_controller(plane: &Arc<Plane>, folder: &Folder) -> Server {
     let home = Tenant::existing(plane.clone(), "kamus");
-    home.wait("deployments/kamus-controller", |it| !it.is_null());
+    let deployment = home.wait("deployments/kamus-controller", |it| !it.is_null());
     let key = folder.write("us/key", unbase64(&home.get("secrets/kamus-key")["data"]["key"]));
-    let recovery = home.get("configmaps/kamus-recovery-keys");
-    let recovery = folder.write("us/recovery", text(&recovery["data"]["keys"]));
+    let (_, recovery) = public_key::scan(&deployment["spec"].to_string()).remove(0);
+    let recovery = folder.write("us/recovery", recovery.to_string());
     let config = plane.kubeconfig(&plane.token("kamus", "kamus-controller", &[]), "kamus");
     let flags = format!("--key file:{} --recovery-key {}", key.display(), recovery.display());
     let mut command = kamus(&format!("controller --leader-elect {flags}"));
