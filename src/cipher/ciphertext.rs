@@ -63,15 +63,6 @@ impl Ciphertext {
         if let Self::Current(value) = self { Some(value) } else { None }
     }
 
-    /// Only suite 3 has one.
-    pub fn fingerprint(&self) -> Option<String> {
-        if let Self::Current(Envelope::Multi(value)) = self {
-            Some(value.fingerprint())
-        } else {
-            None
-        }
-    }
-
     pub fn expires_on(&self) -> Option<Day> {
         match self {
             Self::Current(Envelope::Multi(value)) => value.claims().expires_on,

@@ -94,6 +94,11 @@ impl Envelope {
         }
     }
 
+    /// Only suite 3 has one.
+    pub fn fingerprint(&self) -> Option<String> {
+        if let Self::Multi(value) = self { Some(value.fingerprint()) } else { None }
+    }
+
     pub fn claims(&self) -> Cow<'_, Claims> {
         match self {
             Self::Single(value) => Cow::Owned((&value.header.scope).into()),

@@ -25,13 +25,10 @@ pub struct Counts {
 impl Counts {
     /// `old` is `None` for a value from Kamus.
     pub fn add_move(&mut self, old: Option<&Envelope>, new: &Envelope) {
-        let fingerprint = |value: &Envelope| {
-            if let Envelope::Multi(value) = value { Some(value.fingerprint()) } else { None }
-        };
         self.moved += 1;
         let Some(old) = old else { return };
         self.rewrapped +=
-            usize::from(new.suite() == Suite::Multi && fingerprint(old) == fingerprint(new));
+            usize::from(new.suite() == Suite::Multi && old.fingerprint() == new.fingerprint());
         self.with_new_claims += usize::from(old.claims() != new.claims());
         let (old, new) = (old.keys(), new.keys());
         for (counts, these, others) in

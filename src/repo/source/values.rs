@@ -228,11 +228,7 @@ impl Encrypted {
     }
 
     pub fn fingerprint(&self) -> Option<String> {
-        if let Self::Current(Envelope::Multi(value)) = self {
-            Some(value.fingerprint())
-        } else {
-            None
-        }
+        self.envelope()?.fingerprint()
     }
 
     /// As `--list-keys` shows them, and `--forbid-key` takes them.
