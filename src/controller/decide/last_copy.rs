@@ -52,15 +52,19 @@ pub fn plan(kamus_secret: &KamusSecret, live: &Secret, is_last_copy: bool) -> Op
 /// Refuses a manifest that would drop a key of a last copy. A new value for a key replaces the old.
 pub fn keep_keys(kamus_secret: &KamusSecret, live: &Secret) -> Result<(), Failure> {
     let merger = Merged::on(live).mergers.remove(&kamus_secret.metadata.name);
-    let is_last_copy = |key: &String| match &merger {
-        Some(merger) => merger.last_copy && merger.keys.contains(key),
+    let is_last_copy = match &merger {
+        Some(merger) => merger.last_copy,
         None => Mark::on(live).is_some_and(|mark| mark.last_copy),
     };
+    if !is_last_copy {
+        return Ok(());
+    }
+    let is_ours = |key: &String| merger.as_ref().is_none_or(|merger| merger.keys.contains(key));
     let values = kamus_secret.values().map(|(key, _)| key);
     let templates = kamus_secret.templates.iter().flatten().map(|(key, _)| key.as_str());
     let kept: BTreeSet<_> = values.chain(templates).collect();
     let keys = live.data.iter().flatten().map(|(key, _)| key);
-    let dropped = keys.filter(|key| !kept.contains(key.as_str()) && is_last_copy(key));
+    let dropped = keys.filter(|key| !kept.contains(key.as_str()) && is_ours(key));
     let dropped = Vec::from_iter(dropped.cloned());
     if dropped.is_empty() {
         return Ok(());
