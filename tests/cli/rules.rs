@@ -228,3 +228,15 @@ fn a_value_of_suite_2_still_keeps_its_rule_and_moves_on() {
         assert_eq!(opened, unbase64(&value["plaintextBase64"]));
     }
 }
+
+#[test]
+fn an_edit_warns_of_the_values_that_a_new_key_of_the_rule_cannot_open() {
+    let repo = Repo::new();
+    repo.add_key("us", "");
+    let seal = |key: &str| repo.run(&format!("seal -n shop --into db.yaml --from-literal {key}=1"));
+    repo.folder.write(".kamus.yaml", "rules: [{path: '**', publicKey: key.pub}]");
+    seal("a").ok();
+    repo.folder.write(".kamus.yaml", "rules: [{path: '**', publicKey: [key.pub, us.pub]}]");
+    assert_has(&seal("b").stderr, "warning: db.yaml has values with other recipients");
+    seal("a").never_says("warning").ok();
+}

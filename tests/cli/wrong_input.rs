@@ -107,3 +107,23 @@ fn a_slip_gets_its_warning_from_every_source() {
         "fits the sealed tls.key",
     );
 }
+
+#[test]
+fn a_template_another_tools_ciphertext_and_an_untyped_tls_pair_are_named() {
+    let repo = Repo::new();
+    for name in ["{{ .Release.Name }}-db", "{{ .Release.Name }}", "'{{ .Release.Name }}-db'"] {
+        let secret = format!("kind: Secret\nmetadata:\n  name: {name}\nstringData: {{a: b}}");
+        repo.seal("-n shop", secret).fails(1, "line 3: ").fails(1, "Render it first");
+    }
+
+    repo.folder.write(".env", format!("A=\"encrypted:B{}==\"\nB=encrypted:no", "a/9".repeat(45)));
+    let run = seal(&repo, "--from-env-file .env", "");
+    assert_has(&run.stderr, "warning: db: the value of A looks like another tool's ciphertext");
+
+    repo.folder.certificate("tls");
+    let pair = "--from-file tls.crt --from-file tls.key";
+    assert_has(&seal(&repo, pair, "").stderr, "--type kubernetes.io/tls");
+    for secret_type in ["Opaque", "kubernetes.io/tls"] {
+        seal(&repo, &format!("{pair} --type {secret_type}"), "").never_says("--type").ok();
+    }
+}

@@ -17,6 +17,8 @@ use crate::resource::validate::{check_count, check_data, check_type};
 use crate::types::names::{is_dns_subdomain, is_prefix};
 use crate::util::command::{CommandError, Console};
 
+const TLS: &str = "kubernetes.io/tls";
+
 /// Returns the text of the new manifests.
 pub async fn manifests(
     options: &Options,
@@ -106,6 +108,12 @@ async fn seal(
         .map_err(|problem| CommandError::failed(format!("Secret {name}: {problem}")))?;
 
     inspect(&name, &secret.values, console)?;
+    if secret_type.is_empty() && check_type(TLS, |key| secret.values.contains_key(key)).is_ok() {
+        console.note(&format!(
+            "{name} has tls.crt and tls.key, and is of type Opaque. An Ingress or a Gateway needs \
+             --type {TLS}"
+        ));
+    }
     let sealed = to_strings(&encrypter.encrypt_all(claims, &secret.values).await?);
     // Under a prefix a Secret keeps its namespace. A manifest for several names none of them.
     if !claims.namespaces.only().is_some_and(is_prefix) {

@@ -10,7 +10,8 @@ pub use self::form::{Form, names_a_secret};
 use self::values::FoundValue;
 use super::diagnostic::{Diagnostic, Rule};
 use crate::document::node::Node;
-use crate::document::objects;
+use crate::document::template::has_bare_action;
+use crate::document::{LineError, objects};
 use crate::files::input::{FileError, Input, InputError};
 use crate::files::walk::FoundFile;
 use crate::util::text::Encoding;
@@ -63,9 +64,20 @@ impl SourceFile {
 
     /// Its objects as kubectl would read them, to which a template's actions are text.
     pub fn into_objects(self) -> Result<Vec<Node>, FileError> {
-        match self.form {
-            Form::Manifest => Ok(self.documents),
-            _ => objects::parse(&self.text).map_err(|error| self.input.invalid(error.into())),
+        if self.form == Form::Manifest {
+            return Ok(self.documents);
+        }
+        match objects::parse(&self.text) {
+            Ok(objects) if !objects.iter().any(has_bare_action) => Ok(objects),
+            Err(error) if !matches!(self.form, Form::Template | Form::HelmTemplate) => {
+                Err(self.input.invalid(error.into()))
+            }
+            _ => {
+                let has_action = |line: &str| line.contains("{{") || line.contains("{%");
+                let line = 1 + self.text.lines().position(has_action).unwrap_or_default();
+                let message = "it is a template. Render it first, as with `helm template`".into();
+                Err(self.input.invalid(LineError { line, message }))
+            }
         }
     }
 }

@@ -11,7 +11,7 @@ const VARIABLE: &str = r#"\$?\$\{[A-Za-z_][[:word:].]*(?::?[-=]|:?\?[^}]*|:=(?:"
 const ADDRESS: &str = r"(?:op|ref\+[a-z0-9]+|secretref\+[a-z0-9]+|sm|berglas|bws|infisical)://\S+|vault:[[:word:]./-]+#\S+|<path:[^<>\s]+>|arn:aws[a-z-]*:(?:secretsmanager|ssm):\S+";
 const PLACEHOLDER: &str = r"<[A-Za-z][[:word:] .:/-]*>|\$[A-Z][A-Z_]*|__[A-Z][A-Z0-9_]*__|[xX]{3,}|\*{3,}|\.{3}|(?i:change[-_ ]?(?:me|this)|replace[-_ ]?(?:me|this)|placeholder|redacted|todo|tbd|(?:your|insert|put)[-_ ][a-z_ -]*here)|(?:YOUR|REPLACE|CHANGE)_[A-Z_]+";
 const SOPS_VALUE: &str = r"ENC\[AES256_GCM,data:[^\]\s]*\]";
-const OTHER_CIPHERTEXT: &str = r"ENC\[(?:PKCS7|GPG),[^\]]+\]|EJ\[1:\S+\]|vault:v[0-9]+:[[:word:]+/=]+|\{cipher\}\S+|\$ANSIBLE_VAULT;\S+[\s[:xdigit:]]*|(?s:-----BEGIN (?:AGE ENCRYPTED FILE|PGP MESSAGE)-----.*-----|age-encryption\.org/v1\n.*|\x00GITCRYPT\x00.*|# STRONGBOX ENCRYPTED RESOURCE.*)";
+const OTHER_CIPHERTEXT: &str = r"ENC\[(?:PKCS7|GPG),[^\]]+\]|EJ\[1:\S+\]|vault:v[0-9]+:[[:word:]+/=]+|\{cipher\}\S+|encrypted:B[[:alnum:]+/]{120,}=*|\$ANSIBLE_VAULT;\S+[\s[:xdigit:]]*|(?s:-----BEGIN (?:AGE ENCRYPTED FILE|PGP MESSAGE)-----.*-----|age-encryption\.org/v1\n.*|\x00GITCRYPT\x00.*|# STRONGBOX ENCRYPTED RESOURCE.*)";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum StandIn {
@@ -79,6 +79,7 @@ mod tests {
                     "$(TOKEN)",
                     "{{ .Values.p | b64enc }}",
                     "{{- include \"a\" . -}}",
+                    "{{ random('[0-9a-f]{128}') }}",
                     "${{ secrets.X }}",
                     "#{Token}#",
                     "op://vault/item/field\n",

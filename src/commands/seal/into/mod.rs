@@ -182,6 +182,20 @@ impl Editor<'_> {
                 self.console.warn(&format!("{} {warning}", self.input));
             }
         }
+        let stays = |key: &str| {
+            !new.contains_key(key) && !self.options.remove.iter().any(|removed| removed == key)
+        };
+        let kept = object.values().filter(|(_, entry)| stays(entry.name()));
+        let mut kept = kept.filter_map(|(_, entry)| entry.value.text()?.parse::<Envelope>().ok());
+        if let Some(Policy { rule, keys: Some(keys), .. }) = policy
+            && kept.any(|value| !value.is_sealed_to_exactly(keys))
+        {
+            self.console.warn(&format!(
+                "{} has values with other recipients than the new ones, which follow the rule at \
+                 {rule}. Run `kamus reencrypt --to-rules` on it",
+                self.input
+            ));
+        }
         Ok((to_strings(&new), public_halves))
     }
 

@@ -18,7 +18,6 @@ use super::masks::{Lines, Masks, Origin};
 use super::root::{Contents, Root};
 use super::tree::{self, Place, Tree, Unreachable, folder_of};
 use crate::document::node::{MAX_DEPTH, Node};
-use crate::document::template::has_bare_action;
 use crate::document::{LineError, yaml};
 use crate::files::walk::is_kustomization;
 use crate::repo::source::Form;
@@ -407,11 +406,7 @@ fn documents(file: &Arc<Path>) -> Staged<Vec<Node>> {
     match source.form {
         Form::Invalid(LineError { line, message }) => Err((at(line), Fault::Invalid(message))),
         Form::Manifest => Ok(source.documents),
-        _ => source
-            .into_objects()
-            .ok()
-            .filter(|all| !all.iter().any(has_bare_action))
-            .ok_or((at(1), Fault::Template)),
+        _ => source.into_objects().map_err(|_| (at(1), Fault::Template)),
     }
 }
 
