@@ -92,10 +92,15 @@ impl Args {
         let (checked, gaps) = (extent(&summary), gaps(&summary));
         let warnings = summary.findings.len() - summary.errors();
         match summary.errors() + if self.strict { warnings } else { 0 } {
-            0 if summary.has_checked_nothing() && !self.allow_empty => Err(CommandError::failed(
-                "nothing was checked: found no KamusSecret, Secret or encrypted value. Check the \
-                 paths, or pass --allow-empty",
-            )),
+            0 if summary.has_checked_nothing() && !self.allow_empty => {
+                let advice = match summary.has_importable {
+                    true => "To move from Sealed Secrets or SOPS, run `kamus import`",
+                    false => "Check the paths, or pass --allow-empty",
+                };
+                Err(CommandError::failed(format!(
+                    "nothing was checked: found no KamusSecret, Secret or encrypted value. {advice}"
+                )))
+            }
             0 => {
                 let verdict = match warnings {
                     0 => "no problem".into(),

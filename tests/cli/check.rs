@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use crate::support::old::OldKey;
 use crate::support::repo::{Repo, as_saved};
-use crate::support::{Key, Runner, assert_has, items, repository, text};
+use crate::support::{Key, Runner, assert_has, base64, items, repository, text};
 
 const HEAD: &str = "apiVersion: soluto.com/v1alpha2\nkind: KamusSecret\nmetadata:\n  name: db\n  namespace: shop\n";
 
@@ -15,6 +15,7 @@ fn each_mistake_is_found_at_its_line_and_no_value_is_shown() {
     for (file, line, rule, cause) in [
         (values("a: hunter2".into()), 8, "plaintext", "stringData.a is not a ciphertext"),
         (values("a: 1234".into()), 8, "plaintext", "stringData.a"),
+        (values(format!("a: {}", base64([200; 256]))), 8, "plaintext", "stringData.a"),
         (values("a:".into()), 8, "plaintext", "stringData.a"),
         (values(format!("a: {}", &good[..100])), 8, "damaged", "stringData.a is damaged"),
         (values(format!("a: {elsewhere}")), 8, "wrongScope", "namespace jobs"),
@@ -151,6 +152,8 @@ fn checking_nothing_is_a_failure() {
     repo.folder.write("deploy/app.yaml", "kind: Deployment");
     repo.run("check deploy").fails(1, "nothing was checked");
     repo.run("check -").fails(1, "nothing was checked");
+    repo.folder.write("deploy/db.yaml", "kind: SealedSecret");
+    repo.run("check deploy").fails(1, "nothing was checked").fails(1, "`kamus import`");
     assert_eq!(repo.run("check absent --allow-empty").code, Some(1));
 }
 
@@ -192,4 +195,11 @@ fn the_pre_commit_hooks_pass_other_files_and_stop_plaintext() {
         repo.run(&format!("{entry} app.yaml")).ok();
         assert_eq!(repo.run(&format!("{entry} app.yaml db.yaml")).code, Some(1));
     }
+}
+
+#[test]
+fn what_may_be_an_old_value_from_azure_is_never_called_sound() {
+    let manifest = format!("{HEAD}serviceAccount: api\ndata:\n  a: {}", base64([200; 256]));
+    let run = Repo::new().command("check -").feed(manifest);
+    assert_has(&run.ok(), ":8: warning: data.a is bare base64");
 }

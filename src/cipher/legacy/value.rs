@@ -40,12 +40,14 @@ impl Value {
     /// the length of an RSA key, and Google's are known to start with a field of about 36 bytes.
     pub fn is_recognizable(&self) -> bool {
         match self {
-            Self::Direct(bytes) => {
-                [256, 384, 512].contains(&bytes.len())
-                    || matches!(bytes[..], [0x0a, 0x24 | 0x25, ..])
-            }
+            Self::Direct(bytes) => is_from_google(bytes) || self.has_only_azures_length(),
             _ => true,
         }
+    }
+
+    /// Any random secret of that length would look the same.
+    pub fn has_only_azures_length(&self) -> bool {
+        matches!(self, Self::Direct(bytes) if [256, 384, 512].contains(&bytes.len()) && !is_from_google(bytes))
     }
 
     /// What seems to be a value in any text: an IV and the start of a body. It is `None` if the rest is
@@ -89,6 +91,10 @@ impl Cbc {
         let body = decode(body).filter(|body| !body.is_empty() && body.len() % BLOCK == 0)?;
         Some(Self { iv: decode(iv)?.try_into().ok()?, body })
     }
+}
+
+fn is_from_google(bytes: &[u8]) -> bool {
+    matches!(bytes, [0x0a, 0x24 | 0x25, ..])
 }
 
 fn decode(base64: &str) -> Option<Vec<u8>> {

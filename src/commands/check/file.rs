@@ -73,6 +73,7 @@ impl Checked {
 
         let kind = object.text_at(&["kind"]).unwrap_or_default();
         let group = object.text_at(&["apiVersion"]).and_then(|version| version.split_once('/'));
+        self.is_importable |= kind == "SealedSecret" || object.get("sops").is_some();
         if kind == KIND {
             self.objects += 1;
             self.findings.extend(kamus_secret::check_values(object, values));

@@ -2,15 +2,16 @@
 
 use std::collections::HashSet;
 
+use crate::cipher::legacy;
 use crate::document::node::{Content, Entry, Node, Style, literal};
 use crate::document::{kamus_secret, template};
-use crate::envelope::{Envelope, FormatError};
+use crate::envelope::{Envelope, FormatError, PREFIX};
 use crate::kms::reference::has_all_keys;
 use crate::repo::diagnostic::{Finding, Rule};
 use crate::repo::source::stand_in::StandIn;
 use crate::repo::source::values::FoundValue;
 use crate::resource::SecretSpec;
-use crate::types::names::is_data_key;
+use crate::types::names::{is_data_key, showable_key};
 
 /// `values` are those of `object`, which start with its own entries.
 pub fn check_values(object: &Node, values: &[&FoundValue]) -> Vec<(usize, Finding)> {
@@ -52,12 +53,33 @@ pub fn check_fields(object: &Node, is_final: bool) -> Vec<(usize, Finding)> {
             Vec::from_iter(is_final.then_some((object.line, finding)))
         }
         Ok(_) if !is_final => Vec::new(),
-        Ok(manifest) => Vec::from_iter(SecretSpec::read(&manifest).err().map(|invalid| {
-            let place = object.entry(invalid.field).map_or(object, |entry| &entry.key);
-            (place.line, Rule::InvalidManifest.finding(invalid.message))
-        })),
+        Ok(manifest) => {
+            let invalid = SecretSpec::read(&manifest).err().map(|invalid| {
+                let place = object.entry(invalid.field).map_or(object, |entry| &entry.key);
+                (place.line, Rule::InvalidManifest.finding(invalid.message))
+            });
+            invalid.into_iter().chain(bare_base64(object)).collect()
+        }
         Err(errors) => errors.into_iter().map(|error| (error.line, error.into())).collect(),
     }
+}
+
+/// Kamus encrypted only for a service account, so without one it is no value from Azure.
+fn bare_base64(object: &Node) -> impl Iterator<Item = (usize, Finding)> {
+    let is_bare = |text: &str| {
+        !text.starts_with(PREFIX)
+            && legacy::Value::parse(text).is_some_and(|value| value.has_only_azures_length())
+    };
+    let bare = object.values().filter(move |(_, entry)| entry.value.text().is_some_and(is_bare));
+    bare.map(|(field, entry)| {
+        let finding = match object.text_at(&["serviceAccount"]) {
+            None | Some("") => not_encrypted(&entry.value),
+            Some(_) => Rule::Unchecked
+                .finding("is bare base64: either Kamus's value for Azure, or a plain secret")
+                .help("`kamus reencrypt` tells which, and moves it"),
+        };
+        (entry.key.line, finding.about(format_args!("{field}.{}", showable_key(entry.name()))))
+    })
 }
 
 fn not_encrypted(value: &Node) -> Finding {

@@ -18,6 +18,7 @@ pub struct Checked {
     pub objects: usize,
     /// It could hold a Secret, and could not be read as manifests.
     pub is_unread: bool,
+    pub is_importable: bool,
 }
 
 #[derive(Default, Serialize)]
@@ -31,6 +32,9 @@ pub struct Summary {
     /// The files that could not be read as manifests.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unread: Vec<String>,
+    /// A file is Sealed Secrets' or SOPS's.
+    #[serde(skip)]
+    pub has_importable: bool,
 }
 
 #[derive(Default, Clone, Copy, Serialize)]
@@ -80,6 +84,7 @@ impl Summary {
             findings: checked.findings.into_iter().map(|(line, it)| it.at(&file, line)).collect(),
             keys,
             unread: checked.is_unread.then_some(file).into_iter().collect(),
+            has_importable: checked.is_importable,
         }
     }
 
@@ -92,6 +97,7 @@ impl Summary {
         self.values += more.values;
         self.findings.extend(more.findings);
         self.unread.extend(more.unread);
+        self.has_importable |= more.has_importable;
         for (key, Usage { values, files }) in more.keys {
             let usage = self.keys.entry(key).or_default();
             usage.values += values;
