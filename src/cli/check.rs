@@ -2,9 +2,9 @@ use std::path::PathBuf;
 
 use globset::{Glob, GlobSet};
 
-use super::args::{ReportFormat, parse};
+use super::args::parse;
 use super::terminal::{print, progress_bar, tell};
-use crate::commands::check::{ForbiddenKeys, Options, Summary, check};
+use crate::commands::check::{ForbiddenKeys, Options, Summary, check, github};
 use crate::files::public_key;
 use crate::types::scope::Namespaces;
 use crate::util::command::CommandError;
@@ -62,7 +62,15 @@ pub struct Args {
 
     /// The format of the report
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
-    output: ReportFormat,
+    output: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    /// Annotations for GitHub Actions
+    Github,
 }
 
 impl Args {
@@ -85,8 +93,9 @@ impl Args {
         bar.finish_and_clear();
         let summary = summary?;
         print(&match self.output {
-            ReportFormat::Text => text(&summary, self.list_keys),
-            ReportFormat::Json => format!("{:#}\n", serde_json::json!(summary)),
+            Format::Text => text(&summary, self.list_keys),
+            Format::Json => format!("{:#}\n", serde_json::json!(summary)),
+            Format::Github => github::annotations(&summary.findings),
         })?;
 
         let (checked, gaps) = (extent(&summary), gaps(&summary));

@@ -112,6 +112,21 @@ pub fn references(path: &str) -> Result<Vec<KeyRef>, KmsError> {
     Ok(read(path.as_ref())?.into_iter().map(|key| key.reference).collect())
 }
 
+/// What could be a key in any text, with its line.
+pub fn scan(text: &str) -> Vec<(usize, KeyRef)> {
+    const DIGITS: usize = (SecretKey::BYTES * 4).div_ceil(3);
+    let is_digit = |c: char| c.is_ascii_alphanumeric() || matches!(c, '+' | '/');
+    let (mut line, mut counted) = (1, 0);
+    let found = text.match_indices('=').filter_map(|(end, _)| {
+        let start = text[..end].trim_end_matches(is_digit).len();
+        let key = parse_line(0, (end - start == DIGITS).then(|| &text[start..=end])?).ok()?;
+        line += text[counted..start].matches('\n').count();
+        counted = start;
+        Some((line, key.reference))
+    });
+    found.collect()
+}
+
 pub fn is_published(key: &[u8]) -> bool {
     text::decode_base64(PUBLISHED_KAMUS_KEY.as_bytes()).is_some_and(|published| *published == key)
 }

@@ -16,6 +16,8 @@ pub enum Rule {
     InvalidManifest,
     Plaintext,
     PlainSecret,
+    /// A key that opens the repository's values.
+    PrivateKey,
     Damaged,
     WrongScope,
     ForbiddenKey,

@@ -203,3 +203,41 @@ fn what_may_be_an_old_value_from_azure_is_never_called_sound() {
     let run = Repo::new().command("check -").feed(manifest);
     assert_has(&run.ok(), ":8: warning: data.a is bare base64");
 }
+
+#[test]
+fn a_key_that_opens_the_repositorys_values_is_found_in_any_file() {
+    let repo = Repo::new();
+    let key = repo.key.line.trim();
+    repo.folder.write("keys/other.key", &Key::new().line);
+    repo.folder.write(".gitignore", "local.key");
+    repo.folder.write("local.key", key);
+    repo.run("check . --allow-empty").ok();
+
+    let saved = as_saved(&format!("# prod\n{key}\n"));
+    for content in saved.into_iter().chain([format!("A=1\nKEY=\"{key}\"").into()]) {
+        repo.folder.write("keys/prod.key", content);
+        for path in ["keys", "keys/prod.key"] {
+            let run = repo.run(&format!("check {path}"));
+            assert_eq!((run.never_says(key).code, run.stdout.lines().count()), (Some(1), 1));
+            assert_has(&run.stdout, "keys/prod.key:2: error: this is the key file:");
+        }
+    }
+    // A value shows as much as a public key does.
+    repo.folder.write("key.pub", "");
+    repo.run("check keys --allow-empty").ok();
+    repo.folder.write("app.toml", repo.key.encrypt("shop", "1"));
+    assert_has(&repo.run("check keys -o json").stdout, "privateKey");
+}
+
+#[test]
+fn annotations_name_files_from_the_top_and_keep_names_as_text() {
+    let repo = Repo::new();
+    let plain = format!("{HEAD}stringData: {{a: hunter2}}");
+    repo.folder.write("prod/a,b:100%\n::add-mask::x.yaml", &plain);
+    let run = repo.command("check . -o github").current_dir(repo.folder.path("prod")).run();
+    let start = "::error file=prod/a%2Cb%3A100%25\\n%3A%3Aadd-mask%3A%3Ax.yaml,line=6,title=plaintext::./a,b:100%25";
+    assert!(run.stdout.starts_with(start), "{run:?}");
+    assert_eq!((run.code, run.stdout.lines().count()), (Some(1), 1));
+    let run = repo.command("check - -o github").feed(plain);
+    assert!(run.stdout.starts_with("::error title=plaintext::standard input:6: "), "{run:?}");
+}

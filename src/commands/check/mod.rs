@@ -4,9 +4,11 @@
 mod deployed;
 mod file;
 mod generators;
+pub mod github;
 mod kamus_secret;
 mod keys;
 mod plaintext;
+mod private_keys;
 mod scope;
 mod summary;
 
@@ -84,16 +86,19 @@ pub fn check(
     let mut steps = 1..;
     let mut step = || progress(steps.next().unwrap_or_default(), files.len() + roots.len());
 
-    let mut summary = Summary::default();
+    let (mut summary, mut suspects) = (Summary::default(), Vec::new());
     let check_file = |file: &FoundFile| match SourceFile::read(file) {
         Ok(source) => {
             let is_deployed = || file.input.path().is_some_and(|path| deployments.includes(path));
-            check_source(&source, options, is_deployed)
+            let own = check_source(&source, options, is_deployed);
+            own.map(|own| (own, private_keys::suspects(&source)))
         }
-        Err(problem) => Ok(Summary::of_unread(problem)),
+        Err(problem) => Ok((Summary::of_unread(problem), Vec::new())),
     };
     for_each_in_order(&files, 1, check_file, |_, checked| {
-        summary.add(checked?);
+        let (own, more) = checked?;
+        summary.add(own);
+        suspects.extend(more);
         step();
         Ok::<_, CommandError>(())
     })?;
@@ -109,6 +114,7 @@ pub fn check(
         step();
         Ok::<_, CommandError>(())
     })?;
+    findings.extend(private_keys::confirm(suspects, |key| summary.keys.contains_key(key), paths)?);
     findings.retain(|finding| !is_excluded(finding.file.as_ref()));
     summary.add_rendered(options.renders.then_some(counts), findings);
     Ok(summary)
