@@ -111,7 +111,7 @@ fn the_namespace_that_one_overlay_relies_on_stays_and_the_cut_over_works_for_the
             .lines()
             .find(|line| line.contains("-n staging apply"))
             .unwrap();
-        let mut shell = old.tool("busybox", "sh -c");
+        let mut shell = old.tool("/bin/sh", "-c");
         let applied =
             shell.arg(apply.split(" | ").next().unwrap()).env("PATH", tools_path()).run().json();
         assert_eq!(
