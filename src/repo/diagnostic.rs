@@ -20,6 +20,10 @@ pub enum Rule {
     PrivateKey,
     Damaged,
     WrongScope,
+    /// A workload needs a key that its KamusSecret doesn't give.
+    MissingKey,
+    /// Two KamusSecrets own one Secret.
+    DuplicateTarget,
     ForbiddenKey,
     /// A value or a public key that needs another key, or version, than the current public key.
     StaleKey,

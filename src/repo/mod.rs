@@ -6,6 +6,7 @@ pub mod diagnostic;
 #[cfg(test)]
 pub mod fixtures;
 pub mod manifests;
+pub mod references;
 pub mod rules;
 pub mod sealing;
 pub mod source;

@@ -47,9 +47,8 @@ impl Followers {
     ) -> BTreeSet<WorkloadId> {
         let restarts = |used: &Use| {
             // No pod could start without it, so restarts would wait.
-            let is_blocked = removed.iter().any(|key| used.keys.get(key) == Some(&true));
-            let is_used = |key| used.all_keys || used.keys.contains_key(key);
-            !is_blocked && set.iter().chain(removed).any(is_used)
+            let is_blocked = used.required_keys().any(|key| removed.iter().any(|it| it == key));
+            !is_blocked && set.iter().chain(removed).any(|key| used.reads(key))
         };
         let users = self.0.get(secret).into_iter().flatten();
         users.filter(|(_, used)| restarts(used)).map(|(id, _)| id.clone()).collect()

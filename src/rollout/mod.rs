@@ -15,7 +15,8 @@ use std::sync::Arc;
 
 pub use context::Settings;
 pub use decide::record::Record;
-pub use decide::spec::{Dialects, RECORD, WorkloadId};
+pub use decide::reloader::Filter;
+pub use decide::spec::{Dialects, RECORD, WorkloadId, WorkloadSpec};
 pub use decide::trial::Staging;
 pub use decide::{notes, uses};
 pub use forecast::Followers;

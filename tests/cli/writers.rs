@@ -37,11 +37,17 @@ fn an_interrupted_run_leaves_no_draft_and_a_crash_leaves_each_file_whole() {
     for signal in [Signal::INT, Signal::TERM, Signal::KILL] {
         let repo = Repo::new();
         let sealed = repo.seal("-n shop --name db --from-literal a=1", "").ok();
-        (0..1500)
-            .for_each(|number| drop(repo.folder.write(&format!("many/{number:04}.yaml"), &sealed)));
+        let named = |number| sealed.replace("name: db", &format!("name: db-{number}"));
+        for number in 0..1500 {
+            repo.folder.write(&format!("many/{number:04}.yaml"), named(number));
+        }
         let mut command = repo.command(&format!("reencrypt many --all --key {}", repo.key.name()));
         let mut child = command.stdout(Stdio::null()).spawn().unwrap();
-        wait_until("the first file", || repo.folder.read("many/0000.yaml"), |text| *text != sealed);
+        wait_until(
+            "the first file",
+            || repo.folder.read("many/0000.yaml"),
+            |text| *text != named(0),
+        );
         kill_process(Pid::from_child(&child), signal).unwrap();
         assert!(!child.wait().unwrap().success(), "it ended before the signal");
 

@@ -2,6 +2,7 @@
 
 mod import;
 mod random;
+mod references;
 mod roots;
 mod strangers;
 
@@ -21,6 +22,15 @@ fn manifest(repo: &Repo, own: &str, flags: &str) -> String {
     let own = if own.is_empty() { String::new() } else { format!("  namespace: {own}\n") };
     String::from_iter(lines.map(|line| format!("{line}\n")))
         .replace("  name: db\n", &format!("  name: db\n{own}"))
+}
+
+/// A workload of `kind` that reads `key` of the Secret `db`, which it names in line 12.
+fn workload(kind: &str, name: &str, key: &str) -> String {
+    format!(
+        "apiVersion: apps/v1\nkind: {kind}\nmetadata: {{name: {name}}}\nspec:\n  template:\n    spec:\n      \
+         containers:\n      - name: app\n        env:\n        - name: A\n          valueFrom:\n            \
+         secretKeyRef: {{name: db, key: {key}}}\n"
+    )
 }
 
 fn flux(spec: Value) -> String {

@@ -2,16 +2,25 @@
 
 use std::path::Path;
 
+use super::references::References;
 use super::scope::{self, Site};
 use super::summary::Roots;
 use super::{Options, kamus_secret};
 use crate::document::objects::is_kind;
 use crate::document::template::is_variable;
 use crate::files::input::FileError;
-use crate::repo::deployments::{Deployment, Deployments, Object, Place, Root};
+use crate::repo::deployments::{Deployment, Deployments, Object, Place, Root, read};
 use crate::repo::diagnostic::{Diagnostic, Finding, Rule};
+use crate::repo::references::Inventory;
 use crate::resource::KIND;
 use crate::util::command::CommandError;
+
+pub struct CheckedRoot {
+    pub counts: Roots,
+    pub findings: Vec<Diagnostic>,
+    /// `None` if it was not rendered.
+    pub inventory: Option<Inventory>,
+}
 
 /// `has_values` if any given file has one.
 pub fn check(
@@ -19,17 +28,20 @@ pub fn check(
     root: &Root,
     options: &Options,
     has_values: bool,
-) -> Result<(Roots, Vec<Diagnostic>), CommandError> {
-    let unverified = Roots { unverified: 1, ..Roots::default() };
+) -> Result<CheckedRoot, CommandError> {
+    let counts = Roots { unverified: 1, ..Roots::default() };
+    let unverified = |findings| CheckedRoot { counts, findings, inventory: None };
     let deployment = match deployments.render(root) {
         Ok(Ok(deployment)) => deployment,
-        Ok(Err(failure)) => return Ok((unverified, vec![failure])),
+        Ok(Err(failure)) => {
+            return Ok(unverified([vec![failure], repeats(deployments, root, options)].concat()));
+        }
         Err(error)
             if deployments.holds_values(root) || has_values && deployments.is_undecided(root) =>
         {
             return Err(error.into());
         }
-        Err(_) => return Ok((unverified, Vec::new())),
+        Err(_) => return Ok(unverified(Vec::new())),
     };
 
     // Given one manifest, its neighbours' faults are not its own.
@@ -46,7 +58,18 @@ pub fn check(
             .filter(|(place, _)| is_reported(&place.file) || is_reported(&object.origin.file));
         all.extend(findings.map(|(place, finding)| deployments.at(&place, finding)));
     }
-    Ok((counts, all))
+    let inventory = Inventory::of_root(deployments, root, &deployment, options.defaults());
+    Ok(CheckedRoot { counts, findings: all, inventory: Some(inventory) })
+}
+
+/// Kustomize refuses a copied KamusSecret without naming either file.
+fn repeats(deployments: &Deployments, root: &Root, options: &Options) -> Vec<Diagnostic> {
+    let resources = deployments.files_of(root).filter(|(_, is_resource)| *is_resource);
+    let written = resources.filter_map(|(file, _)| {
+        let inventory = Inventory::of_file(&read(&file), &file, options.defaults())?;
+        Some(Inventory { readers: Vec::new(), ..inventory })
+    });
+    References { deployments, piped: &[] }.check(&Vec::from_iter(written), |_, _| true)
 }
 
 /// A ConfigMap is for the init container, unless Helm takes its values elsewhere.

@@ -49,8 +49,7 @@ impl Users {
 
     /// Those that get any of `keys` from `source`.
     pub fn of(&self, source: &Source, keys: &BTreeSet<&str>) -> Vec<String> {
-        let gets_one =
-            |used: &Use| keys.iter().any(|it| used.all_keys || used.keys.contains_key(*it));
+        let gets_one = |used: &Use| keys.iter().any(|key| used.reads(key));
         let users = self.by_source.get(source).into_iter().flatten();
         users.filter(|(_, used)| gets_one(used)).map(|(name, _)| name.clone()).collect()
     }

@@ -30,6 +30,8 @@ pub struct Family {
     pub unfollowed: BTreeSet<(Place, Finding)>,
     /// The roots with deployers that didn't render, so those were read as they are written.
     pub undecided: BTreeSet<Arc<Root>>,
+    /// For each root that Flux or Argo CD deploys, the files from which all that leads to it is applied.
+    pub starts: BTreeMap<Arc<Root>, Vec<Arc<Path>>>,
 }
 
 struct Search<'a> {
@@ -54,6 +56,11 @@ pub fn roots(index: &Index) -> Family {
         if deployed_by[start].iter().any(|by| *by != position && !dropped.contains(by)) {
             dropped.insert(position);
         } else {
+            let is_deployed = family.roots.iter().any(|root| root.place.file != *start)
+                || !is_kustomization(start);
+            for root in family.roots.iter().filter(|_| is_deployed) {
+                all.starts.entry(root.clone()).or_default().push(start.clone());
+            }
             all.add(family);
         }
     }
@@ -74,6 +81,7 @@ impl Family {
         self.roots.extend(more.roots);
         self.unfollowed.extend(more.unfollowed);
         self.undecided.extend(more.undecided);
+        self.starts.extend(more.starts);
     }
 }
 
@@ -134,7 +142,8 @@ impl Search<'_> {
         };
         let siblings = Vec::from_iter(objects.iter().map(|(_, node)| node));
         for (place, object) in &objects {
-            for request in request::of(&self.index.tree, object, &siblings) {
+            for mut request in request::of(&self.index.tree, object, &siblings) {
+                request.remote = request.remote.or_else(|| parent.remote.clone());
                 match Root::requested(self.index, place.clone(), request) {
                     Ok(root) => family.roots.extend(root.map(Arc::new)),
                     Err(finding) => drop(family.unfollowed.insert((place.clone(), finding))),

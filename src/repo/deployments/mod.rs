@@ -28,13 +28,11 @@ use self::index::{Index, Reference};
 use self::kustomize::BuildError;
 use self::render::{Cause, Failure};
 pub use self::render::{Deployment, Effect, Object};
-pub use self::root::Root;
+pub use self::root::{Root, RootId};
 use self::stage::{Fault, LeftOut};
-pub use self::tree::Place;
 use self::tree::Tree;
+pub use self::tree::{Place, read};
 use super::diagnostic::{Diagnostic, Finding, Rule};
-use crate::envelope::PREFIX;
-use crate::files::input::Input;
 use crate::files::walk::WalkError;
 use crate::resource::KIND;
 
@@ -45,6 +43,15 @@ use crate::resource::KIND;
     BuildError::NoProgram
 )]
 pub struct NoKustomize;
+
+/// One cluster, as far as the repository tells them apart.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Cluster {
+    /// The file that nothing includes, and from which its objects of Flux or Argo CD follow.
+    pub start: Arc<Path>,
+    /// As they name it, unless it is the one that they are in.
+    pub remote: Option<String>,
+}
 
 /// The roots of the repositories that hold some paths. The default has none.
 #[derive(Default)]
@@ -58,15 +65,20 @@ pub struct Deployments {
 }
 
 impl Deployments {
+    /// With no roots, so that each file counts as it is written.
+    pub fn of_files(paths: &[PathBuf]) -> Self {
+        let files = paths.iter().filter(|path| *path != "-");
+        let given = files.filter_map(|path| Some((path.canonicalize().ok()?, path.clone())));
+        Self { given: given.collect(), ..Self::default() }
+    }
+
     /// Renders only the roots that hold objects of Flux or Argo CD. `is_excluded` gets names as
     /// [`Self::name_of`] gives them.
     pub fn around(
         paths: &[PathBuf],
         is_excluded: impl Fn(&Path) -> bool,
     ) -> Result<Self, WalkError> {
-        let files = paths.iter().filter(|path| *path != "-");
-        let given = files.filter_map(|path| Some((path.canonicalize().ok()?, path.clone())));
-        let mut all = Self { given: given.collect(), ..Self::default() };
+        let mut all = Self::of_files(paths);
         let mut trees = BTreeMap::<_, Vec<_>>::new();
         all.given
             .keys()
@@ -89,7 +101,7 @@ impl Deployments {
             && file.canonicalize().is_ok_and(|file| self.deployed.contains(&*file))
     }
 
-    /// The roots that read a file which `is_wanted`, and those that might deploy one.
+    /// In order, the roots that read a file which `is_wanted`, and those that might deploy one.
     pub fn roots(&self, is_wanted: impl Fn(&Path) -> bool) -> Vec<&Root> {
         let reads_one = |root: &&Root| {
             self.is_undecided(root)
@@ -97,6 +109,23 @@ impl Deployments {
                 || self.reach(root).iter().any(|reference| is_wanted(&reference.file))
         };
         self.family.roots.iter().map(Arc::as_ref).filter(reads_one).collect()
+    }
+
+    /// None if neither Flux nor Argo CD deploys it.
+    pub fn clusters_of(&self, root: &Root) -> Vec<Cluster> {
+        let cluster =
+            |start: &Arc<Path>| Cluster { start: start.clone(), remote: root.remote.clone() };
+        self.family.starts.get(root).into_iter().flatten().map(cluster).collect()
+    }
+
+    /// Each file that it reads, and whether that only adds objects.
+    pub fn files_of(&self, root: &Root) -> impl Iterator<Item = (Arc<Path>, bool)> + use<> {
+        self.reach(root).into_iter().map(|it| (it.file, it.is_resource))
+    }
+
+    /// The tops of the Git repositories.
+    pub fn repositories(&self) -> impl Iterator<Item = &Path> {
+        self.indexes.keys().filter(|tree| tree.is_in_git()).map(Tree::top)
     }
 
     /// Whether it has objects of Flux or Argo CD, and didn't render.
@@ -145,11 +174,8 @@ impl Deployments {
     }
 
     pub fn holds_values(&self, root: &Root) -> bool {
-        let text = |reference: &Reference| Input::File(reference.file.to_path_buf()).text().ok();
-        self.reach(root)
-            .iter()
-            .filter_map(text)
-            .any(|text| text.contains(PREFIX) || text.contains(KIND))
+        let mut sources = self.files_of(root).map(|(file, _)| tree::read(&file));
+        sources.any(|source| source.text.contains(KIND) || !source.values().is_empty())
     }
 
     pub fn not_followed(&self, LeftOut { place, what, .. }: &LeftOut) -> Diagnostic {

@@ -41,6 +41,8 @@ pub struct Request {
     pub variables: Option<Variables>,
     /// The files in its path that Argo CD lays over its source.
     pub overrides: Vec<Arc<Path>>,
+    /// The cluster that it names. `None` is the one that holds the deployer.
+    pub remote: Option<String>,
 }
 
 /// How a folder becomes objects.
@@ -103,6 +105,7 @@ fn flux(spec: &Json, namespace: Option<&str>, siblings: &[&Node]) -> Request {
             .get("postBuild")
             .map(|settings| Variables::new(settings, namespace, siblings)),
         overrides: Vec::new(),
+        remote: spec["kubeConfig"].is_object().then(|| spec["kubeConfig"].to_string()),
     }
 }
 
@@ -113,6 +116,8 @@ fn argo(tree: &Tree, application: &Json) -> Vec<Request> {
         Some(several) if !several.is_empty() => several.iter().collect(),
         _ => Vec::from(only),
     };
+    let remote = ["server", "name"].iter().find_map(|field| text(&spec["destination"][field]));
+    let remote = remote.filter(|it| it != "in-cluster" && !it.contains("//kubernetes.default"));
     let request = |source: &Json| {
         // One with no path is a chart from a registry, or only lends its files.
         let path = text(&source["path"])?;
@@ -143,6 +148,7 @@ fn argo(tree: &Tree, application: &Json) -> Vec<Request> {
             default_namespace: text(&spec["destination"]["namespace"]),
             variables: None,
             overrides,
+            remote: remote.clone(),
         })
     };
     sources.into_iter().filter_map(request).collect()

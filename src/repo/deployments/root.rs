@@ -1,5 +1,6 @@
 //! A root: what one run of kustomize, Flux or Argo CD applies.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -20,7 +21,7 @@ pub struct Root {
     /// Of its kustomization, or of the object that deploys it.
     pub place: Place,
     pub(super) tree: Tree,
-    pub(super) folder: Arc<Path>,
+    pub folder: Arc<Path>,
     pub(super) contents: Contents,
     /// See [`Request::edits`]. It is JSON, as text so that roots can be ordered.
     pub(super) edits: Option<String>,
@@ -28,7 +29,13 @@ pub struct Root {
     pub(super) variables: Option<Variables>,
     /// See [`Request::overrides`].
     overrides: Vec<Arc<Path>>,
+    /// See [`Request::remote`].
+    pub(super) remote: Option<String>,
 }
+
+/// It stays the same in another copy of the repository.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RootId(pub(in crate::repo) u64);
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Contents {
@@ -55,6 +62,7 @@ impl Root {
             default_namespace: None,
             variables: None,
             overrides: Vec::new(),
+            remote: None,
         }
     }
 
@@ -115,8 +123,22 @@ impl Root {
             default_namespace,
             variables,
             overrides: request.overrides,
+            remote: request.remote,
         };
         Ok((!root.files().is_empty()).then_some(root))
+    }
+
+    pub fn id(&self) -> RootId {
+        let inside = |path: &Arc<Path>| path.strip_prefix(self.tree.top()).map(Path::to_owned).ok();
+        let paths = Vec::from_iter([&self.place.file, &self.folder].into_iter().map(inside));
+        let settings = (&self.edits, &self.default_namespace, &self.variables, &self.remote);
+        RootId(BuildHasherDefault::<DefaultHasher>::default().hash_one((paths, settings)))
+    }
+
+    /// The text that its deployer adds to its files.
+    pub fn settings(&self) -> impl Iterator<Item = &str> {
+        let own = self.edits.iter().chain(&self.default_namespace).map(String::as_str);
+        own.chain(self.variables.iter().flat_map(Variables::values))
     }
 
     /// Whether a kustomization or Flux gives namespaces here, and not Argo CD alone.

@@ -16,7 +16,7 @@ static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\$\$|\$\{([[:word:]]+)(?::?[-=]([^{}]*))?\}").expect("a valid pattern")
 });
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Variables {
     known: BTreeMap<String, String>,
     /// No others can come from the cluster, so a default applies.
@@ -49,6 +49,10 @@ impl Variables {
             .known
             .extend(own.filter_map(|(name, it)| Some((name.clone(), it.as_str()?.into()))));
         variables
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &str> {
+        self.known.values().map(String::as_str)
     }
 
     pub fn apply(&self, object: &mut Node) {

@@ -124,8 +124,7 @@ pub fn observe(
         (Lookup::Found(Content { data, .. }), _) => match missing_key(used, data) {
             Some(key) => blocking(&format!("has no key {key}")),
             None => {
-                let values =
-                    data.iter().filter(|(key, _)| used.all_keys || used.keys.contains_key(*key));
+                let values = data.iter().filter(|(key, _)| used.reads(key));
                 let parts = values.flat_map(|(key, value)| [key.as_bytes(), value.expose()]);
                 Observation::Found(Digests {
                     data: digester.digest(prefix.into_iter().chain(parts)),

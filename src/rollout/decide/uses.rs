@@ -48,12 +48,28 @@ pub struct Use {
     pub keys: BTreeMap<String, bool>,
 }
 
+impl Use {
+    pub fn reads(&self, key: &str) -> bool {
+        self.all_keys || self.keys.contains_key(key)
+    }
+
+    /// Without any of these, no pod starts.
+    pub fn required_keys(&self) -> impl Iterator<Item = &str> {
+        self.keys.iter().filter(|(_, is_required)| **is_required).map(|(key, _)| key.as_str())
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Uses(pub BTreeMap<Source, Use>);
 
 impl Uses {
     pub fn of_pod(spec: &Value, namespace: &str) -> Self {
         let mut uses = Self::default();
+        uses.add_pod(spec, namespace);
+        uses
+    }
+
+    pub fn add_pod(&mut self, spec: &Value, namespace: &str) {
         let mut add = |kind, reference: &Value, name_field: &str, need: Need| {
             let Some(name) = reference[name_field].as_str().filter(|name| is_dns_subdomain(name))
             else {
@@ -62,7 +78,7 @@ impl Uses {
             let keys = std::iter::once(reference).chain(items(&reference["items"]));
             let keys = keys.filter_map(|item| item["key"].as_str()).collect();
             let need = if reference["optional"] == true { Need::Optional } else { need };
-            uses.add(Source { kind, id: ObjectId::new(namespace, name) }, need, &keys);
+            self.add(Source { kind, id: ObjectId::new(namespace, name) }, need, &keys);
         };
 
         for container in
@@ -98,7 +114,6 @@ impl Uses {
         items(&spec["imagePullSecrets"])
             .iter()
             .for_each(|secret| add(Kind::Secret, secret, "name", Need::Pull));
-        uses
     }
 
     /// Empty `keys` mean all of them.

@@ -1,0 +1,98 @@
+//! An object that writes a Secret, or a ConfigMap with values.
+
+use crate::document::node::Node;
+use crate::document::objects::target_name;
+use crate::document::template::is_variable;
+use crate::envelope::Envelope;
+use crate::repo::deployments::Place;
+use crate::repo::source::values::Leaf;
+use crate::resource::KIND;
+use crate::rollout::uses::{Kind, Source};
+use crate::types::names::is_dns_subdomain;
+use crate::types::object_id::ObjectId;
+
+/// A large repository has many, so lists are kept as words in one text.
+#[derive(Clone)]
+pub struct Definition {
+    pub place: Place,
+    /// Its namespace is empty if nothing says.
+    pub target: Source,
+    pub writer: Writer,
+    /// `None` if they are not known.
+    keys: Option<Box<str>>,
+    omitted: Box<str>,
+    copy_to: Box<str>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Writer {
+    Owner,
+    Merge,
+    /// No KamusSecret. Such a manifest may be a stub that a controller fills.
+    Other,
+}
+
+impl Definition {
+    pub(super) fn of(object: &Node, place: &Place, namespace: &str) -> Option<Self> {
+        let own = object.text_at(&["metadata", "name"]);
+        let has_values = || Leaf::all(object).iter().any(|leaf| !leaf.values().is_empty());
+        let (kind, name) = match object.text_at(&["kind"])? {
+            KIND => return Self::of_kamus_secret(object, place, namespace),
+            "ConfigMap" if has_values() => (Kind::ConfigMap, own),
+            "Secret" | "SealedSecret" => (Kind::Secret, own),
+            "ExternalSecret" => (Kind::Secret, object.text_at(&["spec", "target", "name"]).or(own)),
+            "Certificate" => (Kind::Secret, object.text_at(&["spec", "secretName"])),
+            _ => return None,
+        };
+        Some(Self::other(place, Source { kind, id: ObjectId::new(namespace, name?) }))
+    }
+
+    fn other(place: &Place, target: Source) -> Self {
+        let (keys, omitted, copy_to) = Default::default();
+        Self { place: place.clone(), target, writer: Writer::Other, keys, omitted, copy_to }
+    }
+
+    fn of_kamus_secret(object: &Node, place: &Place, namespace: &str) -> Option<Self> {
+        let name = target_name(object).filter(|name| is_dns_subdomain(name))?;
+        let claimed = namespace.is_empty().then(|| only_namespace(object)).flatten();
+        let id = ObjectId::new(claimed.as_deref().unwrap_or(namespace), name);
+        let omit = object.get("target").map(|target| target.items("omit")).unwrap_or_default();
+        let omitted = Vec::from_iter(omit.iter().filter_map(Node::typed));
+        let values = object.values().map(|(_, entry)| entry);
+        let templates = object.get("templates").map(Node::entries).unwrap_or_default();
+        let keys = values.chain(templates).map(|it| it.name()).filter(|it| !omitted.contains(it));
+        let keys = Vec::from_iter(keys).join(" ");
+        let copy_to = Vec::from_iter(object.items("copyTo").iter().filter_map(Node::typed));
+        let is_merge = object.text_at(&["target", "mode"]) == Some("Merge");
+        Some(Self {
+            writer: if is_merge { Writer::Merge } else { Writer::Owner },
+            keys: (!is_variable(&keys)).then(|| keys.into()),
+            omitted: omitted.join(" ").into(),
+            copy_to: copy_to.join(" ").into(),
+            ..Self::other(place, Source { kind: Kind::Secret, id })
+        })
+    }
+
+    /// None if they are not known.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.keys.iter().flat_map(|keys| keys.split_whitespace())
+    }
+
+    pub fn may_give(&self, key: &str) -> bool {
+        self.keys.is_none() || self.keys().any(|own| own == key)
+    }
+
+    pub fn omits(&self, key: &str) -> bool {
+        self.omitted.split_whitespace().any(|own| own == key)
+    }
+
+    pub fn copy_to(&self) -> impl Iterator<Item = &str> {
+        self.copy_to.split_whitespace()
+    }
+}
+
+/// A value for one namespace opens nowhere else.
+fn only_namespace(object: &Node) -> Option<String> {
+    let value = object.values().find_map(|(_, it)| it.value.text()?.parse::<Envelope>().ok())?;
+    value.claims().namespaces.name().map(String::from)
+}

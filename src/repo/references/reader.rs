@@ -1,0 +1,246 @@
+//! An object that reads Secrets: by a pod template, as the controller sees it, or by the fields that
+//! charts and operators have in common.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use crate::document::node::{Content, Node};
+use crate::document::template::{self, is_variable};
+use crate::repo::deployments::Place;
+use crate::repo::source::values::Holder;
+use crate::resource::{KIND, Metadata, Strings};
+use crate::rollout::uses::{Kind, Need, Source, Use, Uses};
+use crate::rollout::{Dialects, Filter, WorkloadSpec};
+use crate::types::names::{is_dns_label, is_dns_subdomain};
+use crate::types::object_id::ObjectId;
+
+const POD_FIELDS: [&str; 4] = ["containers", "initContainers", "volumes", "imagePullSecrets"];
+/// Whatever these say of Secrets, they read none.
+const NO_READERS: [&str; 7] = [
+    KIND,
+    "Secret",
+    "SealedSecret",
+    "ConfigMap",
+    "Certificate",
+    "CustomResourceDefinition",
+    "ApplicationSet",
+];
+const DEFAULT_VALUES_KEY: &str = "values.yaml";
+
+#[derive(Clone)]
+pub struct Reader {
+    pub place: Place,
+    pub holder: Holder,
+    pub references: Vec<Reference>,
+}
+
+#[derive(Clone)]
+pub struct Reference {
+    pub source: Source,
+    pub used: Use,
+    restart: Restart,
+}
+
+#[derive(Clone, Copy)]
+enum Restart {
+    Never,
+    Always,
+    If(Filter),
+}
+
+impl Reader {
+    pub(super) fn of(object: &Node, place: &Place, namespace: &str) -> Option<Self> {
+        let kind = object.text_at(&["kind"]).filter(|kind| !NO_READERS.contains(kind))?;
+        let name = object.text_at(&["metadata", "name"])?;
+        let mut uses = Uses::default();
+        // Argo CD's own namespace is not that of what it deploys.
+        let home = object.text_at(&["spec", "destination", "namespace"]).unwrap_or(namespace);
+        search(object, "", home, &mut uses);
+
+        let config =
+            workload(object, kind, namespace).and_then(|it| it.restart_config(Dialects::ALL));
+        let config = config.unwrap_or_default();
+        uses.0.extend(config.uses.0.clone());
+        let reference = |(source, mut used): (Source, Use)| {
+            used.keys.retain(|key, _| !is_variable(key));
+            let restart = match config.filters.get(&source) {
+                _ if !config.uses.0.contains_key(&source) => Restart::Never,
+                Some(filter) => Restart::If(*filter),
+                None => Restart::Always,
+            };
+            Reference { source, used, restart }
+        };
+        let namespace = (!namespace.is_empty()).then(|| namespace.into());
+        (!uses.0.is_empty()).then(|| Self {
+            place: place.clone(),
+            holder: Holder { kind: Some(kind.into()), namespace, name: Some(name.into()) },
+            references: uses.0.into_iter().map(reference).collect(),
+        })
+    }
+}
+
+/// As `Deployment shop/web`.
+impl fmt::Display for Reader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.holder.kind.as_deref().unwrap_or_default(), self.holder.label())
+    }
+}
+
+impl Reference {
+    /// Whether its workload asks to restart for a source with these annotations.
+    pub fn restarts(&self, annotations: &Strings) -> bool {
+        match self.restart {
+            Restart::Never => false,
+            Restart::Always => true,
+            Restart::If(filter) => filter.admits(annotations),
+        }
+    }
+}
+
+/// `None` for a kind that the controller doesn't restart.
+fn workload(object: &Node, kind: &str, namespace: &str) -> Option<WorkloadSpec> {
+    ["Deployment", "StatefulSet", "DaemonSet"].contains(&kind).then_some(())?;
+    let annotations = object.get("metadata")?.get("annotations").map(Node::entries);
+    let annotations = annotations.unwrap_or_default().iter();
+    let metadata = Metadata {
+        namespace: namespace.into(),
+        annotations: annotations
+            .filter_map(|it| Some((it.name().into(), it.value.text()?.into())))
+            .collect(),
+        ..Metadata::default()
+    };
+    Some(WorkloadSpec::new(metadata, &object.get("spec")?.to_json()))
+}
+
+/// `node` is the value of `field`, or an item of it.
+fn search(node: &Node, field: &str, namespace: &str, uses: &mut Uses) {
+    if let Content::List(items) = &node.content {
+        return items.iter().for_each(|item| search(item, field, namespace, uses));
+    }
+    if let Some((name, key, need)) = as_reference(node, field) {
+        let namespace = node.text_at(&["namespace"]).unwrap_or(namespace);
+        let source = Source { kind: Kind::Secret, id: ObjectId::new(namespace, name) };
+        return uses.add(source, need, &BTreeSet::from_iter(key));
+    }
+    let is_pod = !node.items("containers").is_empty();
+    if is_pod {
+        uses.add_pod(&node.to_json(), namespace);
+    }
+    for entry in node.entries() {
+        let namespace = match entry.name() {
+            "annotations" | "labels" | "matchLabels" | "status" => continue,
+            name if is_pod && POD_FIELDS.contains(&name) => continue,
+            // A HelmRelease reads `valuesFrom` at home, and its chart's pods run there.
+            "values" => node.text_at(&["targetNamespace"]).unwrap_or(namespace),
+            _ => namespace,
+        };
+        if namespace.is_empty() || is_dns_label(namespace) {
+            search(&entry.value, entry.name(), namespace, uses);
+        }
+    }
+}
+
+/// A Secret's name, and the key if it names one.
+fn as_reference<'a>(node: &'a Node, field: &str) -> Option<(&'a str, Option<&'a str>, Need)> {
+    let endings = ["secret", "secrets", "secretname", "secretref", "secretkeyref"];
+    let is_named_so = || {
+        let field = field.to_ascii_lowercase();
+        endings.iter().any(|ending| field.ends_with(ending))
+    };
+    let name = node.text().or(node.text_at(&["name"])).filter(|name| is_dns_subdomain(name))?;
+    let key = match node.text_at(&["kind"]) {
+        Some("Secret") if field == "valuesFrom" => {
+            node.text_at(&["valuesKey"]).or(Some(DEFAULT_VALUES_KEY))
+        }
+        Some("Secret") => node.text_at(&["key"]),
+        None if is_named_so() => node.text_at(&["key"]),
+        _ => return None,
+    };
+    let is_optional = node.get("optional").is_some_and(|it| it.to_json() == true);
+    Some((name, key, if is_optional { Need::Optional } else { Need::Required }))
+}
+
+/// Where `node`, or a patch inside its text, asks for `key`. `secret` may have gained a prefix since.
+pub fn line_of_key(node: &Node, secret: &str, key: &str) -> Option<usize> {
+    let name = node.text_at(&["name"]).or(node.text_at(&["secretName"]));
+    let is_volume = node.get("items").is_some() || node.get("key").is_some();
+    if name.is_some_and(|name| !secret.contains(name)) && is_volume {
+        return None;
+    }
+    let is_patch = node.text_at(&["path"]).is_some_and(|it| it.to_lowercase().ends_with("key"));
+    let fields = ["key", "valuesKey"].into_iter().chain(is_patch.then_some("value"));
+    let own = fields.filter_map(|field| node.get(field)).find(|it| it.typed() == Some(key));
+    own.map(|it| it.line).or_else(|| match &node.content {
+        Content::List(items) => items.iter().find_map(|it| line_of_key(it, secret, key)),
+        Content::Scalar(text, _) if text.contains('\n') && text.contains(key) => {
+            let inner = template::parse(text).ok()?;
+            let inner = inner.iter().filter(|it| it.typed().is_none());
+            Some(node.line - 1 + inner.filter_map(|it| line_of_key(it, secret, key)).next()?)
+        }
+        _ => node.entries().iter().find_map(|it| line_of_key(&it.value, secret, key)),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+    use crate::repo::fixtures::source;
+
+    /// Each Secret, with the keys that it must have.
+    fn needs(kind: &str, spec: &str) -> String {
+        let text = format!("{{kind: {kind}, metadata: {{name: a}}, spec: {spec}}}")
+            .replace("REF", "{name: db, key: k}");
+        let place = Place { file: Path::new("a").into(), line: 1 };
+        let reader = Reader::of(&source("a.yaml", &text).documents[0], &place, "shop");
+        let references = reader.into_iter().flat_map(|reader| reader.references);
+        let show = |it: Reference| {
+            format!("{}:{}", it.source.id, Vec::from_iter(it.used.required_keys()).join(","))
+        };
+        Vec::from_iter(references.map(show)).join(" ")
+    }
+
+    #[test]
+    fn what_counts_as_a_reference() {
+        let env = "{containers: [{env: [{valueFrom: {secretKeyRef: REF}}]}]}";
+        #[rustfmt::skip]
+        let rules = [
+            ("Pod", env, "shop/db:k"),
+            ("CronJob", &format!("{{jobTemplate: {{spec: {{template: {{spec: {env}}}}}}}}}"), "shop/db:k"),
+            ("Rollout", &format!("{{template: {{spec: {env}}}}}"), "shop/db:k"),
+            ("Pod", &env.replace("REF", "{name: db, key: k, optional: true}"), "shop/db:"),
+            ("Pod", &env.replace("REF", "{name: db, key: '${K}'}"), "shop/db:"),
+            ("Pod", "{containers: [{}], volumes: [{secret: {secretName: db, items: [{key: a}, {key: b}]}}]}", "shop/db:a,b"),
+            ("HelmRelease", "{valuesFrom: [{kind: Secret, name: db}, {kind: ConfigMap, name: x}]}", "shop/db:values.yaml"),
+            ("HelmRelease", "{targetNamespace: pay, valuesFrom: [{kind: Secret, name: db, valuesKey: a}], values: {env: {A: {valueFrom: {secretKeyRef: REF}}}}}", "pay/db:k shop/db:a"),
+            ("HelmRelease", "{values: {auth: {existingSecret: db, existingSecretKey: other}}}", "shop/db:"),
+            ("Issuer", "{apiTokenSecretRef: {name: db, key: k, namespace: dns}}", "dns/db:k"),
+            ("ExternalSecret", "{secretStoreRef: {name: db}, storeSecret: {kind: Store, name: db}}", ""),
+            ("Application", "{destination: {namespace: pay}, source: {helm: {valuesObject: {secretKeyRef: REF}}}}", "pay/db:k"),
+            ("CustomResourceDefinition", env, ""),
+        ];
+        for (kind, spec, expected) in rules {
+            assert_eq!(needs(kind, spec), expected, "{kind} {spec}");
+        }
+    }
+
+    #[test]
+    fn a_key_is_found_at_the_line_that_asks_this_secret_for_it() {
+        for (text, line) in [
+            ("a: {name: api, key: k}\nb:\n  name: db\n  key: k", Some(4)),
+            (
+                "a: {secretName: api, items: [{key: k}]}\nb: {secretName: db, items: [{key: k}]}",
+                Some(2),
+            ),
+            ("patch: |\n  - op: add\n    path: /a/secretKeyRef/key\n    value: k", Some(4)),
+            ("a: {name: db, value: k}", None),
+        ] {
+            assert_eq!(
+                line_of_key(&source("a.yaml", text).documents[0], "x-db", "k"),
+                line,
+                "{text}"
+            );
+        }
+    }
+}

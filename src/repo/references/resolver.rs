@@ -1,0 +1,299 @@
+//! Which definition a reference means. No I/O happens here.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::Inventory;
+use super::definition::{Definition, Writer};
+use super::reader::{Reader, Reference};
+use super::site::{Nearness, Site};
+use crate::repo::deployments::Cluster;
+use crate::types::names::{is_dns_label, matches_namespace};
+
+/// One reference, in one of the clusters that get it.
+#[derive(Clone, Copy)]
+pub struct Link<'a> {
+    pub site: &'a Site,
+    cluster: Option<&'a Cluster>,
+    pub reader: &'a Reader,
+    pub reference: &'a Reference,
+}
+
+pub struct Found<'a> {
+    pub nearness: Nearness,
+    /// Those that may write the whole Secret. With several, nothing says which one does.
+    pub candidates: Vec<Placed<'a>>,
+    pub merges: Vec<Placed<'a>>,
+}
+
+pub type Placed<'a> = (&'a Site, &'a Definition);
+
+/// By the name of a Secret.
+pub struct Resolver<'a> {
+    definitions: HashMap<&'a str, Vec<Placed<'a>>>,
+    readers: HashMap<&'a str, Vec<Link<'a>>>,
+}
+
+/// How a definition reaches a namespace, from least to most sure.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Route {
+    /// One of the two names none.
+    Unknown,
+    Copy,
+    Own,
+}
+
+pub fn links<'a>(all: impl IntoIterator<Item = &'a Inventory>) -> impl Iterator<Item = Link<'a>> {
+    all.into_iter().flat_map(|Inventory { site, readers, .. }| {
+        let each = readers.iter().flat_map(|it| it.references.iter().map(move |one| (it, one)));
+        each.flat_map(move |(reader, reference)| {
+            site.clusters().map(move |cluster| Link { site, cluster, reader, reference })
+        })
+    })
+}
+
+impl<'a> Resolver<'a> {
+    pub fn new(all: impl IntoIterator<Item = &'a Inventory> + Clone) -> Self {
+        let mut readers = HashMap::<_, Vec<_>>::new();
+        links(all.clone()).for_each(|it| readers.entry(it.name()).or_default().push(it));
+        Self::for_readers(all, readers)
+    }
+
+    /// The same readers, with the definitions of `all`.
+    pub fn with_definitions(&self, all: impl IntoIterator<Item = &'a Inventory>) -> Self {
+        Self::for_readers(all, self.readers.clone())
+    }
+
+    fn for_readers(
+        all: impl IntoIterator<Item = &'a Inventory>,
+        readers: HashMap<&'a str, Vec<Link<'a>>>,
+    ) -> Self {
+        let mut definitions = HashMap::<_, Vec<_>>::new();
+        for placed @ (_, definition) in placed(all) {
+            let name = definition.target.id.name.as_str();
+            if readers.contains_key(name) {
+                definitions.entry(name).or_default().push(placed);
+            }
+        }
+        Self { definitions, readers }
+    }
+
+    /// The nearest wins. `None` if the repository doesn't define it for that cluster.
+    pub fn resolve(&self, link: &Link<'_>) -> Option<Found<'a>> {
+        let all = self.definitions.get(link.name())?.iter();
+        let mut ranked = Vec::from_iter(all.filter_map(|it| Some((link.rank(*it)?, *it))));
+        ranked.sort_by_key(|(rank, _)| std::cmp::Reverse(*rank));
+        let is_free =
+            |(rank, (site, _)): &&((Nearness, Route), Placed)| !self.is_taken(link, site, *rank);
+        let of = |is_merge| {
+            let own =
+                ranked.iter().filter(move |(_, (_, it))| (it.writer == Writer::Merge) == is_merge);
+            own.filter(is_free)
+        };
+        let (best, _) = of(false).next().or_else(|| of(true).next())?;
+        let nearest = ranked.iter().take_while(|(rank, _)| rank >= best).filter(is_free);
+        Some(Found {
+            nearness: best.0,
+            candidates: nearest.map(|it| it.1).filter(|it| it.1.writer != Writer::Merge).collect(),
+            merges: of(true).map(|it| it.1).collect(),
+        })
+    }
+
+    /// No cluster holds one workload twice, so a definition that lies nearer to its twin is another
+    /// cluster's. If the namespace is unknown, any nearer reader has the better claim.
+    fn is_taken(&self, link: &Link<'_>, site: &Site, (nearness, route): (Nearness, Route)) -> bool {
+        let is_rival =
+            |it: &&Link| route == Route::Unknown || it.reader.holder == link.reader.holder;
+        let mut rivals = self.readers.get(link.name()).into_iter().flatten().filter(is_rival);
+        matches!(nearness, Nearness::Nearby(_))
+            && rivals.any(|it| it.site.nearness(it.cluster, site) > Some(nearness))
+    }
+}
+
+impl<'a> Link<'a> {
+    fn name(&self) -> &'a str {
+        &self.reference.source.id.name
+    }
+
+    fn rank(&self, (site, definition): Placed<'_>) -> Option<(Nearness, Route)> {
+        let (wanted, target) = (&self.reference.source, &definition.target);
+        let (own, other) = (wanted.id.namespace.as_str(), target.id.namespace.as_str());
+        let route = match () {
+            _ if wanted.kind != target.kind => return None,
+            _ if own == other && !own.is_empty() => Route::Own,
+            _ if own.is_empty() || other.is_empty() => Route::Unknown,
+            _ if definition.copy_to().any(|it| matches_namespace(it, own)) => Route::Copy,
+            _ => return None,
+        };
+        let nearness = self.site.nearness(self.cluster, site)?;
+        // Names such as `db` repeat, so a name alone doesn't lead from one root to another.
+        let is_plain = [self.site, site].iter().all(|it| it.root().is_none());
+        (route != Route::Unknown || nearness == Nearness::Root || is_plain)
+            .then_some((nearness, route))
+    }
+}
+
+impl<'a> Found<'a> {
+    pub fn all(&self) -> impl Iterator<Item = Placed<'a>> {
+        self.candidates.iter().chain(&self.merges).copied()
+    }
+
+    /// The candidates that would leave the Secret without `key`.
+    pub fn lacking(&self, key: &str) -> Vec<Placed<'a>> {
+        let is_merged = self.merges.iter().any(|(_, it)| it.may_give(key));
+        self.candidates.iter().filter(|(_, it)| !is_merged && !it.may_give(key)).copied().collect()
+    }
+
+    pub fn surely_lacks(&self, key: &str) -> bool {
+        let lacking = self.lacking(key);
+        let is_whole = |(site, _): &Placed| site.root().is_none_or(|root| root.is_whole);
+        !lacking.is_empty()
+            && lacking.len() == self.candidates.len()
+            && lacking.iter().all(is_whole)
+    }
+}
+
+/// Each KamusSecret that owns a Secret which an earlier one owns too, with that one and the namespace.
+pub fn duplicates(all: &[Inventory]) -> Vec<(Placed<'_>, Placed<'_>, &str)> {
+    let mut owners = BTreeMap::<_, Vec<_>>::new();
+    for placed @ (_, it) in placed(all).filter(|(_, it)| it.writer == Writer::Owner) {
+        let home = it.target.id.namespace.as_str();
+        let copies = it.copy_to().filter(|name| is_dns_label(name) && *name != home);
+        for namespace in copies.chain([home]) {
+            owners.entry((namespace, it.target.id.name.as_str())).or_default().push(placed);
+        }
+    }
+    let mut found = Vec::new();
+    for ((namespace, _), rivals) in owners {
+        for (position, later) in rivals.iter().enumerate() {
+            // One manifest that two roots apply is still one KamusSecret.
+            let clashes = |earlier: &&Placed| {
+                earlier.1.place != later.1.place
+                    && match earlier.0.best_nearness(later.0) {
+                        Some(Nearness::Root | Nearness::Folder) => true,
+                        Some(Nearness::Cluster) => !namespace.is_empty(),
+                        _ => false,
+                    }
+            };
+            found
+                .extend(rivals[..position].iter().find(clashes).map(|it| (*later, *it, namespace)));
+        }
+    }
+    found
+}
+
+fn placed<'a>(all: impl IntoIterator<Item = &'a Inventory>) -> impl Iterator<Item = Placed<'a>> {
+    all.into_iter().flat_map(|it| it.definitions.iter().map(|definition| (&it.site, definition)))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::super::Defaults;
+    use super::super::site::RootSite;
+    use super::*;
+    use crate::repo::deployments::{Place, RootId};
+    use crate::repo::fixtures::source;
+    use crate::repo::rules::Rules;
+
+    const WEB: &str = "{kind: Pod, metadata: {name: web, namespace: shop}, spec: {secretKeyRef: {name: db, key: k}}}";
+    const HAS: &str = "{kind: KamusSecret, metadata: {name: db, namespace: shop}, data: {k: x}}";
+    const LACKS: &str = "{kind: KamusSecret, metadata: {name: db, namespace: shop}, data: {a: x}}";
+
+    /// A site is `FOLDER`, or for a root `FOLDER@START`, where no start means that nothing deploys it.
+    fn inventories(files: &[(&str, &str)]) -> Vec<Inventory> {
+        let path = |text: &str| Path::new(text).into();
+        let inventory = |(number, (site, text)): (usize, &(&str, &str))| {
+            let site = site.split_once('@').map_or(Site::Folder(path(site)), |(folder, starts)| {
+                let cluster = |start| Cluster { start: path(start), remote: None };
+                Site::Root(Box::new(RootSite {
+                    id: RootId(0),
+                    place: Place { file: path(folder), line: 1 },
+                    folder: path(folder),
+                    clusters: starts.split_whitespace().map(cluster).collect(),
+                    is_whole: true,
+                }))
+            });
+            let defaults = Defaults { namespace: None, rules: &Rules::default() };
+            let documents = source("a.yaml", text).documents;
+            Inventory::of_documents(site, &documents, number.to_string().as_ref(), defaults)
+        };
+        files.iter().enumerate().map(inventory).collect()
+    }
+
+    /// For the first file's reader, in each of its clusters.
+    fn verdicts(files: &[(&str, &str)]) -> String {
+        let all = inventories(files);
+        let resolver = Resolver::new(&all);
+        let verdict = |link| match resolver.resolve(&link) {
+            None => "undefined",
+            Some(found) if found.surely_lacks("k") => "lacks",
+            Some(found) if found.lacking("k").is_empty() => "has",
+            Some(_) => "unsure",
+        };
+        Vec::from_iter(links(&all[..1]).map(verdict)).join(" ")
+    }
+
+    #[test]
+    fn a_reference_means_the_nearest_definition_of_its_own_cluster() {
+        let with = |text: &str, fields| format!("{}, {fields}}}", &text[..text.len() - 1]);
+        let (nameless, api) = (WEB.replace(", namespace: shop", ""), WEB.replace("web", "api"));
+        let (merge, omit) = (with(HAS, "target: {mode: Merge}"), with(HAS, "target: {omit: [k]}"));
+        let (template, renamed) =
+            (with(LACKS, "templates: {k: x}"), with(LACKS, "target: {name: b}"));
+        let (abroad, copied) =
+            (LACKS.replace("shop", "pay"), with(&LACKS.replace("shop", "pay"), "copyTo: [sh*]"));
+        let theirs = LACKS.replace("KamusSecret", "Secret");
+        #[rustfmt::skip]
+        let rules: [(&[_], _); 22] = [
+            (&[("a", WEB), ("a", HAS)],                                          "has"),
+            (&[("a", WEB), ("a", &*template)],                                   "has"),
+            (&[("a", WEB), ("a", &omit)],                                        "lacks"),
+            (&[("a", WEB), ("a", &renamed), ("a", &abroad)],                     "undefined"),
+            (&[("a", WEB), ("a", &copied)],                                      "lacks"),
+            (&[("a", WEB), ("a", &copied), ("a", HAS)],                          "has"),
+            (&[("a", WEB), ("a", LACKS), ("b", &merge)],                         "has"),
+            (&[("a", WEB), ("a", &theirs), ("b", LACKS)],                        "has"),
+            // Plain folders go by their paths.
+            (&[("p/web", WEB), ("p/db", LACKS), ("s/db", HAS)],                  "lacks"),
+            (&[("web", WEB), ("p", LACKS), ("s", HAS)],                          "unsure"),
+            (&[("p/web", WEB), ("s/web", WEB), ("s/db", LACKS)],                 "undefined"),
+            (&[("p", WEB), ("s", &api), ("s", LACKS)],                           "lacks"),
+            // With no namespace.
+            (&[("web", &nameless), ("db", LACKS)],                               "lacks"),
+            (&[("web", &nameless), ("db", LACKS), ("db", &api)],                 "undefined"),
+            (&[("a@", &nameless), ("a@", LACKS)],                                "lacks"),
+            (&[("a@", &nameless), ("b@", LACKS)],                                "undefined"),
+            // Roots go by their clusters.
+            (&[("a@p/x", WEB), ("a@p/x", LACKS), ("b@p/x", HAS)],                "lacks"),
+            (&[("a@p/x", WEB), ("b@p/x", LACKS), ("a/b@s/x", HAS), ("a", HAS)],  "lacks"),
+            (&[("a@p/x", WEB), ("b@s/x", LACKS)],                                "undefined"),
+            (&[("a@p/x", WEB), ("b@p/y", LACKS)],                                "lacks"),
+            (&[("a@p/x s/x", WEB), ("b@p/x", LACKS), ("c@s/x", HAS)],            "lacks has"),
+            (&[("p@", WEB), ("s@", WEB), ("s@", LACKS)],                         "undefined"),
+        ];
+        for (files, expected) in rules {
+            assert_eq!(verdicts(files), expected, "{files:?}");
+        }
+    }
+
+    #[test]
+    fn two_owners_clash_only_where_they_surely_meet() {
+        let merge = HAS.replace("data", "target: {mode: Merge}, data");
+        let copied = HAS.replace("shop}", "pay}, copyTo: [shop]");
+        let renamed = HAS
+            .replace("name: db, namespace: shop}", "name: b, namespace: shop}, target: {name: db}");
+        #[rustfmt::skip]
+        let rules = [
+            ([("a", HAS), ("a", HAS)], 1),
+            ([("a@", HAS), ("a@", &renamed)], 1),
+            ([("a@p/x", HAS), ("b@p/x", &copied)], 1),
+            ([("a", HAS), ("a", &merge)], 0),
+            ([("a", HAS), ("b", HAS)], 0),
+            ([("a@p/x", HAS), ("b@p/y", HAS)], 0),
+        ];
+        for (files, count) in rules {
+            assert_eq!(duplicates(&inventories(&files)).len(), count, "{files:?}");
+        }
+    }
+}

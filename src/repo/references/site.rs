@@ -1,0 +1,108 @@
+//! What is applied together, and how sure it is that two such things meet in one cluster.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::repo::deployments::{Cluster, Deployments, Place, Root, RootId};
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum Site {
+    /// Standard input, or a file that is judged by itself.
+    Alone(Arc<Path>),
+    /// The manifests of one folder that no root reads.
+    Folder(Arc<Path>),
+    Root(Box<RootSite>),
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct RootSite {
+    pub id: RootId,
+    pub place: Place,
+    pub folder: Arc<Path>,
+    pub clusters: Vec<Cluster>,
+    /// Nothing that could change its objects was left out.
+    pub is_whole: bool,
+}
+
+/// From least to most.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Nearness {
+    /// Nothing says whether they meet. Their paths have this many folders in common.
+    Nearby(usize),
+    Folder,
+    Cluster,
+    Root,
+}
+
+impl Site {
+    pub(super) fn of_root(deployments: &Deployments, root: &Root, is_whole: bool) -> Self {
+        let (place, folder) = (root.place.clone(), root.folder.clone());
+        let clusters = deployments.clusters_of(root);
+        Self::Root(Box::new(RootSite { id: root.id(), place, folder, clusters, is_whole }))
+    }
+
+    pub fn root(&self) -> Option<&RootSite> {
+        if let Self::Root(root) = self { Some(root) } else { None }
+    }
+
+    /// Each cluster that gets it, or one `None` if nothing says.
+    pub(super) fn clusters(&self) -> impl Iterator<Item = Option<&Cluster>> {
+        let all = self.known_clusters();
+        all.iter().map(Some).chain(all.is_empty().then_some(None))
+    }
+
+    /// For this site in `cluster`. `None` if they never meet.
+    pub(super) fn nearness(&self, cluster: Option<&Cluster>, other: &Self) -> Option<Nearness> {
+        let (own_folder, other_folder) = match (self, other) {
+            (Self::Alone(own), Self::Alone(other)) if own == other => return Some(Nearness::Root),
+            (Self::Root(own), Self::Root(other))
+                if own.id == other.id && own.folder == other.folder =>
+            {
+                return Some(Nearness::Root);
+            }
+            (Self::Folder(own), Self::Folder(other)) if own == other => {
+                return Some(Nearness::Folder);
+            }
+            _ => (self.folder()?, other.folder()?),
+        };
+        let theirs = other.known_clusters();
+        // Those of one folder are often applied together, and sometimes each to a cluster of its own.
+        let may_be =
+            |a: &Cluster, b: &Cluster| a.remote == b.remote && a.start.parent() == b.start.parent();
+        match cluster {
+            Some(own) if theirs.contains(own) => Some(Nearness::Cluster),
+            Some(own) if !theirs.is_empty() && !theirs.iter().any(|it| may_be(own, it)) => None,
+            _ => {
+                let common = own_folder.iter().zip(other_folder).take_while(|(a, b)| a == b);
+                Some(Nearness::Nearby(common.count()))
+            }
+        }
+    }
+
+    /// In whichever of its clusters that is most.
+    pub(super) fn best_nearness(&self, other: &Self) -> Option<Nearness> {
+        self.clusters().filter_map(|cluster| self.nearness(cluster, other)).max()
+    }
+
+    pub(super) fn rebase(&mut self, rebase: impl Fn(&mut Arc<Path>)) {
+        match self {
+            Self::Alone(path) | Self::Folder(path) => rebase(path),
+            Self::Root(root) => {
+                let starts = root.clusters.iter_mut().map(|cluster| &mut cluster.start);
+                starts.chain([&mut root.place.file, &mut root.folder]).for_each(rebase);
+            }
+        }
+    }
+
+    fn known_clusters(&self) -> &[Cluster] {
+        self.root().map_or(&[], |root| &root.clusters)
+    }
+
+    fn folder(&self) -> Option<&Path> {
+        match self {
+            Self::Alone(_) => None,
+            Self::Folder(folder) => Some(folder),
+            Self::Root(root) => Some(&root.folder),
+        }
+    }
+}
