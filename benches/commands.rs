@@ -135,10 +135,12 @@ fn large_repo(seal_flags: &str) -> Repo {
 
 pub fn against_check() {
     let repo = large_repo("--expires 900d");
-    repo.commit();
     repo.add_key("us", "");
+    repo.commit();
     repo.run(&format!("reencrypt small large --to us.pub --key {}", repo.key.name())).ok();
-    for (name, arguments) in [("list", "list"), ("review", "review HEAD --unchanged")] {
+    for (name, arguments) in
+        [("list", "list"), ("review", "review HEAD --unchanged --expect-key us.pub")]
+    {
         let [time, check, ratio, growth] = rounds(ROUNDS, || {
             let [small, large, check] =
                 [(arguments, "small"), (arguments, "large"), ("check", "large")].map(

@@ -24,5 +24,6 @@ mod providers;
 mod public_key;
 mod recovery;
 mod release;
+mod review;
 mod rollouts;
 mod support;

@@ -171,11 +171,22 @@ impl Node {
     }
 
     pub fn to_json(&self) -> Value {
+        self.convert(|literal, _| literal)
+    }
+
+    /// For a comparison. Each number keeps its text, since [`literal`] loses most.
+    pub fn to_exact_json(&self) -> Value {
+        self.convert(|literal, text| if literal.is_number() { [text].into() } else { literal })
+    }
+
+    fn convert(&self, of_literal: fn(Value, &str) -> Value) -> Value {
         match &self.content {
-            Content::Scalar(text, _) => self.literal().unwrap_or_else(|| text.as_str().into()),
-            Content::List(items) => items.iter().map(Node::to_json).collect(),
+            Content::Scalar(text, _) => {
+                self.literal().map_or_else(|| text.as_str().into(), |it| of_literal(it, text))
+            }
+            Content::List(items) => items.iter().map(|item| item.convert(of_literal)).collect(),
             Content::Map(entries, _) => {
-                entries.iter().map(|entry| (entry.name(), entry.value.to_json())).collect()
+                entries.iter().map(|it| (it.name(), it.value.convert(of_literal))).collect()
             }
             Content::Tagged => Value::Object(serde_json::Map::new()),
         }

@@ -99,6 +99,14 @@ impl Envelope {
         if let Self::Multi(value) = self { Some(value.fingerprint()) } else { None }
     }
 
+    /// Whether the two can differ only in their recipients.
+    pub fn has_secret_of(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Multi(own), Self::Multi(other)) => own.has_content_of(other),
+            _ => self == other,
+        }
+    }
+
     pub fn claims(&self) -> Cow<'_, Claims> {
         match self {
             Self::Single(value) => Cow::Owned((&value.header.scope).into()),

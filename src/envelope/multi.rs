@@ -76,6 +76,11 @@ impl Multi {
         )
     }
 
+    /// As if by [`Self::fingerprint`].
+    pub fn has_content_of(&self, other: &Self) -> bool {
+        self.content == other.content
+    }
+
     /// `seed` is the recipient's private half, unwrapped.
     pub fn content_key(
         &self,

@@ -5,4 +5,5 @@ pub mod git;
 pub mod input;
 pub mod lock;
 pub mod public_key;
+pub mod scratch;
 pub mod walk;

@@ -14,7 +14,6 @@ mod names;
 mod plaintext;
 mod recipients;
 mod reencrypt;
-mod review;
 mod rules;
 mod seal;
 mod set_value;

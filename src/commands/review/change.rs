@@ -1,14 +1,26 @@
-//! One row of a review. Its fields are the JSON report.
+//! The rows of a review. Their fields are the JSON report.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::Path;
 
 use serde::{Serialize, Serializer};
 
+use crate::repo::deployments::RootId;
+use crate::repo::diagnostic::Diagnostic;
 use crate::repo::source::values::Holder;
 
+pub struct Review {
+    pub changes: Vec<Change>,
+    /// Those that changed, and have no row.
+    pub other_files: usize,
+    /// The roots whose workloads are unknown.
+    pub gaps: Vec<Diagnostic>,
+    pub is_proved: bool,
+}
+
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Change {
     pub file: String,
     #[serde(flatten)]
@@ -17,6 +29,21 @@ pub struct Change {
     pub key: Option<String>,
     pub change: Kind,
     pub notes: Vec<Note>,
+    pub read_by: BTreeSet<String>,
+    pub restarts: BTreeSet<String>,
+    /// Where its value or object stood before, and stands now.
+    #[serde(skip)]
+    pub(super) spots: [Option<Spot>; 2],
+    /// For what a root does to an object, that root before and now.
+    #[serde(skip)]
+    pub(super) roots: [Option<RootId>; 2],
+}
+
+/// A file, by its position in the review, and a line of it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Spot {
+    pub file: usize,
+    pub line: usize,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -34,19 +61,70 @@ pub enum Kind {
 /// Our words stay apart from users' names, which each format must escape.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Note {
+    pub weight: Weight,
     pub words: String,
     pub names: Vec<String>,
-    /// It sends plaintext somewhere new, or may.
-    pub is_alarming: bool,
+}
+
+/// All but a remark get a `!`. The gravest comes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Weight {
+    /// A workload would lack what it reads.
+    Outage,
+    /// Plaintext may go somewhere new.
+    Alarm,
+    /// One comes or goes, as in a rotation.
+    Recipient,
+    Remark,
+}
+
+impl Review {
+    /// How many changes have a `!`.
+    pub fn marked(&self) -> usize {
+        self.changes.iter().filter(|it| it.notes.iter().any(Note::is_marked)).count()
+    }
+
+    /// As "1 added, 40 rewrapped".
+    pub fn summary(&self) -> String {
+        let mut counts = BTreeMap::new();
+        self.changes.iter().for_each(|it| *counts.entry(it.change).or_insert(0) += 1);
+        let parts = counts.iter().map(|(kind, count)| format!("{count} {}", kind.name()));
+        match (Vec::from_iter(parts).join(", "), self.other_files) {
+            (counted, _) if !counted.is_empty() => counted,
+            (_, 0) => "No change".into(),
+            (_, count) => format!("No secret is affected by the {count} changed file(s)"),
+        }
+    }
 }
 
 impl Change {
     pub fn new(file: &Path, holder: &Holder, change: Kind, notes: Vec<Note>) -> Self {
-        Self { file: file.display().to_string(), holder: holder.clone(), key: None, change, notes }
+        let (file, holder) = (file.display().to_string(), holder.clone());
+        let (key, read_by, restarts, spots, roots) = Default::default();
+        Self { file, holder, key, change, notes, read_by, restarts, spots, roots }
     }
 
     pub fn keeps_the_secret(&self) -> bool {
         matches!(self.change, Kind::Moved | Kind::Rewrapped)
+    }
+
+    /// Whether a rotation can cause it.
+    pub fn is_rotation(&self) -> bool {
+        match self.notes.iter().map(|note| note.weight).min() {
+            Some(Weight::Outage | Weight::Alarm) => false,
+            Some(Weight::Recipient) if self.spots == [None; 2] => true,
+            _ => self.keeps_the_secret(),
+        }
+    }
+
+    /// The workloads that it reaches, as notes.
+    pub fn reach(&self) -> impl Iterator<Item = Note> {
+        let others = self.read_by.difference(&self.restarts);
+        let words = if self.restarts.is_empty() { "read by" } else { "also read by" };
+        Note::remark("restarts")
+            .of(&self.restarts)
+            .into_iter()
+            .chain(Note::remark(words).of(others))
     }
 }
 
@@ -63,12 +141,16 @@ impl Kind {
 }
 
 impl Note {
-    pub fn plain(words: impl Into<String>) -> Self {
-        Self { words: words.into(), names: Vec::new(), is_alarming: false }
+    pub fn new(weight: Weight, words: impl Into<String>) -> Self {
+        Self { weight, words: words.into(), names: Vec::new() }
+    }
+
+    pub fn remark(words: impl Into<String>) -> Self {
+        Self::new(Weight::Remark, words)
     }
 
     pub fn alarm(words: impl Into<String>) -> Self {
-        Self { is_alarming: true, ..Self::plain(words) }
+        Self::new(Weight::Alarm, words)
     }
 
     /// `None` if there are no `names`.
@@ -77,15 +159,16 @@ impl Note {
         (!names.is_empty()).then_some(Self { names, ..self })
     }
 
-    pub fn render(&self, quote: impl Fn(&str) -> String) -> String {
-        let names = Vec::from_iter(self.names.iter().map(|name| quote(name))).join(", ");
-        if names.is_empty() { self.words.clone() } else { format!("{}: {names}", self.words) }
+    pub fn is_marked(&self) -> bool {
+        self.weight != Weight::Remark
     }
 }
 
 impl fmt::Display for Note {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.render(str::to_owned))
+        f.write_str(&self.words)?;
+        let separators = std::iter::once(": ").chain(std::iter::repeat(", "));
+        separators.zip(&self.names).try_for_each(|(before, name)| write!(f, "{before}{name}"))
     }
 }
 
@@ -93,13 +176,4 @@ impl Serialize for Note {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
     }
-}
-
-/// As "1 added, 40 rewrapped".
-pub fn summary(changes: &[Change]) -> String {
-    let mut counts = BTreeMap::new();
-    changes.iter().for_each(|it| *counts.entry(it.change).or_insert(0) += 1);
-    let parts =
-        Vec::from_iter(counts.iter().map(|(kind, count)| format!("{count} {}", kind.name())));
-    if parts.is_empty() { "No change".into() } else { parts.join(", ") }
 }

@@ -1,53 +1,226 @@
-//! A review as a comment on a pull request.
+//! A review as a comment on a pull request: the verdict, what needs a look, and then the rest.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
-use super::change::{Change, Note, summary};
-use crate::util::text::code_span;
+use super::change::{Change, Note, Review};
+use crate::util::text::{code_span, truncate};
 
-/// For each list. Hosts limit the length of a comment.
-const MAX_ITEMS: usize = 100;
+/// Four lists of this size fit the 65,536 characters of a comment on GitHub.
+const LIST_BYTES: usize = 12_000;
+const LIST_ITEMS: usize = 25;
+const NAMES: usize = 5;
+const NAME_BYTES: usize = 200;
 
-pub fn render(changes: &[Change]) -> String {
-    let mut alarms = BTreeMap::<&Note, Vec<&Change>>::new();
+/// One line of a list, with the lines below it.
+struct Item<'a> {
+    file: &'a str,
+    text: String,
+}
+
+pub fn render(review: &Review) -> String {
+    let (kept, changed): (Vec<_>, Vec<_>) =
+        review.changes.iter().partition(|it| it.keeps_the_secret());
+    let gaps = review.gaps.iter().map(|it| Item { file: &it.file, text: name(&it.file) });
+    [
+        format!("### Secrets\n\n{}\n", verdict(review)),
+        section("**Needs a look**", marked(&review.changes), ""),
+        section("**Changes**", by_object(&changed), ""),
+        section("**These don't build, so their workloads are not listed**", gaps.collect(), ""),
+        section("<details><summary>The same secrets</summary>", by_object(&kept), "\n</details>\n"),
+    ]
+    .concat()
+}
+
+fn verdict(review: &Review) -> String {
+    let count = |of: fn(&Change) -> &BTreeSet<String>| {
+        BTreeSet::from_iter(review.changes.iter().flat_map(of)).len()
+    };
+    let reach = match (count(|it| &it.read_by), count(|it| &it.restarts)) {
+        (0, _) => String::new(),
+        (readers, 0) => format!(" {readers} workload(s) read them, and none restarts."),
+        (readers, restarts) => {
+            format!(" {readers} workload(s) read them, and {restarts} will restart.")
+        }
+    };
+    let proof = if review.is_proved { " Every secret is provably the same." } else { "" };
+    format!("{}.{reach}{proof}", review.summary())
+}
+
+/// Each note once, the gravest first.
+fn marked(changes: &[Change]) -> Vec<Item<'_>> {
+    let mut notes = BTreeMap::<&Note, Vec<&Change>>::new();
     for change in changes {
-        let alarming = change.notes.iter().filter(|note| note.is_alarming);
-        alarming.for_each(|note| alarms.entry(note).or_default().push(change));
+        let own = change.notes.iter().filter(|note| note.is_marked());
+        own.for_each(|note| notes.entry(note).or_default().push(change));
     }
-    let alarms = alarms.iter().map(|(note, changes)| {
-        let others = changes.len() - 1;
-        let others = if others > 0 { format!(" and {others} more") } else { String::new() };
-        format!("{}; in {}{others}", note.render(code_span), place(changes[0]))
+    let item = |(note, changes): (_, Vec<_>)| {
+        let first: &Change = changes[0];
+        let more = changes.len() - 1;
+        let more = if more > 0 { format!(", and {more} more") } else { String::new() };
+        Item {
+            file: &first.file,
+            text: format!("**!** {}\n  - {}{more}", text_of(note), headline(&[first])),
+        }
+    };
+    notes.into_iter().map(item).collect()
+}
+
+/// One item for all keys of an object that changed in one way. What restarts the most comes first.
+fn by_object<'a>(changes: &[&'a Change]) -> Vec<Item<'a>> {
+    let mut groups = BTreeMap::<_, Vec<&Change>>::new();
+    changes
+        .iter()
+        .for_each(|it| groups.entry((&it.file, &it.holder, it.change)).or_default().push(it));
+    // Those that say only what needs a look are in that list.
+    groups.retain(|(_, holder, _), all| {
+        holder.name.is_some() || all.iter().any(|it| it.key.is_some() || it.notes.is_empty())
     });
-    let (kept, changed): (Vec<_>, Vec<_>) = changes.iter().partition(|it| it.keeps_the_secret());
-    let verdict = if changed.is_empty() { " Every secret is provably the same." } else { "" };
-
-    let mut text = format!("### Secrets\n\n{}.{verdict}\n", summary(changes));
-    text += &section("**Where plaintext may go**", alarms, "");
-    text += &section("**Changes**", changed.into_iter().map(item), "");
-    text += &section(
-        "<details><summary>The same secrets</summary>",
-        kept.into_iter().map(item),
-        "\n</details>\n",
-    );
-    text
+    let mut items = Vec::from_iter(groups.into_values().map(|all| {
+        let mut whole = Change::new("".as_ref(), &all[0].holder, all[0].change, Vec::new());
+        whole.read_by.extend(all.iter().flat_map(|it| it.read_by.clone()));
+        whole.restarts.extend(all.iter().flat_map(|it| it.restarts.clone()));
+        let remarks =
+            BTreeSet::from_iter(all.iter().flat_map(|it| &it.notes).filter(|it| !it.is_marked()));
+        let notes = whole.reach().chain(remarks.into_iter().take(NAMES).cloned());
+        let below = String::from_iter(notes.map(|note| format!("\n  - {}", text_of(&note))));
+        (whole.restarts.len(), Item { file: &all[0].file, text: headline(&all) + &below })
+    }));
+    items.sort_by_key(|(restarts, _)| std::cmp::Reverse(*restarts));
+    items.into_iter().map(|(_, item)| item).collect()
 }
 
-fn section(start: &str, items: impl ExactSizeIterator<Item = String>, end: &str) -> String {
-    let count = items.len();
-    let rest =
-        (count > MAX_ITEMS).then(|| format!("and {} more; run `kamus review`", count - MAX_ITEMS));
-    let list: String =
-        items.take(MAX_ITEMS).chain(rest).map(|item| format!("- {item}\n")).collect();
-    if count == 0 { String::new() } else { format!("\n{start}\n\n{list}{end}") }
+/// As "changed `a`, `b` of `shop/db` in `db.yaml`". All of `changes` are of one object and kind.
+fn headline(changes: &[&Change]) -> String {
+    let Change { file, holder, change, .. } = changes[0];
+    let keys = names(&Vec::from_iter(changes.iter().flat_map(|it| it.key.clone())));
+    let object = Some(holder.label()).filter(|it| !it.is_empty()).map(|it| name(&it));
+    let what = Vec::from_iter(Some(keys).filter(|it| !it.is_empty()).into_iter().chain(object))
+        .join(" of ");
+    let within = if what.is_empty() { "" } else { " in " };
+    format!("{} {what}{within}{}", change.name(), name(file))
 }
 
-fn item(change: &Change) -> String {
-    let notes = change.notes.iter().map(|note| format!("; {}", note.render(code_span)));
-    format!("{} {}{}", change.change.name(), place(change), String::from_iter(notes))
+/// What doesn't fit is counted by folder.
+fn section(start: &str, items: Vec<Item<'_>>, end: &str) -> String {
+    let (mut list, mut rest) = (String::new(), BTreeMap::<_, usize>::new());
+    for (position, Item { file, text }) in items.iter().enumerate() {
+        if position < LIST_ITEMS && rest.is_empty() && list.len() + text.len() < LIST_BYTES {
+            list += &format!("- {text}\n");
+        } else {
+            let folder = Path::new(file).parent().into_iter().flatten().take(2);
+            *rest
+                .entry(Vec::from_iter(folder.map(|it| it.to_string_lossy())).join("/"))
+                .or_default() += 1;
+        }
+    }
+    if !rest.is_empty() {
+        let mut folders = Vec::from_iter(&rest);
+        folders.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
+        let counts = folders
+            .iter()
+            .take(NAMES)
+            .map(|(it, count)| format!("{count} in {}", name(&format!("{it}/"))));
+        list += &format!(
+            "- and {} more, which `kamus review` lists: {}{}\n",
+            rest.values().sum::<usize>(),
+            Vec::from_iter(counts).join(", "),
+            if folders.len() > NAMES { ", …" } else { "" }
+        );
+    }
+    if list.is_empty() { list } else { format!("\n{start}\n\n{list}{end}") }
 }
 
-fn place(change: &Change) -> String {
-    let parts = [&change.file, &change.holder.label(), change.key.as_deref().unwrap_or_default()];
-    Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty()).map(code_span)).join(" ")
+fn text_of(note: &Note) -> String {
+    if note.names.is_empty() {
+        note.words.clone()
+    } else {
+        format!("{}: {}", note.words, names(&note.names))
+    }
+}
+
+fn names(all: &[String]) -> String {
+    let first = Vec::from_iter(all.iter().take(NAMES).map(|it| name(it))).join(", ");
+    match all.len().saturating_sub(NAMES) {
+        0 => first,
+        more => format!("{first} and {more} more"),
+    }
+}
+
+fn name(text: &str) -> String {
+    code_span(&truncate(text, NAME_BYTES))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::change::{Kind, Weight};
+    use super::*;
+    use crate::repo::source::values::Holder;
+
+    fn comment(changes: impl IntoIterator<Item = Change>) -> String {
+        render(&Review {
+            changes: changes.into_iter().collect(),
+            other_files: 0,
+            gaps: Vec::new(),
+            is_proved: false,
+        })
+    }
+
+    fn change(file: &str, key: &str, kind: Kind, reader: &str) -> Change {
+        let holder = Holder { kind: None, namespace: Some("shop".into()), name: Some("db".into()) };
+        let change = Change::new(file.as_ref(), &holder, kind, Vec::new());
+        Change { key: Some(key.into()), read_by: [reader.into()].into(), ..change }
+    }
+
+    #[test]
+    fn two_changes_read_as_a_short_list() {
+        let mut changed = change("db.yaml", "password", Kind::Changed, "Deployment shop/web");
+        changed.restarts = changed.read_by.clone();
+        let mut removed = change("db.yaml", "user", Kind::Removed, "Job shop/backup");
+        removed.notes.extend(Note::new(Weight::Outage, "in use by").of(&removed.read_by));
+        let expected = "### Secrets
+
+1 removed, 1 changed. 2 workload(s) read them, and 1 will restart.
+
+**Needs a look**
+
+- **!** in use by: `Job shop/backup`
+  - removed `user` of `shop/db` in `db.yaml`
+
+**Changes**
+
+- changed `password` of `shop/db` in `db.yaml`
+  - restarts: `Deployment shop/web`
+- removed `user` of `shop/db` in `db.yaml`
+  - read by: `Job shop/backup`
+";
+        assert_eq!(comment([changed, removed]), expected);
+    }
+
+    #[test]
+    fn thousands_fit_a_comment_and_an_outage_still_comes_first() {
+        for length in [1, 5000] {
+            let name = |number| format!("{number}{}", "`".repeat(length));
+            let changes = (0..2000).map(|number| {
+                let kind = [Kind::Changed, Kind::Rewrapped][number % 2];
+                let mut change = change(
+                    &format!("apps/{}/{}", number % 4, name(number)),
+                    &name(number),
+                    kind,
+                    "a",
+                );
+                let weight = if number == 1999 { Weight::Outage } else { Weight::Recipient };
+                change
+                    .notes
+                    .extend(Note::new(weight, format!("note {number}")).of((0..9).map(name)));
+                change
+            });
+            let comment = comment(changes);
+            assert!(
+                comment.len() < 65_536 && comment.contains("look**\n\n- **!** note 1999"),
+                "{comment}"
+            );
+            assert!(length > 1 || comment.contains("and 975 more, which `kamus review` lists: 500 in `apps/2/`, 475 in `apps/0/`"));
+        }
+    }
 }

@@ -1,93 +1,102 @@
-//! `kamus review`: what a change does to secrets, with no key.
+//! `kamus review`: what a change does to secrets and whom it reaches, with no key.
 //!
-//! `versions` reads each file as it was and as it is, and `snapshot` reduces both to what matters.
-//! `values` and `surroundings` then compare those, with no I/O. Whatever they cannot show to be
-//! harmless is a change, so the proof of `--unchanged` is only that there is none.
+//! `versions` reads each file as it was and as it is, and `snapshot` reduces both to what matters. `values`
+//! and `keys` compare those. `deployed` renders both sides, for `overlays` and `reach`. `proof` allows only
+//! what a rotation does.
 
 mod change;
-mod concern;
+mod deployed;
+mod keys;
 pub mod markdown;
 mod notes;
+mod object;
+mod overlays;
+mod proof;
+mod reach;
+mod rewrap;
 mod snapshot;
-mod surroundings;
 mod values;
 mod versions;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-pub use change::{Change, summary};
+pub use change::{Change, Review};
 use rayon::prelude::*;
 
+use self::deployed::Deployed;
+use self::snapshot::File;
+use self::versions::Versions;
+use crate::files::public_key;
+use crate::repo::references::Defaults;
+use crate::repo::rules::Rules;
 use crate::util::command::CommandError;
+use crate::util::text::shown;
 
-/// Compares `revision` with the working tree. With no `paths`, it compares the whole repository.
-pub fn review(revision: &str, paths: &[PathBuf]) -> Result<Vec<Change>, CommandError> {
-    let files = versions::read(revision, paths)?;
-    if files.iter().flat_map(snapshot::File::sides).all(|side| side.objects.is_empty()) {
+pub struct Options {
+    pub revision: String,
+    /// With none, it compares the whole repository.
+    pub paths: Vec<PathBuf>,
+    pub renders: bool,
+    /// All that is no part of a rotation gets an alarm.
+    pub proves: bool,
+    /// The files of the public keys that the rotation is to.
+    pub expected_keys: Vec<PathBuf>,
+}
+
+/// Compares a revision with the working tree.
+pub fn review(options: &Options) -> Result<Review, CommandError> {
+    let expected = public_key::read_all(&options.expected_keys)?;
+    let (versions, rules) = (Versions::open(&options.revision, &options.paths)?, Rules::default());
+    let defaults = Defaults { namespace: None, rules: &rules };
+    let files = versions.read(defaults)?;
+    if files.iter().flat_map(File::sides).all(|side| side.objects.is_empty()) {
         return Err(CommandError::failed(
             "nothing was reviewed: neither side has a KamusSecret or an encrypted value. Check the paths",
         ));
     }
-    let changes = compare(&files);
+    refuse_keys_of_the_change(&options.expected_keys, &files, &versions.top)?;
+
+    let policy_of = |file: &Path| rules.policy(Some(&versions.top.join(file))).ok().flatten();
+    let compared = values::compare(&files, &policy_of);
+    let mut changes = compared.changes;
+    let deployed = Deployed::read(&versions, &files, options.renders, defaults)?;
+    changes.extend(overlays::compare(&deployed, &changes));
+    reach::add(&deployed, &files, &mut changes);
+    let settings = keys::Settings::of(&files, &versions.top);
+    changes.extend(settings.compare());
+    if options.proves {
+        let rotation = proof::Rotation { rewraps: &compared.rewraps, expected: expected.as_ref() };
+        proof::object(&files, &settings, &rotation, &policy_of, &mut changes);
+    }
+    changes.par_sort_by(|a, b| (&a.file, &a.holder).cmp(&(&b.file, &b.holder)));
+
+    let is_listed = |file: &File| {
+        changes.binary_search_by(|it| it.file.as_str().cmp(&file.path.to_string_lossy())).is_ok()
+    };
+    let other_files = files.iter().filter(|file| file.is_changed() && !is_listed(file)).count();
+    let is_proved = options.proves && changes.iter().all(Change::is_rotation);
+    let review = Review { changes, other_files, gaps: deployed.gaps, is_proved };
     // Freeing a large repository takes as long as printing its report.
     rayon::spawn(|| drop(files));
-    Ok(changes)
+    Ok(review)
 }
 
-fn compare(files: &[snapshot::File]) -> Vec<Change> {
-    let found = values::compare(files);
-    let mut changes = surroundings::compare(files, &found);
-    changes.extend(found.changes);
-    changes.par_sort_by(|a, b| (&a.file, &a.holder).cmp(&(&b.file, &b.holder)));
-    changes
-}
-
-#[cfg(test)]
-mod tests {
-    use super::snapshot::{Content, File};
-    use super::*;
-    use crate::repo::fixtures::{kamus_secret, sealed};
-
-    /// Each file's name and two texts, of which an empty one is absent. Gives each change, with a `!` for
-    /// each alarm.
-    fn changes(files: &[(&str, &str, &str)]) -> String {
-        let content = |text: &str| {
-            (!text.is_empty()).then(|| Content::Bytes(text.as_bytes().to_vec().into()))
-        };
-        let files = Vec::from_iter(
-            files.iter().map(|(name, old, new)| File::new(name.into(), content(old), content(new))),
-        );
-        let describe = |change: &Change| {
-            let alarms = change.notes.iter().filter(|note| note.is_alarming).count();
-            format!("{}{}", change.change.name(), "!".repeat(alarms))
-        };
-        Vec::from_iter(compare(&files).iter().map(describe)).join(" ")
-    }
-
-    #[test]
-    fn what_a_change_counts_as() {
-        let value = sealed("shop", None);
-        let (old, other) =
-            (kamus_secret("shop", &value), kamus_secret("shop", &sealed("shop", None)));
-        let wider = kamus_secret("shop", &sealed("pay,shop", None));
-        let (commented, copying) = (format!("# why\n{old}"), format!("{old}copyTo: [jobs]"));
-        let (twice, loose) = (format!("{old}  b: {value}"), format!("x: {value}"));
-        #[rustfmt::skip]
-        let rules: [(&[_], _); 10] = [
-            (&[("a.yaml", &*old, &*commented)],                                ""),
-            (&[("a.yaml", "", &old)],                                          "added"),
-            (&[("a.yaml", &old, "")],                                          "removed"),
-            (&[("a.yaml", &old, ""), ("b.yaml", "", &old)],                    "moved"),
-            // Each value of these tests has a public key of its own.
-            (&[("a.yaml", &old, &other)],                                      "changed!"),
-            (&[("a.yaml", &old, &wider)],                                      "changed!!"),
-            (&[("a.yaml", &old, &copying)],                                    "changed!"),
-            (&[("a.yaml", &old, &twice)],                                      "added!"),
-            (&[("a.yaml", &old, &old), ("b.yaml", "a: 1", &loose)],            "changed! added!"),
-            (&[("a.yaml", &old, &old), ("kustomization.yaml", "namespace: a", "namespace: b")], "changed!"),
-        ];
-        for (row, (files, expected)) in rules.into_iter().enumerate() {
-            assert_eq!(changes(files), expected, "row {row}");
-        }
-    }
+/// Otherwise the change would vouch for itself.
+fn refuse_keys_of_the_change(
+    keys: &[PathBuf],
+    files: &[File],
+    top: &Path,
+) -> Result<(), CommandError> {
+    let is_changed = |key: &&PathBuf| {
+        let real = key.canonicalize().unwrap_or_default();
+        let inside = real.strip_prefix(top).ok();
+        files.iter().any(|it| Some(&*it.path) == inside && it.is_changed() && it.is_tracked)
+    };
+    keys.iter().find(is_changed).map_or(Ok(()), |key| {
+        Err(CommandError::failed(format!(
+            "{} is part of the change, so it proves nothing. Get the keys from the cluster, as with \
+             --expect-key <(kamus public-key --context NAME)",
+            shown(key)
+        )))
+    })
 }

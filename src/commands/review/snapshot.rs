@@ -1,24 +1,25 @@
-//! One version of a file, reduced to what a review compares.
+//! Each version of a file, reduced to what a review compares.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde_json::{Map, Value as Json};
-use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
-use super::concern::{Concern, Parsed, is_settings};
-use crate::document::node::{self, Node};
+use super::object::Object;
+use super::rewrap::values_before;
+use crate::document::node::{self, Entry, Node};
 use crate::document::objects::is_kind;
-use crate::envelope::{Claims, Envelope, FormatError, PREFIX, PublicKeys, public_key};
+use crate::envelope::scan::Found;
+use crate::envelope::{PREFIX, PublicKeys};
 use crate::files::input::Input;
-use crate::repo::source::values::{Encrypted, FoundValue, Holder, Slot};
+use crate::files::walk::{has_manifest_name, is_kustomization};
+use crate::repo::references::{Defaults, Inventory};
+use crate::repo::rules::FILE_NAME;
+use crate::repo::source::values::{Encrypted, FoundValue, Slot};
 use crate::repo::source::{Form, SourceFile};
 use crate::resource::KIND;
 use crate::util::text::{Encoding, decode_any};
-
-type Hash = [u8; 32];
 
 #[derive(PartialEq, Eq)]
 pub enum Content {
@@ -27,223 +28,195 @@ pub enum Content {
     Pointer(Vec<u8>),
 }
 
-/// An absent side is empty.
 pub struct File {
+    /// From the top of the repository.
     pub path: PathBuf,
     pub old: Arc<Snapshot>,
     pub new: Arc<Snapshot>,
+    pub edit: Edit,
+    pub is_tracked: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Edit {
+    None,
+    /// Of nothing but the recipients of its values.
+    Rewrap,
+    Added,
+    Removed,
+    Other,
+    /// It became executable, or stopped being so.
+    Mode,
+}
+
+/// That of an absent file is empty.
 #[derive(Default)]
 pub struct Snapshot {
     pub objects: Vec<Object>,
-    /// Why a change to the rest of its text could matter, if it could.
-    pub concern: Option<Concern>,
-    /// See [`Parsed::renders`].
-    pub renders: bool,
-    /// It has more than KamusSecrets, so could be what another file is rendered from.
-    pub has_other_text: bool,
-    /// Of its text without the values.
-    pub outline: Hash,
-    /// Of its text, with a fingerprint in place of each value that has one.
-    pub meaning: Hash,
-    /// Their fingerprints.
-    pub public_keys: BTreeSet<String>,
-    /// A kustomization or `.kamus.yaml`, whole.
-    pub settings: Map<String, Json>,
+    /// As if no root read it.
+    pub inventory: Option<Inventory>,
+    /// If that is all that it holds.
+    pub public_keys: Option<PublicKeys>,
+    /// It has a KamusSecret, and another tool may read more in it than we do.
+    pub is_ambiguous: bool,
+    /// It may be a kustomization, or hold objects of Flux or Argo CD.
+    pub may_deploy: bool,
+    /// Kept for `.kamus.yaml`, public keys, and a file that may have moved.
+    pub text: Option<(Zeroizing<String>, Encoding)>,
 }
 
-/// A KamusSecret, or whatever else holds values.
-#[derive(Default)]
-pub struct Object {
-    pub holder: Holder,
-    /// Of a KamusSecret, all but its values and status.
-    pub fields: Map<String, Json>,
-    /// By key, and by a count for a key that repeats.
-    pub values: BTreeMap<(Option<String>, usize), Value>,
-}
-
-#[derive(PartialEq, Eq)]
-pub struct Value {
-    hash: Hash,
-    /// The controller decodes what stands in `data` from base64.
-    pub is_in_data: bool,
-    pub fingerprint: Option<String>,
-    pub claims: Option<Claims>,
-    /// The name of each key, and in suite 3 the fingerprint of its public key.
-    pub recipients: BTreeSet<(String, Option<String>)>,
-    pub problem: Option<FormatError>,
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub top: &'a Path,
+    pub defaults: Defaults<'a>,
 }
 
 impl File {
-    pub fn new(path: PathBuf, old: Option<Content>, new: Option<Content>) -> Self {
-        let is_changed = old != new;
-        let read = |it: Option<Content>| {
-            it.map(|it| Snapshot::of(&path, &it, is_changed)).unwrap_or_default()
+    pub fn new(
+        path: PathBuf,
+        old: Option<Content>,
+        new: Option<Content>,
+        context: Context<'_>,
+    ) -> Self {
+        let edit = match (&old, &new) {
+            _ if old == new => Edit::None,
+            (None, _) => Edit::Added,
+            (_, None) => Edit::Removed,
+            _ => Edit::Other,
         };
-        let old = Arc::new(read(old));
-        let new = if is_changed { Arc::new(read(new)) } else { old.clone() };
-        Self { path, old, new }
+        let decode = |content| match content {
+            Some(Content::Bytes(bytes)) => decode_any(&bytes).ok(),
+            _ => None,
+        };
+        let file = context.top.join(&path);
+        let parse = |text: (Zeroizing<String>, Encoding)| {
+            let has_words = [PREFIX, "ecret", "onfigMap"].iter().any(|it| text.0.contains(it));
+            match has_words || edit != Edit::None {
+                true => SourceFile::new(Input::File(file.clone()), text, false),
+                false => SourceFile::unparsed(Input::File(file.clone()), text),
+            }
+        };
+        let source = decode(new).map(parse);
+        let found = source.as_ref().map(SourceFile::values).unwrap_or_default();
+        let mut is_rewrap = false;
+        let old = (edit != Edit::None).then(|| {
+            let text = decode(old)?;
+            // Parsing takes most of the time, and in a rotation the new documents will do for both.
+            if let Some(new) = source.as_ref().filter(|it| it.encoding == text.1)
+                && let Some(before) = before_rewrap(&text.0, new, &found)
+            {
+                is_rewrap = true;
+                return Some(Snapshot::of(new, before, Edit::Rewrap, context));
+            }
+            let old = parse(text);
+            Some(Snapshot::of(&old, old.values(), edit, context))
+        });
+        let edit = if is_rewrap { Edit::Rewrap } else { edit };
+        let new = Arc::new(
+            source.as_ref().map(|it| Snapshot::of(it, found, edit, context)).unwrap_or_default(),
+        );
+        let old = old.map_or_else(|| new.clone(), |old| Arc::new(old.unwrap_or_default()));
+        Self { path, old, new, edit, is_tracked: true }
     }
 
     pub fn is_changed(&self) -> bool {
-        !Arc::ptr_eq(&self.old, &self.new)
+        self.edit != Edit::None
     }
 
     pub fn sides(&self) -> [&Snapshot; 2] {
         [&self.old, &self.new]
     }
+
+    pub fn holds_rules(&self) -> bool {
+        self.path.ends_with(FILE_NAME)
+    }
+}
+
+/// `found` with the values that `old` has in their places, if `new` only rewraps them.
+fn before_rewrap(old: &str, new: &SourceFile, found: &[FoundValue]) -> Option<Vec<FoundValue>> {
+    let spelled = |it: &FoundValue| {
+        Some(Found { span: it.span.clone()?, line: it.line, value: Ok(it.envelope()?.clone()) })
+    };
+    let mut after = Vec::from_iter(found.iter().filter_map(spelled));
+    after.sort_by_key(|it| it.span.start);
+    let before = values_before(old, &new.text, &after)?;
+    let earlier = |it: &FoundValue| {
+        let was = match &it.span {
+            Some(span) => after.binary_search_by_key(&span.start, |own| own.span.start).ok(),
+            // An alias has the value of its anchor.
+            None => after.iter().position(|own| own.value.as_ref().ok() == it.envelope()),
+        };
+        let value = was.map(|at| before[at].value.clone().map(Encrypted::Current));
+        let (span, slot) = (it.span.clone(), it.slot.clone());
+        FoundValue { span, slot, value: value.unwrap_or_else(|| it.value.clone()), ..*it }
+    };
+    Some(found.iter().map(earlier).collect())
 }
 
 impl Snapshot {
-    fn of(path: &Path, content: &Content, is_changed: bool) -> Self {
-        let text = match content {
-            Content::Bytes(bytes) => {
-                decode_any(bytes).unwrap_or((Zeroizing::default(), Encoding::Bytes))
-            }
-            Content::Pointer(bytes) => {
-                let concern = Some(Concern::Pointer);
-                let hash = Sha256::digest(bytes).into();
-                return Self { concern, outline: hash, meaning: hash, ..Self::default() };
-            }
-        };
-        let is_settings = is_settings(path);
-        let mut snapshot = Self { public_keys: public_keys(&text.0), ..Self::default() };
-        if !(is_changed || is_settings || text.0.contains(PREFIX) || text.0.contains(KIND)) {
-            return snapshot;
-        }
-
-        // Any file may be what a kustomization names.
-        let source = SourceFile::new(Input::File(path.into()), text, true);
-        let (text, found) = (&source.text, source.values());
-        // A whole document under a tag is as unknown as one that doesn't parse.
-        let is_known = |it: &Node| !matches!(it.content, node::Content::Tagged);
-        let is_yaml =
-            !matches!(source.form, Form::Invalid(_)) && source.documents.iter().all(is_known);
+    fn of(source: &SourceFile, found: Vec<FoundValue>, edit: Edit, context: Context<'_>) -> Self {
+        let SourceFile { text, documents, .. } = source;
+        let file = source.input.path().unwrap_or(context.top);
+        let may_have_moved = !found.is_empty() && matches!(edit, Edit::Added | Edit::Removed);
         let mut by_document = BTreeMap::<_, Vec<_>>::new();
-        for found in &found {
-            let owner = found.document.filter(|it| {
-                found.slot != Slot::Text && !source.documents[*it].entries().is_empty()
-            });
-            by_document.entry(owner).or_default().push(found);
+        for found in found {
+            let is_owned =
+                |it: &usize| found.slot != Slot::Text && !documents[*it].entries().is_empty();
+            by_document.entry(found.document.filter(is_owned)).or_default().push(found);
         }
-        let objects = source.documents.iter().enumerate().filter_map(|(position, document)| {
-            Object::of(document, by_document.remove(&Some(position)).unwrap_or_default())
-        });
-        snapshot.objects = objects.collect();
-        snapshot
-            .objects
-            .extend(by_document.remove(&None).map(|loose| Object::default().with(loose, |_| None)));
-        let documents =
-            Vec::from_iter(source.documents.iter().filter(|it| !it.entries().is_empty()));
-        if let (true, [document]) = (is_settings, &documents[..]) {
-            snapshot.settings = document.to_json().as_object().cloned().unwrap_or_default();
-        }
-        let parsed = Parsed { path, text, documents: &documents, is_yaml };
-        snapshot.concern = parsed.concern(snapshot.objects.iter().any(|it| !it.is_kamus_secret()));
-        snapshot.renders = parsed.renders();
-        snapshot.has_other_text =
-            documents.is_empty() || documents.iter().any(|it| !is_kind(it, KIND));
-        if is_changed {
-            (snapshot.outline, snapshot.meaning) = hashes(text, &found);
-        }
-        snapshot
-    }
-}
-
-impl Object {
-    fn of(document: &Node, found: Vec<&FoundValue>) -> Option<Self> {
-        let mut object = Self { holder: Holder::of(document), ..Self::default() };
-        if !is_kind(document, KIND) {
-            return (!found.is_empty()).then(|| object.with(found, |_| None));
-        }
-        let is_values = |it: &node::Entry| {
-            ["data", "stringData"].contains(&it.name())
-                && matches!(it.value.content, node::Content::Map(..))
+        let own = |(at, document)| {
+            Object::of(document, by_document.remove(&Some(at)).unwrap_or_default())
         };
-        let fields = document.entries().iter().filter(|it| !is_values(it) && it.name() != "status");
-        object.fields = fields.map(|it| (it.name().into(), it.value.to_json())).collect();
-        let entries = Vec::from_iter(document.values());
-        Some(object.with(found, |position| entries.get(position).copied()))
-    }
+        let mut objects = Vec::from_iter(documents.iter().enumerate().filter_map(own));
+        objects.extend(by_document.remove(&None).map(Object::loose));
 
-    /// `entry` gives the field and the entry of a KamusSecret's value.
-    fn with<'a>(
-        mut self,
-        found: Vec<&FoundValue>,
-        entry: impl Fn(usize) -> Option<(&'static str, &'a node::Entry)>,
-    ) -> Self {
-        let mut counts = BTreeMap::new();
-        for (position, found) in found.into_iter().enumerate() {
-            let key = found.key();
-            let count = counts.entry(key.clone()).and_modify(|count| *count += 1).or_insert(0);
-            self.values.insert((key, *count), Value::new(&found.value, entry(position)));
-        }
-        self
-    }
-
-    pub fn is_kamus_secret(&self) -> bool {
-        !self.fields.is_empty()
-    }
-}
-
-impl Value {
-    fn new(value: &Result<Encrypted, FormatError>, entry: Option<(&str, &node::Entry)>) -> Self {
-        let ciphertext = value.as_ref().ok();
-        let envelope = ciphertext.and_then(Encrypted::envelope);
-        let text = match (envelope, entry) {
-            (Some(envelope), _) => envelope.to_string(),
-            (None, Some((_, entry))) => entry.value.to_json().to_string(),
-            (None, None) => format!("{value:?}"),
-        };
-        let recipients = match envelope {
-            Some(envelope @ Envelope::Multi(_)) => envelope
-                .identities()
-                .map(|it| (it.private_half.reference().to_string(), Some(it.fingerprint())))
-                .collect(),
-            _ => value.iter().flat_map(Encrypted::key_names).map(|key| (key, None)).collect(),
-        };
+        let public_keys = objects.is_empty().then(|| text.parse().ok()).flatten();
+        let keeps_text = may_have_moved || public_keys.is_some() || file.ends_with(FILE_NAME);
+        let is_ours = documents.iter().any(|it| is_kind(it, KIND));
         Self {
-            hash: Sha256::digest(text).into(),
-            is_in_data: entry.is_some_and(|(field, _)| field == "data"),
-            fingerprint: ciphertext.and_then(Encrypted::fingerprint),
-            claims: envelope.map(|it| it.claims().into_owned()),
-            recipients,
-            problem: value.as_ref().err().copied(),
+            objects,
+            inventory: Inventory::of_file(source, file, context.defaults)
+                .filter(|_| has_manifest_name(file)),
+            public_keys,
+            is_ambiguous: is_ours
+                && !matches!(edit, Edit::None | Edit::Rewrap)
+                && !is_plain(source),
+            may_deploy: is_kustomization(file)
+                || text.contains("Kustomization")
+                || text.contains("Application"),
+            text: keeps_text.then(|| (text.clone(), source.encoding)),
         }
     }
-
-    /// Two values that share it hold the same secret.
-    pub fn identity(&self) -> &[u8] {
-        self.fingerprint.as_ref().map_or(&self.hash, String::as_bytes)
-    }
 }
 
-/// Returns [`Snapshot::outline`] and [`Snapshot::meaning`].
-fn hashes(text: &str, values: &[FoundValue]) -> (Hash, Hash) {
-    let digest = |text: &str| Sha256::digest(text.replace("\r\n", "\n"));
-    let mut spelled =
-        Vec::from_iter(values.iter().filter_map(|it| it.span.clone().zip(it.envelope())));
-    spelled.sort_by_key(|(span, _)| span.start);
-    let (mut outline, mut meaning) = (Sha256::new(), Sha256::new());
-    let mut done = 0;
-    for (span, value) in spelled {
-        let Some(between) = text.get(done..span.start).map(digest) else { continue };
-        outline.update(between);
-        meaning.update(between);
-        meaning.update(match value {
-            Envelope::Multi(value) => value.fingerprint(),
-            Envelope::Single(_) => hex::encode(Sha256::digest(value.to_string())),
-        });
-        done = span.end;
-    }
-    let finish = |hash: Sha256| hash.chain_update(digest(&text[done..])).finalize().into();
-    (finish(outline), finish(meaning))
+/// Whether a comment is one for every tool. YAML 1.1, which kubectl reads, has three more line breaks.
+pub fn has_inert_comments(text: &str) -> bool {
+    !text.contains("{{")
+        && !text.contains("{%")
+        && (text.is_ascii() || !text.contains(['\u{85}', '\u{2028}', '\u{2029}']))
 }
 
-fn public_keys(text: &str) -> BTreeSet<String> {
-    match text.parse::<PublicKeys>() {
-        Ok(keys) => keys.iter().map(|key| key.fingerprint()).collect(),
-        Err(_) => public_key::scan(text).iter().map(|(_, key)| key.fingerprint()).collect(),
-    }
+/// Whether every tool reads it as we do.
+fn is_plain(SourceFile { text, documents, form, .. }: &SourceFile) -> bool {
+    // kubectl lets a merge override the keys before it.
+    let merges = |line: &str| line.contains("<<") && !line.trim_start().starts_with('#');
+    *form == Form::Manifest
+        && has_inert_comments(text)
+        && !(text.contains("<<") && text.split(['\r', '\n']).any(merges))
+        && documents
+            .iter()
+            .filter(|it| is_kind(it, KIND))
+            .all(|it| has_plain_nodes(it) && it.duplicates().is_empty())
+}
+
+/// No anchor, no tag, and no key such as `on`.
+fn has_plain_nodes(node: &Node) -> bool {
+    let is_plain =
+        |it: &Entry| it.key.text().is_some() && !it.key.is_shared && has_plain_nodes(&it.value);
+    !node.is_shared
+        && match &node.content {
+            node::Content::Tagged => false,
+            node::Content::List(items) => items.iter().all(has_plain_nodes),
+            _ => node.entries().iter().all(is_plain),
+        }
 }

@@ -2,169 +2,308 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
+use std::sync::OnceLock;
 
-use super::change::{Change, Kind, Note};
+use rayon::prelude::*;
+
+use super::change::{Change, Kind, Note, Spot, Weight};
 use super::notes;
-use super::snapshot::{File, Object, Value};
+use super::object::{Object, Recipient, Recipients, Value};
+use super::snapshot::File;
+use crate::repo::rules::Policy;
 use crate::repo::source::values::Holder;
 
-#[derive(Default)]
-pub struct Found<'a> {
+/// The rule for a file, as the working tree has it.
+pub type PolicyOf<'a> = dyn Fn(&Path) -> Option<Policy> + Sync + 'a;
+
+pub struct Compared<'a> {
     pub changes: Vec<Change>,
-    /// Each file that a KamusSecret left, and the file that it went to.
-    pub moves: BTreeSet<(&'a Path, &'a Path)>,
-    /// The public keys that rewrapped values have gained, each with those that the values had.
-    pub new_recipients: BTreeMap<&'a str, BTreeSet<&'a str>>,
+    pub rewraps: Vec<Rewrap<'a>>,
+}
+
+/// A value whose recipients changed.
+pub struct Rewrap<'a> {
+    pub file: &'a Path,
+    pub old: &'a Value,
+    pub new: &'a Value,
 }
 
 #[derive(Clone, Copy)]
 struct Located<'a> {
-    file: &'a File,
+    position: usize,
+    path: &'a Path,
     object: &'a Object,
 }
 
+type Pair<'a> = [Option<Located<'a>>; 2];
+
 struct Comparison<'a> {
-    found: Found<'a>,
+    files: &'a [File],
+    policy_of: &'a PolicyOf<'a>,
     /// Where each value stood before, by [`Value::identity`].
-    origins: HashMap<&'a [u8], (Located<'a>, &'a Option<String>)>,
-    /// How many objects had each name.
-    namesakes: HashMap<&'a Option<String>, usize>,
+    origins: OnceLock<HashMap<String, String>>,
+    /// Those of the old values and public keys.
+    known_recipients: OnceLock<Recipients>,
 }
 
-pub fn compare(files: &[File]) -> Found<'_> {
-    let mut comparison =
-        Comparison { found: Found::default(), origins: HashMap::new(), namesakes: HashMap::new() };
-    let mut unpaired = BTreeMap::<&Holder, [Vec<Located>; 2]>::new();
-    let mut pairs = Vec::new();
-    for file in files {
-        let [old, new] = file.sides().map(|side| {
-            let mut by_holder = BTreeMap::<_, Vec<_>>::new();
-            for object in &side.objects {
-                by_holder.entry(&object.holder).or_default().push(Located { file, object });
+pub fn compare<'a>(files: &'a [File], policy_of: &PolicyOf<'_>) -> Compared<'a> {
+    let (origins, known_recipients) = Default::default();
+    let comparison = Comparison { files, policy_of, origins, known_recipients };
+    let pairs = pair(files);
+    let mut changes: Vec<_> =
+        pairs.par_iter().flat_map_iter(|it| comparison.objects(*it)).collect();
+
+    changes.extend(files.iter().filter(|it| it.new.is_ambiguous).map(|file| {
+        let note = Note::alarm("it is not plain YAML or JSON, so other tools may read more in it");
+        Change::new(&file.path, &Holder::default(), Kind::Changed, vec![note])
+    }));
+    let both = pairs.into_iter().filter_map(|[old, new]| old.zip(new));
+    let rewraps = both.flat_map(|(before, after)| {
+        after.object.values.iter().filter_map(move |(slot, new)| {
+            let old = before.object.values.get(slot).filter(|old| old.has_secret_of(new))?;
+            let differ = !old.envelope()?.identities().eq(new.envelope()?.identities());
+            differ.then_some(Rewrap { file: after.path, old, new })
+        })
+    });
+    Compared { changes, rewraps: rewraps.collect() }
+}
+
+/// By kind and name: within a file, or else if just one left a file and one came to another.
+fn pair(files: &[File]) -> Vec<Pair<'_>> {
+    let (mut pairs, mut unpaired) = (Vec::new(), BTreeMap::<&Holder, [Vec<Located>; 2]>::new());
+    for (position, file) in files.iter().enumerate().filter(|(_, file)| file.is_changed()) {
+        let mut by_holder = BTreeMap::<_, [Vec<_>; 2]>::new();
+        for (side, snapshot) in file.sides().into_iter().enumerate() {
+            for object in &snapshot.objects {
+                let located = Located { position, path: &file.path, object };
+                by_holder.entry(&object.holder).or_default()[side].push(located);
             }
-            by_holder
-        });
-        old.values().flatten().for_each(|old| comparison.remember(*old));
-        let holders =
-            BTreeSet::from_iter(old.keys().chain(new.keys()).filter(|_| file.is_changed()));
-        for holder in holders {
-            let [old, new] = [&old, &new].map(|it| it.get(holder).map_or(&[][..], Vec::as_slice));
-            pairs.extend(old.iter().zip(new).map(|(old, new)| (Some(*old), Some(*new))));
-            let [left, came] = unpaired.entry(holder).or_default();
-            left.extend(old.iter().skip(new.len()));
-            came.extend(new.iter().skip(old.len()));
+        }
+        for (holder, [old, new]) in by_holder {
+            pairs.extend(old.iter().zip(&new).map(|(old, new)| [Some(*old), Some(*new)]));
+            if old.len() != new.len() {
+                let [left, came] = unpaired.entry(holder).or_default();
+                left.extend(old.iter().skip(new.len()));
+                came.extend(new.iter().skip(old.len()));
+            }
         }
     }
     for [left, came] in unpaired.into_values() {
-        pairs.extend(pair_moves(left, came));
-    }
-    pairs.into_iter().for_each(|(old, new)| comparison.objects(old, new));
-    comparison.found
-}
-
-type Pair<'a> = (Option<Located<'a>>, Option<Located<'a>>);
-
-/// All of these have the same kind and name.
-fn pair_moves<'a>(left: Vec<Located<'a>>, came: Vec<Located<'a>>) -> Vec<Pair<'a>> {
-    match (&left[..], &came[..]) {
-        ([old], [new]) if old.object.is_kamus_secret() => vec![(Some(*old), Some(*new))],
-        _ => {
-            let left = left.into_iter().map(|old| (Some(old), None));
-            left.chain(came.into_iter().map(|new| (None, Some(new)))).collect()
+        match (&left[..], &came[..]) {
+            ([old], [new]) if old.object.is_kamus_secret() => pairs.push([Some(*old), Some(*new)]),
+            _ => {
+                pairs.extend(left.into_iter().map(|old| [Some(old), None]));
+                pairs.extend(came.into_iter().map(|new| [None, Some(new)]));
+            }
         }
     }
+    pairs
 }
 
-impl<'a> Comparison<'a> {
-    fn remember(&mut self, old: Located<'a>) {
-        *self.namesakes.entry(&old.object.holder.name).or_default() += 1;
-        for ((key, _), value) in old.object.values.iter().filter(|(_, it)| it.problem.is_none()) {
-            self.origins.entry(value.identity()).or_insert((old, key));
-        }
-    }
-
-    fn objects(&mut self, old: Option<Located<'a>>, new: Option<Located<'a>>) {
-        let Some(place) = new.or(old) else { return };
-        let row = |kind, notes| Change::new(&place.file.path, &place.object.holder, kind, notes);
-        let moved = old.filter(|old| !std::ptr::eq(old.file, place.file));
-        self.found.moves.extend(moved.map(|old| (&*old.file.path, &*place.file.path)));
-
-        let (kind, mut notes) = match (old, new) {
-            (Some(old), Some(new)) => {
+impl Comparison<'_> {
+    fn objects(&self, pair @ [old, new]: Pair<'_>) -> Vec<Change> {
+        let Some(place) = new.or(old) else { return Vec::new() };
+        let row = |kind, notes, line_of: &dyn Fn(&Object) -> Option<usize>| Change {
+            spots: pair.map(|it| Some(Spot { file: it?.position, line: line_of(it?.object)? })),
+            ..Change::new(place.path, &place.object.holder, kind, notes)
+        };
+        let moved = old.filter(|old| old.position != place.position);
+        let (kind, mut notes) = match pair {
+            [Some(old), Some(new)] => {
                 (Kind::Changed, notes::of_fields(&old.object.fields, &new.object.fields))
             }
-            (None, _) => (Kind::Added, notes::of_fields(&Default::default(), &place.object.fields)),
-            (_, None) => (Kind::Removed, Vec::new()),
+            [None, _] => (Kind::Added, notes::of_fields(&Default::default(), &place.object.fields)),
+            [_, None] => (Kind::Removed, Vec::new()),
         };
         notes.extend(moved.and_then(|old| self.doubt_of_move(old, place)));
+        let mut changes = Vec::new();
         // With no values, it would otherwise come or go unseen.
         if !notes.is_empty() || kind != Kind::Changed && place.object.values.is_empty() {
-            self.found.changes.push(row(kind, notes));
+            changes.push(row(kind, notes, &|object| Some(object.line)));
         }
 
-        let slots = old.iter().chain(&new).flat_map(|side| side.object.values.keys());
+        let slots = pair.iter().flatten().flat_map(|side| side.object.values.keys());
         for slot in BTreeSet::from_iter(slots) {
-            let [before, after] = [old, new].map(|side| side?.object.values.get(slot));
-            let Some((kind, mut notes)) = self.values(before, after, moved.is_some()) else {
-                continue;
+            let (kind, mut notes) = match pair.map(|side| side?.object.values.get(slot)) {
+                [Some(old), Some(new)] if old.is_same(new) && moved.is_none() => continue,
+                [Some(old), Some(new)] if old.is_same(new) => (Kind::Moved, Vec::new()),
+                [before, Some(after)] => self.values(before, after, old, place.path),
+                [_, None] => (Kind::Removed, Vec::new()),
             };
-            notes.extend(Note::plain("from").of(moved.map(|old| old.file.path.display())));
-            self.found.changes.push(Change { key: slot.0.clone(), ..row(kind, notes) });
+            notes.extend(moved.and_then(|old| Note::remark("from").of([old.path.display()])));
+            let change = row(kind, notes, &|object| Some(object.values.get(slot)?.line));
+            changes.push(Change { key: slot.0.clone(), ..change });
         }
+        changes
     }
 
+    /// `before` is the object that `new` joins or stays in.
     fn values(
-        &mut self,
-        old: Option<&'a Value>,
-        new: Option<&'a Value>,
-        has_moved: bool,
-    ) -> Option<(Kind, Vec<Note>)> {
-        let Some(new) = new else { return Some((Kind::Removed, Vec::new())) };
-        if old == Some(new) {
-            return has_moved.then(|| (Kind::Moved, Vec::new()));
-        }
-        let mut notes = notes::of_value(old, new);
-        let kind = match old {
-            Some(old) if old.identity() == new.identity() && old.is_in_data == new.is_in_data => {
-                let gained = new.recipients.difference(&old.recipients);
-                for key in gained.filter_map(|(_, it)| it.as_deref()) {
-                    let before = old.recipients.iter().filter_map(|(_, it)| it.as_deref());
-                    self.found.new_recipients.entry(key).or_default().extend(before);
-                }
-                if old.recipients == new.recipients {
-                    notes.push(Note::plain(
-                        "its recipients are the same, so check that it still opens",
-                    ));
-                }
-                return Some((Kind::Rewrapped, notes));
-            }
-            Some(_) => Kind::Changed,
-            None => Kind::Added,
+        &self,
+        old: Option<&Value>,
+        new: &Value,
+        before: Option<Located<'_>>,
+        file: &Path,
+    ) -> (Kind, Vec<Note>) {
+        let mut notes = match old {
+            _ if new.encrypted.is_err() => Vec::new(),
+            Some(old) => notes::of_recipients(&old.recipients(), &new.recipients()),
+            None => self.recipients_of_added(&new.recipients(), before, file),
         };
-        if let Some((origin, key)) = self.origins.get(new.identity()) {
-            let [file, name] =
-                [origin.file.path.display().to_string(), origin.object.holder.label()];
-            let place = [file, name, (*key).clone().unwrap_or_default()].join(" ");
-            notes.extend(Note::alarm("it is the secret of").of([place.trim()]));
+        if old.is_some_and(|old| old.has_secret_of(new)) {
+            let doubt = "its recipients are the same, so check that it still opens";
+            notes.extend(notes.is_empty().then(|| Note::remark(doubt)));
+            return (Kind::Rewrapped, notes);
         }
-        Some((kind, notes))
+        notes.extend(notes::of_value(old, new));
+        let origin = new.identity().and_then(|it| self.origins().get(&it));
+        notes.extend(Note::alarm("it is the secret of").of(origin));
+        (if old.is_some() { Kind::Changed } else { Kind::Added }, notes)
+    }
+
+    /// They should be those of its rule, or else of the values beside it, or else known ones.
+    fn recipients_of_added(
+        &self,
+        own: &Recipients,
+        before: Option<Located<'_>>,
+        file: &Path,
+    ) -> Vec<Note> {
+        let usual = match (self.policy_of)(file).and_then(|policy| policy.keys) {
+            Some(keys) => vec![keys.iter().map(Recipient::from).collect()],
+            None => {
+                let values = before.iter().flat_map(|it| it.object.values.values());
+                values.map(Value::recipients).filter(|it| !it.is_empty()).collect()
+            }
+        };
+        let (known, lacking) = match usual.iter().find(|it| *it == own).or(usual.first()) {
+            Some(usual) => {
+                (usual, Note::new(Weight::Recipient, "not for").of(usual.difference(own)))
+            }
+            None => (self.known_recipients(), None),
+        };
+        let new = Note::new(Weight::Recipient, "new recipient").of(own.difference(known));
+        [new, lacking, Note::remark("under").of(own.intersection(known))]
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     /// A file's place can choose its cluster, and its namespace.
-    fn doubt_of_move(&self, old: Located<'a>, new: Located<'a>) -> Option<Note> {
-        let name = &new.object.holder.name;
-        let has_one_namespace =
-            |value: &Value| value.claims.as_ref().is_some_and(|it| it.namespaces.name().is_some());
-        if self.namesakes.get(name).is_some_and(|count| *count > 1) {
-            Some(Note::alarm("it moved, and could take the place of another object of its name"))
-        } else if old.file.path.parent() != new.file.path.parent()
-            && !new.object.values.values().all(has_one_namespace)
-        {
-            Some(Note::alarm(
-                "it opens in several namespaces, and its new folder may give it another",
-            ))
+    fn doubt_of_move(&self, old: Located<'_>, new: Located<'_>) -> Option<Note> {
+        let [before, after] = [old, new].map(|it| (self.policy_of)(it.path));
+        let has_keys = after.as_ref().is_some_and(|policy| policy.keys.is_some());
+        let terms = |policy: Option<Policy>| policy.map(|it| (it.rule, it.namespaces));
+        let has_one_namespace = |value: &Value| {
+            value.envelope().is_some_and(|it| it.claims().namespaces.name().is_some())
+        };
+        let beside = self.files.iter().filter(|it| it.path.parent() == new.path.parent());
+        let mut neighbours =
+            beside.flat_map(|it| &it.new.objects).filter(|it| !std::ptr::eq(*it, new.object));
+        let words = if terms(before) != terms(after) {
+            "it moved to another rule, and so perhaps to another cluster"
+        } else if neighbours.any(|it| it.holder.name == new.object.holder.name) {
+            "it moved, and could take the place of another object of its name"
+        } else if old.path.parent() == new.path.parent() {
+            return None;
+        } else if !has_keys {
+            "it moved to another folder, and no rule with keys shows that the same clusters get it"
+        } else if !new.object.values.values().all(has_one_namespace) {
+            "it opens in several namespaces, and its new folder may give it another"
         } else {
-            None
+            return None;
+        };
+        Some(Note::alarm(words))
+    }
+
+    fn old_values(&self) -> impl Iterator<Item = (&File, &Object, &Option<String>, &Value)> {
+        let objects =
+            self.files.iter().flat_map(|file| file.old.objects.iter().map(move |it| (file, it)));
+        objects.flat_map(|(file, object)| {
+            object.values.iter().map(move |((key, _), it)| (file, object, key, it))
+        })
+    }
+
+    fn origins(&self) -> &HashMap<String, String> {
+        self.origins.get_or_init(|| {
+            let mut origins = HashMap::new();
+            for (file, object, key, value) in self.old_values() {
+                let Some(identity) = value.identity() else { continue };
+                origins.entry(identity).or_insert_with(|| {
+                    let (name, key) = (object.holder.label(), key.as_deref().unwrap_or_default());
+                    format!("{} {name} {key}", file.path.display()).trim().to_owned()
+                });
+            }
+            origins
+        })
+    }
+
+    fn known_recipients(&self) -> &Recipients {
+        self.known_recipients.get_or_init(|| {
+            let keys =
+                self.files.iter().flat_map(|it| &it.old.public_keys).flat_map(|it| it.iter());
+            let of_values = self.old_values().flat_map(|(.., value)| value.recipients());
+            let known = Recipients::from_iter(keys.map(Recipient::from).chain(of_values));
+            known.iter().map(Recipient::without_public_key).chain(known.clone()).collect()
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::snapshot::{Content, Context};
+    use super::*;
+    use crate::repo::fixtures::{kamus_secret, sealed};
+    use crate::repo::references::Defaults;
+    use crate::repo::rules::Rules;
+
+    /// Each file's name and two texts, of which an empty one is absent. Gives each change, with a `!` for
+    /// each marked note.
+    fn changes(files: &[(&str, &str, &str)]) -> String {
+        let defaults = Defaults { namespace: Some("shop"), rules: &Rules::default() };
+        let context = Context { top: "/absent".as_ref(), defaults };
+        let content = |text: &str| {
+            (!text.is_empty()).then(|| Content::Bytes(text.as_bytes().to_vec().into()))
+        };
+        let files = files
+            .iter()
+            .map(|(name, old, new)| File::new(name.into(), content(old), content(new), context));
+        let describe = |change: &Change| {
+            let marks = change.notes.iter().filter(|note| note.is_marked()).count();
+            format!("{}{}", change.change.name(), "!".repeat(marks))
+        };
+        Vec::from_iter(compare(&Vec::from_iter(files), &|_| None).changes.iter().map(describe))
+            .join(" ")
+    }
+
+    #[test]
+    fn what_a_change_counts_as() {
+        let value = sealed("shop", None);
+        let (old, other) =
+            (kamus_secret("shop", &value), kamus_secret("shop", &sealed("shop", None)));
+        let wider = kamus_secret("shop", &sealed("pay,shop", None));
+        let (commented, copying) = (format!("# why\n{old}"), format!("{old}copyTo: [jobs]"));
+        let (twice, loose) = (format!("{old}  b: {value}"), format!("x: {value}"));
+        let labelled =
+            |version| old.replace("name: db", &format!("labels: {{v: {version}}}, name: db"));
+        let hidden = format!("{old}# why\u{2028}copyTo: ['*']");
+        #[rustfmt::skip]
+        let rules: [(&[_], _); 12] = [
+            (&[("a.yaml", &*old, &*commented)],                      ""),
+            (&[("a.yaml", &old, "")],                                "removed"),
+            (&[("a.yaml", &old, ""), ("b.yaml", "", &old)],          "moved"),
+            (&[("a.yaml", &old, ""), ("b/a.yaml", "", &old)],        "changed! moved"),
+            // Each value of these tests has a public key of its own.
+            (&[("a.yaml", "", &labelled(1.5))],                      "added added!"),
+            (&[("a.yaml", &old, &other)],                            "changed!!"),
+            (&[("a.yaml", &old, &wider)],                            "changed!!!"),
+            (&[("a.yaml", &old, &copying)],                          "changed!"),
+            (&[("a.yaml", &old, &hidden)],                           "changed!"),
+            (&[("a.yaml", &labelled(1.5), &labelled(2.5))],          "changed!"),
+            (&[("a.yaml", &old, &twice)],                            "added!"),
+            (&[("a.yaml", &old, &old), ("b.yaml", "a: 1", &loose)],  "added!"),
+        ];
+        for (row, (files, expected)) in rules.into_iter().enumerate() {
+            assert_eq!(changes(files), expected, "row {row}");
         }
     }
 }

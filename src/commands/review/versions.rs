@@ -4,64 +4,172 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::process::Stdio;
 
 use rayon::prelude::*;
+use tempfile::TempDir;
 
-use super::snapshot::{Content, File};
+use super::snapshot::{Content, Context, Edit, File};
 use crate::files::git::{self, GitError, to_path};
 use crate::files::input::Input;
+use crate::files::scratch;
+use crate::repo::references::Defaults;
 use crate::types::limits;
 use crate::util::command::CommandError;
 use crate::util::text::shown;
 
 const NO_PATHS: &[&str] = &[];
+const LINK: &str = "120000";
 
+pub struct Versions<'a> {
+    pub top: PathBuf,
+    commit: String,
+    /// As they were typed.
+    paths: &'a [PathBuf],
+}
+
+#[derive(PartialEq, Eq)]
 struct TreeEntry {
     mode: String,
     id: String,
 }
 
-/// In order, with paths from the repository's root.
-pub fn read(revision: &str, paths: &[PathBuf]) -> Result<Vec<File>, CommandError> {
-    let root = to_path(&one_line(".".as_ref(), &["rev-parse", "--show-toplevel"])?);
-    let folder = if paths.is_empty() { &root } else { Path::new(".") };
-    let commit = commit_of(revision)?;
-    let old = tree(folder, &commit, paths)?;
-    let arguments = ["ls-files", "-z", "--full-name", "--cached", "--others", "--exclude-standard"];
-    let new = git::records(folder, &arguments, paths)?;
-    let new: BTreeSet<_> = new.iter().map(|name| to_path(name)).collect();
-    for path in paths.iter().filter(|path| path.symlink_metadata().is_err()) {
-        if tree(folder, &commit, std::slice::from_ref(path))?.is_empty() {
-            return Err(CommandError::failed(format!("neither side has {}", shown(path))));
+/// A file that Git's index has, or would get.
+#[derive(Default)]
+struct Staged {
+    entry: Option<TreeEntry>,
+    /// A sparse checkout may leave it out.
+    is_skipped: bool,
+}
+
+impl<'a> Versions<'a> {
+    pub fn open(revision: &str, paths: &'a [PathBuf]) -> Result<Self, CommandError> {
+        let top =
+            to_path(&one_line(".".as_ref(), &["rev-parse", "--show-toplevel"])?).canonicalize()?;
+        let commit = commit_of(revision)?;
+        for path in paths.iter().filter(|path| path.symlink_metadata().is_err()) {
+            if tree(".".as_ref(), &commit, std::slice::from_ref(path))?.is_empty() {
+                return Err(CommandError::failed(format!("neither side has {}", shown(path))));
+            }
         }
+        Ok(Self { top, commit, paths })
     }
 
-    let compare = |path: &PathBuf, old| {
-        File::new(path.clone(), old, new.contains(path).then(|| on_disk(&root, path)).flatten())
-    };
-    let mut batch = git::command(&root, &["cat-file", "--batch", "--buffer"]);
-    let mut batch = batch.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-    let (Some(mut requests), Some(replies)) = (batch.stdin.take(), batch.stdout.take()) else {
-        return Err(CommandError::failed("cannot talk to git"));
-    };
-    let ids: String =
-        old.values().filter(|it| !it.is_submodule()).map(|it| format!("{}\n", it.id)).collect();
-    std::thread::spawn(move || requests.write_all(ids.as_bytes()));
-    let mut replies = BufReader::new(replies);
-    let contents = old.iter().map(move |(path, entry)| Ok((path, entry.read(&mut replies)?)));
-    let files: io::Result<Vec<_>> = contents
-        .par_bridge()
-        .map(|read: io::Result<_>| read.map(|(path, old)| compare(path, Some(old))))
-        .collect();
-    batch.wait()?;
+    /// The real paths that it compares, as far as they exist.
+    pub fn extent(&self) -> Vec<PathBuf> {
+        let given = self.paths.iter().filter_map(|path| path.canonicalize().ok());
+        given.chain(self.paths.is_empty().then(|| self.top.clone())).collect()
+    }
 
-    let mut files = files?;
-    files
-        .par_extend(new.par_iter().filter(|it| !old.contains_key(*it)).map(|it| compare(it, None)));
-    files.sort_by(|a, b| a.path.cmp(&b.path));
-    Ok(files)
+    /// In order.
+    pub fn read(&self, defaults: Defaults<'_>) -> Result<Vec<File>, CommandError> {
+        let folder = if self.paths.is_empty() { &self.top } else { Path::new(".") };
+        let (old, index) =
+            rayon::join(|| tree(folder, &self.commit, self.paths), || index(folder, self.paths));
+        let (old, index) = (old?, index?);
+        let context = Context { top: &self.top, defaults };
+        let compare = |path: &PathBuf, before| {
+            let staged = index.get(path);
+            let now = staged.and_then(|_| on_disk(&self.top, path));
+            let mut file = File::new(path.clone(), before, now, context);
+            let entry = staged.and_then(|it| it.entry.as_ref());
+            file.is_tracked = entry.is_some();
+            let has_new_mode =
+                old.get(path).zip(entry).is_some_and(|(old, new)| old.mode != new.mode);
+            if has_new_mode && matches!(file.edit, Edit::None | Edit::Rewrap) {
+                file.edit = Edit::Mode;
+            }
+            file
+        };
+        let mut files =
+            self.map_contents(&old, |path, _, content| Ok(compare(path, Some(content))))?;
+        let added = index.par_iter().filter(|(path, _)| !old.contains_key(*path));
+        files.par_extend(added.map(|(path, _)| compare(path, None)));
+        files.par_sort_by(|a, b| a.path.cmp(&b.path));
+
+        let converted = self.converted(&files, &old, &index);
+        for file in files.iter_mut().filter(|file| converted.contains(&file.path)) {
+            (file.edit, file.new) = (Edit::None, file.old.clone());
+        }
+        Ok(files)
+    }
+
+    /// The files that differ only by how Git checks them out, as with `core.autocrlf`, LFS or a sparse
+    /// checkout. The index must agree, or a commit could hide behind an attribute.
+    fn converted(
+        &self,
+        files: &[File],
+        old: &BTreeMap<PathBuf, TreeEntry>,
+        index: &BTreeMap<PathBuf, Staged>,
+    ) -> BTreeSet<PathBuf> {
+        const PATHS_A_CALL: usize = 100;
+        let staged = |file: &File| {
+            index.get(&file.path).filter(|it| it.entry.as_ref() == old.get(&file.path))
+        };
+        let sparse = files
+            .iter()
+            .filter(|it| it.edit == Edit::Removed && staged(it).is_some_and(|it| it.is_skipped));
+        let edited = files.iter().filter(|it| it.edit == Edit::Other && staged(it).is_some());
+        let edited =
+            Vec::from_iter(edited.map(|it| &it.path).filter(|it| self.top.join(it).is_file()));
+        let same = edited.chunks(PATHS_A_CALL).flat_map(|paths| {
+            let ids = git::records(&self.top, &["hash-object"], paths).unwrap_or_default().concat();
+            let ids = Vec::from_iter(ids.lines().map_while(Result::ok));
+            paths.iter().zip(ids).filter(|(path, id)| old[**path].id == *id).map(|(path, _)| *path)
+        });
+        same.chain(sparse.map(|it| &it.path)).cloned().collect()
+    }
+
+    /// The whole revision, in a folder that only this user can read. No filter or hook runs.
+    pub fn check_out(&self) -> Result<TempDir, CommandError> {
+        let copy = scratch::folder("kamus-review.")?;
+        let mut entries = tree(&self.top, &self.commit, &[])?;
+        let is_name = |part: Component<'_>| matches!(part, Component::Normal(name) if !name.eq_ignore_ascii_case(".git"));
+        entries.retain(|path, _| path.components().all(is_name));
+        let links = self.map_contents(&entries, |path, entry, content| {
+            let file = copy.path().join(path);
+            file.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+            match content {
+                Content::Bytes(bytes) => std::fs::write(file, bytes).map(|()| None),
+                Content::Pointer(to) => Ok((entry.mode == LINK).then(|| (file, to_path(&to)))),
+            }
+        })?;
+        // Its remotes tell which of Flux's and Argo CD's sources are this repository.
+        let git_dir = one_line(&self.top, &["rev-parse", "--absolute-git-dir"])?;
+        std::fs::write(copy.path().join(".git"), [b"gitdir: ", &git_dir[..]].concat())?;
+        // Last, so that nothing is written through one.
+        #[cfg(unix)]
+        links
+            .into_iter()
+            .flatten()
+            .try_for_each(|(link, to)| std::os::unix::fs::symlink(to, link))?;
+        Ok(copy)
+    }
+
+    fn map_contents<T: Send>(
+        &self,
+        entries: &BTreeMap<PathBuf, TreeEntry>,
+        each: impl Fn(&PathBuf, &TreeEntry, Content) -> io::Result<T> + Sync,
+    ) -> io::Result<Vec<T>> {
+        let mut batch = git::command(&self.top, &["cat-file", "--batch", "--buffer"]);
+        let mut batch = batch.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let (Some(mut requests), Some(replies)) = (batch.stdin.take(), batch.stdout.take()) else {
+            return Err(io::Error::other("cannot talk to git"));
+        };
+        let blobs = entries.values().filter(|it| !it.is_submodule());
+        let ids: String = blobs.map(|it| format!("{}\n", it.id)).collect();
+        std::thread::spawn(move || requests.write_all(ids.as_bytes()));
+        let mut replies = BufReader::with_capacity(1 << 16, replies);
+        let contents =
+            entries.iter().map(move |(path, entry)| (path, entry, entry.read(&mut replies)));
+        let all = contents
+            .par_bridge()
+            .map(|(path, entry, content)| each(path, entry, content?))
+            .collect();
+        batch.wait()?;
+        all
+    }
 }
 
 /// `main...` is where this branch left `main`, as for `git diff`.
@@ -103,11 +211,30 @@ fn tree(
 ) -> Result<BTreeMap<PathBuf, TreeEntry>, GitError> {
     let records = git::records(folder, &["ls-tree", "-r", "-z", "--full-name", commit], paths)?;
     let entry = |record: &Vec<u8>| {
-        let (fields, name) = record.split_at(record.iter().position(|&byte| byte == b'\t')?);
-        let mut fields = std::str::from_utf8(fields).ok()?.split(' ').map(String::from);
-        Some((to_path(&name[1..]), TreeEntry { mode: fields.next()?, id: fields.nth(1)? }))
+        let (path, [mode, _, id]) = columns(record)?;
+        Some((path, TreeEntry { mode, id }))
     };
     Ok(records.iter().filter_map(entry).collect())
+}
+
+fn index(folder: &Path, paths: &[PathBuf]) -> Result<BTreeMap<PathBuf, Staged>, GitError> {
+    let arguments =
+        ["ls-files", "-z", "-t", "--full-name", "--stage", "--others", "--exclude-standard"];
+    let entry = |record: &Vec<u8>| {
+        if let Some(untracked) = record.strip_prefix(b"? ") {
+            return Some((to_path(untracked), Staged::default()));
+        }
+        let (path, [tag, mode, id]) = columns(record)?;
+        Some((path, Staged { entry: Some(TreeEntry { mode, id }), is_skipped: tag == "S" }))
+    };
+    Ok(git::records(folder, &arguments, paths)?.iter().filter_map(entry).collect())
+}
+
+/// The path after a record's tab, and the first words before it.
+fn columns(record: &[u8]) -> Option<(PathBuf, [String; 3])> {
+    let (words, name) = record.split_at(record.iter().position(|&byte| byte == b'\t')?);
+    let mut words = std::str::from_utf8(words).ok()?.split(' ').map(String::from);
+    Some((to_path(&name[1..]), [words.next()?, words.next()?, words.next()?]))
 }
 
 impl TreeEntry {
@@ -130,7 +257,7 @@ impl TreeEntry {
         io::copy(&mut replies.take((size + 1 - bytes.len()) as u64), &mut io::sink())?;
         Ok(match self.mode.as_str() {
             _ if bytes.len() < size => Content::Pointer(self.id.clone().into()),
-            "120000" => Content::Pointer(bytes),
+            LINK => Content::Pointer(bytes),
             _ => Content::Bytes(bytes.into()),
         })
     }

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::files::scratch;
 use crate::util::text::{printable, truncate};
 
 #[derive(Debug, thiserror::Error)]
@@ -33,10 +34,7 @@ static QUOTE: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Builds the folder `0` among `files`, which only this user can read meanwhile.
 pub fn build(files: &[(String, String)]) -> Result<String, BuildError> {
-    let mut builder = tempfile::Builder::new();
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    let scratch = builder.prefix("kamus-render.").tempdir()?;
+    let scratch = scratch::folder("kamus-render.")?;
     for (name, text) in files {
         let file = scratch.path().join(name);
         file.parent().map_or(Ok(()), std::fs::create_dir_all)?;

@@ -153,6 +153,9 @@ impl Deployments {
         let folder = self.name_of(&root.folder).display().to_string();
         let (reason, help) = match &cause {
             Cause::Build(BuildError::NoProgram) => return Err(NoKustomize),
+            Cause::Build(error @ BuildError::NotRun(_)) => {
+                (error.to_string(), "Check that program, and that TMPDIR can be written".into())
+            }
             Cause::Build(error) => {
                 let folder = shlex::try_quote(&folder).unwrap_or_default();
                 (error.to_string(), format!("Run `kustomize build {folder}` to see more"))

@@ -80,7 +80,7 @@ pub fn read(file: &Path) -> SourceFile {
     let input = Input::File(file.into());
     SourceFile::open(input.clone()).unwrap_or_else(|error| SourceFile {
         form: Form::Invalid(LineError { line: 1, message: error.cause.to_string() }),
-        ..SourceFile::new(input, (Default::default(), Encoding::Bytes), false)
+        ..SourceFile::unparsed(input, (Default::default(), Encoding::Bytes))
     })
 }
 

@@ -15,6 +15,7 @@ use std::sync::Arc;
 pub use config::{NoRule, PolicyError};
 pub use location::{FILE_NAME, extent};
 use parking_lot::Mutex;
+pub use parse::rules as parse;
 pub use policy::{Breach, Policy, RuleKeys};
 
 use self::config::Config;

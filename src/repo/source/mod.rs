@@ -52,6 +52,11 @@ impl SourceFile {
         Self { input, text, encoding, form, documents }
     }
 
+    /// For a text that is known to hold no object of interest.
+    pub fn unparsed(input: Input, (text, encoding): (Zeroizing<String>, Encoding)) -> Self {
+        Self { input, text, encoding, form: Form::Text, documents: Vec::new() }
+    }
+
     /// As if from standard input.
     pub fn of_text(text: &str) -> Self {
         Self::new(Input::Stdin, (text.to_owned().into(), Encoding::Bytes), true)

@@ -1,0 +1,152 @@
+//! A KamusSecret, or whatever else holds values, as a review compares it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde_json::{Map, Value as Json};
+use sha2::{Digest, Sha256};
+
+use crate::document::node::{Content, Entry, Node};
+use crate::document::objects::is_kind;
+use crate::envelope::{Envelope, FormatError, PublicKey};
+use crate::repo::source::values::{Encrypted, FoundValue, Holder, Slot};
+use crate::resource::KIND;
+
+#[derive(Default)]
+pub struct Object {
+    pub holder: Holder,
+    pub line: usize,
+    /// Of a KamusSecret, all but its values and status.
+    pub fields: Map<String, Json>,
+    /// By key, and by a count for a key that repeats.
+    pub values: BTreeMap<(Option<String>, usize), Value>,
+}
+
+pub struct Value {
+    pub line: usize,
+    /// The controller decodes what stands in `data` from base64.
+    pub is_in_data: bool,
+    pub encrypted: Result<Encrypted, FormatError>,
+    /// Of the text of an entry that is no ciphertext.
+    digest: Option<[u8; 32]>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Recipient {
+    key: String,
+    /// Only suite 3 has its fingerprint.
+    public_key: Option<String>,
+}
+
+pub type Recipients = BTreeSet<Recipient>;
+
+impl Object {
+    /// `found` are its values. `None` if it is no KamusSecret, and has none.
+    pub fn of(document: &Node, found: Vec<FoundValue>) -> Option<Self> {
+        let mut object =
+            Self { holder: Holder::of(document), line: document.line, ..Self::default() };
+        if !is_kind(document, KIND) {
+            return (!found.is_empty()).then(|| object.with(found, &[]));
+        }
+        let is_values = |it: &Entry| {
+            ["data", "stringData"].contains(&it.name())
+                && matches!(it.value.content, Content::Map(..))
+        };
+        let fields = document.entries().iter().filter(|it| !is_values(it) && it.name() != "status");
+        object.fields = fields.map(|it| (it.name().into(), it.value.to_exact_json())).collect();
+        Some(object.with(found, &Vec::from_iter(document.values().map(|(_, entry)| entry))))
+    }
+
+    /// The values of comments, and of files that are no manifests.
+    pub fn loose(found: Vec<FoundValue>) -> Self {
+        Self::default().with(found, &[])
+    }
+
+    /// A KamusSecret's own `entries` are the first of `found`.
+    fn with(mut self, found: Vec<FoundValue>, entries: &[&Entry]) -> Self {
+        for (position, found) in found.into_iter().enumerate() {
+            let key = found.key();
+            let count = self.values.range((key.clone(), 0)..=(key.clone(), usize::MAX)).next_back();
+            let count = count.map_or(0, |((_, last), _)| last + 1);
+            let text = entries.get(position).filter(|_| found.value.is_err());
+            let value = Value {
+                line: found.line,
+                is_in_data: matches!(found.slot, Slot::Entry { field: "data", .. }),
+                digest: text.map(|it| Sha256::digest(it.value.to_exact_json().to_string()).into()),
+                encrypted: found.value,
+            };
+            self.values.insert((key, count), value);
+        }
+        self
+    }
+
+    pub fn is_kamus_secret(&self) -> bool {
+        !self.fields.is_empty()
+    }
+}
+
+impl Value {
+    pub fn envelope(&self) -> Option<&Envelope> {
+        self.encrypted.as_ref().ok()?.envelope()
+    }
+
+    pub fn is_same(&self, other: &Self) -> bool {
+        (self.is_in_data, &self.encrypted, self.digest)
+            == (other.is_in_data, &other.encrypted, other.digest)
+    }
+
+    /// Whether both give a Secret the same bytes.
+    pub fn has_secret_of(&self, other: &Self) -> bool {
+        match self.envelope().zip(other.envelope()) {
+            Some((own, theirs)) => self.is_in_data == other.is_in_data && own.has_secret_of(theirs),
+            None => self.is_same(other),
+        }
+    }
+
+    /// Two values that share it hold the same secret. `None` if it is no ciphertext.
+    pub fn identity(&self) -> Option<String> {
+        let encrypted = self.encrypted.as_ref().ok()?;
+        encrypted
+            .fingerprint()
+            .or_else(|| Some(hex::encode(Sha256::digest(format!("{encrypted:?}")))))
+    }
+
+    pub fn recipients(&self) -> Recipients {
+        match self.envelope() {
+            Some(envelope @ Envelope::Multi(_)) => {
+                let each = envelope.identities().map(|it| Recipient {
+                    key: it.private_half.reference().to_string(),
+                    public_key: Some(it.fingerprint()),
+                });
+                each.collect()
+            }
+            _ => {
+                let keys = self.encrypted.iter().flat_map(Encrypted::key_names);
+                keys.map(|key| Recipient { key, public_key: None }).collect()
+            }
+        }
+    }
+}
+
+impl Recipient {
+    /// As a value of suite 1 or 2 names it.
+    pub fn without_public_key(&self) -> Self {
+        Self { key: self.key.clone(), public_key: None }
+    }
+}
+
+impl From<&PublicKey> for Recipient {
+    fn from(key: &PublicKey) -> Self {
+        Self {
+            key: key.private_half().reference().to_string(),
+            public_key: Some(key.fingerprint()),
+        }
+    }
+}
+
+impl fmt::Display for Recipient {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.key)?;
+        self.public_key.iter().try_for_each(|public_key| write!(f, " (public key {public_key})"))
+    }
+}

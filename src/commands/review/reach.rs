@@ -1,0 +1,308 @@
+//! Whom each change reaches: the workloads that read it, that restart for it, or that it would break.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::path::Path;
+
+use serde_json::Value as Json;
+
+use super::change::{Change, Kind, Note, Spot, Weight};
+use super::deployed::{Deployed, Instance};
+use super::object::{Object, Value};
+use super::snapshot::{Edit, File};
+use crate::repo::deployments::RootId;
+use crate::repo::references::{Found, Link, Nearness, Placed, Resolver, Writer, links};
+use crate::repo::source::values::Holder;
+use crate::resource::{Strings, Template};
+use crate::types::names::showable_key;
+
+const OLD: usize = 0;
+const NEW: usize = 1;
+
+struct Reach<'a> {
+    deployed: &'a Deployed<'a>,
+    files: &'a [File],
+    changes: &'a mut Vec<Change>,
+    /// The positions of the rows, by their spot on each side.
+    rows: [HashMap<Spot, Vec<usize>>; 2],
+    /// The same for the rows of `overlays`.
+    overlaid: [BTreeMap<(RootId, Holder), usize>; 2],
+    /// By the position of a row, the workloads that it takes something from.
+    losers: BTreeMap<usize, BTreeSet<String>>,
+}
+
+/// The object behind a definition.
+#[derive(Clone, Copy)]
+struct Source<'a> {
+    file: &'a Path,
+    line: usize,
+    object: &'a Object,
+    root: Option<RootId>,
+    instance: Option<&'a Instance>,
+}
+
+pub fn add(deployed: &Deployed<'_>, files: &[File], changes: &mut Vec<Change>) {
+    let now = deployed.touched(NEW).chain(deployed.untouched());
+    if links(now.clone()).next().is_none() {
+        return;
+    }
+    let after = Resolver::new(now.clone());
+    let before = after.with_definitions(deployed.touched(OLD).chain(deployed.untouched()));
+    let needs = links(deployed.touched(OLD).chain(deployed.untouched())).flat_map(needs_of);
+    let old_needs = HashSet::<_>::from_iter(needs);
+
+    let (rows, overlaid, losers) = Default::default();
+    let mut reach = Reach { deployed, files, changes, rows, overlaid, losers };
+    reach.index_rows();
+    let mut broken = BTreeMap::new();
+    for link in links(now) {
+        let (was, is) = (before.resolve(&link), after.resolve(&link));
+        let lost = was.iter().flat_map(|was| reach.lost_keys(&link, was, is.as_ref()));
+        let lost = Vec::from_iter(lost);
+        lost.iter().for_each(|(placed, key)| reach.add_loser(&link, *placed, key));
+        let Some(is) = is else { continue };
+        reach.add_reader(&link, was.as_ref(), &is);
+        for need @ (.., key) in needs_of(link).filter(|(.., key)| is.surely_lacks(key)) {
+            let is_old =
+                old_needs.contains(&need) && was.as_ref().is_some_and(|it| it.surely_lacks(key));
+            if !is_old && !lost.iter().any(|(_, lost)| *lost == key) {
+                broken.insert(need, link);
+            }
+        }
+    }
+
+    for (position, workloads) in std::mem::take(&mut reach.losers) {
+        reach.changes[position].notes.extend(Note::new(Weight::Outage, "in use by").of(workloads));
+    }
+    for ((.., key), Link { reader, reference, .. }) in broken {
+        let note = Note::new(Weight::Outage, "it needs this key, which is not in the Secret")
+            .of([&reference.source.id.name]);
+        let file = reach.inside(&reader.place.file);
+        let change = Change::new(file, &reader.holder, Kind::Changed, Vec::from_iter(note));
+        reach.changes.push(Change { key: Some(showable_key(key)), ..change });
+    }
+}
+
+/// Each with the workload's file and name, and the Secret's name.
+fn needs_of(link: Link<'_>) -> impl Iterator<Item = (&Path, String, &str, &str)> {
+    let Link { reader, reference, .. } = link;
+    let need =
+        move |key| (&*reader.place.file, reader.to_string(), &*reference.source.id.name, key);
+    reference.used.required_keys().map(need)
+}
+
+impl<'a> Reach<'a> {
+    fn index_rows(&mut self) {
+        for (position, change) in self.changes.iter().enumerate() {
+            for side in [OLD, NEW] {
+                if let Some(spot) = change.spots[side] {
+                    self.rows[side].entry(spot).or_default().push(position);
+                }
+                self.overlaid[side].extend(
+                    change.roots[side].map(|root| ((root, change.holder.clone()), position)),
+                );
+            }
+        }
+    }
+
+    /// The keys that `link` read, and no longer gets.
+    fn lost_keys<'b>(
+        &self,
+        link: &Link<'_>,
+        was: &Found<'b>,
+        is: Option<&Found<'_>>,
+    ) -> Vec<(Placed<'b>, &'b str)> {
+        // What is left farther off is another cluster's, unless it is the file that moved.
+        let has_moved = |(_, it): Placed<'_>| {
+            self.file(&it.place.file).is_some_and(|(_, it)| it.edit == Edit::Added)
+        };
+        let is_stand_in = |is: &&Found<'_>| {
+            is.nearness >= was.nearness.min(Nearness::Cluster)
+                || was.nearness < Nearness::Cluster && is.all().any(has_moved)
+        };
+        let is = is.filter(is_stand_in);
+        let ours = was.all().filter(|(_, it)| it.writer != Writer::Other);
+        let mut lost =
+            Vec::from_iter(ours.flat_map(|placed| placed.1.keys().map(move |key| (placed, key))));
+        lost.retain(|(_, key)| {
+            link.reference.used.reads(key)
+                && !is.is_some_and(|is| is.all().any(|(_, it)| it.may_give(key)))
+        });
+        lost
+    }
+
+    /// On the row of the value that went, or else on that of its KamusSecret.
+    fn add_loser(&mut self, link: &Link<'_>, placed: Placed<'_>, key: &str) {
+        let Some(source) = self.source(OLD, placed) else { return };
+        let inputs = source.values().filter(|(name, _)| source.feeds(name, key));
+        let mut rows = Vec::from_iter(
+            inputs.flat_map(|(name, value)| self.rows_of_value(OLD, source, name, value)),
+        );
+        rows.retain(|at| matches!(self.changes[*at].change, Kind::Removed | Kind::Moved));
+        if rows.is_empty() {
+            rows = self.rows_of_object(OLD, source);
+        }
+        if rows.is_empty() {
+            rows.push(self.changes.len());
+            let note = Vec::from_iter(Note::remark("it no longer gives").of([showable_key(key)]));
+            self.changes.push(Change::new(
+                self.inside(source.file),
+                &source.object.holder,
+                Kind::Changed,
+                note,
+            ));
+        }
+        for position in rows {
+            self.changes[position].read_by.insert(link.reader.to_string());
+            self.losers.entry(position).or_default().insert(link.reader.to_string());
+        }
+    }
+
+    fn add_reader(&mut self, link: &Link<'_>, was: Option<&Found<'_>>, is: &Found<'_>) {
+        let used = &link.reference.used;
+        let before = Vec::from_iter(
+            was.iter().flat_map(|it| it.all()).filter_map(|it| self.source(OLD, it)),
+        );
+        let after = Vec::from_iter(is.all().filter_map(|it| self.source(NEW, it)));
+        // The controller restarts nothing that could not start again, and a new Secret has no pods yet.
+        let may_restart =
+            !before.is_empty() && !used.required_keys().any(|key| is.surely_lacks(key));
+        let mut reached = Vec::new();
+        for (side, source) in
+            after.iter().map(|it| (NEW, *it)).chain(before.iter().map(|it| (OLD, *it)))
+        {
+            let restarts = may_restart && link.reference.restarts(&source.annotations());
+            for (name, value) in
+                source.values().filter(|(name, _)| source.is_read(name, |key| used.reads(key)))
+            {
+                let rows = self.rows_of_value(side, source, name, value).into_iter();
+                reached
+                    .extend(rows.map(|at| (at, restarts && !self.changes[at].keeps_the_secret())));
+            }
+            if side == NEW {
+                let recipes = |all: &[Source<'a>]| {
+                    BTreeSet::from_iter(
+                        all.iter().flat_map(|it| it.recipes()).filter(|(key, _)| used.reads(key)),
+                    )
+                };
+                let restarts = restarts && recipes(&before) != recipes(&after);
+                reached
+                    .extend(self.rows_of_object(side, source).into_iter().map(|at| (at, restarts)));
+            }
+        }
+        for (position, restarts) in reached {
+            let change = &mut self.changes[position];
+            change.read_by.insert(link.reader.to_string());
+            change.restarts.extend(restarts.then(|| link.reader.to_string()));
+        }
+    }
+
+    /// `None` if the change doesn't touch it.
+    fn source(&self, side: usize, (site, definition): Placed<'_>) -> Option<Source<'a>> {
+        let place = &definition.place;
+        if let Some(root) = site.root() {
+            let rendered =
+                self.deployed.roots[side].iter().find(|it| it.inventory.site == *site)?;
+            let instance = rendered.instances.iter().find(|it| it.origin == *place)?;
+            let Instance { origin, object, .. } = instance;
+            return Some(Source {
+                file: &origin.file,
+                line: origin.line,
+                object,
+                root: Some(root.id),
+                instance: Some(instance),
+            });
+        }
+        let (_, file) = self.file(&place.file)?;
+        let object = file.sides()[side].objects.iter().find(|it| it.line == place.line)?;
+        Some(Source { file: &file.path, line: place.line, object, root: None, instance: None })
+    }
+
+    fn rows_of_value(
+        &self,
+        side: usize,
+        source: Source<'_>,
+        name: &Option<String>,
+        value: &Value,
+    ) -> Vec<usize> {
+        let file = source.instance.and_then(|it| it.files.get(name)).map_or(source.file, |it| it);
+        let mut rows = self.rows_at(side, file, value.line);
+        // A line of JSON may have several. A patch or a generator knows a value by another name.
+        if rows.iter().any(|at| self.changes[*at].holder.kind == source.object.holder.kind) {
+            rows.retain(|at| self.changes[*at].key == *name);
+        }
+        rows
+    }
+
+    /// Its own, and those that `overlays` made for it.
+    fn rows_of_object(&self, side: usize, source: Source<'_>) -> Vec<usize> {
+        let mut rows = self.rows_at(side, source.file, source.line);
+        let overlaid = source
+            .root
+            .and_then(|root| self.overlaid[side].get(&(root, source.object.holder.clone())));
+        rows.extend(overlaid);
+        rows.retain(|at| self.changes[*at].key.is_none());
+        rows
+    }
+
+    fn rows_at(&self, side: usize, file: &Path, line: usize) -> Vec<usize> {
+        let rows = self.file(file).and_then(|(file, _)| self.rows[side].get(&Spot { file, line }));
+        rows.cloned().unwrap_or_default()
+    }
+
+    fn file(&self, path: &Path) -> Option<(usize, &'a File)> {
+        let path = self.inside(path);
+        let position = self.files.binary_search_by(|it| it.path.as_path().cmp(path)).ok()?;
+        Some((position, &self.files[position]))
+    }
+
+    fn inside<'b>(&self, path: &'b Path) -> &'b Path {
+        path.strip_prefix(self.deployed.top).unwrap_or(path)
+    }
+}
+
+impl<'a> Source<'a> {
+    fn values(self) -> impl Iterator<Item = (&'a Option<String>, &'a Value)> {
+        self.object.values.iter().map(|((name, _), value)| (name, value))
+    }
+
+    fn field(self, name: &str) -> &'a Json {
+        self.object.fields.get(name).unwrap_or_default()
+    }
+
+    /// Each key of the Secret, with its template if it has one.
+    fn recipes(self) -> impl Iterator<Item = (&'a str, Option<&'a str>)> {
+        let omitted =
+            self.field("target")["omit"].as_array().map(Vec::as_slice).unwrap_or_default();
+        let own = self.values().filter_map(|(name, _)| name.as_deref());
+        let own = own.filter(move |name| !omitted.iter().any(|it| it == name));
+        let templates = self.field("templates").as_object().into_iter().flatten();
+        own.map(|name| (name, None))
+            .chain(templates.map(|(key, text)| (key.as_str(), text.as_str())))
+    }
+
+    /// Whether the value `name` goes into a key that `is_wanted`. Any value of a ConfigMap may.
+    fn is_read(self, name: &Option<String>, is_wanted: impl Fn(&str) -> bool) -> bool {
+        let Some(name) = name.as_deref().filter(|_| self.object.is_kamus_secret()) else {
+            return true;
+        };
+        self.recipes().filter(|(key, _)| is_wanted(key)).any(|(key, template)| match template {
+            Some(text) => Template::parse(text, |_| true).is_ok_and(|it| it.uses(name)),
+            None => key == name,
+        })
+    }
+
+    fn feeds(self, name: &Option<String>, key: &str) -> bool {
+        self.is_read(name, |own| own == key)
+    }
+
+    /// Those of its Secret.
+    fn annotations(self) -> Strings {
+        let inherited =
+            (self.field("propagateAnnotations") == true).then(|| self.field("metadata"));
+        let maps = inherited
+            .into_iter()
+            .chain([self.field("target")])
+            .filter_map(|it| it["annotations"].as_object());
+        maps.flatten().filter_map(|(name, it)| Some((name.clone(), it.as_str()?.into()))).collect()
+    }
+}
