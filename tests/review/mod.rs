@@ -2,6 +2,7 @@
 
 mod proof;
 mod reach;
+mod workflow;
 
 use serde_json::{Value, json};
 
