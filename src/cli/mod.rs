@@ -80,8 +80,8 @@ enum Command {
     List(list::Args),
     /// Show what a change does to secrets, with no key
     ///
-    /// It compares a Git revision with the files as they are now. A ! marks what may send plaintext
-    /// somewhere new.
+    /// It compares a Git revision with the files as they are now. A ! marks what would break a
+    /// workload, changes a recipient, or may send plaintext somewhere new.
     Review(review::Args),
     /// Move the values in files to other keys or namespaces, in place
     ///

@@ -64,11 +64,11 @@ impl Args {
         if self.no_render {
             tell("note: nothing was rendered, so whom a kustomization's Secrets reach is unknown");
         }
-        if review.is_proved && !options.paths.is_empty() {
+        if review.is_proved == Some(true) && !options.paths.is_empty() {
             tell("note: the proof covers only the given paths");
         }
         tell(review.summary());
-        if self.unchanged && !review.is_proved {
+        if review.is_proved == Some(false) {
             let mut files = Vec::from_iter(
                 changes.iter().filter(|it| !it.is_rotation()).map(|it| it.file.clone()),
             );

@@ -146,6 +146,19 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     innermost.unwrap_or(error).to_string()
 }
 
+/// The one of `names` that `wanted` is likely a slip for.
+pub fn nearest<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    const ALIKE: f64 = 0.6;
+    let plain = |name: &str| name.to_lowercase().replace(['_', '.'], "-");
+    let rated = names
+        .into_iter()
+        .map(|name| (strsim::normalized_damerau_levenshtein(&plain(wanted), &plain(name)), name));
+    rated
+        .filter(|(likeness, _)| *likeness >= ALIKE)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, name)| name)
+}
+
 /// Joins the first few names, and counts the rest.
 pub fn abbreviate(names: &[String]) -> String {
     const SHOWN: usize = 10;
@@ -190,6 +203,13 @@ mod tests {
     fn an_endless_input_is_refused_at_the_limit() {
         assert_eq!(read_bytes(io::repeat(0).take(8), 8).unwrap().len(), 8);
         assert!(matches!(read_bytes(io::repeat(0), 8), Err(ReadError::TooLarge(8))));
+    }
+
+    #[test]
+    fn the_nearest_name_is_suggested_only_if_it_is_near() {
+        let found = ["pasword", "API_KEY", "usre", "token"]
+            .map(|it| nearest(it, ["api-key", "password", "user"]));
+        assert_eq!(found, [Some("password"), Some("api-key"), Some("user"), None]);
     }
 
     #[test]

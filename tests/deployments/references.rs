@@ -149,3 +149,27 @@ fn a_copied_manifest_is_a_duplicate_unless_it_is_for_another_clusters_key() {
         .ok();
     assert_eq!(findings(&repo, "."), NONE);
 }
+
+#[test]
+fn a_releases_values_are_read_from_their_config_map() {
+    let repo = Repo::new();
+    let generator = "resources: [db.yaml, release.yaml]\nnamespace: shop\nconfigMapGenerator:\n\
+                     - {name: values, files: [values.yaml], options: {disableNameSuffixHash: true}}";
+    let release = "kind: HelmRelease\nmetadata: {name: r}\nspec: {valuesFrom: [{kind: ConfigMap, name: values}]}";
+    write(
+        &repo,
+        &[
+            ("kustomization.yaml", generator),
+            ("db.yaml", &manifest(&repo, "shop", "-n shop")),
+            ("release.yaml", release),
+            ("values.yaml", "env:\n  A:\n    secretKeyRef: {name: db, key: b}\n"),
+            ("broken/web.yaml", "a: [\nsecretKeyRef: {name: db, key: a}"),
+        ],
+    );
+    let found = findings(&repo, ".");
+    assert!(
+        found[0].starts_with("broken/web.yaml:") && found[0].ends_with("warning unchecked"),
+        "{found:?}"
+    );
+    assert_eq!(found[1..], ["values.yaml:3 error missingKey"]);
+}

@@ -98,7 +98,7 @@ fn each_format_calls_out_a_new_recipient_and_keeps_names_as_text() {
     let flags = "-o markdown --expect-key key.pub --expect-key us.pub";
     assert_has(
         &it.prove(flags).ok(),
-        "provably the same.\n\n**Needs a look**\n\n- **!** new recipient: `file:",
+        "provably the same.\n\n**Recipients change, as expected**\n\n- **!** new recipient: `file:",
     );
     let markdown = || it.0.run("review HEAD -o markdown").ok();
 

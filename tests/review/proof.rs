@@ -80,7 +80,7 @@ fn a_rotation_is_proved_only_with_the_keys_that_the_reviewer_brings() {
         let run = it.0.run(&format!("review HEAD~ --unchanged {flags}"));
         assert_has(
             &run.stderr,
-            "not proved to be a rotation: see .kamus.yaml, keys/prod.pub, prod/api.yaml, prod/db.yaml",
+            "not proved to be a rotation: see keys/prod.pub, prod/api.yaml, prod/db.yaml",
         );
     }
     let own = "review HEAD~ --unchanged --expect-key keys/prod.pub --expect-key keys/recovery.pub";
@@ -194,9 +194,9 @@ fn each_way_to_send_plaintext_elsewhere_is_shown() {
     #[rustfmt::skip]
     let attempts: &[(&str, Edit)] = &[
         ("a    changed", |it| drop(it.0.seal("--into prod/db.yaml --from-literal a=other", "").ok())),
-        ("! it is the secret of: prod/db.yaml shop/db b", |it| it.replace(DB, &it.value(DB, 0), &it.value(DB, 1))),
-        ("! it is the secret of: staging/db.yaml", |it| { let old = it.0.folder.read(DB); it.rename(STAGING, DB); it.write(STAGING, &old) }),
-        ("! it is the secret of: prod/api.yaml", |it| it.append(DB, &format!("  c: {}", it.value("prod/api.yaml", 0)))),
+        ("! it was copied from: prod/db.yaml shop/db b", |it| it.replace(DB, &it.value(DB, 0), &it.value(DB, 1))),
+        ("! it was copied from: staging/db.yaml", |it| { let old = it.0.folder.read(DB); it.rename(STAGING, DB); it.write(STAGING, &old) }),
+        ("! it was copied from: prod/api.yaml", |it| it.append(DB, &format!("  c: {}", it.value("prod/api.yaml", 0)))),
         ("! new recipient", |it| drop(it.0.run("seal --public-key other.pub --allow-other-key --into prod/db.yaml --from-literal c=1").ok())),
         ("removed", |it| it.replace(DB, "  b: ", "# b: ")),
         ("added", |it| it.replace(DB, "name: db", "name: db2")),
@@ -209,7 +209,7 @@ fn each_way_to_send_plaintext_elsewhere_is_shown() {
         ("! it writes the Secret: public", |it| it.append(DB, "target: {name: public}")),
         ("! target changed: annotations", |it| it.append(DB, "target: {annotations: {reflect: all}}")),
         ("! templates changed: url", |it| it.append(DB, "templates: {url: 'hunter2<%= a %>'}")),
-        ("! metadata changed: labels", |it| it.replace(DB, "metadata:", "metadata:\n  labels: {sync: all}")),
+        ("! the Secret's metadata changed: sync", |it| it.replace(DB, "metadata:", "metadata:\n  labels: {sync: all}")),
         ("a field changed: suspend", |it| it.append(DB, "suspend: true")),
         ("added", |it| it.write("prod/new.json", r#"{"kind": "List", "items": [{"kind": "KamusSecret"}]}"#)),
         ("! it is not plain YAML", |it| it.append(STAGING, "# {{ \"\\ncopyTo: ['*']\" }}")),

@@ -142,8 +142,16 @@ fn a_mistyped_key_is_marked_in_the_change_that_brings_it() {
         assert_eq!((run.code, run.stdout.lines().count()), (Some(1), 2), "{run:?}");
         assert_has(
             &run.stdout,
-            "shop/web  pasword  changed  ! it needs this key, which is not in the Secret: db",
+            "shop/web  pasword  changed  ! it reads a key that is missing from the Secret: db; perhaps it means: password",
         );
+        it.reset();
+        it.replace(file, r#""db""#, r#""dbb""#);
+        assert_has(
+            &it.0.run("review HEAD").ok(),
+            "! it reads a Secret that the repository doesn't define: dbb",
+        );
+        it.replace(file, r#""dbb""#, r#""db""#);
+        it.replace(file, "password", "pasword");
         it.0.commit();
         it.append(file, "\n# A comment");
         assert_has(
@@ -160,17 +168,64 @@ fn everyday_changes_pass_the_strict_review() {
     it.0.seal("-n shop --into prod/new.yaml --from-literal a=1", "").ok();
     it.write(
         "prod/kustomization.yaml",
-        "resources: [db.yaml, new.yaml]\nimages: [{name: a, newTag: b}]",
+        "resources: [db.yaml, new.yaml]\nimages: [{name: a, newTag: b}]\ncommonAnnotations: {a: b}\n\
+         labels: [{pairs: {app.kubernetes.io/version: v2}}]",
     );
     for saved in as_saved(&it.0.folder.read(STAGING)) {
         it.0.folder.write(STAGING, saved);
         let run = it.0.run("review HEAD --strict");
         assert_has(&run.ok(), "restarts: Deployment shop/web; also read by: StatefulSet shop/api");
-        assert_has(&run.stderr, "2 added, 1 changed");
+        assert_has(&run.stderr, "2 added, 2 changed");
     }
     let only_git = Folder::new();
     std::os::unix::fs::symlink("/usr/bin/git", only_git.path("git")).unwrap();
     let without_kustomize = |flags| it.0.command(flags).env("PATH", only_git.root()).run();
     without_kustomize("review HEAD").fails(1, "--no-render");
     assert_has(&without_kustomize("review HEAD --no-render").stderr, "nothing was rendered");
+}
+
+#[test]
+fn a_secret_that_its_kustomization_forgot_is_named_by_both_gates() {
+    let it = fleet(true);
+    it.0.seal("-n shop --into prod/new.yaml --from-literal password=1", "").ok();
+    it.write(
+        "prod/job.yaml",
+        &it.0.folder.read("apps/web.yaml").replace("web", "job").replace(r#""db""#, r#""new""#),
+    );
+    it.write("prod/kustomization.yaml", "resources: [db.yaml, job.yaml]");
+    assert_has(
+        &it.0.run("check .").ok(),
+        "new.yaml:1: warning: no kustomization lists it, and Deployment shop/job",
+    );
+    assert_has(&it.0.run("review HEAD").ok(), "! no kustomization lists the KamusSecret for: new");
+}
+
+#[test]
+fn an_application_that_goes_takes_its_secret_along() {
+    let it = fleet(false);
+    it.rename(DB, "secrets/db.yaml");
+    for path in ["prod", "secrets"] {
+        let spec = json!({"source": {"path": path}, "destination": {"namespace": "shop"}});
+        it.write(
+            &format!("argo/{path}.yaml"),
+            &json!({"kind": "Application", "metadata": {"name": path}, "spec": spec}).to_string(),
+        );
+    }
+    it.0.commit();
+    std::fs::remove_file(it.0.folder.path("argo/secrets.yaml")).unwrap();
+    assert_eq!(reach(&it, ""), "- removed web,backup,api/ !web,backup,api");
+}
+
+#[test]
+fn a_new_value_in_a_charts_template_gets_no_mark_and_a_new_action_does() {
+    let it = fleet(false);
+    let file = "chart/templates/db.yaml";
+    it.write("chart/Chart.yaml", "name: chart");
+    it.0.seal(&format!("-n shop --into {file} --from-literal a=1"), "").ok();
+    it.replace(file, "namespace: shop", "namespace: {{ .Release.Namespace }}");
+    it.0.commit();
+    it.0.seal(&format!("-n shop --into {file} --from-literal a=2"), "").ok();
+    assert_has(&it.0.run("review HEAD --strict").ok(), "{{…}}/db  a    changed");
+    it.append(file, "{{ toYaml .Values.more }}");
+    assert_eq!(it.0.run("review HEAD --strict").code, Some(1));
 }

@@ -11,7 +11,7 @@ use crate::document::template::is_variable;
 use crate::files::input::FileError;
 use crate::repo::deployments::{Deployment, Deployments, Object, Place, Root, read};
 use crate::repo::diagnostic::{Diagnostic, Finding, Rule};
-use crate::repo::references::Inventory;
+use crate::repo::references::{self, Inventory};
 use crate::resource::KIND;
 use crate::util::command::CommandError;
 
@@ -66,7 +66,9 @@ pub fn check(
 fn repeats(deployments: &Deployments, root: &Root, options: &Options) -> Vec<Diagnostic> {
     let resources = deployments.files_of(root).filter(|(_, is_resource)| *is_resource);
     let written = resources.filter_map(|(file, _)| {
-        let inventory = Inventory::of_file(&read(&file), &file, options.defaults())?;
+        let site = references::Site::Folder(file.parent()?.into());
+        let inventory =
+            Inventory::of_documents(site, &read(&file).documents, &file, options.defaults());
         Some(Inventory { readers: Vec::new(), ..inventory })
     });
     References { deployments, piped: &[] }.check(&Vec::from_iter(written), |_, _| true)

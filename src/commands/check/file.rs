@@ -34,6 +34,9 @@ pub fn check_source(
                 let is_template = source.text.contains("{{") || source.text.contains("{%");
                 let rule = if is_template { Rule::Unchecked } else { Rule::Unreadable };
                 checked.add(error.line, rule.finding(&error.message));
+            } else if source.text.contains("secretKeyRef") && !source.text.contains("{{") {
+                let problem = format!("the keys that it reads were not checked: {}", error.message);
+                checked.add(error.line, Rule::Unchecked.finding(problem));
             }
         }
         Form::HelmTemplate => checked.helm_template(source, options),

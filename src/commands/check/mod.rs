@@ -30,7 +30,7 @@ use crate::files::input::FileError;
 use crate::files::walk::{FoundFile, Ignored, walk};
 use crate::repo::deployments::{Deployments, Root};
 use crate::repo::diagnostic::Diagnostic;
-use crate::repo::references::{Defaults, Inventory, Site, is_in_plain_folder, neighbours};
+use crate::repo::references::{Defaults, Inventory, Site, neighbours};
 use crate::repo::rules::Rules;
 use crate::repo::source::{Form, SourceFile};
 use crate::types::day::Day;
@@ -187,10 +187,11 @@ impl CheckedFile {
         let inventory = match path {
             _ if source.form != Form::Manifest => None,
             None => alone(file.input.name().as_ref()),
-            Some(path) if *is_deployed || !is_in_plain_folder(path) => None,
+            Some(_) if *is_deployed => None,
             Some(path) => path.canonicalize().ok().and_then(|real| match options.renders {
                 true => Inventory::of_file(&source, &real, options.defaults()),
-                false => alone(&real),
+                // Beside a kustomization, it may be a patch.
+                false => alone(&real).filter(|_| matches!(Site::of_file(&real), Site::Folder(_))),
             }),
         };
         Ok(Self {

@@ -7,8 +7,10 @@ use crate::document::node::Node;
 use crate::repo::deployments::{self, Deployments, Place};
 use crate::repo::diagnostic::{Diagnostic, Rule};
 use crate::repo::references::{
-    Found, Inventory, Link, Placed, Resolver, Site, duplicates, line_of_key, links,
+    Definition, Found, Inventory, Link, Nearness, Placed, Resolver, Site, duplicates, line_of_key,
+    links,
 };
+use crate::rollout::uses::Need;
 use crate::types::names::showable_key;
 use crate::util::text::abbreviate;
 
@@ -28,9 +30,13 @@ impl References<'_> {
         let is_ours = |(site, definition): &Placed| is_given(site, &definition.place.file);
         let resolver = Resolver::new(all);
         let mut findings = Vec::new();
-        for link in links(all).filter(|it| it.reference.used.required_keys().next().is_some()) {
+        for link in links(all).filter(|it| it.reference.used.need == Need::Required) {
             let Some(found) = resolver.resolve(&link) else { continue };
             if is_given(link.site, &link.reader.place.file) || found.all().any(|it| is_ours(&it)) {
+                if found.nearness == Nearness::Unlisted {
+                    findings.extend(found.unlisted().map(|it| self.unlisted(&link, it)));
+                    continue;
+                }
                 let keys = link.reference.used.required_keys();
                 findings.extend(keys.filter_map(|key| self.missing_key(&link, &found, key)));
             }
@@ -62,10 +68,20 @@ impl References<'_> {
         } else if definition.omits(key) {
             Rule::MissingKey.finding(problem).help("Its target.omit keeps that key out")
         } else {
-            let keys = found.all().flat_map(|(_, it)| it.keys());
-            Rule::MissingKey.finding(problem).help(advice(key, keys.collect()))
+            Rule::MissingKey.finding(problem).help(advice(found, key))
         };
         Some(self.deployments.at(&self.place_of(link, key), finding))
+    }
+
+    /// It may be applied by hand, so this is no error.
+    fn unlisted(&self, link: &Link<'_>, definition: &Definition) -> Diagnostic {
+        let problem = format!(
+            "no kustomization lists it, and {} needs its Secret{}",
+            link.reader,
+            self.deployed_by(link.site)
+        );
+        let finding = Rule::MissingKey.finding(problem).help("Add it to resources");
+        self.deployments.at(&definition.place, finding.into_warning())
     }
 
     fn duplicate(&self, later: Placed<'_>, earlier: Placed<'_>, namespace: &str) -> Diagnostic {
@@ -122,31 +138,11 @@ fn are_for_two_clusters((site, one): Placed<'_>, (_, other): Placed<'_>) -> bool
     }
 }
 
-fn advice(wanted: &str, keys: BTreeSet<&str>) -> String {
-    const ALIKE: f64 = 0.6;
-    let plain = |key: &str| key.to_lowercase().replace(['_', '.'], "-");
-    let likeness = |key: &str| strsim::normalized_damerau_levenshtein(&plain(wanted), &plain(key));
-    let nearest = keys.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    match nearest {
-        Some(key) if likeness(key) >= ALIKE => format!("Did you mean {}?", showable_key(key)),
-        Some(_) => {
-            let keys = Vec::from_iter(keys.iter().map(|key| showable_key(key)));
-            format!("Seal that key, or use one of {}", abbreviate(&keys))
-        }
-        None => "Seal that key".into(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_nearest_key_is_suggested_only_if_it_is_near() {
-        let advice = |key| advice(key, ["api-key", "password", "user"].into());
-        assert_eq!(advice("pasword"), "Did you mean password?");
-        assert_eq!(advice("API_KEY"), "Did you mean api-key?");
-        assert_eq!(advice("usre"), "Did you mean user?");
-        assert_eq!(advice("token"), "Seal that key, or use one of api-key, password, user");
+fn advice(found: &Found<'_>, wanted: &str) -> String {
+    let keys = BTreeSet::from_iter(found.all().flat_map(|(_, it)| it.keys()).map(showable_key));
+    match found.nearest_key(wanted) {
+        Some(key) => format!("Did you mean {}?", showable_key(key)),
+        None if keys.is_empty() => "Seal that key".into(),
+        None => format!("Seal that key, or use one of {}", abbreviate(&Vec::from_iter(keys))),
     }
 }

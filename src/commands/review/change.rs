@@ -10,13 +10,18 @@ use crate::repo::deployments::RootId;
 use crate::repo::diagnostic::Diagnostic;
 use crate::repo::source::values::Holder;
 
+#[derive(Default)]
 pub struct Review {
     pub changes: Vec<Change>,
     /// Those that changed, and have no row.
     pub other_files: usize,
     /// The roots whose workloads are unknown.
     pub gaps: Vec<Diagnostic>,
-    pub is_proved: bool,
+    /// The workloads that it reaches, in all clusters, and those of them that restart.
+    pub readers: usize,
+    pub restarts: usize,
+    /// `None` if no proof was asked for.
+    pub is_proved: Option<bool>,
 }
 
 #[derive(Serialize)]
@@ -119,8 +124,12 @@ impl Change {
 
     /// The workloads that it reaches, as notes.
     pub fn reach(&self) -> impl Iterator<Item = Note> {
-        let others = self.read_by.difference(&self.restarts);
-        let words = if self.restarts.is_empty() { "read by" } else { "also read by" };
+        let is_named = |it: &&String| {
+            self.notes.iter().any(|note| note.weight == Weight::Outage && note.names.contains(it))
+        };
+        let others =
+            Vec::from_iter(self.read_by.difference(&self.restarts).filter(|it| !is_named(it)));
+        let words = if others.len() == self.read_by.len() { "read by" } else { "also read by" };
         Note::remark("restarts")
             .of(&self.restarts)
             .into_iter()

@@ -12,7 +12,7 @@ use super::versions::Versions;
 use crate::document::objects::is_kind;
 use crate::repo::deployments::{self, Deployments, NoKustomize, Place, Root, RootId};
 use crate::repo::diagnostic::Diagnostic;
-use crate::repo::references::{Defaults, Inventory, is_in_plain_folder, neighbours};
+use crate::repo::references::{Defaults, Inventory, neighbours};
 use crate::resource::KIND;
 use crate::util::command::CommandError;
 
@@ -150,6 +150,8 @@ impl<'a> Deployed<'a> {
             let inside = Path::new(&diagnostic.file)
                 .strip_prefix(self.top)
                 .map(|it| it.display().to_string());
+            let top = format!("{}/", self.top.display());
+            diagnostic.finding.message = diagnostic.finding.message.replace(&top, "");
             diagnostic.file = inside.unwrap_or(diagnostic.file.clone());
         }
         Ok(())
@@ -194,7 +196,7 @@ impl Tree {
 
     fn is_loose(&self, path: &Path) -> bool {
         let file = self.top.join(path);
-        !self.deployments.includes(&file) && is_in_plain_folder(&file)
+        !self.deployments.includes(&file)
     }
 
     /// With its paths as under `top`.

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::change::{Change, Note, Review};
+use super::change::{Change, Note, Review, Weight};
 use crate::util::text::{code_span, truncate};
 
-/// Four lists of this size fit the 65,536 characters of a comment on GitHub.
-const LIST_BYTES: usize = 12_000;
+/// Six lists of this size fit the 65,536 characters of a comment on GitHub.
+const LIST_BYTES: usize = 9_000;
 const LIST_ITEMS: usize = 25;
 const NAMES: usize = 5;
 const NAME_BYTES: usize = 200;
@@ -22,9 +22,21 @@ pub fn render(review: &Review) -> String {
     let (kept, changed): (Vec<_>, Vec<_>) =
         review.changes.iter().partition(|it| it.keeps_the_secret());
     let gaps = review.gaps.iter().map(|it| Item { file: &it.file, text: name(&it.file) });
+    let recipients = match review.is_proved {
+        Some(true) => "**Recipients change, as expected**",
+        _ => "**Recipients change**",
+    };
+    // Each has a list of its own, so that many of one kind hide no other.
+    let marks = [
+        ("**Workloads would break**", Weight::Outage),
+        ("**Needs a look**", Weight::Alarm),
+        (recipients, Weight::Recipient),
+    ];
     [
         format!("### Secrets\n\n{}\n", verdict(review)),
-        section("**Needs a look**", marked(&review.changes), ""),
+        marks
+            .map(|(heading, weight)| section(heading, marked(&review.changes, weight), ""))
+            .concat(),
         section("**Changes**", by_object(&changed), ""),
         section("**These don't build, so their workloads are not listed**", gaps.collect(), ""),
         section("<details><summary>The same secrets</summary>", by_object(&kept), "\n</details>\n"),
@@ -33,27 +45,30 @@ pub fn render(review: &Review) -> String {
 }
 
 fn verdict(review: &Review) -> String {
-    let count = |of: fn(&Change) -> &BTreeSet<String>| {
-        BTreeSet::from_iter(review.changes.iter().flat_map(of)).len()
-    };
-    let reach = match (count(|it| &it.read_by), count(|it| &it.restarts)) {
+    let reach = match (review.readers, review.restarts) {
         (0, _) => String::new(),
-        (readers, 0) => format!(" {readers} workload(s) read them, and none restarts."),
+        (readers, 0) => format!(" It reaches {readers} workload(s), and restarts none."),
         (readers, restarts) => {
-            format!(" {readers} workload(s) read them, and {restarts} will restart.")
+            format!(" It reaches {readers} workload(s), and restarts {restarts}.")
         }
     };
-    let proof = if review.is_proved { " Every secret is provably the same." } else { "" };
+    let proof = match review.is_proved {
+        Some(true) => " Every secret is provably the same.",
+        Some(false) => " **This is not proved to be a rotation.**",
+        None => "",
+    };
     format!("{}.{reach}{proof}", review.summary())
 }
 
-/// Each note once, the gravest first.
-fn marked(changes: &[Change]) -> Vec<Item<'_>> {
+/// Each note once, the rarest first.
+fn marked(changes: &[Change], weight: Weight) -> Vec<Item<'_>> {
     let mut notes = BTreeMap::<&Note, Vec<&Change>>::new();
     for change in changes {
-        let own = change.notes.iter().filter(|note| note.is_marked());
+        let own = change.notes.iter().filter(|note| note.weight == weight);
         own.for_each(|note| notes.entry(note).or_default().push(change));
     }
+    let mut notes = Vec::from_iter(notes);
+    notes.sort_by_key(|(_, changes)| changes.len());
     let item = |(note, changes): (_, Vec<_>)| {
         let first: &Change = changes[0];
         let more = changes.len() - 1;
@@ -101,34 +116,38 @@ fn headline(changes: &[&Change]) -> String {
     format!("{} {what}{within}{}", change.name(), name(file))
 }
 
-/// What doesn't fit is counted by folder.
 fn section(start: &str, items: Vec<Item<'_>>, end: &str) -> String {
-    let (mut list, mut rest) = (String::new(), BTreeMap::<_, usize>::new());
-    for (position, Item { file, text }) in items.iter().enumerate() {
-        if position < LIST_ITEMS && rest.is_empty() && list.len() + text.len() < LIST_BYTES {
-            list += &format!("- {text}\n");
-        } else {
-            let folder = Path::new(file).parent().into_iter().flatten().take(2);
-            *rest
-                .entry(Vec::from_iter(folder.map(|it| it.to_string_lossy())).join("/"))
-                .or_default() += 1;
+    let (mut list, mut listed) = (String::new(), 0);
+    for Item { text, .. } in items.iter().take(LIST_ITEMS) {
+        if list.len() + text.len() > LIST_BYTES {
+            break;
         }
+        list += &format!("- {text}\n");
+        listed += 1;
     }
-    if !rest.is_empty() {
-        let mut folders = Vec::from_iter(&rest);
-        folders.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
-        let counts = folders
-            .iter()
-            .take(NAMES)
-            .map(|(it, count)| format!("{count} in {}", name(&format!("{it}/"))));
-        list += &format!(
-            "- and {} more, which `kamus review` lists: {}{}\n",
-            rest.values().sum::<usize>(),
-            Vec::from_iter(counts).join(", "),
-            if folders.len() > NAMES { ", …" } else { "" }
-        );
+    if let rest @ [_, ..] = &items[listed..] {
+        list +=
+            &format!("- and {} more, which `kamus review` lists{}\n", rest.len(), by_folder(rest));
     }
     if list.is_empty() { list } else { format!("\n{start}\n\n{list}{end}") }
+}
+
+/// As ": 3 in `a/`, 1 in `b/`", at the greatest depth that gives only a few.
+fn by_folder(items: &[Item<'_>]) -> String {
+    let counts = |depth| {
+        let mut counts = BTreeMap::<String, usize>::new();
+        for item in items {
+            let folders = Path::new(item.file).parent().into_iter().flatten().take(depth);
+            let path = String::from_iter(folders.map(|it| format!("{}/", it.display())));
+            *counts.entry(if path.is_empty() { "./".into() } else { path }).or_default() += 1;
+        }
+        counts
+    };
+    let few = [2, 1].into_iter().map(counts).find(|it| it.len() <= NAMES);
+    let parts = few.map(|few| {
+        Vec::from_iter(few.iter().map(|(it, count)| format!("{count} in {}", name(it))))
+    });
+    parts.map(|parts| format!(": {}", parts.join(", "))).unwrap_or_default()
 }
 
 fn text_of(note: &Note) -> String {
@@ -153,16 +172,16 @@ fn name(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::super::change::{Kind, Weight};
+    use super::super::change::Kind;
     use super::*;
     use crate::repo::source::values::Holder;
 
     fn comment(changes: impl IntoIterator<Item = Change>) -> String {
         render(&Review {
             changes: changes.into_iter().collect(),
-            other_files: 0,
-            gaps: Vec::new(),
-            is_proved: false,
+            readers: 2,
+            restarts: 1,
+            ..Review::default()
         })
     }
 
@@ -180,9 +199,9 @@ mod tests {
         removed.notes.extend(Note::new(Weight::Outage, "in use by").of(&removed.read_by));
         let expected = "### Secrets
 
-1 removed, 1 changed. 2 workload(s) read them, and 1 will restart.
+1 removed, 1 changed. It reaches 2 workload(s), and restarts 1.
 
-**Needs a look**
+**Workloads would break**
 
 - **!** in use by: `Job shop/backup`
   - removed `user` of `shop/db` in `db.yaml`
@@ -198,7 +217,7 @@ mod tests {
     }
 
     #[test]
-    fn thousands_fit_a_comment_and_an_outage_still_comes_first() {
+    fn thousands_fit_a_comment_and_hide_no_mark_of_another_kind() {
         for length in [1, 5000] {
             let name = |number| format!("{number}{}", "`".repeat(length));
             let changes = (0..2000).map(|number| {
@@ -209,7 +228,7 @@ mod tests {
                     kind,
                     "a",
                 );
-                let weight = if number == 1999 { Weight::Outage } else { Weight::Recipient };
+                let weight = if number == 1999 { Weight::Recipient } else { Weight::Outage };
                 change
                     .notes
                     .extend(Note::new(weight, format!("note {number}")).of((0..9).map(name)));
@@ -217,10 +236,10 @@ mod tests {
             });
             let comment = comment(changes);
             assert!(
-                comment.len() < 65_536 && comment.contains("look**\n\n- **!** note 1999"),
+                comment.len() < 65_536 && comment.contains("change**\n\n- **!** note 1999"),
                 "{comment}"
             );
-            assert!(length > 1 || comment.contains("and 975 more, which `kamus review` lists: 500 in `apps/2/`, 475 in `apps/0/`"));
+            assert!(length > 1 || comment.contains("and 975 more, which `kamus review` lists: 475 in `apps/0/`, 500 in `apps/2/`"));
         }
     }
 }

@@ -8,6 +8,7 @@ mod change;
 mod deployed;
 mod keys;
 pub mod markdown;
+mod needs;
 mod notes;
 mod object;
 mod overlays;
@@ -61,7 +62,7 @@ pub fn review(options: &Options) -> Result<Review, CommandError> {
     let mut changes = compared.changes;
     let deployed = Deployed::read(&versions, &files, options.renders, defaults)?;
     changes.extend(overlays::compare(&deployed, &changes));
-    reach::add(&deployed, &files, &mut changes);
+    let [readers, restarts] = reach::add(&deployed, &files, &mut changes);
     let settings = keys::Settings::of(&files, &versions.top);
     changes.extend(settings.compare());
     if options.proves {
@@ -74,8 +75,8 @@ pub fn review(options: &Options) -> Result<Review, CommandError> {
         changes.binary_search_by(|it| it.file.as_str().cmp(&file.path.to_string_lossy())).is_ok()
     };
     let other_files = files.iter().filter(|file| file.is_changed() && !is_listed(file)).count();
-    let is_proved = options.proves && changes.iter().all(Change::is_rotation);
-    let review = Review { changes, other_files, gaps: deployed.gaps, is_proved };
+    let is_proved = options.proves.then(|| changes.iter().all(Change::is_rotation));
+    let review = Review { changes, other_files, readers, restarts, gaps: deployed.gaps, is_proved };
     // Freeing a large repository takes as long as printing its report.
     rayon::spawn(|| drop(files));
     Ok(review)

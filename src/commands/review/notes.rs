@@ -7,7 +7,8 @@ use serde_json::{Map, Value as Json};
 use super::change::{Note, Weight};
 use super::object::{Recipients, Value};
 use crate::envelope::Claims;
-use crate::types::names::showable_key;
+use crate::repo::deployments::ORIGIN;
+use crate::types::names::{is_qualified_name, showable_key};
 
 /// But for its recipients. `old` is `None` for a value that was added.
 pub fn of_value(old: Option<&Value>, new: &Value) -> Vec<Note> {
@@ -65,7 +66,7 @@ pub fn of_fields(old: &Map<String, Json>, new: &Map<String, Json>) -> Vec<Note> 
     let mut notes = Vec::new();
     for field in differing(old, new) {
         let [before, after] = [old, new].map(|it| it.get(field).unwrap_or_default());
-        let parts = || differing_parts(before, after);
+        let parts = || differing_keys(before, after);
         let note = match field {
             "copyTo" => Note::alarm("copies go to").of(texts(after).difference(&texts(before))),
             "templates" => note("templates changed").of(parts()),
@@ -74,10 +75,26 @@ pub fn of_fields(old: &Map<String, Json>, new: &Map<String, Json>) -> Vec<Note> 
                 notes.extend(note("it writes the Secret").of(name.map(showable_key)));
                 note("target changed").of(parts())
             }
-            // Labels and annotations reach the Secret, where other tools act on them.
             "metadata" => {
-                let is_news = |part: &String| part != "name" && part != "namespace";
-                note("metadata changed").of(parts().into_iter().filter(is_news))
+                let propagates = new.get("propagateAnnotations").is_some_and(|it| it == true);
+                let [labels, annotations] =
+                    ["labels", "annotations"].map(|it| differing_keys(&before[it], &after[it]));
+                // These reach the Secret, where other tools may act on them.
+                let (live, inert): (Vec<_>, Vec<_>) = labels
+                    .iter()
+                    .map(|it| (it, !describes(it)))
+                    .chain(annotations.iter().map(|it| (it, propagates)))
+                    .partition(|(_, is_live)| *is_live);
+                let [live, inert] = [live, inert].map(|all| all.into_iter().map(|(key, _)| key));
+                notes.extend(Note::remark("metadata changed").of(inert));
+                notes.extend(note("the Secret's metadata changed").of(live));
+                let is_told = |part: &String| {
+                    ["name", "namespace", "labels", "annotations"].contains(&part.as_str())
+                };
+                notes.extend(
+                    note("metadata changed").of(parts().into_iter().filter(|it| !is_told(it))),
+                );
+                continue;
             }
             _ => None,
         };
@@ -92,10 +109,16 @@ fn differing<'a>(old: &'a Map<String, Json>, new: &'a Map<String, Json>) -> BTre
     names.filter(|name| old.get(*name) != new.get(*name)).collect()
 }
 
-fn differing_parts(old: &Json, new: &Json) -> Vec<String> {
+fn differing_keys(old: &Json, new: &Json) -> Vec<String> {
     let empty = Map::new();
     let [old, new] = [old, new].map(|it| it.as_object().unwrap_or(&empty));
-    differing(old, new).into_iter().map(showable_key).collect()
+    let show = |key: &str| if is_qualified_name(key) { key.into() } else { showable_key(key) };
+    differing(old, new).into_iter().filter(|key| *key != ORIGIN).map(show).collect()
+}
+
+/// Whether a label only says what an object belongs to, and so changes with each release.
+fn describes(label: &str) -> bool {
+    label.starts_with("app.kubernetes.io/") || ["app", "version", "helm.sh/chart"].contains(&label)
 }
 
 fn texts(list: &Json) -> BTreeSet<&str> {

@@ -45,6 +45,12 @@ impl Object {
     pub fn of(document: &Node, found: Vec<FoundValue>) -> Option<Self> {
         let mut object =
             Self { holder: Holder::of(document), line: document.line, ..Self::default() };
+        // The stand-in for a template's action means nothing to its reader.
+        for part in [&mut object.holder.namespace, &mut object.holder.name].into_iter().flatten() {
+            if part.contains("${_") {
+                *part = part.replace('_', "").replace("${}", "{{…}}");
+            }
+        }
         if !is_kind(document, KIND) {
             return (!found.is_empty()).then(|| object.with(found, &[]));
         }

@@ -35,7 +35,7 @@ pub fn compare(deployed: &Deployed<'_>, known: &[Change]) -> Vec<Change> {
                 .of(arrivals.into_iter().map(|it| inside(it).display().to_string())),
         );
         notes.extend(
-            was.and_then(|was| Note::remark("it no longer gets").of(rows.departures(was, is))),
+            was.and_then(|was| Note::remark("it is deployed without").of(rows.departures(was, is))),
         );
         // Several clusters may get one root.
         if notes.is_empty() || !seen.insert((roots, &object.holder)) {

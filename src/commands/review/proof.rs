@@ -5,7 +5,7 @@ use std::path::Path;
 
 use rayon::prelude::*;
 
-use super::change::{Change, Note};
+use super::change::{Change, Note, Weight};
 use super::keys::{RuleFile, Settings, kind_of, recipients};
 use super::object::{Recipient, Recipients};
 use super::rewrap::is_rewrap;
@@ -16,7 +16,6 @@ use crate::files::walk::has_manifest_name;
 use crate::repo::source::values::Holder;
 
 const NOT_ALLOWED: &str = "it is no part of a rotation";
-const NOT_EXPECTED: &str = "its keys changed, and --expect-key doesn't give exactly the new ones";
 
 pub struct Rotation<'a> {
     pub rewraps: &'a [Rewrap<'a>],
@@ -27,6 +26,8 @@ struct Keys {
     expected: Recipients,
     /// Those that the rewrapped values had, and the expected ones. No other may leave a list.
     involved: Recipients,
+    /// For a list whose keys changed in another way.
+    objection: &'static str,
 }
 
 pub fn object(
@@ -46,17 +47,23 @@ pub fn object(
         _ => Some(NOT_ALLOWED),
     };
     let all_rules = Vec::from_iter(settings.rule_files.iter().flat_map(|it| &it.keys).flatten());
-    let of_rules =
-        settings.rule_files.iter().map(|it| (&*it.file.path, keys.object_to_rules(it, &all_rules)));
     let of_values: Vec<_> = (rotation.rewraps.par_chunk_by(|a, b| a.file == b.file))
         .map(|own| (own[0].file, object_to_values(own, rotation.expected, policy_of)))
         .collect();
 
-    let all = files.iter().map(|it| (&*it.path, of_file(it))).chain(of_rules).chain(of_values);
-    let objections = BTreeMap::from_iter(all.filter_map(|(file, words)| Some((file, words?))));
-    // A file that fails already needs no second row.
-    let failing = changes.iter().filter(|it| !it.is_rotation()).map(|it| it.file.clone());
-    let failing = BTreeSet::from_iter(failing);
+    let all = files.iter().map(|it| (&*it.path, of_file(it))).chain(of_values);
+    let mut objections = BTreeMap::from_iter(all.filter_map(|(file, words)| Some((file, words?))));
+    // Rules that didn't change are at fault only if no other file is.
+    let is_sound = objections.is_empty();
+    for rules in settings.rule_files.iter().filter(|it| it.file.is_changed() || is_sound) {
+        objections.extend(
+            keys.object_to_rules(rules, &all_rules).map(|words| (&*rules.file.path, words)),
+        );
+    }
+    // A file that has an alarm needs no second one.
+    let failing =
+        changes.iter().filter(|it| it.notes.iter().any(|note| note.weight <= Weight::Alarm));
+    let failing = BTreeSet::from_iter(failing.map(|it| it.file.clone()));
     for file in files.iter().filter(|it| !failing.contains(&*it.path.to_string_lossy())) {
         changes.extend(objections.get(&*file.path).map(|words| {
             Change::new(&file.path, &Holder::default(), kind_of(file), vec![Note::alarm(*words)])
@@ -75,7 +82,9 @@ fn object_to_values(
             .iter()
             .all(|it| it.new.envelope().is_some_and(|value| value.is_sealed_to_exactly(keys)))
     };
-    if !expected.is_some_and(has) {
+    if expected.is_none() {
+        return Some("its recipients changed. Pass the new ones with --expect-key");
+    } else if !expected.is_some_and(has) {
         return Some("its recipients changed, and --expect-key doesn't give exactly the new ones");
     }
     let of_rule = policy_of(rewraps.first()?.file)?.keys?;
@@ -91,7 +100,12 @@ impl Keys {
         };
         let distinct = HashMap::<_, _>::from_iter(rewraps.iter().map(|it| (lists(it), it.old)));
         let former = distinct.values().flat_map(|value| value.recipients());
-        Self { involved: former.chain(expected.clone()).collect(), expected }
+        let objection = match (rewraps.is_empty(), expected.is_empty()) {
+            (true, _) => "its keys changed, and no value was rewrapped",
+            (_, true) => "its keys changed. Pass the new ones with --expect-key",
+            _ => "its keys changed, and --expect-key doesn't give exactly the new ones",
+        };
+        Self { involved: former.chain(expected.clone()).collect(), expected, objection }
     }
 
     fn object_to_key_file(&self, file: &File) -> Option<&'static str> {
@@ -100,7 +114,7 @@ impl Keys {
         // It must not lose a key that the values keep, such as the recovery key.
         let drops_a_current =
             file.edit != Edit::Removed && old.difference(&new).any(|it| self.expected.contains(it));
-        (old != new && (!is_rotated || drops_a_current)).then_some(NOT_EXPECTED)
+        (old != new && (!is_rotated || drops_a_current)).then_some(self.objection)
     }
 
     /// Its lists can change while it doesn't, by the files that they name.
@@ -120,8 +134,8 @@ impl Keys {
             return Some(NOT_ALLOWED);
         }
         keys.iter().filter(|[old, new]| old != new).find_map(|[old, new]| {
-            if *new != self.expected {
-                Some(NOT_EXPECTED)
+            if *new != self.expected || self.involved == self.expected && !old.is_subset(new) {
+                Some(self.objection)
             } else if !old.is_subset(&self.involved)
                 || all.iter().any(|it| it[0] != *old && it[1] == *new)
             {

@@ -1,12 +1,13 @@
 //! Whom each change reaches: the workloads that read it, that restart for it, or that it would break.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
 use serde_json::Value as Json;
 
 use super::change::{Change, Kind, Note, Spot, Weight};
 use super::deployed::{Deployed, Instance};
+use super::needs::UnmetNeeds;
 use super::object::{Object, Value};
 use super::snapshot::{Edit, File};
 use crate::repo::deployments::RootId;
@@ -40,54 +41,46 @@ struct Source<'a> {
     instance: Option<&'a Instance>,
 }
 
-pub fn add(deployed: &Deployed<'_>, files: &[File], changes: &mut Vec<Change>) {
+/// Returns how many workloads read what changed, and how many restart, over all clusters.
+pub fn add(deployed: &Deployed<'_>, files: &[File], changes: &mut Vec<Change>) -> [usize; 2] {
     let now = deployed.touched(NEW).chain(deployed.untouched());
     if links(now.clone()).next().is_none() {
-        return;
+        return [0; 2];
     }
+    let then = deployed.touched(OLD).chain(deployed.untouched());
     let after = Resolver::new(now.clone());
-    let before = after.with_definitions(deployed.touched(OLD).chain(deployed.untouched()));
-    let needs = links(deployed.touched(OLD).chain(deployed.untouched())).flat_map(needs_of);
-    let old_needs = HashSet::<_>::from_iter(needs);
+    let before = after.with_definitions(then.clone());
+    let mut unmet = UnmetNeeds::new(links(then.clone()));
 
     let (rows, overlaid, losers) = Default::default();
     let mut reach = Reach { deployed, files, changes, rows, overlaid, losers };
     reach.index_rows();
-    let mut broken = BTreeMap::new();
+    let (mut readers, mut restarts) = (BTreeSet::new(), BTreeSet::new());
     for link in links(now) {
         let (was, is) = (before.resolve(&link), after.resolve(&link));
-        let lost = was.iter().flat_map(|was| reach.lost_keys(&link, was, is.as_ref()));
-        let lost = Vec::from_iter(lost);
+        let lost =
+            Vec::from_iter(was.iter().flat_map(|was| reach.lost_keys(&link, was, is.as_ref())));
         lost.iter().for_each(|(placed, key)| reach.add_loser(&link, *placed, key));
-        let Some(is) = is else { continue };
-        reach.add_reader(&link, was.as_ref(), &is);
-        for need @ (.., key) in needs_of(link).filter(|(.., key)| is.surely_lacks(key)) {
-            let is_old =
-                old_needs.contains(&need) && was.as_ref().is_some_and(|it| it.surely_lacks(key));
-            if !is_old && !lost.iter().any(|(_, lost)| *lost == key) {
-                broken.insert(need, link);
-            }
-        }
+        unmet.add(link, [was.as_ref(), is.as_ref()], |key| {
+            lost.iter().any(|(_, lost)| *lost == key)
+        });
+
+        let is = is.filter(|it| it.nearness != Nearness::Unlisted);
+        let reached = is.and_then(|is| reach.add_reader(&link, was.as_ref(), &is));
+        let site = link.cluster.map(|it| &it.start).or(link.site.root().map(|it| &it.folder));
+        let workload = (site, &link.reader.place.file, &link.reader.holder);
+        readers.extend((reached.is_some() || !lost.is_empty()).then_some(workload));
+        restarts.extend((reached == Some(true)).then_some(workload));
     }
 
     for (position, workloads) in std::mem::take(&mut reach.losers) {
         reach.changes[position].notes.extend(Note::new(Weight::Outage, "in use by").of(workloads));
     }
-    for ((.., key), Link { reader, reference, .. }) in broken {
-        let note = Note::new(Weight::Outage, "it needs this key, which is not in the Secret")
-            .of([&reference.source.id.name]);
-        let file = reach.inside(&reader.place.file);
-        let change = Change::new(file, &reader.holder, Kind::Changed, Vec::from_iter(note));
-        reach.changes.push(Change { key: Some(showable_key(key)), ..change });
-    }
-}
-
-/// Each with the workload's file and name, and the Secret's name.
-fn needs_of(link: Link<'_>) -> impl Iterator<Item = (&Path, String, &str, &str)> {
-    let Link { reader, reference, .. } = link;
-    let need =
-        move |key| (&*reader.place.file, reader.to_string(), &*reference.source.id.name, key);
-    reference.used.required_keys().map(need)
+    let is_defined = |name: &str| {
+        then.clone().flat_map(|it| &it.definitions).any(|it| it.target.id.name == name)
+    };
+    changes.extend(unmet.into_changes(deployed.top, is_defined));
+    [readers.len(), restarts.len()]
 }
 
 impl<'a> Reach<'a> {
@@ -115,12 +108,17 @@ impl<'a> Reach<'a> {
         let has_moved = |(_, it): Placed<'_>| {
             self.file(&it.place.file).is_some_and(|(_, it)| it.edit == Edit::Added)
         };
-        let is_stand_in = |is: &&Found<'_>| {
-            is.nearness >= was.nearness.min(Nearness::Cluster)
-                || was.nearness < Nearness::Cluster && is.all().any(has_moved)
+        let is_deployed = |found: &Found<'_>| found.all().any(|(site, _)| site.is_deployed());
+        let is_stand_in = |is: &&Found<'_>| match is.nearness {
+            Nearness::Unlisted => false,
+            _ if is_deployed(was) && !is_deployed(is) => false,
+            _ if is.nearness >= was.nearness.min(Nearness::Cluster) => true,
+            _ => was.nearness < Nearness::Cluster && is.all().any(has_moved),
         };
         let is = is.filter(is_stand_in);
-        let ours = was.all().filter(|(_, it)| it.writer != Writer::Other);
+        let ours = was
+            .all()
+            .filter(|(_, it)| it.writer != Writer::Other && was.nearness != Nearness::Unlisted);
         let mut lost =
             Vec::from_iter(ours.flat_map(|placed| placed.1.keys().map(move |key| (placed, key))));
         lost.retain(|(_, key)| {
@@ -157,15 +155,22 @@ impl<'a> Reach<'a> {
         }
     }
 
-    fn add_reader(&mut self, link: &Link<'_>, was: Option<&Found<'_>>, is: &Found<'_>) {
+    /// Returns whether it restarts, unless no row reaches it.
+    fn add_reader(
+        &mut self,
+        link: &Link<'_>,
+        was: Option<&Found<'_>>,
+        is: &Found<'_>,
+    ) -> Option<bool> {
         let used = &link.reference.used;
         let before = Vec::from_iter(
             was.iter().flat_map(|it| it.all()).filter_map(|it| self.source(OLD, it)),
         );
         let after = Vec::from_iter(is.all().filter_map(|it| self.source(NEW, it)));
         // The controller restarts nothing that could not start again, and a new Secret has no pods yet.
-        let may_restart =
-            !before.is_empty() && !used.required_keys().any(|key| is.surely_lacks(key));
+        let may_restart = !before.is_empty()
+            && after.iter().any(|it| it.field("suspend") != true)
+            && !used.required_keys().any(|key| is.surely_lacks(key));
         let mut reached = Vec::new();
         for (side, source) in
             after.iter().map(|it| (NEW, *it)).chain(before.iter().map(|it| (OLD, *it)))
@@ -189,11 +194,12 @@ impl<'a> Reach<'a> {
                     .extend(self.rows_of_object(side, source).into_iter().map(|at| (at, restarts)));
             }
         }
-        for (position, restarts) in reached {
+        for &(position, restarts) in &reached {
             let change = &mut self.changes[position];
             change.read_by.insert(link.reader.to_string());
             change.restarts.extend(restarts.then(|| link.reader.to_string()));
         }
+        reached.iter().map(|(_, restarts)| *restarts).max()
     }
 
     /// `None` if the change doesn't touch it.

@@ -1,6 +1,6 @@
 //! Each version of a file, reduced to what a review compares.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -8,16 +8,16 @@ use zeroize::Zeroizing;
 
 use super::object::Object;
 use super::rewrap::values_before;
-use crate::document::node::{self, Entry, Node};
+use crate::document::node::{self, Node};
 use crate::document::objects::is_kind;
-use crate::envelope::scan::Found;
+use crate::envelope::scan::{Found, scan};
 use crate::envelope::{PREFIX, PublicKeys};
 use crate::files::input::Input;
 use crate::files::walk::{has_manifest_name, is_kustomization};
 use crate::repo::references::{Defaults, Inventory};
 use crate::repo::rules::FILE_NAME;
+use crate::repo::source::SourceFile;
 use crate::repo::source::values::{Encrypted, FoundValue, Slot};
-use crate::repo::source::{Form, SourceFile};
 use crate::resource::KIND;
 use crate::util::text::{Encoding, decode_any};
 
@@ -57,8 +57,8 @@ pub struct Snapshot {
     pub inventory: Option<Inventory>,
     /// If that is all that it holds.
     pub public_keys: Option<PublicKeys>,
-    /// It has a KamusSecret, and another tool may read more in it than we do.
-    pub is_ambiguous: bool,
+    /// Beside a KamusSecret, the lines in which another tool may read more than we do.
+    pub odd_lines: Vec<Zeroizing<String>>,
     /// It may be a kustomization, or hold objects of Flux or Argo CD.
     pub may_deploy: bool,
     /// Kept for `.kamus.yaml`, public keys, and a file that may have moved.
@@ -178,9 +178,10 @@ impl Snapshot {
             inventory: Inventory::of_file(source, file, context.defaults)
                 .filter(|_| has_manifest_name(file)),
             public_keys,
-            is_ambiguous: is_ours
-                && !matches!(edit, Edit::None | Edit::Rewrap)
-                && !is_plain(source),
+            odd_lines: match is_ours && !matches!(edit, Edit::None | Edit::Rewrap) {
+                true => odd_lines(source),
+                false => Vec::new(),
+            },
             may_deploy: is_kustomization(file)
                 || text.contains("Kustomization")
                 || text.contains("Application"),
@@ -196,27 +197,38 @@ pub fn has_inert_comments(text: &str) -> bool {
         && (text.is_ascii() || !text.contains(['\u{85}', '\u{2028}', '\u{2029}']))
 }
 
-/// Whether every tool reads it as we do.
-fn is_plain(SourceFile { text, documents, form, .. }: &SourceFile) -> bool {
+/// Without their values, which have rows of their own.
+fn odd_lines(SourceFile { text, documents, .. }: &SourceFile) -> Vec<Zeroizing<String>> {
+    let mut numbers = BTreeSet::new();
+    for document in documents.iter().filter(|it| is_kind(it, KIND)) {
+        numbers.extend(document.duplicates().iter().map(|it| it.key.line));
+        add_odd_nodes(document, &mut numbers);
+    }
     // kubectl lets a merge override the keys before it.
-    let merges = |line: &str| line.contains("<<") && !line.trim_start().starts_with('#');
-    *form == Form::Manifest
-        && has_inert_comments(text)
-        && !(text.contains("<<") && text.split(['\r', '\n']).any(merges))
-        && documents
-            .iter()
-            .filter(|it| is_kind(it, KIND))
-            .all(|it| has_plain_nodes(it) && it.duplicates().is_empty())
+    let merges = |line: &str| {
+        line.split('\r').any(|it| it.contains("<<") && !it.trim_start().starts_with('#'))
+    };
+    let is_odd = |(number, line): &(usize, &str)| {
+        numbers.contains(number) || !has_inert_comments(line) || merges(line)
+    };
+    let without_values = |(_, line): (_, &str)| {
+        let mut line = Zeroizing::new(line.to_owned());
+        scan(&line).into_iter().rev().for_each(|found| line.replace_range(found.span, ""));
+        line
+    };
+    (1..).zip(text.lines()).filter(is_odd).map(without_values).collect()
 }
 
-/// No anchor, no tag, and no key such as `on`.
-fn has_plain_nodes(node: &Node) -> bool {
-    let is_plain =
-        |it: &Entry| it.key.text().is_some() && !it.key.is_shared && has_plain_nodes(&it.value);
-    !node.is_shared
-        && match &node.content {
-            node::Content::Tagged => false,
-            node::Content::List(items) => items.iter().all(has_plain_nodes),
-            _ => node.entries().iter().all(is_plain),
+/// The lines of tags, and of keys such as `on`.
+fn add_odd_nodes(node: &Node, lines: &mut BTreeSet<usize>) {
+    match &node.content {
+        node::Content::Tagged => drop(lines.insert(node.line)),
+        node::Content::List(items) => items.iter().for_each(|item| add_odd_nodes(item, lines)),
+        _ => {
+            for entry in node.entries() {
+                lines.extend(entry.key.text().is_none().then_some(entry.key.line));
+                add_odd_nodes(&entry.value, lines);
+            }
         }
+    }
 }

@@ -53,10 +53,16 @@ pub fn compare<'a>(files: &'a [File], policy_of: &PolicyOf<'_>) -> Compared<'a> 
     let mut changes: Vec<_> =
         pairs.par_iter().flat_map_iter(|it| comparison.objects(*it)).collect();
 
-    changes.extend(files.iter().filter(|it| it.new.is_ambiguous).map(|file| {
-        let note = Note::alarm("it is not plain YAML or JSON, so other tools may read more in it");
-        Change::new(&file.path, &Holder::default(), Kind::Changed, vec![note])
-    }));
+    changes.extend(
+        files
+            .iter()
+            .filter(|it| !it.new.odd_lines.is_empty() && it.new.odd_lines != it.old.odd_lines)
+            .map(|file| {
+                let note =
+                    Note::alarm("it is not plain YAML or JSON, so other tools may read more in it");
+                Change::new(&file.path, &Holder::default(), Kind::Changed, vec![note])
+            }),
+    );
     let both = pairs.into_iter().filter_map(|[old, new]| old.zip(new));
     let rewraps = both.flat_map(|(before, after)| {
         after.object.values.iter().filter_map(move |(slot, new)| {
@@ -157,7 +163,7 @@ impl Comparison<'_> {
         }
         notes.extend(notes::of_value(old, new));
         let origin = new.identity().and_then(|it| self.origins().get(&it));
-        notes.extend(Note::alarm("it is the secret of").of(origin));
+        notes.extend(Note::alarm("it was copied from").of(origin));
         (if old.is_some() { Kind::Changed } else { Kind::Added }, notes)
     }
 

@@ -29,6 +29,7 @@ use self::kustomize::BuildError;
 use self::render::{Cause, Failure};
 pub use self::render::{Deployment, Effect, Object};
 pub use self::root::{Root, RootId};
+pub use self::stage::ORIGIN;
 use self::stage::{Fault, LeftOut};
 use self::tree::Tree;
 pub use self::tree::{Place, read};

@@ -21,7 +21,6 @@ use super::deployments::{Deployment, Deployments, Place, Root};
 use super::rules::Rules;
 use super::source::{Form, SourceFile};
 use crate::document::node::Node;
-use crate::files::walk::KUSTOMIZATION_NAMES;
 use crate::types::names::is_dns_label;
 
 #[derive(Clone)]
@@ -53,9 +52,8 @@ impl Inventory {
 
     /// Of a file that no root reads. `file` is its real path. `None` if it has nothing to list.
     pub fn of_file(source: &SourceFile, file: &Path, defaults: Defaults<'_>) -> Option<Self> {
-        let site = Site::Folder(file.parent()?.into());
         (source.form == Form::Manifest)
-            .then(|| Self::of_documents(site, &source.documents, file, defaults))
+            .then(|| Self::of_documents(Site::of_file(file), &source.documents, file, defaults))
             .filter(|it| !it.definitions.is_empty() || !it.readers.is_empty())
     }
 
@@ -70,10 +68,11 @@ impl Inventory {
 
     fn of<'a>(
         site: Site,
-        objects: impl Iterator<Item = (&'a Node, Place, Option<&'a str>)>,
+        objects: impl Iterator<Item = (&'a Node, Place, Option<&'a str>)> + Clone,
         defaults: Defaults<'_>,
     ) -> Self {
         let (mut definitions, mut readers) = (Vec::new(), Vec::new());
+        let siblings = Vec::from_iter(objects.clone().map(|(object, ..)| object));
         for (object, place, own) in objects.filter(|(object, ..)| object.get("$patch").is_none()) {
             let namespace = own.filter(|name| is_dns_label(name)).map(String::from).or_else(|| {
                 let file = place.file.is_absolute().then_some(&*place.file);
@@ -81,7 +80,9 @@ impl Inventory {
             });
             let namespace = namespace.unwrap_or_default();
             definitions.extend(Definition::of(object, &place, &namespace));
-            readers.extend(Reader::of(object, &place, &namespace));
+            if !matches!(site, Site::Unlisted(_)) {
+                readers.extend(Reader::of(object, &place, &namespace, &siblings));
+            }
         }
         definitions.shrink_to_fit();
         Self { site, definitions, readers }
@@ -105,9 +106,4 @@ impl Inventory {
         self.readers.iter_mut().for_each(|it| rebase(&mut it.place.file));
         self
     }
-}
-
-/// Beside a kustomization, a file that no root reads is applied by nothing.
-pub fn is_in_plain_folder(file: &Path) -> bool {
-    !KUSTOMIZATION_NAMES.iter().any(|name| file.with_file_name(name).exists())
 }

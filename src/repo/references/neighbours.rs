@@ -8,14 +8,14 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::site::{Nearness, Site};
-use super::{Defaults, Inventory, Writer, is_in_plain_folder};
+use super::{Defaults, Inventory, Writer};
 use crate::document::template::is_variable;
 use crate::files::input::Input;
 use crate::files::walk::{Ignored, has_manifest_name, walk};
 use crate::repo::deployments::{self, Deployments, Root};
 use crate::repo::diagnostic::Diagnostic;
 use crate::resource::KIND;
-use crate::rollout::uses::Kind;
+use crate::rollout::uses::{Kind, Need};
 use crate::types::names::is_data_key_char;
 use crate::util::command::CommandError;
 
@@ -94,7 +94,7 @@ pub fn neighbours(
     all.inventories.par_extend(files.par_iter().filter(|it| !it.leads_outside).filter_map(
         |found| {
             let file = found.input.path().filter(|it| has_manifest_name(it) && !has_file(it))?;
-            (mentions_in(file).name && !deployments.includes(file) && is_in_plain_folder(file))
+            (mentions_in(file).name && !deployments.includes(file))
                 .then(|| Inventory::of_file(&deployments::read(file), file, defaults))?
         },
     ));
@@ -109,12 +109,13 @@ impl<'a> Wanted<'a> {
             let ours =
                 ours.filter(|it| it.writer != Writer::Other || it.target.kind != Kind::Secret);
             let references = readers.iter().flat_map(|reader| &reader.references);
-            let read = references.filter(|it| it.used.required_keys().next().is_some());
-            let read = read.map(|it| &it.source).filter(|it| it.kind == Kind::Secret);
+            let read = references.filter(|it| it.used.need == Need::Required);
+            let read = read.filter(|it| it.source.kind == Kind::Secret);
             let defined = HashSet::<_>::from_iter(definitions.iter().map(|it| &it.target.id));
-            wanted.is_open |= read.clone().any(|it| !defined.contains(&it.id));
+            wanted.is_open |=
+                read.clone().any(|it| !it.used.keys.is_empty() && !defined.contains(&it.source.id));
             wanted.any_namespace |= definitions.iter().any(|it| it.copy_to().next().is_some());
-            for source in ours.map(|it| &it.target).chain(read) {
+            for source in ours.map(|it| &it.target).chain(read.map(|it| &it.source)) {
                 wanted.names.insert(&source.id.name);
                 wanted.namespaces.insert(&source.id.namespace);
             }

@@ -4,7 +4,8 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use crate::document::node::{Content, Node};
+use crate::document::node::{Content, Entry, Node};
+use crate::document::objects::is_kind;
 use crate::document::template::{self, is_variable};
 use crate::repo::deployments::Place;
 use crate::repo::source::values::Holder;
@@ -25,6 +26,9 @@ const NO_READERS: [&str; 7] = [
     "CustomResourceDefinition",
     "ApplicationSet",
 ];
+/// How the names of fields end that name a whole Secret, in lower case.
+const SECRET_FIELDS: [&str; 6] =
+    ["secret", "secrets", "secretname", "secretref", "certificaterefs", "credentialname"];
 const DEFAULT_VALUES_KEY: &str = "values.yaml";
 
 #[derive(Clone)]
@@ -49,13 +53,25 @@ enum Restart {
 }
 
 impl Reader {
-    pub(super) fn of(object: &Node, place: &Place, namespace: &str) -> Option<Self> {
+    /// `siblings` are applied with it, and may hold its Helm values.
+    pub(super) fn of(
+        object: &Node,
+        place: &Place,
+        namespace: &str,
+        siblings: &[&Node],
+    ) -> Option<Self> {
         let kind = object.text_at(&["kind"]).filter(|kind| !NO_READERS.contains(kind))?;
         let name = object.text_at(&["metadata", "name"])?;
         let mut uses = Uses::default();
         // Argo CD's own namespace is not that of what it deploys.
         let home = object.text_at(&["spec", "destination", "namespace"]).unwrap_or(namespace);
         search(object, "", home, &mut uses);
+        let target = object.text_at(&["spec", "targetNamespace"]).unwrap_or(namespace);
+        for values in values_from_config_maps(object, siblings) {
+            search(values, "values", target, &mut uses);
+        }
+        // Such as a ClusterIssuer. Its controller's settings say where it reads.
+        uses.0.retain(|source, _| !(source.id.namespace.is_empty() && kind.starts_with("Cluster")));
 
         let config =
             workload(object, kind, namespace).and_then(|it| it.restart_config(Dialects::ALL));
@@ -112,8 +128,32 @@ fn workload(object: &Node, kind: &str, namespace: &str) -> Option<WorkloadSpec> 
     Some(WorkloadSpec::new(metadata, &object.get("spec")?.to_json()))
 }
 
+fn values_from_config_maps<'a>(
+    release: &'a Node,
+    siblings: &'a [&Node],
+) -> impl Iterator<Item = &'a Node> {
+    let sources = release.get("spec").into_iter().flat_map(|spec| spec.items("valuesFrom"));
+    sources.filter(|it| is_kind(it, "ConfigMap") && it.get("targetPath").is_none()).filter_map(
+        move |source| {
+            let namespace = |object: &'a Node| object.text_at(&["metadata", "namespace"]);
+            let map = siblings.iter().find(|it| {
+                is_kind(it, "ConfigMap")
+                    && it.text_at(&["metadata", "name"]) == source.text_at(&["name"])
+                    && namespace(it) == namespace(release)
+            });
+            map?.get("data")?.get(source.text_at(&["valuesKey"]).unwrap_or(DEFAULT_VALUES_KEY))
+        },
+    )
+}
+
 /// `node` is the value of `field`, or an item of it.
 fn search(node: &Node, field: &str, namespace: &str, uses: &mut Uses) {
+    if let Some(text) = node.text().filter(|_| field == "values") {
+        return template::parse(text)
+            .iter()
+            .flatten()
+            .for_each(|it| search(it, "", namespace, uses));
+    }
     if let Content::List(items) = &node.content {
         return items.iter().for_each(|item| search(item, field, namespace, uses));
     }
@@ -142,18 +182,27 @@ fn search(node: &Node, field: &str, namespace: &str, uses: &mut Uses) {
 
 /// A Secret's name, and the key if it names one.
 fn as_reference<'a>(node: &'a Node, field: &str) -> Option<(&'a str, Option<&'a str>, Need)> {
-    let endings = ["secret", "secrets", "secretname", "secretref", "secretkeyref"];
-    let is_named_so = || {
-        let field = field.to_ascii_lowercase();
-        endings.iter().any(|ending| field.ends_with(ending))
-    };
     let name = node.text().or(node.text_at(&["name"])).filter(|name| is_dns_subdomain(name))?;
-    let key = match node.text_at(&["kind"]) {
-        Some("Secret") if field == "valuesFrom" => {
+    let field = field.to_ascii_lowercase();
+    // The shape of Kubernetes' own selector of a key, which operators use for Secrets unless they say so.
+    let is_selector = || {
+        let is_its_field =
+            |it: &Entry| ["name", "key", "namespace", "optional"].contains(&it.name());
+        field.contains("secret")
+            || !field.contains("config") && node.entries().iter().all(is_its_field)
+    };
+    let key = match (node.text_at(&["kind"]), node.text_at(&["key"])) {
+        (Some("Secret"), _) if field == "valuesfrom" => {
             node.text_at(&["valuesKey"]).or(Some(DEFAULT_VALUES_KEY))
         }
-        Some("Secret") => node.text_at(&["key"]),
-        None if is_named_so() => node.text_at(&["key"]),
+        (Some("Secret"), key) => key,
+        (None, Some(key)) if is_selector() => Some(key),
+        (None, None)
+            if SECRET_FIELDS.iter().any(|it| field.ends_with(it))
+                || node.text_at(&["type"]) == Some("secret") =>
+        {
+            None
+        }
         _ => return None,
     };
     let is_optional = node.get("optional").is_some_and(|it| it.to_json() == true);
@@ -193,7 +242,7 @@ mod tests {
         let text = format!("{{kind: {kind}, metadata: {{name: a}}, spec: {spec}}}")
             .replace("REF", "{name: db, key: k}");
         let place = Place { file: Path::new("a").into(), line: 1 };
-        let reader = Reader::of(&source("a.yaml", &text).documents[0], &place, "shop");
+        let reader = Reader::of(&source("a.yaml", &text).documents[0], &place, "shop", &[]);
         let references = reader.into_iter().flat_map(|reader| reader.references);
         let show = |it: Reference| {
             format!("{}:{}", it.source.id, Vec::from_iter(it.used.required_keys()).join(","))
@@ -218,6 +267,10 @@ mod tests {
             ("Issuer", "{apiTokenSecretRef: {name: db, key: k, namespace: dns}}", "dns/db:k"),
             ("ExternalSecret", "{secretStoreRef: {name: db}, storeSecret: {kind: Store, name: db}}", ""),
             ("Application", "{destination: {namespace: pay}, source: {helm: {valuesObject: {secretKeyRef: REF}}}}", "pay/db:k"),
+            ("Application", "{helm: {values: 'secretKeyRef: REF'}}", "shop/db:k"),
+            ("ServiceMonitor", "{password: REF, configMapKeyRef: {name: x, key: k}, tag: {name: y, key: k, a: 1}}", "shop/db:k"),
+            ("TriggerAuthentication", "{secretTargetRef: [{parameter: a, name: db, key: k}]}", "shop/db:k"),
+            ("Gateway", "{certificateRefs: [{name: a}], credentialName: b, c: {type: secret, name: c}}", "shop/a: shop/b: shop/c:"),
             ("CustomResourceDefinition", env, ""),
         ];
         for (kind, spec, expected) in rules {

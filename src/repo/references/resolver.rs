@@ -8,12 +8,13 @@ use super::reader::{Reader, Reference};
 use super::site::{Nearness, Site};
 use crate::repo::deployments::Cluster;
 use crate::types::names::{is_dns_label, matches_namespace};
+use crate::util::text::nearest;
 
 /// One reference, in one of the clusters that get it.
 #[derive(Clone, Copy)]
 pub struct Link<'a> {
     pub site: &'a Site,
-    cluster: Option<&'a Cluster>,
+    pub cluster: Option<&'a Cluster>,
     pub reader: &'a Reader,
     pub reference: &'a Reference,
 }
@@ -94,7 +95,7 @@ impl<'a> Resolver<'a> {
         Some(Found {
             nearness: best.0,
             candidates: nearest.map(|it| it.1).filter(|it| it.1.writer != Writer::Merge).collect(),
-            merges: of(true).map(|it| it.1).collect(),
+            merges: of(true).filter(|it| it.0.0 > Nearness::Unlisted).map(|it| it.1).collect(),
         })
     }
 
@@ -104,7 +105,7 @@ impl<'a> Resolver<'a> {
         let is_rival =
             |it: &&Link| route == Route::Unknown || it.reader.holder == link.reader.holder;
         let mut rivals = self.readers.get(link.name()).into_iter().flatten().filter(is_rival);
-        matches!(nearness, Nearness::Nearby(_))
+        matches!(nearness, Nearness::Nearby(..))
             && rivals.any(|it| it.site.nearness(it.cluster, site) > Some(nearness))
     }
 }
@@ -125,10 +126,15 @@ impl<'a> Link<'a> {
             _ => return None,
         };
         let nearness = self.site.nearness(self.cluster, site)?;
-        // Names such as `db` repeat, so a name alone doesn't lead from one root to another.
-        let is_plain = [self.site, site].iter().all(|it| it.root().is_none());
-        (route != Route::Unknown || nearness == Nearness::Root || is_plain)
-            .then_some((nearness, route))
+        let may_meet = match (self.site.root(), site.root()) {
+            _ if route != Route::Unknown || nearness == Nearness::Unlisted => true,
+            // Flux and Argo CD leave no namespace to whoever runs the command.
+            _ if self.cluster.is_some() => nearness == Nearness::Root && own == other,
+            (None, None) => true,
+            // Names such as `db` repeat, so a name alone doesn't lead from one root to another.
+            _ => nearness == Nearness::Root,
+        };
+        may_meet.then_some((nearness, route))
     }
 }
 
@@ -141,6 +147,17 @@ impl<'a> Found<'a> {
     pub fn lacking(&self, key: &str) -> Vec<Placed<'a>> {
         let is_merged = self.merges.iter().any(|(_, it)| it.may_give(key));
         self.candidates.iter().filter(|(_, it)| !is_merged && !it.may_give(key)).copied().collect()
+    }
+
+    /// A KamusSecret that defines it, if nothing that is applied does.
+    pub fn unlisted(&self) -> Option<&'a Definition> {
+        let ours = self.all().map(|(_, it)| it).find(|it| it.writer == Writer::Owner);
+        ours.filter(|_| self.nearness == Nearness::Unlisted)
+    }
+
+    /// The key that `wanted` is likely a slip for.
+    pub fn nearest_key(&self, wanted: &str) -> Option<&'a str> {
+        nearest(wanted, self.all().flat_map(|(_, it)| it.keys()))
     }
 
     pub fn surely_lacks(&self, key: &str) -> bool {
@@ -210,6 +227,7 @@ mod tests {
                     id: RootId(0),
                     place: Place { file: path(folder), line: 1 },
                     folder: path(folder),
+                    kustomizations: Vec::new(),
                     clusters: starts.split_whitespace().map(cluster).collect(),
                     is_whole: true,
                 }))
@@ -245,7 +263,7 @@ mod tests {
             (LACKS.replace("shop", "pay"), with(&LACKS.replace("shop", "pay"), "copyTo: [sh*]"));
         let theirs = LACKS.replace("KamusSecret", "Secret");
         #[rustfmt::skip]
-        let rules: [(&[_], _); 22] = [
+        let rules: [(&[_], _); 24] = [
             (&[("a", WEB), ("a", HAS)],                                          "has"),
             (&[("a", WEB), ("a", &*template)],                                   "has"),
             (&[("a", WEB), ("a", &omit)],                                        "lacks"),
@@ -256,6 +274,7 @@ mod tests {
             (&[("a", WEB), ("a", &theirs), ("b", LACKS)],                        "has"),
             // Plain folders go by their paths.
             (&[("p/web", WEB), ("p/db", LACKS), ("s/db", HAS)],                  "lacks"),
+            (&[("web/p", WEB), ("db/p", LACKS), ("db/s", HAS)],                  "lacks"),
             (&[("web", WEB), ("p", LACKS), ("s", HAS)],                          "unsure"),
             (&[("p/web", WEB), ("s/web", WEB), ("s/db", LACKS)],                 "undefined"),
             (&[("p", WEB), ("s", &api), ("s", LACKS)],                           "lacks"),
@@ -264,6 +283,7 @@ mod tests {
             (&[("web", &nameless), ("db", LACKS), ("db", &api)],                 "undefined"),
             (&[("a@", &nameless), ("a@", LACKS)],                                "lacks"),
             (&[("a@", &nameless), ("b@", LACKS)],                                "undefined"),
+            (&[("a@p/x", &nameless), ("a@p/x", LACKS)],                          "undefined"),
             // Roots go by their clusters.
             (&[("a@p/x", WEB), ("a@p/x", LACKS), ("b@p/x", HAS)],                "lacks"),
             (&[("a@p/x", WEB), ("b@p/x", LACKS), ("a/b@s/x", HAS), ("a", HAS)],  "lacks"),

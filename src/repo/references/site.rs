@@ -1,8 +1,10 @@
 //! What is applied together, and how sure it is that two such things meet in one cluster.
 
+use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::files::walk::{KUSTOMIZATION_NAMES, is_kustomization};
 use crate::repo::deployments::{Cluster, Deployments, Place, Root, RootId};
 
 #[derive(Clone, PartialEq, Eq)]
@@ -11,6 +13,8 @@ pub enum Site {
     Alone(Arc<Path>),
     /// The manifests of one folder that no root reads.
     Folder(Arc<Path>),
+    /// The same beside a kustomization, so nothing applies them.
+    Unlisted(Arc<Path>),
     Root(Box<RootSite>),
 }
 
@@ -19,6 +23,8 @@ pub struct RootSite {
     pub id: RootId,
     pub place: Place,
     pub folder: Arc<Path>,
+    /// The folders of those that it reads.
+    pub(super) kustomizations: Vec<Arc<Path>>,
     pub clusters: Vec<Cluster>,
     /// Nothing that could change its objects was left out.
     pub is_whole: bool,
@@ -27,8 +33,11 @@ pub struct RootSite {
 /// From least to most.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Nearness {
-    /// Nothing says whether they meet. Their paths have this many folders in common.
-    Nearby(usize),
+    /// They would meet if the root's kustomization listed the file.
+    Unlisted,
+    /// Nothing says whether they meet. Their paths start with this many folders in common, and have this
+    /// many more further on, as `apps/prod` and `secrets/prod` do.
+    Nearby(usize, usize),
     Folder,
     Cluster,
     Root,
@@ -38,7 +47,29 @@ impl Site {
     pub(super) fn of_root(deployments: &Deployments, root: &Root, is_whole: bool) -> Self {
         let (place, folder) = (root.place.clone(), root.folder.clone());
         let clusters = deployments.clusters_of(root);
-        Self::Root(Box::new(RootSite { id: root.id(), place, folder, clusters, is_whole }))
+        let files = deployments.files_of(root).filter(|(file, _)| is_kustomization(file));
+        let kustomizations = files.filter_map(|(file, _)| file.parent().map(Into::into)).collect();
+        Self::Root(Box::new(RootSite {
+            id: root.id(),
+            place,
+            folder,
+            kustomizations,
+            clusters,
+            is_whole,
+        }))
+    }
+
+    /// For a file that no root reads.
+    pub fn of_file(file: &Path) -> Self {
+        let folder = file.parent().unwrap_or(file);
+        match KUSTOMIZATION_NAMES.iter().any(|name| folder.join(name).exists()) {
+            true => Self::Unlisted(folder.into()),
+            false => Self::Folder(folder.into()),
+        }
+    }
+
+    pub fn is_deployed(&self) -> bool {
+        !self.known_clusters().is_empty()
     }
 
     pub fn root(&self) -> Option<&RootSite> {
@@ -63,6 +94,9 @@ impl Site {
             (Self::Folder(own), Self::Folder(other)) if own == other => {
                 return Some(Nearness::Folder);
             }
+            (Self::Root(own), Self::Unlisted(other)) => {
+                return own.kustomizations.contains(other).then_some(Nearness::Unlisted);
+            }
             _ => (self.folder()?, other.folder()?),
         };
         let theirs = other.known_clusters();
@@ -74,7 +108,13 @@ impl Site {
             Some(own) if !theirs.is_empty() && !theirs.iter().any(|it| may_be(own, it)) => None,
             _ => {
                 let common = own_folder.iter().zip(other_folder).take_while(|(a, b)| a == b);
-                Some(Nearness::Nearby(common.count()))
+                let common = common.count();
+                let is_shared =
+                    |name: &&OsStr| other_folder.iter().skip(common).any(|it| it == *name);
+                Some(Nearness::Nearby(
+                    common,
+                    own_folder.iter().skip(common).filter(is_shared).count(),
+                ))
             }
         }
     }
@@ -86,10 +126,13 @@ impl Site {
 
     pub(super) fn rebase(&mut self, rebase: impl Fn(&mut Arc<Path>)) {
         match self {
-            Self::Alone(path) | Self::Folder(path) => rebase(path),
+            Self::Alone(path) | Self::Folder(path) | Self::Unlisted(path) => rebase(path),
             Self::Root(root) => {
                 let starts = root.clusters.iter_mut().map(|cluster| &mut cluster.start);
-                starts.chain([&mut root.place.file, &mut root.folder]).for_each(rebase);
+                starts
+                    .chain(&mut root.kustomizations)
+                    .chain([&mut root.place.file, &mut root.folder])
+                    .for_each(rebase);
             }
         }
     }
@@ -100,7 +143,7 @@ impl Site {
 
     fn folder(&self) -> Option<&Path> {
         match self {
-            Self::Alone(_) => None,
+            Self::Alone(_) | Self::Unlisted(_) => None,
             Self::Folder(folder) => Some(folder),
             Self::Root(root) => Some(&root.folder),
         }
