@@ -28,7 +28,7 @@ pub struct Bench {
 
 impl Bench {
     pub fn new() -> Self {
-        Self::on(Tenant::on(Plane::start(&["--set", "rollouts.enabled=true"])))
+        Self::on(Tenant::on(Plane::start(&[])))
     }
 
     /// The chart must be in the namespace `kamus`.

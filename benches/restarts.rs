@@ -1,15 +1,18 @@
-//! Staged restarts, with many workloads on one Secret.
+//! Staged restarts with many workloads on one Secret, and the search for stale pods.
 
 use std::time::Duration;
 
+use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::cluster::Bench;
-use crate::row;
-use crate::support::{Plane, Server, Tenant, wait_until};
+use crate::cluster::{Bench, wait_synced};
+use crate::figure::rounds;
+use crate::support::{Runner, Server, kamus, wait_until};
+use crate::{ROUNDS, row, seconds};
 
 const WORKLOADS: usize = 2000;
-const OTHER_PODS: usize = 10_000;
+const PODS: usize = 10_000;
+const KAMUS_SECRETS: usize = 10_000;
 
 fn deployment(name: &str, replicas: u32) -> Value {
     let labels = json!({"app": name});
@@ -40,39 +43,70 @@ fn wait_hold(bench: &Bench, controller: &Server) -> usize {
 }
 
 pub fn hold() {
-    let plane = Plane::start(&["--set", "rollouts.enabled=true,rollouts.batch=10"]);
-    let bench = Bench::on(Tenant::on(plane));
+    let bench = Bench::new();
     let tenant = &bench.tenant;
-    tenant.create("secrets", "db", json!({"stringData": {"a": "good"}}));
+    bench.create_sources(KAMUS_SECRETS - 1, &bench.encrypter());
+    let start = || bench.controller(&["--rollouts", "--rollout-timeout=5s"]);
+    let mut controller = start().ready();
+    tenant.synced("db", &[("a", "good")]);
+    wait_synced(&controller, KAMUS_SECRETS);
     bench.each(0..WORKLOADS, async |number| {
         let workload = deployment(&format!("app-{number}"), u32::from(number == 0));
         bench.create(&tenant.path("deployments"), &workload).await;
     });
     // With no node its new pod is never ready, so it runs into the timeout.
     tenant.make_ready("app-0");
-    let start = || bench.controller(&["--rollouts", "--rollout-batch=10", "--rollout-timeout=5s"]);
-    let mut controller = start().ready();
+    create_pods(&bench);
     settle(&bench);
-    tenant.patch("secrets/db", json!({"stringData": {"a": "bad"}}));
+    tenant.patch("kamussecrets/db", tenant.sealed(&[("a", "bad")]));
     let writes = wait_hold(&bench, &controller);
-    let alone = controller.peak_kib() as f64 / 1024.0;
+    let first = controller.peak_kib() as f64 / 1024.0;
 
-    bench.each(0..OTHER_PODS, async |number| {
-        let spec = json!({"containers": [{"name": "other", "image": "other"}]});
-        let pod = json!({"metadata": {"name": format!("other-{number}")}, "spec": spec});
-        bench.create(&tenant.path("pods"), &pod).await;
-    });
-    let beside = controller.peak_kib() as f64 / 1024.0;
     controller.stop();
     let controller = start();
     wait_hold(&bench, &controller);
     std::thread::sleep(Duration::from_secs(30));
-    let beside = beside.max(controller.peak_kib() as f64 / 1024.0);
+    let again = controller.peak_kib() as f64 / 1024.0;
     let writes = bench.writes() - writes;
     row(
-        "A hold of 2,000 workloads on one Secret, alone and beside 10,000 other pods",
-        format!("{alone:.1} and {beside:.1} MiB; writes at rest: {writes}"),
+        "10,000 beside 10,000 pods and 2,000 workloads that are held: a first sync, and a restart",
+        format!("{first:.1} and {again:.1} MiB; writes at rest: {writes}"),
         "64 MiB; 0 writes",
-        beside < 64.0 && writes == 0,
+        first.max(again) <= 64.0 && writes == 0,
+    );
+    drop(controller);
+    against_kubectl(&bench);
+}
+
+/// Each has read the Secret `db`, long ago.
+fn create_pods(bench: &Bench) {
+    let tenant = &bench.tenant;
+    let spec = &deployment("other", 0)["spec"]["template"]["spec"];
+    let state = json!({"running": {"startedAt": "2020-01-01T00:00:00Z"}});
+    let container = json!({"name": "app", "image": "app", "state": state});
+    let status = json!({"status": {"phase": "Running", "containerStatuses": [container]}});
+    bench.each(0..PODS, async |number| {
+        let pod = json!({"metadata": {"name": format!("other-{number}")}, "spec": spec});
+        bench.create(&tenant.path("pods"), &pod).await;
+        let path = tenant.path(&format!("pods/other-{number}/status"));
+        bench.send(&tenant.plane.token, Method::PATCH, &path, &status).await;
+    });
+}
+
+fn against_kubectl(bench: &Bench) {
+    let plane = &bench.tenant.plane;
+    let [ours, theirs, ratio] = rounds(ROUNDS, || {
+        let ours = seconds(|| {
+            let listed = kamus("list --stale").env("KUBECONFIG", plane.file("kubeconfig")).run();
+            assert_eq!(listed.stdout.matches("/other-").count(), PODS, "{}", listed.stderr);
+        });
+        let theirs = seconds(|| drop(plane.tool("kubectl", "get pods -A").run().ok()));
+        [ours, theirs, ours / theirs]
+    });
+    row(
+        "`kamus list --stale` there, with all pods stale, against `kubectl get pods -A`",
+        format!("{ours:.2} s against {theirs:.2} s: {}", ratio.times()),
+        "2×",
+        ratio.median() <= 2.0,
     );
 }

@@ -42,10 +42,7 @@ fn each_query_of_the_dashboard_finds_data() {
     let map = render(json!({"monitoring": {"dashboard": true}}), "ConfigMap").remove(0);
     assert_eq!(map["metadata"]["labels"]["grafana_dashboard"], "1");
     let dashboard: Value = serde_json::from_str(text(&map["data"]["kamus.json"])).unwrap();
-    let tenant = Tenant::on(Plane::start(&[
-        "--set",
-        "rollouts.enabled=true,rollouts.batch=1,decryptor.allowInsecure=true",
-    ]));
+    let tenant = Tenant::on(Plane::start(&["--set", "decryptor.allowInsecure=true"]));
     let servers = busy_servers(&tenant);
     // The Prometheus Operator adds that label.
     let targets = json!({"targets": servers.each_ref().map(|it| &it.address), "labels": {"namespace": "kamus"}});

@@ -72,10 +72,7 @@ fn healthy(plane: Arc<Plane>) -> (Tenant, Server) {
 
 #[test]
 fn each_rule_that_is_taken_away_is_named_alone_and_the_printed_rbac_brings_it_back() {
-    let plane = Plane::start(&[
-        "--set",
-        "rollouts.enabled=true,rollouts.batch=1,decryptor.allowInsecure=true",
-    ]);
+    let plane = Plane::start(&["--set", "decryptor.allowInsecure=true"]);
     let missing = || {
         let report = report(&plane, "");
         (

@@ -55,12 +55,14 @@ fn the_search_finds_the_marker_in_every_encoding() {
 
 #[test]
 fn copies_and_restarts_show_no_value() {
-    let plane = Plane::start(&["--set", "rollouts.enabled=true"]);
+    let plane = Plane::start(&[]);
     let [home, other, strict] = [(); 3].map(|()| Tenant::on(plane.clone()));
     home.agree("share-with", "*");
     [&other, &strict].iter().for_each(|tenant| tenant.agree("accept-copies-from", "*"));
     strict.enforce(json!({"expression": "false", "messageExpression": "string(object.data.a)"}));
-    let mut command = home.key.kamus("controller --no-public-key --rollouts --rollout-delay 0s");
+    let mut command = home
+        .key
+        .kamus("controller --no-public-key --rollouts --rollout-delay 0s --rollout-batch 0");
     let controller = Server::start(
         command.env("KUBECONFIG", home.folder.path("kubeconfig")).env("RUST_LOG", "trace"),
     );

@@ -167,15 +167,15 @@ networkPolicy:
 
 # Restart annotated workloads when a Secret or ConfigMap that they use changes.
 rollouts:
-  enabled: false
+  enabled: true
   # Honour the annotations of these tools too.
   waveAnnotations: false
   reloaderAnnotations: false
   # Changes that are closer together than this give one restart.
   delay: 3s
   # Restart one workload first, then this many at a time, and stop if one fails. 0 is all at once.
-  batch: 0
-  # With a batch, each must finish its rollout within the timeout, and then stay up for the soak.
+  batch: 5
+  # Each must finish its rollout within the timeout, and then stay up for the soak.
   timeout: 10m
   soak: 30s
 

@@ -66,6 +66,30 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [list, watch]
+  # To notice changes to those that workloads use.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch]
+  # To find the workloads that have opted in, and restart them.
+  - apiGroups: ["apps"]
+    resources: [deployments]
+    verbs: [list, watch, patch]
+  # To find the workloads that have opted in, and restart them.
+  - apiGroups: ["apps"]
+    resources: [statefulsets]
+    verbs: [list, watch, patch]
+  # To find the workloads that have opted in, and restart them.
+  - apiGroups: ["apps"]
+    resources: [daemonsets]
+    verbs: [list, watch, patch]
+  # To see when a workload's containers started, and whether new ones crash.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  # To keep the last ciphertexts that passed, for onRestartFailure: Rollback.
+  - apiGroups: ["apps"]
+    resources: [controllerrevisions]
+    verbs: [list, create, delete]
 ---
 # Source: kamus/templates/user-roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -122,6 +146,15 @@ metadata:
   name: kamus-controller-home
   namespace: kamus
 rules:
+  # To make the key of the digests on workloads.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  # To read that key.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: ["kamus-rollout-key"]
+    verbs: [get]
   # To make the Lease. RBAC cannot limit create to one name.
   - apiGroups: ["coordination.k8s.io"]
     resources: [leases]
@@ -306,6 +339,11 @@ spec:
             - "--leader-elect"
             - "--lease-name=kamus-controller"
             - "--orphan-grace=1h"
+            - "--rollouts"
+            - "--rollout-delay=3s"
+            - "--rollout-batch=5"
+            - "--rollout-soak=30s"
+            - "--rollout-timeout=10m"
           env:
             - name: RUST_LOG
               value: ""

@@ -79,14 +79,14 @@ pub struct Args {
     rollout_delay: Duration,
 
     /// Restart one workload first, then this many at a time, and stop if one fails. 0 is all at once
-    #[arg(long, value_name = "N", default_value_t = 0, requires = "rollouts")]
+    #[arg(long, value_name = "N", default_value_t = 5, requires = "rollouts")]
     rollout_batch: usize,
 
-    /// With a batch: for how long a restarted workload must stay available with no crash
+    /// For how long a restarted workload must stay available with no crash
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse::duration)]
     rollout_soak: Duration,
 
-    /// With a batch: a workload whose rollout takes longer has failed
+    /// A workload whose rollout takes longer has failed
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = parse::timeout)]
     rollout_timeout: Duration,
 }
@@ -108,11 +108,11 @@ impl Args {
                     reloader: self.reloader_annotations,
                 },
                 delay: self.rollout_delay,
-                staging: (self.rollout_batch > 0).then_some(rollout::Staging {
+                staging: rollout::Staging {
                     batch: self.rollout_batch,
                     soak: self.rollout_soak,
                     timeout: self.rollout_timeout,
-                }),
+                },
                 budget: rollouts_budget,
             }),
             controller: controller::Settings {
@@ -151,9 +151,7 @@ impl Args {
         settings.extend(
             self.trusted_copy_source.iter().map(|name| format!("trusted-copy-source={name}")),
         );
-        settings.extend(
-            (self.rollout_batch > 0).then(|| format!("rollout-batch={}", self.rollout_batch)),
-        );
+        settings.extend(self.rollouts.then(|| format!("rollout-batch={}", self.rollout_batch)));
         settings.join(" ")
     }
 }

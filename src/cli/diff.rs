@@ -7,6 +7,7 @@ use super::args::{ReportFormat, parse};
 use super::terminal::{Terminal, print, tell};
 use crate::commands::diff;
 use crate::controller::Preview;
+use crate::rollout::{Forecast, Lack};
 use crate::util::command::{CommandError, Console};
 use crate::util::text::printable;
 
@@ -65,7 +66,8 @@ impl Args {
 
 fn text(previews: &[Preview]) -> String {
     let mut lines = Vec::new();
-    for Preview { secret, action, added, changed, removed, problem, adopt, restarts } in previews {
+    for Preview { secret, action, added, changed, removed, problem, adopt, workloads } in previews {
+        let Forecast { restarts, not_restarted, breaks } = workloads;
         lines.push(format!("{secret}: {}", action.name()));
         match (adopt, problem) {
             (Some(_), _) => {
@@ -80,6 +82,15 @@ fn text(previews: &[Preview]) -> String {
             Some(all) => lines.extend(all.iter().map(|workload| format!("  restarts: {workload}"))),
             None => lines.push("  restarts: unknown".into()),
         }
+        lines.extend(not_restarted.iter().map(|workload| {
+            format!("  won't restart: {workload} asks to, but restarts are off for it")
+        }));
+        lines.extend(breaks.iter().map(|Lack { workload, keys }| {
+            format!(
+                "  breaks: {workload} needs {}, so no new pod of it could start",
+                keys.join(", ")
+            )
+        }));
     }
     let commands: Vec<_> = previews.iter().filter_map(|preview| preview.adopt.clone()).collect();
     if !commands.is_empty() {

@@ -1,5 +1,6 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::args::cluster::ClusterArgs;
 use super::args::{ReportFormat, parse};
@@ -9,7 +10,9 @@ use crate::util::command::{CommandError, Console};
 use crate::util::text::{abbreviate, printable};
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  kamus list deploy/\n  kamus list -n shop -o json")]
+#[command(
+    after_help = "Examples:\n  kamus list deploy/\n  kamus list -n shop -o json\n  kamus list -n shop --stale --wait 15m"
+)]
 pub struct Args {
     /// Files and folders, or - for standard input. With none, the cluster is listed
     #[arg(value_name = "PATH", conflicts_with_all = ["kubeconfig", "context"])]
@@ -20,6 +23,13 @@ pub struct Args {
     /// With paths: read each file alone, without running kustomize
     #[arg(long)]
     no_render: bool,
+    /// List the containers that started before a key that they read last changed. Exits with 1 if
+    /// there are any
+    #[arg(long, conflicts_with_all = ["paths", "no_render"])]
+    stale: bool,
+    /// With --stale: wait up to this long for there to be none
+    #[arg(long, value_name = "DURATION", requires = "stale", value_parser = parse::duration)]
+    wait: Option<Duration>,
     /// The format of the report
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: ReportFormat,
@@ -30,6 +40,10 @@ pub struct Args {
 impl Args {
     pub async fn run(self) -> Result<(), CommandError> {
         let namespace = self.namespace.as_deref();
+        if self.stale {
+            let (cluster, patience) = (self.cluster.connect()?, self.wait.unwrap_or_default());
+            return super::stale::run(&cluster, namespace, patience, self.output).await;
+        }
         let mut headings = vec!["NAME", "KEY", "SCOPE", "KEYS", "SEALED", "EXPIRES"];
         let Listing { rows, gaps } = if self.paths.is_empty() {
             let cluster = self.cluster.connect()?;

@@ -25,6 +25,7 @@ mod reencrypt;
 mod review;
 mod runtime;
 mod seal;
+mod stale;
 mod terminal;
 mod unseal;
 

@@ -17,12 +17,10 @@ use super::connect::{self, ConnectError};
 use super::fence::Fence;
 use super::transport::{DEADLINE, RETRY_FOR};
 use super::{ApiError, transport};
-use crate::resource::Permission;
+use crate::resource::{FIELD_MANAGER, Permission};
 
 /// A thousand objects that lack one permission share one review in this time.
 const DENIAL_LIFETIME: Duration = Duration::from_secs(3);
-/// Our name in `managedFields`.
-pub const FIELD_MANAGER: &str = "kamus";
 
 #[derive(Clone)]
 pub struct Cluster {

@@ -4,11 +4,11 @@ use kube::api::{GetParams, Patch, PatchParams};
 use serde::Serialize;
 use serde_json::json;
 
-use super::client::{FIELD_MANAGER, optional};
+use super::client::optional;
 use super::resources::{self, Resource};
 use super::watched::{Selector, Watched, requests};
 use super::{ApiError, Cluster};
-use crate::resource::{KamusSecret, Metadata};
+use crate::resource::{FIELD_MANAGER, KamusSecret, Metadata};
 use crate::types::object_id::ObjectId;
 
 impl Watched for KamusSecret {

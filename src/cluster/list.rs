@@ -3,8 +3,9 @@
 use std::pin::pin;
 
 use futures::{AsyncBufRead, AsyncBufReadExt};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::api::ListParams;
-use kube::core::Request;
+use kube::core::{PartialObjectMeta, Request};
 use serde::Deserialize;
 use tokio::time::timeout;
 
@@ -13,8 +14,6 @@ use super::list_splitter::ListSplitter;
 use super::transport::DEADLINE;
 use super::watched::{Watched, requests};
 use super::{ApiError, Cluster};
-use crate::resource::Metadata;
-use crate::types::object_id::ObjectId;
 
 const PAGE_SIZE: u32 = 500;
 
@@ -57,21 +56,33 @@ impl Cluster {
         selector: &str,
         each: impl FnMut(&str),
     ) -> Result<(), ApiError> {
-        let pods = Request::new(list_path("/api/v1", namespace, "pods"));
-        let params = ListParams::default().limit(PAGE_SIZE).labels(selector);
-        self.list_pages(pods, params, false, each).await.map(drop)
+        self.list_selected(&list_path("/api/v1", namespace, "pods"), selector, each).await
     }
 
-    /// Requests only metadata.
-    pub async fn list_ids(
+    pub(super) async fn list_selected(
         &self,
         path: &str,
-        mut each: impl FnMut(ObjectId),
+        selector: &str,
+        each: impl FnMut(&str),
     ) -> Result<(), ApiError> {
-        let each = |json: &str| Metadata::of_object(json).iter().for_each(|meta| each(meta.id()));
-        self.list_pages(Request::new(path), ListParams::default().limit(PAGE_SIZE), true, each)
-            .await
-            .map(drop)
+        let params = ListParams::default().limit(PAGE_SIZE).labels(selector);
+        self.list_pages(Request::new(path), params, false, each).await.map(drop)
+    }
+
+    /// Requests only metadata, so that the Secrets' data stays in the cluster.
+    pub async fn list_secret_metadata(
+        &self,
+        namespace: &str,
+        selector: &str,
+        mut each: impl FnMut(ObjectMeta),
+    ) -> Result<(), ApiError> {
+        let secrets = Request::new(list_path("/api/v1", namespace, "secrets"));
+        let each = |json: &str| {
+            let read = serde_json::from_str::<PartialObjectMeta<()>>(json);
+            read.into_iter().for_each(|secret| each(secret.metadata))
+        };
+        let params = ListParams::default().limit(PAGE_SIZE).labels(selector);
+        self.list_pages(secrets, params, true, each).await.map(drop)
     }
 
     /// With a limit of one, only the first page is read.

@@ -5,11 +5,12 @@ use kube::Api;
 use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams, Preconditions};
 use serde_json::json;
 
-use super::client::{FIELD_MANAGER, call, optional, post};
+use super::client::{call, optional, post};
 use super::resources::{self, PUBLIC_KEY_CONFIG_MAP, Resource};
 use super::watched::{Selector, Watched};
 use super::{ApiError, Cluster};
 use crate::envelope::{PublicKey, PublicKeyError, PublicKeys};
+use crate::resource::FIELD_MANAGER;
 use crate::types::object_id::ObjectId;
 
 const KEY: &str = "key";

@@ -1,6 +1,6 @@
 //! The resources that we call, and the objects of ours that have fixed names.
 
-use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
+use k8s_openapi::api::apps::v1::{ControllerRevision, DaemonSet, Deployment, StatefulSet};
 use k8s_openapi::api::authentication::v1::TokenReview;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Pod, Secret};
@@ -34,6 +34,7 @@ pub const TOKEN_REVIEWS: Resource = Resource::of::<TokenReview>();
 pub const DEPLOYMENTS: Resource = Resource::of::<Deployment>();
 pub const STATEFUL_SETS: Resource = Resource::of::<StatefulSet>();
 pub const DAEMON_SETS: Resource = Resource::of::<DaemonSet>();
+pub const REVISIONS: Resource = Resource::of::<ControllerRevision>();
 
 // These are in the controller's namespace.
 pub const DEFAULT_LEASE: &str = "kamus-controller";

@@ -5,8 +5,8 @@ use serde::Serialize;
 
 use super::resources::{
     CONFIG_MAPS, DAEMON_SETS, DEFAULT_LEASE, DEPLOYMENTS, EVENTS, FINALIZERS, KAMUS_SECRETS,
-    LEASES, NAMESPACES, PODS, PUBLIC_KEY_CONFIG_MAP, ROLLOUT_KEY_SECRET, Resource, SECRETS,
-    STATEFUL_SETS, STATUS, TOKEN_REVIEWS,
+    LEASES, NAMESPACES, PODS, PUBLIC_KEY_CONFIG_MAP, REVISIONS, ROLLOUT_KEY_SECRET, Resource,
+    SECRETS, STATEFUL_SETS, STATUS, TOKEN_REVIEWS,
 };
 use crate::resource::Permission;
 
@@ -21,7 +21,6 @@ pub enum Feature {
     /// For the readers of the public key: by default, every authenticated user.
     Sealing,
     Rollouts,
-    StagedRestarts,
     Decryptor,
 }
 
@@ -85,8 +84,10 @@ pub const RULES: &[Rule] = &[
         .in_own_namespace(None),
     rule(Feature::Rollouts, SECRETS, &["get"], "To read that key.")
         .in_own_namespace(Some(ROLLOUT_KEY_SECRET)),
-    rule(Feature::StagedRestarts, PODS, &["list"],
-        "To see whether the new pods of a restarted workload crash."),
+    rule(Feature::Rollouts, PODS, &["list"],
+        "To see when a workload's containers started, and whether new ones crash."),
+    rule(Feature::Rollouts, REVISIONS, &["list", "create", "delete"],
+        "To keep the last ciphertexts that passed, for onRestartFailure: Rollback."),
     rule(Feature::LeaderElection, LEASES, &["create"],
         "To make the Lease. RBAC cannot limit create to one name.")
         .in_own_namespace(None),

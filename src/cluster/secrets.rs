@@ -10,6 +10,7 @@ use super::client::{call, optional, parse, post};
 use super::resources::{self, Resource};
 use super::watched::{Selector, Watched, requests};
 use super::{ApiError, Cluster};
+use crate::resource::changed::Changed;
 use crate::resource::mark::{self, Mark, Merged};
 use crate::resource::{Metadata, Owner};
 use crate::types::object_id::ObjectId;
@@ -31,6 +32,8 @@ pub struct SecretEntry {
     /// No other writer has put anything in its metadata.
     pub is_all_ours: bool,
     pub mergers: Vec<MergerEntry>,
+    /// Only of a copy, so that it can be written again without a read.
+    pub changed: Option<Box<Changed>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -74,6 +77,10 @@ impl SecretEntry {
             });
         Self {
             mergers: mergers.collect(),
+            changed: mark
+                .as_ref()
+                .filter(|mark| mark.kamus_secret.namespace != id.namespace)
+                .and_then(|mark| mark.changed.clone().map(Box::new)),
             keep: mark.as_ref().is_some_and(|mark| mark.keep),
             last_copy: mark.as_ref().is_some_and(|mark| mark.last_copy),
             // Most Secrets have the name of their KamusSecret, and can share its text.

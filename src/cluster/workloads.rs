@@ -5,15 +5,17 @@ use std::marker::PhantomData;
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::Api;
 use kube::api::{Patch, PatchParams};
 use serde_json::Value;
 
-use super::client::{FIELD_MANAGER, call, optional};
+use super::client::{call, optional};
 use super::resources::Resource;
 use super::watched::{Selector, Watched, requests};
 use super::{ApiError, Cluster};
-use crate::resource::{Metadata, Strings};
+use crate::resource::changed::KeyChanges;
+use crate::resource::{FIELD_MANAGER, Metadata, Strings};
 use crate::types::object_id::ObjectId;
 use crate::types::secret::Plaintext;
 
@@ -24,6 +26,19 @@ pub type Data = BTreeMap<String, Plaintext>;
 pub struct Content {
     pub data: Data,
     pub annotations: Strings,
+    pub resource_version: String,
+    pub changes: KeyChanges,
+}
+
+impl Content {
+    fn new(meta: ObjectMeta, data: impl Iterator<Item = (String, Plaintext)>) -> Self {
+        Self {
+            data: data.collect(),
+            changes: KeyChanges::of(&meta),
+            annotations: meta.annotations.unwrap_or_default(),
+            resource_version: meta.resource_version.unwrap_or_default(),
+        }
+    }
 }
 
 /// A Secret or ConfigMap that has changed. Only its name is kept.
@@ -59,10 +74,10 @@ impl<K: k8s_openapi::Resource + 'static> Watched for ChangedSource<K> {
 
 impl Cluster {
     pub async fn get_secret_content(&self, id: &ObjectId) -> Result<Option<Content>, ApiError> {
-        Ok(self.get_secret(id).await?.map(|secret| Content {
-            data: bytes(secret.data).collect(),
-            annotations: secret.metadata.annotations.unwrap_or_default(),
-        }))
+        Ok(self
+            .get_secret(id)
+            .await?
+            .map(|secret| Content::new(secret.metadata, bytes(secret.data))))
     }
 
     pub async fn get_config_map_content(&self, id: &ObjectId) -> Result<Option<Content>, ApiError> {
@@ -70,10 +85,7 @@ impl Cluster {
         Ok(optional(call(api.get(&id.name)).await)?.map(|map| {
             let text =
                 map.data.into_iter().flatten().map(|(key, value)| (key, Plaintext::new(value)));
-            Content {
-                data: text.chain(bytes(map.binary_data)).collect(),
-                annotations: map.metadata.annotations.unwrap_or_default(),
-            }
+            Content::new(map.metadata, text.chain(bytes(map.binary_data)))
         }))
     }
 

@@ -5,16 +5,18 @@ use std::path::PathBuf;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::Secret;
+use serde_json::Value;
 
+use super::doctor::Server;
 use crate::cipher::Cipher;
-use crate::cluster::Cluster;
 use crate::cluster::resources::{DAEMON_SETS, DEPLOYMENTS, KAMUS_SECRETS, SECRETS, STATEFUL_SETS};
+use crate::cluster::{ApiError, Cluster, PodOwner};
 use crate::controller::Preview;
 use crate::files::input::Input;
 use crate::repo::manifests;
 use crate::resource::mark::Mark;
 use crate::resource::{Failure, KamusSecret, Sealed};
-use crate::rollout::Followers;
+use crate::rollout::Forecaster;
 use crate::types::names::{is_dns_subdomain, matches_namespace};
 use crate::types::object_id::ObjectId;
 use crate::util::command::CommandError;
@@ -64,7 +66,7 @@ pub async fn compare(
     previews.buffered(PARALLEL_READS).try_collect().await
 }
 
-/// Fills in each preview's `restarts`. Returns a warning for each place that could not be looked at.
+/// Fills in each preview's `workloads`. Returns a warning for each place that could not be looked at.
 pub async fn forecast_restarts(
     kamus_secrets: &[KamusSecret],
     previews: &mut [Preview],
@@ -72,12 +74,12 @@ pub async fn forecast_restarts(
 ) -> Vec<String> {
     let changing = kamus_secrets.iter().zip(previews).filter(|(_, it)| it.changes_data());
     let changing: Vec<_> = changing.collect();
-    let (mut followers, mut warnings, mut unseen) = (Followers::default(), vec![], BTreeSet::new());
-    if !changing.is_empty() && followers.read(cluster, "").await.is_err() {
-        warnings.push("cannot list the whole cluster's workloads, so restarts in other namespaces are not shown. That takes `list` on deployments, statefulsets and daemonsets".into());
+    let (mut users, mut warnings, mut unseen) = (Forecaster::default(), vec![], BTreeSet::new());
+    if !changing.is_empty() && read_users(&mut users, cluster, "").await.is_err() {
+        warnings.push("cannot list the whole cluster's workloads, so those in other namespaces are not shown. That takes `list` on deployments, statefulsets and daemonsets".into());
         let namespaces = changing.iter().map(|(it, _)| &it.metadata.namespace);
         for namespace in BTreeSet::from_iter(namespaces) {
-            if let Err(error) = followers.read(cluster, namespace).await {
+            if let Err(error) = read_users(&mut users, cluster, namespace).await {
                 let needed = [DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS]
                     .map(|it| it.permission("list", namespace));
                 let action = format!("list the workloads in {namespace}");
@@ -86,18 +88,51 @@ pub async fn forecast_restarts(
             }
         }
     }
+    let losing = changing.iter().filter(|(_, preview)| !preview.removed.is_empty());
+    let places =
+        losing.map(|(it, _)| if it.copy_to().is_empty() { &*it.metadata.namespace } else { "" });
+    for namespace in BTreeSet::from_iter(places) {
+        let each = |workload: &Value| users.add(PodOwner::CRON_JOB, workload);
+        if let Err(error) = cluster.list_workloads(PodOwner::CRON_JOB, namespace, each).await {
+            warnings.push(format!(
+                "cannot list cronjobs, so none that needs a removed key is shown: {error}"
+            ));
+        }
+    }
     for (kamus_secret, preview) in changing {
-        let set = [&preview.added[..], &preview.changed].concat();
-        let mut restarts = BTreeSet::new();
-        for secret in followers.secrets().filter(|it| it.name == preview.secret.name) {
+        let mut secrets = Vec::new();
+        for secret in users.secrets().filter(|it| it.name == preview.secret.name) {
             if *secret == preview.secret || is_copy(secret, kamus_secret, cluster).await {
-                restarts.extend(followers.restarted_by(secret, &set, &preview.removed));
+                secrets.push(secret);
             }
         }
-        let is_seen = !unseen.contains(&kamus_secret.metadata.namespace);
-        preview.restarts = is_seen.then(|| restarts.iter().map(ToString::to_string).collect());
+        let set = [&preview.added[..], &preview.changed].concat();
+        preview.workloads = users.forecast(&secrets, &set, &preview.removed);
+        preview.workloads.restarts.take_if(|_| unseen.contains(&kamus_secret.metadata.namespace));
     }
     warnings
+}
+
+/// An empty namespace means all.
+async fn read_users(
+    users: &mut Forecaster,
+    cluster: &Cluster,
+    namespace: &str,
+) -> Result<(), ApiError> {
+    let mut controllers = Vec::new();
+    for kind in PodOwner::ROLLING {
+        let each = |workload: &Value| {
+            users.add(kind, workload);
+            let is_ours =
+                |it: &Server| it.command == "controller" && !it.values_of("--key").is_empty();
+            controllers.extend(Server::of(workload).filter(is_ours));
+        };
+        cluster.list_workloads(kind, namespace, each).await?;
+    }
+    if !controllers.is_empty() && !controllers.iter().any(|it| it.has("--rollouts")) {
+        users.turn_restarts_off();
+    }
+    Ok(())
 }
 
 /// One that cannot be read counts if `copyTo` names its namespace.

@@ -1,7 +1,9 @@
 //! Writes the copies of a Secret. A copy that fails doesn't block the others.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use k8s_openapi::jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::Controller;
@@ -9,11 +11,13 @@ use super::decide::consent::{Destinations, destinations};
 use super::decide::copies::{self, DueCopy, FailedCopy, FirstCall, SyncedCopy, VerifiedCopies};
 use super::decide::outcome::Copied;
 use super::decide::plan::{self, Plan};
+use super::decide::stamp::{stamp, stamp_with};
 use super::decide::{ownership, repair_backoff};
 use super::error::{MAX_ATTEMPTS, SyncError};
 use super::sync::SyncContext;
 use crate::cluster::SecretEntry;
 use crate::cluster::resources::NAMESPACES;
+use crate::resource::changed::Changed;
 use crate::resource::{Failure, KamusSecret, Reason};
 use crate::types::object_id::ObjectId;
 use crate::util::parallel::parallel;
@@ -55,8 +59,10 @@ impl Controller {
     }
 }
 
+/// See [`super::decide::outcome::Synced`] for `changed_keys`.
 pub async fn sync(
     context: &SyncContext<'_>,
+    changed_keys: Option<&BTreeSet<String>>,
     verified: &mut VerifiedCopies,
 ) -> (Option<Copied>, Option<Failure>) {
     let SyncContext { controller, kamus_secret, status, inputs, .. } = context;
@@ -65,7 +71,7 @@ pub async fn sync(
         return (None, None);
     }
     let origin = &kamus_secret.metadata.namespace;
-    let Destinations { agreed, refused } =
+    let Destinations { agreed, refused, skipped } =
         match controller.destinations(origin, kamus_secret.copy_to()).await {
             Ok(destinations) => destinations,
             Err(failure) => return (None, Some(failure)),
@@ -73,13 +79,16 @@ pub async fn sync(
     let version = |namespace: &String| {
         Some((namespace.clone(), cached(context, namespace)?.resource_version.clone()))
     };
-    let due = verified.due(status, inputs, &agreed, &agreed.iter().filter_map(version).collect());
+    let present = agreed.iter().filter_map(version).collect();
+    let due = verified.due(status, inputs, &agreed, &present);
+    let changed_keys = changed_keys.filter(|_| copies::are_untouched(status, &present));
 
-    let results =
-        parallel(context.grant.parallel_writes(), due.iter().map(|copy| sync_one(context, copy)))
-            .await;
+    let writes = due.iter().map(|copy| sync_one(context, copy, changed_keys));
+    let results = parallel(context.grant.parallel_writes(), writes).await;
     let namespaces = due.into_iter().map(|copy| copy.namespace);
-    let (copied, failure) = verified.record(namespaces.zip(results), refused, Instant::now());
+    let (mut copied, failure) = verified.record(namespaces.zip(results), refused, Instant::now());
+    copied.status.without_consent =
+        (skipped > 0 && agreed.is_empty() && failure.is_none()).then_some(skipped);
     (Some(copied), failure)
 }
 
@@ -97,9 +106,13 @@ fn cached(context: &SyncContext<'_>, namespace: &str) -> Option<Arc<SecretEntry>
     entry.filter(|entry| entry.is_copy_of(&context.kamus_secret.id()))
 }
 
-async fn sync_one(context: &SyncContext<'_>, copy: &DueCopy) -> Result<SyncedCopy, FailedCopy> {
+async fn sync_one(
+    context: &SyncContext<'_>,
+    copy: &DueCopy,
+    changed_keys: Option<&BTreeSet<String>>,
+) -> Result<SyncedCopy, FailedCopy> {
     let id = ObjectId::new(&copy.namespace, &context.sealed.spec.id.name);
-    let result = match write_unread(context, copy, &id).await {
+    let result = match write_unread(context, copy, &id, changed_keys).await {
         Some(Ok(entry)) => {
             Ok(SyncedCopy { resource_version: entry.resource_version, was_written: true })
         }
@@ -125,17 +138,24 @@ async fn write_unread(
     context: &SyncContext<'_>,
     copy: &DueCopy,
     id: &ObjectId,
+    changed_keys: Option<&BTreeSet<String>>,
 ) -> Option<Result<SecretEntry, SyncError>> {
-    let SyncContext { controller, kamus_secret, status, inputs, .. } = context;
+    let SyncContext { controller, kamus_secret, status, .. } = context;
     let cached = cached(context, &copy.namespace);
-    let plan = match copy.first_call(status, inputs, cached.as_deref()) {
-        FirstCall::Create => plan::converge(kamus_secret, context.unsealed().await.ok()?, id, None),
-        FirstCall::Overwrite(old) => {
-            plan::overwrite(kamus_secret, context.unsealed().await.ok()?, old)
+    let call = copy.first_call(status, changed_keys.is_some(), cached.as_deref());
+    if call == FirstCall::Read {
+        return None;
+    }
+    let unsealed = context.unsealed().await.ok()?;
+    let now = Timestamp::now();
+    let (mut plan, changed) = match call {
+        FirstCall::Overwrite(old, changed) => {
+            (plan::overwrite(kamus_secret, unsealed, old), changed.clone().with(changed_keys?, now))
         }
-        FirstCall::Read => return None,
+        _ => (plan::converge(kamus_secret, unsealed, id, None), Changed::since(now)),
     };
-    Some(controller.apply(id, &plan, context.unsealed().await.ok()).await)
+    stamp_with(&mut plan, changed);
+    Some(controller.apply(id, &plan, Some(unsealed)).await)
 }
 
 async fn read_and_converge(
@@ -151,7 +171,7 @@ async fn read_and_converge(
         ownership::claim_copy(&kamus_secret.id(), live)?;
     }
     let unsealed = context.unsealed().await?;
-    let plan = plan::converge(kamus_secret, unsealed, id, live.as_ref());
+    let mut plan = plan::converge(kamus_secret, unsealed, id, live.as_ref());
     if let Some(live) = live.as_ref().filter(|_| copy.was_altered) {
         controller.require_progress(&plan, live, unsealed).await?;
     }
@@ -160,6 +180,10 @@ async fn read_and_converge(
         && copy.repair.as_ref().is_some_and(|backoff| !backoff.allows_repair(Instant::now()))
     {
         return Err(repair_backoff::failure(id, live.as_ref()).into());
+    }
+    match &live {
+        Some(live) => drop(stamp(&mut plan, live, Timestamp::now())),
+        None => stamp_with(&mut plan, Changed::since(Timestamp::now())),
     }
     Ok(SyncedCopy {
         resource_version: controller.apply(id, &plan, Some(unsealed)).await?.resource_version,

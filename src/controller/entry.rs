@@ -13,7 +13,8 @@ use super::decide::expiry::Notice;
 use super::decide::orphans::Footprint;
 use crate::cluster::resources::Resource;
 use crate::cluster::{Selector, Watched};
-use crate::resource::{KamusSecret, Metadata};
+use crate::resource::status::Status;
+use crate::resource::{KamusSecret, Metadata, Reason};
 use crate::types::day::Day;
 use crate::types::names::list_matches;
 use crate::types::object_id::ObjectId;
@@ -28,6 +29,8 @@ pub struct KamusSecretEntry {
     /// Changes with an edit, and not with the status.
     pub edit_hash: u64,
     pub is_terminating: bool,
+    /// Its status or its rollback depends on what the workloads report.
+    pub awaits_restarts: bool,
     pub footprint: Footprint,
     pub size: Size,
     /// What its status says of expiry.
@@ -114,6 +117,12 @@ impl Watched for KamusSecretEntry {
             generation: meta.generation,
             edit_hash: hash((&meta.uid, meta.generation, &meta.labels, &meta.annotations)),
             is_terminating: meta.deletion_timestamp.is_some(),
+            awaits_restarts: object.rolls_back()
+                || object
+                    .status
+                    .as_ref()
+                    .and_then(Status::failure)
+                    .is_some_and(|it| it.reason == Reason::RestartFailed),
             footprint: Footprint::of(&object),
             copy_to: Some(object.copy_to().join(","))
                 .filter(|list| list.len() <= MAX_COPY_TO_BYTES)

@@ -9,7 +9,7 @@ use super::{Controller, Settings};
 use crate::cipher::Cipher;
 use crate::cluster::{Cluster, Elector};
 use crate::rollout::{self, Rollouts};
-use crate::runtime::until;
+use crate::runtime::{Watches, until};
 use crate::telemetry::health::Health;
 use crate::telemetry::metrics::Metrics;
 
@@ -45,17 +45,27 @@ impl Manager {
         let publisher = settings.publication.filter(|_| cipher.can_encrypt());
         let publisher =
             publisher.map(|what| Publisher::new(cluster.clone(), cipher.clone(), what, health));
+        let watched = &settings.controller.watched;
+        let scope = if watched.is_whole_cluster() { watched.namespaces() } else { Vec::new() };
+        let namespaces = Watches::new(&cluster, &scope, health);
+        let rollouts = settings.rollouts.map(|settings| {
+            Rollouts::new(
+                cluster.clone(),
+                settings,
+                namespaces.store.clone(),
+                health,
+                metrics.clone(),
+            )
+        });
         let controller = Controller::new(
-            cluster.clone(),
+            cluster,
             cipher.clone(),
             settings.controller,
+            namespaces,
+            rollouts.as_ref().map(Rollouts::standings),
             health,
             metrics.clone(),
         );
-        let namespaces = controller.namespaces.store.clone();
-        let rollouts = settings
-            .rollouts
-            .map(|settings| Rollouts::new(cluster, settings, namespaces, health, metrics.clone()));
         Self { controller, rollouts, publisher, elector, metrics: metrics.clone() }
     }
 
@@ -82,7 +92,8 @@ impl Manager {
     }
 
     async fn work(&self, stop: impl Future + Clone) {
-        let rollouts = self.rollouts.as_ref().map(|rollouts| rollouts.work(stop.clone()));
+        let tell = |news| self.controller.on_restarts(news);
+        let rollouts = self.rollouts.as_ref().map(|rollouts| rollouts.work(stop.clone(), tell));
         let publisher = self.publisher.as_ref().map(Publisher::run);
         tokio::join!(
             self.controller.work(stop.clone()),

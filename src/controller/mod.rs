@@ -14,6 +14,7 @@ mod publisher;
 mod read;
 mod reconcile;
 mod report;
+mod restarts;
 mod sample;
 mod stored;
 mod sync;
@@ -40,6 +41,7 @@ use self::orphans::Deletions;
 use crate::cipher::Cipher;
 use crate::cluster::resources::{EVENTS, STATUS};
 use crate::cluster::{Cluster, NamespaceEntry, RequiredPermissions, SecretEntry};
+use crate::rollout::Standings;
 use crate::runtime::{Dispatcher, WatchedNamespaces, Watches, until};
 use crate::telemetry::health::{Check, Health};
 use crate::telemetry::metrics::Metrics;
@@ -72,6 +74,8 @@ pub struct Controller {
     /// Watched only if the controller serves the whole cluster.
     namespaces: Watches<NamespaceEntry>,
     deletions: Deletions,
+    /// `None` while restarts are off.
+    standings: Option<Standings>,
     /// The Secrets that admission altered as they were replaced, a short while ago.
     altered_replacements: Cache<ObjectId, ()>,
     dispatcher: Dispatcher,
@@ -92,21 +96,20 @@ impl Controller {
         cluster: Cluster,
         cipher: Arc<Cipher>,
         settings: Settings,
+        namespaces: Watches<NamespaceEntry>,
+        standings: Option<Standings>,
         health: &Health,
         metrics: Metrics,
     ) -> Arc<Self> {
-        let namespaces = settings.watched.namespaces();
-        let to_report = namespaces.iter().flat_map(|namespace| {
+        let served = settings.watched.namespaces();
+        let to_report = served.iter().flat_map(|namespace| {
             [STATUS.permission("patch", namespace), EVENTS.permission("create", namespace)]
         });
         Arc::new(Self {
-            kamus_secrets: Watches::new(&cluster, &namespaces, health),
-            secrets: Watches::new(&cluster, &namespaces, health),
-            namespaces: Watches::new(
-                &cluster,
-                if settings.watched.is_whole_cluster() { &namespaces } else { &[] },
-                health,
-            ),
+            kamus_secrets: Watches::new(&cluster, &served, health),
+            secrets: Watches::new(&cluster, &served, health),
+            namespaces,
+            standings,
             deletions: Deletions::default(),
             altered_replacements: Cache::builder()
                 .time_to_live(ALTERED_REPLACEMENT_BACKOFF)

@@ -14,13 +14,14 @@ use super::decide::digest;
 use super::decide::expiry::Expiry;
 use super::decide::outcome::{Outcome, Synced};
 use super::decide::repair_backoff::RepairBackoff;
+use super::decide::restarts::{Probation, rolled_back};
 use super::entry::KamusSecretEntry;
 use super::error::{Superseded, SyncError, failure_of};
 use super::orphans::{self, OrphanState};
 use super::read::Grant;
 use super::report::{Unreported, report, report_unread};
 use super::sync::{SyncContext, sync};
-use super::{Controller, cleanup, copies, last_copy};
+use super::{Controller, cleanup, copies, last_copy, restarts};
 use crate::cluster::Watched;
 use crate::resource::status::SyncedSecret;
 use crate::resource::{Failure, FirstExpiry, KamusSecret, Reason, Sealed};
@@ -43,12 +44,13 @@ pub struct State {
     copies: VerifiedCopies,
     unreported: Unreported,
     orphans: OrphanState,
+    probation: Probation,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Requeue {
     No,
-    Now,
+    After(Duration),
     WithBackoff,
 }
 
@@ -107,7 +109,7 @@ impl State {
                 self.retries = 0;
                 None
             }
-            Requeue::Now => Some(Duration::ZERO),
+            Requeue::After(wait) => Some(wait),
             Requeue::WithBackoff => {
                 self.retries = self.retries.saturating_add(1);
                 Some(RETRY.delay(self.retries - 1))
@@ -150,7 +152,7 @@ impl Controller {
             };
         let expiry = FirstExpiry::of(&kamus_secret).map(|first| Expiry::new(first, Day::today()));
         let outcome = match outcome {
-            _ if grant.is_exceeded() => return Requeue::Now,
+            _ if grant.is_exceeded() => return Requeue::After(Duration::ZERO),
             Ok(outcome) => Outcome { expiry, ..outcome },
             Err(Superseded) => return Requeue::WithBackoff,
         };
@@ -165,6 +167,9 @@ impl Controller {
             outcome.loss.is_some(),
             outcome.notice().and_then(|notice| notice.stage),
         );
+        if let (Some(wait), Some(_)) = (outcome.look_again, &reported) {
+            return Requeue::After(wait);
+        }
         let Some(version) = reported.filter(|_| !outcome.needs_retry()) else {
             return Requeue::WithBackoff;
         };
@@ -183,6 +188,8 @@ impl Controller {
         match &self.marked_for(&entry.id)[..] {
             [secret] if !entry.footprint.has_copies && !entry.has_outdated_notice(Day::today()) => {
                 entry.is_settled((epoch, &secret.uid, &secret.resource_version))
+                    && !entry.awaits_restarts
+                    && self.standing(&entry.id).reports.iter().all(|it| it.failure.is_none())
             }
             _ => false,
         }
@@ -218,16 +225,19 @@ impl Controller {
         let sealed = Sealed::read(kamus_secret);
         let usage =
             sealed.as_ref().map(|sealed| sealed.key_usage(&self.cipher)).unwrap_or_default();
+        let is_rolled_back = rolled_back(kamus_secret).is_some();
         let sealed = match sealed {
             _ if kamus_secret.suspend == Some(true) => {
                 let message = "The Secret is not kept in step while suspend is true.";
                 Err(Failure::new(Reason::Suspended, message))
             }
+            Ok(_) if is_rolled_back => self.read_passed(kamus_secret).await,
             other => other,
         };
         let mut outcome = match sealed {
             Ok(sealed) => {
                 let inputs = digest::of_inputs(kamus_secret, &sealed.spec, &usage);
+                let inputs = if is_rolled_back { format!("back-{inputs}") } else { inputs };
                 let mut status = kamus_secret.status.clone().unwrap_or_default();
                 status.secret = state.altered.clone().or(status.secret);
                 let context = SyncContext::new(
@@ -240,7 +250,7 @@ impl Controller {
                     is_doubted,
                 );
                 let outcome = sync_all(&context, state).await?;
-                Outcome { has_decrypted: context.has_decrypted(), ..outcome }
+                Outcome { has_decrypted: context.has_decrypted() && !is_rolled_back, ..outcome }
             }
             Err(failure) => Outcome::failed(failure),
         };
@@ -252,6 +262,8 @@ impl Controller {
         let marked = last_copy::mark(self, kamus_secret, grant, &mut outcome, &mut state.copies);
         let failure = failure_of(marked.await)?;
         outcome.add_failure(failure);
+        restarts::follow(self, kamus_secret, &mut outcome, &state.copies, &mut state.probation)
+            .await;
         Ok(Outcome { usage, ..outcome })
     }
 }
@@ -263,8 +275,9 @@ async fn sync_all(context: &SyncContext<'_>, state: &mut State) -> Result<Outcom
     if outcome.secret.is_some() || outcome.altered.is_some() {
         state.altered.clone_from(&outcome.altered);
     }
-    if outcome.secret.is_some() {
-        (outcome.copies, outcome.failure) = copies::sync(context, &mut state.copies).await;
+    if let Some(Synced { changed_keys, .. }) = &outcome.secret {
+        (outcome.copies, outcome.failure) =
+            copies::sync(context, changed_keys.as_ref(), &mut state.copies).await;
         outcome
             .add_failure(failure_of(cleanup::after_sync(controller, kamus_secret, grant).await)?);
     }

@@ -2,12 +2,14 @@
 //! the first API call.
 
 use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::jiff::Timestamp;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use super::Controller;
 use super::decide::outcome::{FailedAttempt, Operation, Outcome, Synced};
 use super::decide::repair_backoff::{self, RepairBackoff};
+use super::decide::stamp::stamp;
 use super::decide::{digest, target};
 use super::error::{MAX_ATTEMPTS, Superseded, SyncError};
 use super::read::Grant;
@@ -155,7 +157,7 @@ impl Attempt<'_> {
         }
 
         let unsealed = self.context.unsealed().await?;
-        let plan = target::plan(kamus_secret, unsealed, live)?;
+        let mut plan = target::plan(kamus_secret, unsealed, live)?;
         if let Some(live) = live.filter(|_| target::was_altered(status, inputs)) {
             controller.require_progress(&plan, live, unsealed).await?;
         }
@@ -166,13 +168,16 @@ impl Attempt<'_> {
         if operation == Operation::Repaired && !self.backoff.allows_repair(Instant::now()) {
             return Err(repair_backoff::failure(id, live).into());
         }
+        let changed_keys = live.map(|live| stamp(&mut plan, live, Timestamp::now()));
+        let changed_keys =
+            changed_keys.filter(|_| found.is_some_and(|it| target::is_untouched(status, &it)));
         let written = controller.apply(id, &plan, Some(unsealed)).await;
         if operation == Operation::Repaired
             && matches!(written, Ok(_) | Err(SyncError::Altered(..)))
         {
             self.backoff.record_repair(Instant::now());
         }
-        Ok(Synced { secret: target::record(&written?, inputs), operation })
+        Ok(Synced { secret: target::record(&written?, inputs), operation, changed_keys })
     }
 }
 

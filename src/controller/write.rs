@@ -1,10 +1,12 @@
 //! The writes of Secrets. Each is verified against the API server's reply.
 
 use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::decide::merge;
 use super::decide::plan::Plan;
+use super::decide::stamp::stamp;
 use super::decide::verify::{self, Differences};
 use super::error::{MAX_ATTEMPTS, SyncError};
 use super::read::Grant;
@@ -123,12 +125,13 @@ impl Controller {
         let mut attempts = 1;
         loop {
             let live = self.read_secret(id, grant).await?;
-            let Some((plan, live)) = live.and_then(|live| decide(&live).zip(Some(live))) else {
+            let Some((mut plan, live)) = live.and_then(|live| decide(&live).zip(Some(live))) else {
                 return Ok(None);
             };
             if let Some(kamus_secret) = kamus_secret {
                 self.confirm_kamus_secret(kamus_secret).await?;
             }
+            stamp(&mut plan, &live, Timestamp::now());
             let written = match self.apply(id, &plan, None).await {
                 Err(SyncError::Raced(_)) if attempts < MAX_ATTEMPTS => {
                     attempts += 1;

@@ -17,12 +17,16 @@ pub enum Reason {
     /// The API server stored something other than what was sent.
     Altered,
     ApiError,
+    /// The Secret is up to date, and a workload has failed on it.
+    RestartFailed,
+    /// After such a failure, the Secret has earlier values.
+    RolledBack,
     /// Neither a failure nor a success.
     Suspended,
 }
 
 impl Reason {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 14] = [
         Self::Synced,
         Self::InvalidManifest,
         Self::WrongScope,
@@ -34,6 +38,8 @@ impl Reason {
         Self::CopyRefused,
         Self::Altered,
         Self::ApiError,
+        Self::RestartFailed,
+        Self::RolledBack,
         Self::Suspended,
     ];
 
@@ -50,6 +56,8 @@ impl Reason {
             Self::ApiError => "ApiError",
             Self::CopyRefused => "CopyRefused",
             Self::Altered => "Altered",
+            Self::RestartFailed => "RestartFailed",
+            Self::RolledBack => "RolledBack",
             Self::Suspended => "Suspended",
         }
     }
@@ -62,6 +70,8 @@ impl Reason {
     pub fn is_stalled(self) -> bool {
         match self {
             Self::InvalidManifest | Self::WrongScope | Self::DecryptFailed => true,
+            // Flux then ends its health check at once, and is free to apply the fix.
+            Self::RestartFailed | Self::RolledBack => true,
             Self::Synced
             | Self::UnknownKey
             | Self::KeyUnavailable

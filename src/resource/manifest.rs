@@ -51,11 +51,21 @@ pub struct KamusSecret {
     /// While it is true, the Secret is neither updated nor repaired.
     pub suspend: Option<bool>,
 
+    /// What happens when a workload fails on new values. Hold, the default, stops the other restarts.
+    /// Rollback also returns the Secret and its copies to the last values that passed.
+    pub on_restart_failure: Option<OnRestartFailure>,
+
     /// What the controller last found.
     pub status: Option<Status>,
     /// Set on a stored object whose fields have the wrong types, which an older CRD can allow.
     #[serde(skip)]
     pub unreadable: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+pub enum OnRestartFailure {
+    Hold,
+    Rollback,
 }
 
 impl KamusSecret {
@@ -78,6 +88,10 @@ impl KamusSecret {
     /// Whether its Secret, copies and merged keys are kept when it is deleted.
     pub fn keeps_on_delete(&self) -> bool {
         self.target.as_ref().is_some_and(|target| target.on_delete == Some(OnDelete::Keep))
+    }
+
+    pub fn rolls_back(&self) -> bool {
+        self.on_restart_failure == Some(OnRestartFailure::Rollback)
     }
 
     pub fn copy_to(&self) -> &[String] {

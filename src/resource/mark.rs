@@ -8,6 +8,7 @@ use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
 use super::Strings;
+use super::changed::Changed;
 use crate::types::object_id::ObjectId;
 
 pub const PREFIX: &str = "kamus.soluto.com/";
@@ -56,6 +57,9 @@ pub struct Mark {
     /// It could not be made again, so it is kept whatever `keep` says.
     #[serde(default, rename = "lastCopy", skip_serializing_if = "Not::not")]
     pub last_copy: bool,
+    /// A Secret that is as it was created needs none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changed: Option<Changed>,
 }
 
 /// Which keys of someone else's Secret are ours. It is stored like a [`Mark`].
@@ -74,6 +78,8 @@ pub struct Merger {
     pub keep: bool,
     #[serde(default, rename = "lastCopy", skip_serializing_if = "Not::not")]
     pub last_copy: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changed: Option<Changed>,
 }
 
 impl Mark {
@@ -85,7 +91,7 @@ impl Mark {
     }
 
     pub fn on(secret: &Secret) -> Option<Self> {
-        Self::read(secret.annotations(), &id_of(secret))
+        Self::read(secret.annotations(), &ObjectId::of(&secret.metadata))
     }
 
     pub fn put_on(&self, secret: &mut Secret) {
@@ -103,7 +109,7 @@ impl Merged {
     }
 
     pub fn on(secret: &Secret) -> Self {
-        Self::read(secret.annotations(), &id_of(secret))
+        Self::read(secret.annotations(), &ObjectId::of(&secret.metadata))
     }
 
     /// With no mergers, removes our label and annotation.
@@ -120,8 +126,4 @@ impl Merged {
 
 pub fn allowed_mergers(annotations: &Strings) -> impl Iterator<Item = &str> {
     annotations.get(ALLOW_MERGE).into_iter().flat_map(|names| names.split(',')).map(str::trim)
-}
-
-fn id_of(secret: &Secret) -> ObjectId {
-    ObjectId::new(&secret.namespace().unwrap_or_default(), &secret.name_any())
 }

@@ -1,5 +1,6 @@
 //! The KamusSecret resource, its status, and the Secret that a manifest stands for.
 
+pub mod changed;
 pub mod crd;
 mod failure;
 mod first_expiry;
@@ -8,6 +9,7 @@ mod manifest;
 pub mod mark;
 mod metadata;
 mod permission;
+pub mod revision;
 mod secret_spec;
 pub mod status;
 mod target;
@@ -31,3 +33,5 @@ pub const VERSION: &str = "v1alpha2";
 pub const API_VERSION: &str = "soluto.com/v1alpha2";
 pub const KIND: &str = "KamusSecret";
 pub const PLURAL: &str = "kamussecrets";
+/// Our name in `managedFields`.
+pub const FIELD_MANAGER: &str = "kamus";

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::mark::{ACCEPT_COPIES_FROM, SHARE_WITH};
 use super::{Failure, Permission, Reason};
 use crate::types::day::Day;
 use crate::types::expiry::Stage;
@@ -42,7 +43,8 @@ pub struct Status {
     pub secret: Option<SyncedSecret>,
     /// The copies that copyTo asks for.
     pub copies: Option<Copies>,
-
+    /// For onRestartFailure: Rollback.
+    pub rollback: Option<Rollback>,
     /// A digest of the attempt that failed, which keeps the controller from repeating it in vain.
     pub failed_attempt: Option<String>,
 }
@@ -88,6 +90,38 @@ pub struct Copies {
     pub failed: i64,
     /// A digest of where those that are up to date are, and of their resource versions.
     pub digest: String,
+    /// Set while there is no copy at all: how many namespaces match a prefix, but lack consent.
+    #[serde(rename = "withoutConsent")]
+    pub without_consent: Option<i64>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Rollback {
+    /// The last metadata.generation whose values passed. A ControllerRevision has its ciphertexts.
+    pub passed_generation: Option<i64>,
+    /// The failure that made the Secret go back to them.
+    pub failed: Option<FailedValues>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct FailedValues {
+    /// The metadata.generation whose values failed.
+    pub generation: i64,
+    /// The workload that failed on them.
+    pub workload: String,
+    /// How it failed.
+    pub cause: String,
+    /// It failed on the old values too, so the Secret has the new ones again.
+    pub returned: bool,
+}
+
+impl Copies {
+    pub fn lack_of_consent(count: i64) -> String {
+        format!(
+            "It has no copy: copyTo matches {count} namespace(s), and none has consent. Its own namespace must name them in the annotation {SHARE_WITH}, and each must name that in {ACCEPT_COPIES_FROM}."
+        )
+    }
 }
 
 impl Status {
@@ -99,9 +133,11 @@ impl Status {
         self.condition(READY).is_some_and(|ready| ready.status == "True")
     }
 
-    /// Whether the Secret itself was synced, even if some copies failed.
+    /// Whether the Secret itself was synced, even if some copies or restarts failed.
     pub fn secret_was_synced(&self) -> bool {
-        self.is_ready() || self.copies.as_ref().is_some_and(|copies| copies.failed > 0)
+        self.is_ready()
+            || self.failure().is_some_and(|failure| failure.reason == Reason::RestartFailed)
+            || self.copies.as_ref().is_some_and(|copies| copies.failed > 0)
     }
 
     /// Why the Secret could not be made again, if status says so.

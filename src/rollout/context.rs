@@ -1,6 +1,5 @@
 //! What the restarters of all three kinds share, and their reads of sources and pods.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,11 +7,13 @@ use tokio::sync::Semaphore;
 
 use super::decide::digester::Digester;
 use super::decide::faults::Faults;
-use super::decide::progress::{Pods, Progress};
-use super::decide::record::{Lookup, Observation, observe};
+use super::decide::pod::Pod;
+use super::decide::progress::Progress;
+use super::decide::record::{Lookup, observe};
 use super::decide::sharing::{NamespaceList, Sharing, sharing};
-use super::decide::spec::{Dialects, RestartConfig, WorkloadId, WorkloadSpec};
-use super::decide::trial::{Change, Staging};
+use super::decide::source::{Followed, Sources};
+use super::decide::spec::{Dialects, RestartConfig, WorkloadSpec};
+use super::decide::trial::Staging;
 use super::decide::uses::{Kind, Source};
 use super::decide::version::{claimed_origin, version};
 use super::key::RolloutKey;
@@ -31,8 +32,7 @@ pub struct Settings {
     pub dialects: Dialects,
     /// For how long sources must stay unchanged before a restart.
     pub delay: Duration,
-    /// `None` restarts all users of a source at once.
-    pub staging: Option<Staging>,
+    pub staging: Staging,
     /// In bytes: for the reconciles of the three kinds, and as much again for their reads.
     pub budget: usize,
 }
@@ -42,17 +42,9 @@ pub struct Context {
     pub settings: Settings,
     pub key: RolloutKey,
     pub metrics: Metrics,
-    pub stages: Option<Stages>,
+    pub stages: Stages,
     namespaces: Arc<Store<NamespaceEntry>>,
     reads: Semaphore,
-}
-
-/// By the name of each source that a workload follows.
-#[derive(Default)]
-pub struct Sources {
-    pub observations: BTreeMap<String, Observation>,
-    /// See [`version`]. Only staged restarts need them.
-    pub versions: BTreeMap<String, (String, Change)>,
 }
 
 impl Context {
@@ -63,27 +55,22 @@ impl Context {
         metrics: Metrics,
     ) -> Self {
         let reads = Semaphore::new((settings.budget / READ_BYTES).clamp(2, 8));
-        let stages = settings.staging.map(Stages::new);
+        let stages = Stages::new(settings.staging);
         Self { cluster, settings, key: RolloutKey::default(), metrics, stages, namespaces, reads }
     }
 
-    /// For a workload that is gone, or has opted out.
-    pub fn leave_stages(&self, id: &WorkloadId) {
-        self.stages.iter().for_each(|stages| stages.with_board(|board| board.report(id, None)));
-    }
-
     /// Reads one pod at a time. No pod is watched, so the cluster's other pods cost nothing.
-    pub async fn count_pods(
+    pub async fn list_pods(
         &self,
         spec: &WorkloadSpec,
         progress: &Progress,
-        started: &str,
-    ) -> Result<Pods, Failure> {
+    ) -> Result<Vec<Pod>, Failure> {
         let _permit = self.reads.acquire().await;
         let namespace = &spec.id.namespace;
-        let mut pods = Pods::default();
-        let each =
-            |json: &str| pods.add(&serde_json::from_str(json).unwrap_or_default(), spec, started);
+        let mut pods = Vec::new();
+        let each = |json: &str| {
+            pods.extend(Pod::of_workload(&serde_json::from_str(json).unwrap_or_default(), spec))
+        };
         let listed = self.cluster.list_pods(namespace, &progress.selector, each).await;
         let needed = [PODS.permission("list", namespace)];
         self.cluster.diagnose_result(listed, || "list its pods".into(), &needed).await?;
@@ -118,23 +105,16 @@ impl Context {
             if config.filters.get(source).is_some_and(|filter| lookup.fails(*filter, used)) {
                 continue;
             }
-            if self.stages.is_some() {
-                match self.origin_of(source, &lookup) {
-                    Some(origin) => {
-                        sources
-                            .versions
-                            .insert(source.to_string(), version(digester, &origin, used, &lookup));
-                    }
-                    None => {
-                        lookup = Lookup::Unreadable;
-                        faults.is_transient = true;
-                        faults.need_retry = true;
-                    }
-                }
-            }
-            sources.observations.insert(
+            let origin = self.origin_of(source, &lookup).unwrap_or_else(|| {
+                lookup = Lookup::Unreadable;
+                (faults.is_transient, faults.need_retry) = (true, true);
+                source.clone()
+            });
+            let observation = observe(digester, &spec.uid, source, used, &lookup, faults);
+            let version = version(digester, &origin, used, &lookup);
+            sources.insert(
                 source.to_string(),
-                observe(digester, &spec.uid, source, used, &lookup, faults),
+                Followed::new(source, used, &lookup, observation, version),
             );
         }
         sources

@@ -16,16 +16,19 @@ use std::sync::Arc;
 pub use context::Settings;
 pub use decide::record::Record;
 pub use decide::reloader::Filter;
-pub use decide::spec::{Dialects, RECORD, WorkloadId, WorkloadSpec};
+#[cfg(test)]
+pub use decide::reports::Report;
+pub use decide::reports::{News, RestartFailure, Standing};
+pub use decide::source::Carrier;
+pub use decide::spec::{Dialects, WorkloadId, WorkloadSpec};
 pub use decide::trial::Staging;
-pub use decide::{notes, uses};
-pub use forecast::Followers;
+pub use decide::{notes, pod, uses};
+pub use forecast::{Forecast, Forecaster, Lack};
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 
 use self::context::Context;
 use self::restarter::{Affected, Restarter};
-use self::stages::Stages;
 use crate::cluster::resources::ROLLOUT_KEY_SECRET;
 use crate::cluster::{ChangedSource, Cluster, NamespaceEntry, Watched};
 use crate::runtime::{Store, WatchEvent, Watches, until};
@@ -40,6 +43,14 @@ pub struct Rollouts {
     deployments: Arc<Restarter<Deployment>>,
     stateful_sets: Arc<Restarter<StatefulSet>>,
     daemon_sets: Arc<Restarter<DaemonSet>>,
+}
+
+pub struct Standings(Arc<Context>);
+
+impl Standings {
+    pub fn of(&self, kamus_secret: &ObjectId) -> Standing {
+        self.0.stages.standing(kamus_secret)
+    }
 }
 
 impl Rollouts {
@@ -73,33 +84,34 @@ impl Rollouts {
         );
     }
 
-    /// Runs on the leader only. Ends after `stop`.
-    pub async fn work(&self, stop: impl Future + Clone) {
-        // Another leader may have made a new key meanwhile.
-        self.context.key.forget();
-        self.context.stages.iter().for_each(Stages::forget);
-        tokio::join!(
-            until(stop.clone(), self.plan_stages()),
-            self.deployments.work(stop.clone()),
-            self.stateful_sets.work(stop.clone()),
-            self.daemon_sets.work(stop)
-        );
+    /// Where the workloads stand with each KamusSecret's values.
+    pub fn standings(&self) -> Standings {
+        Standings(self.context.clone())
     }
 
-    async fn plan_stages(&self) {
-        let Some(stages) = &self.context.stages else { return };
-        let stored = || {
-            let deployments = self.deployments.stored_trials()?;
-            Some(
-                [
-                    deployments,
-                    self.stateful_sets.stored_trials()?,
-                    self.daemon_sets.stored_trials()?,
-                ]
-                .concat(),
+    /// Runs on the leader only, and calls `tell` when standings change. Ends after `stop`.
+    pub fn work(&self, stop: impl Future + Clone, tell: impl Fn(News)) -> impl Future {
+        // Before any reconcile of this term. Another leader may have made a new key meanwhile.
+        self.context.key.forget();
+        self.context.stages.forget();
+        async move {
+            tokio::join!(
+                until(stop.clone(), self.plan_stages(tell)),
+                self.deployments.work(stop.clone()),
+                self.stateful_sets.work(stop.clone()),
+                self.daemon_sets.work(stop)
             )
+        }
+    }
+
+    async fn plan_stages(&self, tell: impl Fn(News)) {
+        let stored = || {
+            let deployments = self.deployments.stored_records()?;
+            let others = [self.stateful_sets.stored_records()?, self.daemon_sets.stored_records()?];
+            Some([deployments, others.concat()].concat())
         };
-        stages.plan(stored, |id| self.enqueue(Affected::Only(&id)), &self.context.metrics).await;
+        let wake = |id| self.enqueue(Affected::Only(&id));
+        self.context.stages.plan(stored, wake, tell, &self.context.metrics).await;
     }
 
     pub fn on_namespace(&self, event: &WatchEvent<NamespaceEntry>) {

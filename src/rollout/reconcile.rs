@@ -6,14 +6,15 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::context::{Context, Sources};
+use super::context::Context;
+use super::decide::debounce::Now;
 use super::decide::faults::Faults;
+use super::decide::history::History;
 use super::decide::notes;
 use super::decide::record::Record;
-use super::decide::restart::{History, Observed, Write};
+use super::decide::restart::{Observed, PodList, Write, decide};
+use super::decide::source::Sources;
 use super::decide::spec::{RECORD, RELEASE, RESTARTED_AT, RestartConfig, WorkloadId};
-use super::decide::stage::{Request, Verdict};
-use super::decide::trial::{Trial, TrialMonitor, next_look};
 use super::outbox::Outbox;
 use super::workload::{Workload, WorkloadKind};
 use crate::cluster::events::Event;
@@ -26,9 +27,6 @@ pub struct State {
     pub history: History,
     pub outbox: Outbox,
     pub retries: u32,
-    monitor: TrialMonitor,
-    /// The patches in a row that have failed, other than by a conflict.
-    refusals: u32,
 }
 
 pub struct Reconcile<'a, K> {
@@ -52,44 +50,31 @@ impl<K: WorkloadKind> Reconcile<'_, K> {
             );
             self.faults.add("InvalidAnnotation", note);
         }
-        let Sources { observations: sources, versions } =
-            context.observe_sources(spec, config, &digester, self.faults).await;
-        let key = digester.digest([spec.uid.as_bytes()]);
-        let latest = self.state.history.latest(spec, &key);
-        let is_released = self.state.history.is_released(spec);
-        let announced = self.state.history.announced(spec, &latest);
-        let trial = latest.trial.clone().filter(|trial| {
-            !is_released && trial.counts(progress, |source| sources.contains_key(source))
-        });
-        let mut trial = self.judge(trial).await;
-        if let Some(reverted) = self.state.history.reverted(&latest, &sources)
-            && self.has_started_since(&reverted.since).await
-        {
-            self.state.history.mix(latest, &reverted);
+        let sources = &context.observe_sources(spec, config, &digester, self.faults).await;
+        let now = Now { instant: Instant::now(), time: Timestamp::now() };
+        let key = &digester.digest([spec.uid.as_bytes()]);
+        let announced = self.state.history.announced(spec, key);
+        if self.state.history.latest(spec, key).revision == 0 {
+            self.name_older_pods(sources).await;
         }
+        let mut listed = None;
+        if self.state.history.needs_pods {
+            let pods = context.list_pods(spec, progress).await;
+            listed = Some(pods.map_err(|failure| self.faults.add_failure(failure)));
+        }
+        let pods = match &listed {
+            None => PodList::NotRead,
+            Some(Ok(pods)) => PodList::Read(pods),
+            Some(Err(())) => PodList::Unreadable,
+        };
 
         let faults_digest = self.faults.digest(&digester);
-        let started = format!("{:.3}", Timestamp::now());
-        let observed =
-            Observed { spec, key, sources, faults_digest, trial: trial.clone(), time: &started };
-        let now = Instant::now();
-        let refusals = self.state.refusals;
-        let mut has_asked = false;
-        let ask = |changed: &[String], next: &mut Option<Trial>| {
-            let Some(stages) = &context.stages else { return Verdict::Go };
-            let changes = changed.iter().filter_map(|name| versions.get(name).cloned()).collect();
-            let request = Request::new(changes, changed, next, progress.fitness(spec));
-            let request = request.released(is_released).refused(refusals);
-            let verdict = stages.with_board(|board| board.ask(id, request, next, &started, now));
-            has_asked = true;
-            trial.clone_from(next);
-            verdict
-        };
-        let decision = self.state.history.decide(observed, context.settings.delay, now, ask);
-        if let Some(stages) = context.stages.as_ref().filter(|_| !has_asked) {
-            stages.with_board(|board| board.report(id, trial.as_ref()));
+        let observed = Observed { id, spec, progress, key, sources, faults_digest, pods, now };
+        let (history, delay) = (&mut self.state.history, context.settings.delay);
+        let decision = context.stages.with_board(|board| decide(history, &observed, delay, board));
+        if !self.faults.is_transient {
+            context.stages.report(id, decision.reports);
         }
-
         if decision.faults_are_known {
             self.state.outbox.reported.extend(self.faults.events.iter().cloned());
         }
@@ -98,61 +83,41 @@ impl<K: WorkloadKind> Reconcile<'_, K> {
             tracing::debug!(namespace, name, "A restart is waiting.");
         }
         if let Some(write) = decision.write {
-            self.write(write, &announced, &started).await;
+            self.write(write, &announced).await;
         }
-        let look = trial.filter(Trial::is_open).map(|trial| next_look(&trial, progress));
-        decision.wait.into_iter().chain(look).min()
+        decision.wait
     }
 
-    /// Brings the outcome of an open trial up to date.
-    async fn judge(&mut self, trial: Option<Trial>) -> Option<Trial> {
-        let staging = self.context.stages.as_ref()?.staging;
-        let mut trial = trial?;
-        if trial.is_open() {
-            let Workload { spec, progress, .. } = self.workload;
-            let pods = self.context.count_pods(spec, progress, &trial.started).await;
-            let pods = pods.map_err(|failure| self.faults.add_failure(failure)).ok();
-            trial.outcome = self.state.monitor.outcome(
-                &trial,
-                progress,
-                pods.as_ref(),
-                staging,
-                Timestamp::now(),
-            );
-        }
-        Some(trial)
-    }
-
-    /// Whether a container may have started after `time`. Only staged restarts may list pods.
-    async fn has_started_since(&self, time: &str) -> bool {
+    /// A first record restarts nothing, although a source may have changed while nobody followed it.
+    async fn name_older_pods(&mut self, sources: &Sources) {
         let Workload { spec, progress, .. } = self.workload;
-        if self.context.stages.is_none() || progress.desired == 0 {
-            return false;
+        let mut changes = sources.values().filter_map(|source| source.last_change);
+        if progress.desired > 0
+            && changes.any(|change| change.time > progress.created)
+            && let Ok(pods) = self.context.list_pods(spec, progress).await
+            && let Some(event) = notes::perhaps_stale(self.id, sources, &pods)
+        {
+            self.state.outbox.announce(self.id, event);
         }
-        let pods = self.context.count_pods(spec, progress, time).await;
-        pods.map_or(true, |pods| pods.last_start > time.parse().ok())
     }
 
-    async fn write(&mut self, write: Write, announced: &Record, started: &str) {
-        let Write { record, changed, ends_release } = write;
+    async fn write(&mut self, write: Write, announced: &Record) {
+        let Write { record, restart, ends_release } = write;
         // One patch does both, so that a crash can neither lose a restart nor repeat one.
         let mut patch = json!({"metadata": {"annotations": {RECORD: json!(record).to_string()}}});
-        if !changed.is_empty() {
-            patch["spec"]["template"]["metadata"]["annotations"][RESTARTED_AT] = json!(started);
+        if let Some(restart) = &restart {
+            patch["spec"]["template"]["metadata"]["annotations"][RESTARTED_AT] = json!(restart.at);
         }
         if ends_release {
             patch["metadata"]["annotations"][RELEASE] = Value::Null;
         }
-        if !self.patch(patch).await {
-            return;
-        }
-        let waiting = self.context.stages.as_ref().zip(record.trial.as_ref());
-        let waiting =
-            waiting.map_or(0, |(stages, trial)| stages.with_board(|it| it.waiting_for(trial)));
+        let Some(written) = self.patch(patch).await else { return };
+        let waiting = |trial| self.context.stages.with_board(|board| board.waiting_for(trial));
+        let waiting = record.trial.as_ref().map_or(0, waiting);
         let mut events = notes::of_write(self.id, announced, &record, waiting);
-        events.extend((!changed.is_empty()).then(|| self.count_restart(&changed)));
+        events.extend(restart.map(|restart| self.count_restart(&restart.sources)));
         events.into_iter().for_each(|event| self.state.outbox.announce(self.id, event));
-        self.state.history.confirm(record);
+        self.state.history.confirm(record, written);
     }
 
     fn count_restart(&self, changed: &[String]) -> Event {
@@ -165,25 +130,26 @@ impl<K: WorkloadKind> Reconcile<'_, K> {
         Event::normal(reason, format!("{what}, because this changed: {}.", changed.join(", ")))
     }
 
-    /// Returns whether it was written.
-    pub async fn patch(&mut self, patch: Value) -> bool {
+    /// Returns the hash of the pod template, if it was written.
+    pub async fn patch(&mut self, patch: Value) -> Option<u64> {
         let cluster = &self.context.cluster;
         match cluster.patch(self.workload, patch).await {
             Ok(written) => {
+                let template_hash = written.spec.template_hash;
                 self.store.remember(written);
-                self.state.refusals = 0;
-                return true;
+                self.state.history.refusals = 0;
+                return Some(template_hash);
             }
             Err(ApiError::Stale | ApiError::NotFound | ApiError::NotLeader) => {
                 self.faults.need_retry = true
             }
             Err(error) => {
-                self.state.refusals = self.state.refusals.saturating_add(1);
+                self.state.history.refusals = self.state.history.refusals.saturating_add(1);
                 let action = format!("patch {}", self.id);
                 let needed = [Workload::<K>::RESOURCE.permission("patch", &self.id.id.namespace)];
                 self.faults.add_failure(cluster.diagnose(&action, &error, &needed).await);
             }
         }
-        false
+        None
     }
 }

@@ -9,8 +9,7 @@ use super::context::Context;
 use super::decide::faults::Faults;
 use super::decide::record::Record;
 use super::decide::reloader;
-use super::decide::spec::{RECORD, WorkloadId};
-use super::decide::trial::Trial;
+use super::decide::spec::{ORDER, RECORD, WorkloadId};
 use super::reconcile::{Reconcile, State};
 use super::workload::{Workload, WorkloadKind};
 use crate::cluster::Watched;
@@ -51,7 +50,7 @@ impl<K: WorkloadKind> Reconciler for Restarter<K> {
         let id = &WorkloadId { kind: K::KIND, id: id.clone() };
         let Some(workload) = &store.get(&id.id) else {
             *state = State::default();
-            context.leave_stages(id);
+            context.stages.leave(id);
             return None;
         };
         let spec = &workload.spec;
@@ -61,6 +60,10 @@ impl<K: WorkloadKind> Reconciler for Restarter<K> {
                 "InvalidAnnotation",
                 format!("The annotation {name} takes \"true\" or \"false\"."),
             );
+        }
+        if spec.order().is_none() {
+            let note = format!("The annotation {ORDER} takes \"first\" or \"last\".");
+            faults.add("InvalidAnnotation", note);
         }
         if context.settings.dialects.reloader {
             let notes = reloader::unsupported(&spec.annotations);
@@ -73,7 +76,7 @@ impl<K: WorkloadKind> Reconciler for Restarter<K> {
         } else {
             // Drop the record on opt-out; a later opt-in would compare with stale digests.
             reconcile.state.history = Default::default();
-            context.leave_stages(id);
+            context.stages.leave(id);
             if spec.record().is_some() {
                 reconcile.patch(json!({"metadata": {"annotations": {RECORD: null}}})).await;
             }
@@ -134,15 +137,16 @@ impl<K: WorkloadKind> Restarter<K> {
         );
     }
 
-    /// `None` until all workloads are listed.
-    pub fn stored_trials(&self) -> Option<Vec<(WorkloadId, Trial)>> {
+    /// Those with a trial or a pending change. `None` until all workloads are listed.
+    pub fn stored_records(&self) -> Option<Vec<(WorkloadId, Record)>> {
         let store = &self.workloads.store;
         let namespaces = self.context.settings.watched.namespaces();
-        let trial_of = |workload: &Arc<Workload<K>>| {
+        let record_of = |workload: &Arc<Workload<K>>| {
             let id = WorkloadId { kind: K::KIND, id: workload.id() };
-            Some((id, Record::parse(workload.spec.record())?.trial?))
+            let record = Record::parse(workload.spec.record())?;
+            (record.trial.is_some() || record.pending().is_some()).then_some((id, record))
         };
         let is_listed = namespaces.iter().all(|namespace| store.is_complete(namespace));
-        is_listed.then(|| store.all().iter().filter_map(trial_of).collect())
+        is_listed.then(|| store.all().iter().filter_map(record_of).collect())
     }
 }

@@ -1,4 +1,5 @@
-//! Shares the board of staged restarts among the restarters, and keeps its plan current.
+//! Shares the board of staged restarts among the restarters, keeps its plan current, and passes
+//! their reports on.
 
 use std::time::Duration;
 
@@ -6,10 +7,13 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::decide::record::Record;
+use super::decide::reports::{News, Report, Reports, Standing};
 use super::decide::spec::WorkloadId;
 use super::decide::stage::Board;
 use super::decide::trial::{Staging, Trial};
 use crate::telemetry::metrics::Metrics;
+use crate::types::object_id::ObjectId;
 
 /// A plan looks at every request, so a burst of requests shares one.
 const BETWEEN_PLANS: Duration = Duration::from_millis(50);
@@ -17,18 +21,21 @@ const BETWEEN_PLANS: Duration = Duration::from_millis(50);
 const TICK: Duration = Duration::from_secs(1);
 
 pub struct Stages {
-    pub staging: Staging,
     board: Mutex<Board>,
+    reports: Mutex<Reports>,
     has_changed: Notify,
 }
 
 impl Stages {
     pub fn new(staging: Staging) -> Self {
-        Self { staging, board: Mutex::new(Board::new(staging)), has_changed: Notify::new() }
+        let (reports, has_changed) = Default::default();
+        Self { board: Mutex::new(Board::new(staging)), reports, has_changed }
     }
 
     pub fn forget(&self) {
-        *self.board.lock() = Board::new(self.staging);
+        let mut board = self.board.lock();
+        *board = Board::new(board.staging);
+        *self.reports.lock() = Reports::default();
     }
 
     pub fn with_board<T>(&self, work: impl FnOnce(&mut Board) -> T) -> T {
@@ -37,14 +44,31 @@ impl Stages {
         result
     }
 
-    /// `stored` gives the trials on all workloads, once those are listed. Never ends.
+    pub fn report(&self, id: &WorkloadId, reports: Vec<Report>) {
+        self.reports.lock().set(id, reports);
+        self.has_changed.notify_one();
+    }
+
+    /// For a workload that is gone, or has opted out.
+    pub fn leave(&self, id: &WorkloadId) {
+        self.board.lock().report(id, None);
+        self.report(id, Vec::new());
+    }
+
+    pub fn standing(&self, kamus_secret: &ObjectId) -> Standing {
+        self.reports.lock().standing(kamus_secret)
+    }
+
+    /// `stored` gives the records that have a trial or a pending change, once all workloads are
+    /// listed. Never ends.
     pub async fn plan(
         &self,
-        stored: impl Fn() -> Option<Vec<(WorkloadId, Trial)>>,
+        stored: impl Fn() -> Option<Vec<(WorkloadId, Record)>>,
         wake: impl Fn(WorkloadId),
+        tell: impl Fn(News),
         metrics: &Metrics,
     ) {
-        while stored().map(|trials| self.board.lock().seed(trials)).is_none() {
+        while stored().map(|records| self.seed(records, &wake)).is_none() {
             sleep(BETWEEN_PLANS).await;
         }
         loop {
@@ -53,9 +77,21 @@ impl Stages {
                 (board.update(Instant::now()), board.counts())
             };
             woken.into_iter().for_each(&wake);
+            let news = self.reports.lock().take_news();
+            tell(news);
             counts.into_iter().for_each(|(state, count)| metrics.staged_workloads(state, count));
             sleep(BETWEEN_PLANS).await;
             let _ = timeout(TICK, self.has_changed.notified()).await;
         }
+    }
+
+    fn seed(&self, records: Vec<(WorkloadId, Record)>, wake: impl Fn(WorkloadId)) {
+        let unfinished = records.iter().filter(|(_, record)| {
+            record.pending().is_some() || record.trial.as_ref().is_some_and(Trial::is_open)
+        });
+        let unfinished: Vec<_> = unfinished.map(|(id, _)| id.clone()).collect();
+        self.board.lock().seed(records.into_iter().filter_map(|(id, it)| Some((id, it.trial?))));
+        self.reports.lock().expect(unfinished.iter().cloned().collect());
+        unfinished.into_iter().for_each(wake);
     }
 }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
 /// Clones share their text, since stores, indexes and queues hold several of each.
@@ -19,6 +20,11 @@ pub struct Parts {
 }
 
 impl ObjectId {
+    pub fn of(meta: &ObjectMeta) -> Self {
+        let [namespace, name] = [&meta.namespace, &meta.name].map(Option::as_deref);
+        Self::new(namespace.unwrap_or_default(), name.unwrap_or_default())
+    }
+
     pub fn new(namespace: &str, name: &str) -> Self {
         Parts { namespace: namespace.to_owned(), name: name.to_owned() }.into()
     }

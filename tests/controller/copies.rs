@@ -5,7 +5,9 @@ use std::sync::{Arc, LazyLock};
 use serde_json::{Value, json};
 
 use crate::support::relay::Relay;
-use crate::support::{Key, Mutator, Plane, Server, Tenant, wait_until, with};
+use crate::support::{
+    Key, Mutator, Plane, Runner, Server, Tenant, assert_has, kamus, wait_until, with,
+};
 
 const VALUES: &[(&str, &str)] = &[("a", "1")];
 
@@ -36,6 +38,23 @@ fn receiver(sender: &Tenant, name: &str) -> Tenant {
 
 fn copy(sender: &Tenant, to: &[&str]) {
     sender.create("kamussecrets", "ca", with(sender.sealed(VALUES), json!({"copyTo": to})));
+}
+
+#[test]
+fn a_prefix_that_finds_no_consent_at_all_is_a_warning() {
+    let home = shared_sender("unasked");
+    let other = Tenant::named(home.plane.clone(), "unasked-1");
+    copy(&home, &["unasked-*"]);
+    home.wait_event("ca", "Warning NoCopies: It has no copy: copyTo matches 1 namespace(s)");
+    let doctor = || {
+        let mut doctor = kamus("doctor -n unasked");
+        doctor.env("KUBECONFIG", home.plane.file("kubeconfig")).run().stdout
+    };
+    assert_has(&doctor(), "These ask for copies, and have none: unasked/ca.");
+
+    other.agree("accept-copies-from", "unasked");
+    home.wait_message("ca", "Synced", "copied to 1 namespace(s)");
+    assert!(!doctor().contains("have none"));
 }
 
 #[test]

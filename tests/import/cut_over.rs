@@ -47,7 +47,7 @@ fn snapshot(shop: &Tenant) -> BTreeMap<String, Value> {
 
 #[test]
 fn fifty_secrets_change_hands_with_no_change_no_gap_and_no_restart() {
-    let (old, plane) = (OldRepo::new(2048), Plane::start(&["--set", "rollouts.enabled=true"]));
+    let (old, plane) = (OldRepo::new(2048), Plane::start(&[]));
     let shop = Tenant::named(plane.clone(), "shop");
     shop.key.rewrite(&old.repo.key.line);
     install_crd(&plane);
@@ -73,7 +73,7 @@ fn fifty_secrets_change_hands_with_no_change_no_gap_and_no_restart() {
 
     let before = snapshot(&shop);
     assert_eq!(before.len(), 50);
-    let _controller = shop.cluster_controller("--rollouts --rollout-delay 0s");
+    let _controller = shop.cluster_controller("--rollouts --rollout-delay 0s --rollout-batch 0");
     let sources = Vec::from_iter(before.keys().map(|name| json!({"secretRef": {"name": name}})));
     let pod = json!({"containers": [{"name": "a", "image": "a", "envFrom": sources}]});
     let spec = json!({"replicas": 0, "selector": {"matchLabels": {"a": "a"}}, "template": {"metadata": {"labels": {"a": "a"}}, "spec": pod}});

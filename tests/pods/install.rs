@@ -30,7 +30,7 @@ fn the_readmes_install_ends_in_a_pod_that_prints_its_value() {
 
 #[test]
 fn a_changed_value_restarts_a_deployment_whose_new_pods_read_it() {
-    let release = Release::install("--set rollouts.enabled=true,rollouts.delay=0s");
+    let release = Release::install("--set rollouts.delay=0s");
     let tenant = release.tenant();
     tenant.synced("db", &[("password", "first")]);
     let labels = json!({"app": "api"});

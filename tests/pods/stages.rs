@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::release::Release;
-use crate::support::{Runner, Tenant, assert_has, items, text, wait_until};
-use crate::workloads::running;
+use crate::support::{Runner, Tenant, assert_has, items, text, wait_until, with};
+use crate::workloads::{running, wait_printed};
 
-const STAGED: &str = "--set rollouts.enabled=true,rollouts.batch=2,rollouts.delay=1s,rollouts.soak=5s \
+const STAGED: &str = "--set rollouts.batch=2,rollouts.delay=1s,rollouts.soak=5s \
     --set encryptor.enabled=false,decryptor.enabled=false";
 
 /// It has no probe, so with a bad password it is Ready before it crashes.
@@ -19,6 +19,10 @@ struct App<'a> {
 
 impl<'a> App<'a> {
     fn start(tenant: &'a Tenant, path: &'static str) -> Self {
+        Self::with_spec(tenant, path, json!({}))
+    }
+
+    fn with_spec(tenant: &'a Tenant, path: &'static str, more: Value) -> Self {
         let (resource, name) = path.split_once('/').unwrap();
         let labels = json!({"app": name});
         let opt_in = json!({"kamus.soluto.com/restart-on-change": "true"});
@@ -26,7 +30,7 @@ impl<'a> App<'a> {
         pod["containers"][0]["envFrom"] = json!([{"secretRef": {"name": "db"}}, {"secretRef": {"name": "api", "optional": true}}]);
         let template = json!({"metadata": {"labels": labels, "annotations": opt_in}, "spec": pod});
         let spec = json!({"selector": {"matchLabels": labels}, "template": template});
-        tenant.create(resource, name, json!({"spec": spec}));
+        tenant.create(resource, name, json!({"spec": with(spec, more)}));
         Self { tenant, path }
     }
 
@@ -54,12 +58,13 @@ impl<'a> App<'a> {
             .count()
     }
 
-    /// Waits until its one pod has printed `expected`, and it neither is on trial nor waits.
+    /// Waits until each pod has printed `expected`, and it neither is on trial nor waits.
     #[track_caller]
     fn wait_serves(&self, expected: &str) {
-        crate::workloads::wait_printed(self.tenant, self.name(), &format!("{expected}\n"));
+        let count = self.tenant.get(self.path)["spec"]["replicas"].as_u64().unwrap_or(1);
+        wait_printed(self.tenant, self.name(), &format!("{expected}\n").repeat(count as usize));
         self.tenant.wait(self.path, |it| {
-            it["status"]["availableReplicas"] == 1 || it["status"]["numberAvailable"] == 1
+            it["status"]["availableReplicas"] == count || it["status"]["numberAvailable"] == count
         });
         wait_until(
             self.path,
@@ -71,6 +76,10 @@ impl<'a> App<'a> {
                     && (outcome.is_null() || outcome == "passed")
             },
         );
+    }
+
+    fn evict(&self) {
+        self.tenant.delete(&format!("pods?labelSelector=app={}", self.name()));
     }
 
     #[track_caller]
@@ -185,4 +194,79 @@ fn a_stage_survives_two_changes_at_once_a_new_leader_and_the_loss_of_its_first_w
     let second = apps.remove(wait_first(&apps));
     apps[0].wait_held_by(&second);
     assert_eq!(restarts(&apps), [1]);
+}
+
+#[test]
+fn with_rollback_a_bad_value_costs_no_pod_and_a_rotation_is_known_to_be_done() {
+    let release = Release::install(STAGED);
+    let [home, other] = [release.tenant(), release.tenant()];
+    home.agree("share-with", other.namespace.as_str());
+    other.agree("accept-copies-from", home.namespace.as_str());
+    let fields = json!({"copyTo": [other.namespace], "onRestartFailure": "Rollback"});
+    home.create("kamussecrets", "db", with(home.sealed(&[("password", "good")]), fields));
+    other.wait_data("db", &[("password", "good")]);
+    let apps = [
+        App::with_spec(&home, "deployments/web", json!({"replicas": 2, "minReadySeconds": 3})),
+        App::with_spec(&home, "deployments/billing", json!({"strategy": {"type": "Recreate"}})),
+        App::start(&home, "statefulsets/cache"),
+        App::start(&other, "daemonsets/agent"),
+    ];
+    let [web, _, cache, _] = &apps;
+    let bare = json!({"metadata": {"labels": {"app": "bare"}}, "spec": running(SCRIPT)});
+    other.create("pods", "bare", bare);
+    wait_printed(&other, "bare", "good\n");
+    apps.iter().for_each(|app| app.wait_serves("good"));
+    let serving = uids(&apps);
+
+    set_password(&home, "bad");
+    home.wait_message("db", "RolledBack", "/web failed after its restart");
+    assert!(serving.iter().all(|uid| uids(&apps).contains(uid)));
+    other.wait_data("db", &[("password", "good")]);
+    apps[1..].iter().for_each(App::evict);
+    apps.iter().for_each(|app| app.wait_serves("good"));
+    assert_eq!(restarts(&apps)[0], 2);
+
+    // A StatefulSet doesn't replace its crashed pod, whose next start reads the old value.
+    let order =
+        |order| json!({"metadata": {"annotations": {"kamus.soluto.com/restart-order": order}}});
+    home.patch(cache.path, order("first"));
+    set_password(&home, "bad");
+    home.wait_message("db", "RolledBack", "/cache failed after its restart");
+    cache.wait_serves("good");
+    assert_eq!(web.restarts(), 2);
+
+    set_password(&home, "better");
+    apps.iter().for_each(|app| app.wait_serves("better"));
+    let stale = |flags| release.kamus(&format!("list -n {} --stale {flags}", home.namespace)).run();
+    let rows = |listed: &str| Vec::from_iter(listed.lines().skip(1).map(String::from));
+    let left = wait_until("old pods to end", || rows(&stale("").stdout), |rows| rows.len() == 1);
+    assert_has(&left[0], &format!("{}/bare", other.namespace));
+    assert_eq!(stale("").code, Some(1));
+    other.delete("pods/bare");
+    stale("--wait 1m").ok();
+}
+
+#[test]
+fn a_bad_value_that_comes_with_a_release_turns_the_kamussecret_red_and_holds_the_rest() {
+    let release = Release::install(STAGED);
+    let tenant = release.tenant();
+    tenant.synced("db", &[("password", "good")]);
+    let apps = ["deployments/api", "deployments/web"].map(|path| App::start(&tenant, path));
+    let [api, web] = &apps;
+    apps.iter().for_each(|app| app.wait_serves("good"));
+
+    let next = json!({"spec": {"template": {"metadata": {"labels": {"version": "2"}}}}});
+    set_password(&tenant, "bad");
+    tenant.patch(web.path, next);
+    tenant.wait_message("db", "RestartFailed", "/web failed after");
+    api.wait_held_by(web);
+    api.evict();
+    wait_printed(&tenant, "api", "bad\n");
+    let doctor = || release.kamus(&format!("doctor -n {}", tenant.namespace)).run().stdout;
+    let pod = format!("have the new value already: {}/api-", tenant.namespace);
+    wait_until("doctor", doctor, |report| report.contains(&pod));
+
+    set_password(&tenant, "good");
+    apps.iter().for_each(|app| app.wait_serves("good"));
+    tenant.wait_reason("db", "Synced");
 }

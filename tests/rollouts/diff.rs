@@ -37,8 +37,8 @@ fn it_lists_just_the_workloads_that_then_restart() {
         let mut command = shop.key.kamus(&format!("diff -n shop -f - {flags}"));
         command.env("KUBECONFIG", kubeconfig).feed(change.to_string())
     };
-    let expected =
-        "removed: c\n  restarts: Deployment jobs/copy\n  restarts: Deployment shop/changed\n";
+    let expected = "removed: c\n  restarts: Deployment jobs/copy\n  restarts: Deployment shop/changed\n  \
+        breaks: Deployment shop/blocked needs c, so no new pod of it could start\n";
     assert!(diff(plane.file("kubeconfig"), "").ok().ends_with(expected));
 
     shop.patch("kamussecrets/db", with(change.clone(), json!({"stringData": {"c": null}})));

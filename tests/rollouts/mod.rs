@@ -3,18 +3,30 @@
 mod annotations;
 mod diff;
 mod restarts;
+mod rollback;
 mod stages;
+mod stale;
 
 use std::sync::{Arc, LazyLock};
 
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::support::{Plane, Server, Tenant, base64, wait_until, with};
+use crate::support::{
+    Plane, Run, Runner, Server, Tenant, base64, items, kamus, text, wait_until, with,
+};
 
-const FLAGS: &str = "--rollouts --wave-annotations --rollout-delay 300ms";
+const FLAGS: &str = "--rollouts --wave-annotations --rollout-delay 300ms --rollout-batch 0";
+
+const RESTARTED_AT: &str = "kamus.soluto.com/restarted-at";
+
+/// With the default batch.
+fn staged(timeout: &str) -> String {
+    format!("--rollouts --rollout-delay 300ms --rollout-soak 0s --rollout-timeout {timeout}")
+}
 
 fn new_plane() -> Arc<Plane> {
-    Plane::start(&["--set", "rollouts.enabled=true"])
+    Plane::start(&[])
 }
 
 fn tenant() -> Tenant {
@@ -27,6 +39,19 @@ fn controller(tenant: &Tenant, flags: &str) -> Server {
         tenant.controller_command().args(["--key", &tenant.key.name()]).args(flags.split(' ')),
     )
     .ready()
+}
+
+/// The CLI, as an administrator in the tenant's namespace.
+fn run(tenant: &Tenant, command: &str) -> Run {
+    let mut command = kamus(&format!("{command} -n {}", tenant.namespace));
+    command.env("KUBECONFIG", tenant.plane.file("kubeconfig")).run()
+}
+
+/// Doctor's problems under one check, in one text.
+fn doctor(tenant: &Tenant, check: &str) -> String {
+    let report: Value = serde_json::from_str(&run(tenant, "doctor -o json").stdout).unwrap();
+    let findings = items(&report["findings"]).iter().filter(|it| it["check"] == check);
+    findings.map(|it| format!("{}: {}\n", text(&it["severity"]), text(&it["problem"]))).collect()
 }
 
 struct App<'a> {
@@ -64,6 +89,28 @@ impl<'a> App<'a> {
         app
     }
 
+    /// With one pod, which the test has called ready.
+    fn healthy(tenant: &'a Tenant, name: &str) -> Self {
+        let app = Self::watched(tenant, name, env_from("db"));
+        tenant.patch(&app.path, json!({"spec": {"replicas": 1}}));
+        tenant.make_ready(name);
+        app
+    }
+
+    fn pods(&self) -> Vec<Value> {
+        self.tenant.plane.list(&self.tenant.path(&format!("pods?labelSelector=app={}", self.name)))
+    }
+
+    /// Reports a crash in the pod of its latest restart, as a kubelet would.
+    #[track_caller]
+    fn crash(&self) {
+        let restarted = |it: &Value| it["metadata"]["annotations"][RESTARTED_AT].clone();
+        let latest = restarted(&self.tenant.get(&self.path)["spec"]["template"]);
+        let find = || self.pods().into_iter().find(|pod| restarted(pod) == latest);
+        let pod = wait_until("its new pod", find, Option::is_some).unwrap();
+        report_start(self.tenant, &pod, Timestamp::now(), 1);
+    }
+
     #[track_caller]
     fn wait_record(&self, revision: u64) -> Value {
         self.tenant.wait(&self.path, |app| {
@@ -97,6 +144,15 @@ impl<'a> App<'a> {
     }
 }
 
+/// Does a kubelet's part for the container `app`.
+fn report_start(tenant: &Tenant, pod: &Value, time: Timestamp, restarts: u32) {
+    let state = json!({"running": {"startedAt": format!("{time:.0}")}});
+    let container =
+        json!({"name": "app", "image": "app", "restartCount": restarts, "state": state});
+    let path = format!("pods/{}/status", text(&pod["metadata"]["name"]));
+    tenant.patch(&path, json!({"status": {"containerStatuses": [container]}}));
+}
+
 fn opted_in() -> Value {
     json!({"kamus.soluto.com/restart-on-change": "true"})
 }
@@ -123,4 +179,10 @@ fn catch_up(tenant: &Tenant) {
     let marker = App::watched(tenant, &name, env_from(&name));
     set(tenant, &format!("secrets/{name}"), "a", "2");
     marker.wait_rollouts(1);
+}
+
+/// Kubernetes tells its times in whole seconds.
+fn wait_next_second() {
+    let second = Timestamp::now().as_second();
+    wait_until("the clock", || Timestamp::now().as_second(), |now| *now > second);
 }

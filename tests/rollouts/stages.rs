@@ -1,31 +1,19 @@
 //! Staged restarts with no node. A workload is healthy if the test says that its pod is ready, and a
 //! restarted one runs into the timeout. `tests/pods/stages.rs` has real pods.
 
-use std::sync::{Arc, LazyLock};
+use k8s_openapi::jiff::Timestamp;
+use serde_json::json;
 
-use serde_json::{Value, json};
-
-use super::{App, FLAGS, catch_up, controller, env_from, set};
-use crate::support::{Plane, Runner, Server, Tenant, assert_has, kamus, text, wait_until};
+use super::{
+    App, catch_up, controller, doctor, env_from, opted_in, report_start, set, staged,
+    wait_next_second,
+};
+use crate::support::{Runner, Server, Tenant, assert_has, text, wait_until};
 
 fn tenant() -> Tenant {
-    static PLANE: LazyLock<Arc<Plane>> =
-        LazyLock::new(|| Plane::start(&["--set", "rollouts.enabled=true,rollouts.batch=1"]));
-    let tenant = Tenant::on(PLANE.clone());
+    let tenant = super::tenant();
     set(&tenant, "secrets/db", "a", "1");
     tenant
-}
-
-fn staged(tenant: &Tenant, timeout: &str) -> Server {
-    let flags = format!("{FLAGS} --rollout-batch 1 --rollout-soak 0s --rollout-timeout {timeout}");
-    controller(tenant, &flags)
-}
-
-fn healthy<'a>(tenant: &'a Tenant, name: &str) -> App<'a> {
-    let app = App::watched(tenant, name, env_from("db"));
-    tenant.patch(&app.path, json!({"spec": {"replicas": 1}}));
-    tenant.make_ready(name);
-    app
 }
 
 fn release(app: &App) {
@@ -45,9 +33,9 @@ fn wait_gauges(controller: &Server, failed: f64, held: f64) {
 #[test]
 fn a_hold_is_loud_makes_no_write_and_ends_when_the_first_recovers() {
     let tenant = tenant();
-    let mut running = staged(&tenant, "1s");
+    let mut running = controller(&tenant, &staged("1s"));
     let idle = App::watched(&tenant, "idle", env_from("db"));
-    let first = healthy(&tenant, "tester");
+    let first = App::healthy(&tenant, "tester");
     set(&tenant, "secrets/db", "a", "2");
     tenant.wait_event(
         "tester",
@@ -60,16 +48,11 @@ fn a_hold_is_loud_makes_no_write_and_ends_when_the_first_recovers() {
     tenant.wait_event("idle", &held);
     wait_gauges(&running, 1.0, 1.0);
     assert_eq!(running.wait_log("It keeps its pods")["name"], "idle");
-    let mut doctor = kamus(&format!("doctor -n {} -o json", tenant.namespace));
-    let report = doctor.env("KUBECONFIG", tenant.plane.file("kubeconfig")).run().stdout;
-    let report: Value = serde_json::from_str(&report).unwrap();
-    let finding =
-        report["findings"].as_array().unwrap().iter().find(|it| it["check"] == "restarts");
-    assert_has(text(&finding.unwrap()["problem"]), "These keep their old pods: Deployment");
+    assert_has(&doctor(&tenant, "restarts"), "the controller doesn't restart them: Deployment");
 
     running.stop();
     let writes = tenant.writes();
-    let running = staged(&tenant, "1s");
+    let running = controller(&tenant, &staged("1s"));
     wait_gauges(&running, 1.0, 1.0);
     let looks = || tenant.calls().iter().filter(|call| call.resource == "pods").count();
     let before = looks();
@@ -86,9 +69,9 @@ fn a_hold_is_loud_makes_no_write_and_ends_when_the_first_recovers() {
 #[test]
 fn the_printed_commands_release_one_workload_or_let_the_next_try() {
     let tenant = tenant();
-    let running = staged(&tenant, "1s");
+    let running = controller(&tenant, &staged("1s"));
     let idle = App::watched(&tenant, "idle", env_from("db"));
-    let mut apps = [healthy(&tenant, "a"), healthy(&tenant, "b")];
+    let mut apps = [App::healthy(&tenant, "a"), App::healthy(&tenant, "b")];
     set(&tenant, "secrets/db", "a", "2");
     wait_gauges(&running, 1.0, 2.0);
     apps.sort_by_key(App::rollouts);
@@ -109,9 +92,9 @@ fn the_printed_commands_release_one_workload_or_let_the_next_try() {
 fn without_the_rule_for_pods_nothing_passes_and_the_workload_says_why() {
     let tenant = tenant();
     tenant.run_without("list", "pods");
-    let _running = staged(&tenant, "1h");
+    let _running = controller(&tenant, &staged("1h"));
     let idle = App::watched(&tenant, "idle", env_from("db"));
-    healthy(&tenant, "tester");
+    App::healthy(&tenant, "tester");
     set(&tenant, "secrets/db", "a", "2");
     tenant.wait_event("tester", "may not list pods");
     tenant.make_ready("tester");
@@ -122,19 +105,16 @@ fn without_the_rule_for_pods_nothing_passes_and_the_workload_says_why() {
 #[test]
 fn a_revert_restarts_a_held_workload_only_if_a_container_of_it_has_started_meanwhile() {
     let tenant = tenant();
-    let running = staged(&tenant, "1s");
-    let mut apps = ["a", "b", "c"].map(|name| healthy(&tenant, name));
+    let running = controller(&tenant, &staged("1s"));
+    let mut apps = ["a", "b", "c"].map(|name| App::healthy(&tenant, name));
+    // A pod that is as young as the change may have read it.
+    wait_next_second();
     set(&tenant, "secrets/db", "a", "2");
     wait_gauges(&running, 1.0, 2.0);
     apps.sort_by_key(App::rollouts);
     let [calm, drained, first] = &apps;
-    for (app, started) in [(calm, "2020-01-01T00:00:00Z"), (drained, "2100-01-01T00:00:00Z")] {
-        let pods = tenant.plane.list(&tenant.path(&format!("pods?labelSelector=app={}", app.name)));
-        let container =
-            json!({"name": "app", "image": "app", "state": {"running": {"startedAt": started}}});
-        let path = format!("pods/{}/status", text(&pods[0]["metadata"]["name"]));
-        tenant.patch(&path, json!({"status": {"containerStatuses": [container]}}));
-    }
+    report_start(&tenant, &calm.pods()[0], Timestamp::UNIX_EPOCH, 0);
+    report_start(&tenant, &drained.pods()[0], Timestamp::now(), 0);
 
     set(&tenant, "secrets/db", "a", "1");
     first.wait_rollouts(2);
@@ -148,9 +128,9 @@ fn a_revert_restarts_a_held_workload_only_if_a_container_of_it_has_started_meanw
 #[test]
 fn an_undo_revives_no_release_and_a_paused_workload_lets_another_try_the_fix() {
     let tenant = tenant();
-    let running = staged(&tenant, "1s");
+    let running = controller(&tenant, &staged("1s"));
     let idle = App::watched(&tenant, "idle", env_from("db"));
-    let first = healthy(&tenant, "tester");
+    let first = App::healthy(&tenant, "tester");
     // Kubernetes copies a Deployment's annotations to its ReplicaSet, and an undo copies them back.
     let old = tenant.plane.list(&tenant.path("replicasets?labelSelector=app=tester")).remove(0);
     let used = json!({"metadata": {"annotations": {"kamus.soluto.com/release-hold": "true"}}});
@@ -171,4 +151,52 @@ fn an_undo_revives_no_release_and_a_paused_workload_lets_another_try_the_fix() {
     tenant.patch(&first.path, json!({"spec": {"paused": true}}));
     set(&tenant, "secrets/db", "a", "3");
     idle.wait_rollouts(1);
+}
+
+#[test]
+fn the_first_is_the_one_that_keeps_its_pods_unless_an_annotation_says_otherwise() {
+    let tenant = tenant();
+    let _running = controller(&tenant, &staged("1h"));
+    let [billing, web] = ["billing", "web"].map(|name| App::healthy(&tenant, name));
+    let recreate = json!({"type": "Recreate", "rollingUpdate": null});
+    tenant.patch(&billing.path, json!({"spec": {"strategy": recreate}}));
+    set(&tenant, "secrets/db", "a", "2");
+    web.wait_rollouts(1);
+    let waiting = || doctor(&tenant, "restarts");
+    let expected = format!("their turn to restart: Deployment {}/billing.", tenant.namespace);
+    wait_until("doctor", waiting, |found| found.contains(&expected));
+    assert_eq!(billing.rollouts(), 0);
+    tenant.make_ready("web");
+    billing.wait_rollouts(1);
+    tenant.make_ready("billing");
+    wait_until("the end", waiting, String::is_empty);
+
+    let order = json!({"metadata": {"annotations": {"kamus.soluto.com/restart-order": "first"}}});
+    tenant.patch(&billing.path, order);
+    set(&tenant, "secrets/db", "a", "3");
+    billing.wait_rollouts(2);
+    catch_up(&tenant);
+    assert_eq!(web.rollouts(), 1);
+}
+
+#[test]
+fn a_change_before_the_first_record_restarts_nothing_and_is_named() {
+    let tenant = tenant();
+    let [old, new] = ["old", "new"].map(|name| {
+        let app = App::new(&tenant, &format!("deployments/{name}"), opted_in(), env_from("db"));
+        tenant.patch(&app.path, json!({"spec": {"replicas": 1}}));
+        tenant.make_ready(name);
+        app
+    });
+    assert_has(&doctor(&tenant, "restarts"), "so they won't restart");
+    report_start(&tenant, &old.pods()[0], Timestamp::now(), 0);
+    wait_next_second();
+    set(&tenant, "secrets/db", "a", "2");
+    report_start(&tenant, &new.pods()[0], Timestamp::now(), 0);
+
+    let _running = controller(&tenant, &staged("1h"));
+    tenant.wait_event("old", "Warning PerhapsStale: Its pods started before Secret");
+    catch_up(&tenant);
+    assert!(tenant.events("new").iter().all(|event| event.starts_with("Normal")));
+    assert_eq!((old.rollouts(), new.rollouts()), (0, 0));
 }

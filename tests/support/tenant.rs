@@ -188,7 +188,9 @@ impl Tenant {
         };
         assert!(controller.lines().iter().any(about_it), "{}", controller.log());
         controller.wait_reconciles(reason, 1);
-        let stalled = ["InvalidManifest", "WrongScope", "DecryptFailed"].contains(&reason);
+        let stalled =
+            ["InvalidManifest", "WrongScope", "DecryptFailed", "RestartFailed", "RolledBack"]
+                .contains(&reason);
         assert_eq!(!condition(&object, "Stalled").is_null(), stalled, "{object}");
         object
     }

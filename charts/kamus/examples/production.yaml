@@ -22,8 +22,6 @@ resources:
   requests: {cpu: 100m, memory: 256Mi}
 
 rollouts:
-  enabled: true
-  batch: 5
   soak: 1m
 
 networkPolicy:

@@ -46,6 +46,12 @@ spec:
             description: Ciphertexts that decrypt to base64, which is then decoded.
             type: object
             x-kubernetes-preserve-unknown-fields: true
+          onRestartFailure:
+            description: What happens when a workload fails on new values. Hold, the default, stops the other restarts. Rollback also returns the Secret and its copies to the last values that passed.
+            enum:
+            - Hold
+            - Rollback
+            type: string
           propagateAnnotations:
             description: Whether this object's annotations are copied to the Secret. Labels always are.
             type: boolean
@@ -105,6 +111,10 @@ spec:
                     type: integer
                   synced:
                     description: How many are up to date.
+                    format: int64
+                    type: integer
+                  withoutConsent:
+                    description: "Set while there is no copy at all: how many namespaces match a prefix, but lack consent."
                     format: int64
                     type: integer
                 required:
@@ -167,6 +177,36 @@ spec:
                 items:
                   type: string
                 type: array
+              rollback:
+                description: "For onRestartFailure: Rollback."
+                properties:
+                  failed:
+                    description: The failure that made the Secret go back to them.
+                    properties:
+                      cause:
+                        description: How it failed.
+                        type: string
+                      generation:
+                        description: The metadata.generation whose values failed.
+                        format: int64
+                        type: integer
+                      returned:
+                        description: It failed on the old values too, so the Secret has the new ones again.
+                        type: boolean
+                      workload:
+                        description: The workload that failed on them.
+                        type: string
+                    required:
+                    - generation
+                    - workload
+                    - cause
+                    - returned
+                    type: object
+                  passedGeneration:
+                    description: The last metadata.generation whose values passed. A ControllerRevision has its ciphertexts.
+                    format: int64
+                    type: integer
+                type: object
               secret:
                 description: The Secret as the controller last wrote or verified it.
                 properties:

@@ -124,7 +124,7 @@ rules:
   verbs:
   - get
   why: To read that key.
-- feature: stagedRestarts
+- feature: rollouts
   name: null
   place: served
   resource:
@@ -132,7 +132,18 @@ rules:
     name: pods
   verbs:
   - list
-  why: To see whether the new pods of a restarted workload crash.
+  why: To see when a workload's containers started, and whether new ones crash.
+- feature: rollouts
+  name: null
+  place: served
+  resource:
+    group: apps
+    name: controllerrevisions
+  verbs:
+  - list
+  - create
+  - delete
+  why: "To keep the last ciphertexts that passed, for onRestartFailure: Rollback."
 - feature: leaderElection
   name: null
   place: home

@@ -1,7 +1,7 @@
 {{- $it := dict "root" $ "component" "controller" }}
 {{- $name := include "kamus.fullname" $it }}
 {{- $features := list "sync" "leaderElection" }}
-{{- range $feature, $isOn := dict "copies" (empty .Values.controller.watchNamespaces) "publicKey" .Values.controller.publishPublicKey "rollouts" .Values.rollouts.enabled "stagedRestarts" (and .Values.rollouts.enabled .Values.rollouts.batch) }}
+{{- range $feature, $isOn := dict "copies" (empty .Values.controller.watchNamespaces) "publicKey" .Values.controller.publishPublicKey "rollouts" .Values.rollouts.enabled }}
   {{- if $isOn }}{{ $features = append $features $feature }}{{ end }}
 {{- end }}
 {{- $it = merge (dict "account" $name "features" $features) $it }}

@@ -8,11 +8,9 @@
   {{- $args = concat $args (list "--rollouts" (printf "--rollout-delay=%s" .Values.rollouts.delay)) }}
   {{- if .Values.rollouts.waveAnnotations }}{{ $args = append $args "--wave-annotations" }}{{ end }}
   {{- if .Values.rollouts.reloaderAnnotations }}{{ $args = append $args "--reloader-annotations" }}{{ end }}
-  {{- if .Values.rollouts.batch }}
-    {{- $args = append $args (printf "--rollout-batch=%d" (int .Values.rollouts.batch)) }}
-    {{- with .Values.rollouts.soak }}{{ $args = append $args (printf "--rollout-soak=%s" .) }}{{ end }}
-    {{- with .Values.rollouts.timeout }}{{ $args = append $args (printf "--rollout-timeout=%s" .) }}{{ end }}
-  {{- end }}
+  {{- if hasKey .Values.rollouts "batch" }}{{ $args = append $args (printf "--rollout-batch=%d" (int .Values.rollouts.batch)) }}{{ end }}
+  {{- with .Values.rollouts.soak }}{{ $args = append $args (printf "--rollout-soak=%s" .) }}{{ end }}
+  {{- with .Values.rollouts.timeout }}{{ $args = append $args (printf "--rollout-timeout=%s" .) }}{{ end }}
 {{- end }}
 {{- range .Values.controller.watchNamespaces }}
   {{- $args = append $args (printf "--watch-namespace=%s" .) }}

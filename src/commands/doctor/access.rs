@@ -51,8 +51,10 @@ fn stops(server: &Server, rule: &Rule, permission: &Permission) -> Vec<Part> {
         Feature::LeaderElection => vec![unready, Part::Leader],
         Feature::Decryptor => vec![unready],
         Feature::PublicKey => vec![Part::PublicKey],
-        Feature::Sealing | Feature::StagedRestarts => vec![],
-        Feature::Rollouts => Vec::from_iter(is_watch.then_some(unready)),
+        Feature::Sealing => vec![],
+        Feature::Rollouts => {
+            Vec::from_iter(rule.verbs.contains(&"watch").then_some(unready).filter(|_| is_watch))
+        }
         Feature::Sync | Feature::Copies
             if is_watch || [STATUS, EVENTS].contains(&rule.resource) =>
         {
@@ -74,7 +76,6 @@ fn needs(server: &Server, controller_namespace: &str) -> Vec<(Subject, &'static 
         Feature::PublicKey => publishes,
         Feature::Sealing => publishes && !has_chosen_readers,
         Feature::Rollouts => server.has("--rollouts"),
-        Feature::StagedRestarts => server.values_of("--rollout-batch").iter().any(|it| it != "0"),
         Feature::Decryptor => server.command == "decryptor",
     };
     let lease = server.lease();

@@ -22,7 +22,7 @@ pub struct Server {
 }
 
 impl Server {
-    fn of(deployment: Value) -> Option<Self> {
+    pub fn of(deployment: &Value) -> Option<Self> {
         let pod = &deployment["spec"]["template"]["spec"];
         let args: Vec<_> =
             items(&pod["containers"][0]["args"]).iter().map(|arg| text(arg).to_owned()).collect();
@@ -36,7 +36,7 @@ impl Server {
             command: command.clone(),
             account: pod["serviceAccountName"].as_str().unwrap_or("default").into(),
             args,
-            deployment,
+            deployment: deployment.clone(),
         })
     }
 
@@ -77,7 +77,7 @@ impl Doctor<'_> {
             return Vec::new();
         };
         self.report.saw_enough = true;
-        let servers: Vec<_> = deployments.into_iter().filter_map(Server::of).collect();
+        let servers: Vec<_> = deployments.iter().filter_map(Server::of).collect();
         if !servers.iter().any(|server| server.command == "controller") {
             let problem = format!("Namespace {namespace} has no Deployment of the controller.");
             self.report

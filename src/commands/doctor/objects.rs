@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use super::report::Part;
 use super::{Doctor, Severity, abbreviate};
 use crate::cluster::{ApiError, SecretEntry, Watched};
-use crate::resource::status::{READY, Status};
+use crate::resource::status::{Copies, READY, Status};
 use crate::resource::{FirstExpiry, KamusSecret, Reason};
 use crate::types::day::Day;
 use crate::types::expiry::{Stage, WARNING_DAYS};
@@ -51,6 +51,7 @@ impl Doctor<'_> {
 
         self.check_readiness(&kamus_secrets);
         self.check_losses(&kamus_secrets);
+        self.check_copies(&kamus_secrets);
         self.check_expiry(&kamus_secrets);
         self.check_values(&kamus_secrets).await;
         for namespace in known {
@@ -102,6 +103,7 @@ impl Doctor<'_> {
                 [Reason::KeyUnavailable, Reason::DecryptFailed].map(Reason::name).contains(&reason);
             let needs = match first {
                 _ if reason == UNSEEN => Some(Part::Reconciles),
+                _ if reason == Reason::RestartFailed.name() => Some(Part::Restarts),
                 _ if are_all_lost && is_about_keys => Some(Part::Keys),
                 Some(first) if !first.missing_permissions.is_empty() => Some(Part::Permissions),
                 _ => None,
@@ -137,6 +139,17 @@ impl Doctor<'_> {
                     format!("The first says: {}", truncate(message, 2000)),
                 )
                 .breaks([Part::Keys]);
+        }
+    }
+
+    fn check_copies(&mut self, kamus_secrets: &[KamusSecret]) {
+        let lack = |it: &KamusSecret| it.status.as_ref()?.copies.as_ref()?.without_consent;
+        let lacking = kamus_secrets.iter().filter_map(|it| Some((it.id().to_string(), lack(it)?)));
+        let (names, counts): (Vec<_>, Vec<_>) = lacking.unzip();
+        if let Some(count) = counts.first() {
+            let problem = format!("These ask for copies, and have none: {}.", abbreviate(&names));
+            let fix = format!("The first says: {}", Copies::lack_of_consent(*count));
+            self.report.add(Severity::Warning, "objects", problem, fix);
         }
     }
 

@@ -30,6 +30,8 @@ pub enum Part {
     Permissions,
     /// The KMS has the keys that values need.
     Keys,
+    /// Workloads come up on new values.
+    Restarts,
     /// The Secrets of the KamusSecrets with that reason.
     Secrets(&'static str),
 }

@@ -148,7 +148,7 @@ impl Inventory {
     }
 }
 
-fn may_have_copies(kamus_secret: &KamusSecret) -> bool {
+pub fn may_have_copies(kamus_secret: &KamusSecret) -> bool {
     !kamus_secret.copy_to().is_empty()
         || kamus_secret.status.as_ref().is_some_and(|status| status.copies.is_some())
 }

@@ -3,11 +3,13 @@
 mod cluster;
 mod files;
 mod row;
+mod stale;
 mod users;
 
 pub use cluster::in_cluster;
 pub use files::in_files;
 pub use row::{Row, Spread};
+pub use stale::{StaleContainer, Staleness, stale};
 
 use crate::repo::diagnostic::Diagnostic;
 

@@ -4,18 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::cluster::{ApiError, Cluster, list_path};
-use crate::resource::Metadata;
+use crate::cluster::{ApiError, Cluster, PodOwner};
+use crate::rollout::WorkloadId;
 use crate::rollout::uses::{Source, Use, Uses};
-
-/// Each kind with its API, its resource, and where its pods' spec is.
-const KINDS: [[&str; 4]; 5] = [
-    ["Deployment", "/apis/apps/v1", "deployments", "/spec/template/spec"],
-    ["StatefulSet", "/apis/apps/v1", "statefulsets", "/spec/template/spec"],
-    ["DaemonSet", "/apis/apps/v1", "daemonsets", "/spec/template/spec"],
-    ["CronJob", "/apis/batch/v1", "cronjobs", "/spec/jobTemplate/spec/template/spec"],
-    ["Job", "/apis/batch/v1", "jobs", "/spec/template/spec"],
-];
 
 #[derive(Default)]
 pub struct Users {
@@ -26,23 +17,19 @@ pub struct Users {
 
 impl Users {
     pub async fn read(&mut self, cluster: &Cluster, namespace: &str) {
-        for [kind, api, resource, pod] in KINDS {
-            let each = |json: &str| {
-                let Some(meta) = Metadata::of_object(json) else { return };
+        for kind in PodOwner::lasting().chain([PodOwner::JOB]) {
+            let each = |workload: &Value| {
                 // Its CronJob stands for it.
-                if kind == "Job" && !meta.owner_references.is_empty() {
+                if kind == PodOwner::JOB && workload["metadata"]["ownerReferences"].is_array() {
                     return;
                 }
-                let workload: Value = serde_json::from_str(json).unwrap_or_default();
-                let uses = Uses::of_pod(workload.pointer(pod).unwrap_or_default(), &meta.namespace);
-                for (source, used) in uses.0 {
-                    let name = format!("{kind} {}", meta.id());
-                    self.by_source.entry(source).or_default().push((name, used));
+                let id = WorkloadId::of(kind.kind, workload);
+                for (source, used) in Uses::of_pod(kind.pod_spec(workload), &id.id.namespace).0 {
+                    self.by_source.entry(source).or_default().push((id.to_string(), used));
                 }
             };
-            if let Err(error) = cluster.list_json(&list_path(api, namespace, resource), each).await
-            {
-                self.failures.push((namespace.into(), resource, error));
+            if let Err(error) = cluster.list_workloads(kind, namespace, each).await {
+                self.failures.push((namespace.into(), kind.resource, error));
             }
         }
     }

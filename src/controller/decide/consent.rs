@@ -12,6 +12,7 @@ pub struct Destinations {
     pub agreed: BTreeSet<String>,
     /// Only namespaces that `copyTo` names in full. Those that merely match a prefix are skipped.
     pub refused: BTreeMap<String, Failure>,
+    pub skipped: i64,
 }
 
 /// `origin` is the KamusSecret's namespace. A `trusted` origin needs no consent from the receiver.
@@ -54,7 +55,7 @@ pub fn destinations(
                     Failure::new(Reason::CopyRefused, format!("Namespace {name} {why}.")),
                 );
             }
-            Some(_) => {}
+            Some(_) => found.skipped += 1,
         }
     }
     found

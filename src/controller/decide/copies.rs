@@ -8,6 +8,7 @@ use super::digest;
 use super::outcome::Copied;
 use super::repair_backoff::RepairBackoff;
 use crate::cluster::SecretEntry;
+use crate::resource::changed::Changed;
 use crate::resource::status::{Copies, Status};
 use crate::resource::{Failure, Reason};
 
@@ -54,7 +55,8 @@ pub struct SyncedCopy {
 #[derive(Debug, PartialEq, Eq)]
 pub enum FirstCall<'a> {
     Create,
-    Overwrite(&'a SecretEntry),
+    /// With the record of changes that it has.
+    Overwrite(&'a SecretEntry, &'a Changed),
     Read,
 }
 
@@ -101,6 +103,11 @@ impl VerifiedCopies {
         if let Some(version) = self.versions.get_mut(namespace).filter(|version| *version == from) {
             to.clone_into(version);
         }
+    }
+
+    /// Whether the copy in `namespace` is known to be right at that version.
+    pub fn has(&self, namespace: &str, version: &str) -> bool {
+        self.versions.get(namespace).is_some_and(|known| known == version)
     }
 
     /// What status says while no copy fails.
@@ -150,29 +157,40 @@ impl VerifiedCopies {
             synced: right.len() as i64,
             failed: failures.len() as i64,
             digest: digest::of_copies(&self.inputs, &right),
+            without_consent: None,
         };
         (Copied { status, repaired }, summarise(failures))
     }
 }
 
 impl DueCopy {
-    /// `cached` is our copy in that namespace, if the watch has seen one.
+    /// `cached` is our copy in that namespace, if the watch has seen one. `is_data_known` says that
+    /// it has the data of the last sync.
     pub fn first_call<'a>(
         &self,
         status: &Status,
-        inputs: &str,
+        is_data_known: bool,
         cached: Option<&'a SecretEntry>,
     ) -> FirstCall<'a> {
-        let has_new_inputs = status.secret.as_ref().is_none_or(|last| last.inputs != inputs);
         // After a failure, someone else's Secret may be in the way of a create.
         let has_failed = status.copies.as_ref().is_some_and(|copies| copies.failed > 0);
         match cached {
             _ if self.altered_uid.is_some() => FirstCall::Read,
-            Some(old) if has_new_inputs && old.is_all_ours => FirstCall::Overwrite(old),
+            Some(old @ SecretEntry { changed: Some(changed), is_all_ours: true, .. })
+                if is_data_known =>
+            {
+                FirstCall::Overwrite(old, changed)
+            }
             None if !has_failed && self.repair.is_none() => FirstCall::Create,
             _ => FirstCall::Read,
         }
     }
+}
+
+/// Whether the copies are as the last sync left them, and all were right then.
+pub fn are_untouched(status: &Status, present: &Versions) -> bool {
+    let last = status.secret.as_ref().zip(status.copies.as_ref());
+    last.is_some_and(|(secret, copies)| copies.digest == digest::of_copies(&secret.inputs, present))
 }
 
 /// Returns the last status of the copies, for an object that failed to sync. Clean-up may have
@@ -223,8 +241,12 @@ mod tests {
 
     /// The status after the inputs "v1" were copied to `a` and `b`.
     fn status(failed: i64) -> Status {
-        let copies =
-            Copies { synced: 2, failed, digest: digest::of_copies("v1", &versions("a=1 b=1")) };
+        let copies = Copies {
+            synced: 2,
+            failed,
+            without_consent: None,
+            digest: digest::of_copies("v1", &versions("a=1 b=1")),
+        };
         Status {
             secret: Some(target::record(&SecretEntry::default(), "v1")),
             copies: Some(copies),
@@ -268,23 +290,27 @@ mod tests {
     #[test]
     fn a_read_is_skipped_only_where_it_could_find_nothing_to_keep() {
         let copy = written(json!({}), "jobs/db", "");
-        let ours = SecretEntry::of(&copy);
-        let labelled =
-            SecretEntry::of(&edited(&copy, json!({"metadata": {"labels": {"theirs": "1"}}})));
+        let changed = Changed::since(Default::default());
+        let recorded =
+            |copy| SecretEntry { changed: Some(changed.clone().into()), ..SecretEntry::of(copy) };
+        let (ours, unrecorded) = (recorded(&copy), SecretEntry::of(&copy));
+        let labelled = edited(&copy, json!({"metadata": {"labels": {"theirs": "1"}}}));
+        let labelled = recorded(&labelled);
         let repair = || Some(RepairBackoff::default());
         #[rustfmt::skip]
         let rules = [
-            ("a new namespace", None, None, "v1", 0, FirstCall::Create),
-            ("a copy failed last time", None, None, "v1", 1, FirstCall::Read),
-            ("it was deleted", None, repair(), "v1", 0, FirstCall::Read),
-            ("new inputs", Some(&ours), None, "v2", 0, FirstCall::Overwrite(&ours)),
-            ("new inputs, and another writer's label", Some(&labelled), None, "v2", 0, FirstCall::Read),
-            ("it was changed", Some(&ours), repair(), "v1", 0, FirstCall::Read),
+            ("a new namespace", None, None, false, 0, FirstCall::Create),
+            ("a copy failed last time", None, None, false, 1, FirstCall::Read),
+            ("it was deleted", None, repair(), false, 0, FirstCall::Read),
+            ("new inputs", Some(&ours), None, true, 0, FirstCall::Overwrite(&ours, &changed)),
+            ("new inputs, and no record of changes", Some(&unrecorded), None, true, 0, FirstCall::Read),
+            ("new inputs, and another writer's label", Some(&labelled), None, true, 0, FirstCall::Read),
+            ("it was changed", Some(&ours), repair(), false, 0, FirstCall::Read),
         ];
-        for (case, cached, repair, inputs, failed, expected) in rules {
+        for (case, cached, repair, is_data_known, failed, expected) in rules {
             let copy =
                 DueCopy { namespace: "jobs".into(), repair, altered_uid: None, was_altered: false };
-            assert_eq!(copy.first_call(&status(failed), inputs, cached), expected, "{case}");
+            assert_eq!(copy.first_call(&status(failed), is_data_known, cached), expected, "{case}");
         }
     }
 

@@ -86,12 +86,13 @@ pub fn plan(
     data.extend(
         unsealed.data.iter().map(|(key, value)| (key.clone(), ByteString(value.expose().into()))),
     );
+    let mut merged = Merged::on(live);
     let merger = Merger {
         keys: unsealed.data.keys().cloned().collect(),
         keep: kamus_secret.keeps_on_delete(),
         last_copy: false,
+        changed: merged.mergers.remove(name).and_then(|merger| merger.changed),
     };
-    let mut merged = Merged::on(live);
     merged.mergers.insert(name.clone(), merger);
     merged.put_on(&mut secret);
     Ok(update(live, secret).unwrap_or_else(|| Plan::Keep(SecretEntry::of(live))))

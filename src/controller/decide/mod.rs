@@ -18,6 +18,8 @@ pub mod ownership;
 pub mod plan;
 pub mod preview;
 pub mod repair_backoff;
+pub mod restarts;
 pub mod sample;
+pub mod stamp;
 pub mod target;
 pub mod verify;

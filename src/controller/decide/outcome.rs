@@ -1,9 +1,12 @@
 //! The result of a reconcile, and the status and Event that follow from it.
 
+use std::collections::BTreeSet;
+use std::time::Duration;
+
 use super::expiry::{Expiry, Notice};
 use crate::cluster::events::Event;
 use crate::resource::status::{
-    Condition, Copies, DECRYPTABLE, KEY_LOST, READY, STALLED, Status, SyncedSecret,
+    Condition, Copies, DECRYPTABLE, KEY_LOST, READY, Rollback, STALLED, Status, SyncedSecret,
 };
 use crate::resource::{Failure, KamusSecret, KeyUsage, Reason};
 
@@ -30,6 +33,9 @@ pub struct Outcome {
     /// An outage hid whether its values open.
     pub is_unsure: bool,
     pub expiry: Option<Expiry>,
+    /// `None` leaves that part of status as it is.
+    pub rollback: Option<Rollback>,
+    pub look_again: Option<Duration>,
 }
 
 /// What `status.failedAttempt` holds, so that a restart needn't repeat the attempt.
@@ -61,6 +67,8 @@ impl FailedAttempt {
 pub struct Synced {
     pub secret: SyncedSecret,
     pub operation: Operation,
+    /// The keys whose data differs from that of the last sync. `None` if that is not known.
+    pub changed_keys: Option<BTreeSet<String>>,
 }
 
 pub struct Copied {
@@ -179,6 +187,11 @@ impl Outcome {
                 .or(self.altered.clone())
                 .or(old.secret),
             copies: self.copies.as_ref().map(|copied| copied.status.clone()),
+            rollback: self
+                .rollback
+                .clone()
+                .or(old.rollback)
+                .filter(|it| *it != Rollback::default()),
             failed_attempt: self.attempt.as_ref().map(FailedAttempt::to_text),
         }
     }
@@ -214,6 +227,9 @@ impl Outcome {
     fn success(&self) -> String {
         let name = self.secret.as_ref().map_or("", |synced| &synced.secret.name);
         match &self.copies {
+            Some(Copied { status: Copies { without_consent: Some(count), .. }, .. }) => {
+                format!("Secret {name} is up to date. {}", Copies::lack_of_consent(*count))
+            }
             Some(copied) => format!(
                 "Secret {name} is up to date, and copied to {} namespace(s).",
                 copied.status.synced

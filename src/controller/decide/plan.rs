@@ -40,6 +40,15 @@ impl Plan {
         }
     }
 
+    pub fn secret_mut(&mut self) -> Option<&mut Secret> {
+        match self {
+            Self::Create(secret)
+            | Self::Update { secret, .. }
+            | Self::Replace { new: secret, .. } => Some(secret),
+            Self::Keep(_) | Self::Delete(_) => None,
+        }
+    }
+
     /// The write's name in messages and metrics.
     pub fn verb(&self) -> &'static str {
         match self {
@@ -76,7 +85,7 @@ pub fn converge(
     id: &ObjectId,
     live: Option<&Secret>,
 ) -> Plan {
-    let mut wanted = marked(kamus_secret, unsealed, id, live.map_or(&[], Secret::owner_references));
+    let mut wanted = marked(kamus_secret, unsealed, id, live);
     let Some(live) = live else { return Plan::Create(wanted) };
 
     let old = SecretEntry::of(live);
@@ -112,7 +121,7 @@ pub fn converge(
 /// For a Secret that holds nothing of anyone else's, and so needn't be read first.
 pub fn overwrite(kamus_secret: &KamusSecret, unsealed: &Unsealed, old: &SecretEntry) -> Plan {
     Plan::Update {
-        secret: in_place_of(old, marked(kamus_secret, unsealed, &old.id, &[])),
+        secret: in_place_of(old, marked(kamus_secret, unsealed, &old.id, None)),
         changes_owners: false,
     }
 }
@@ -156,7 +165,7 @@ fn marked(
     kamus_secret: &KamusSecret,
     unsealed: &Unsealed,
     id: &ObjectId,
-    live_owners: &[OwnerReference],
+    live: Option<&Secret>,
 ) -> Secret {
     let spec = &unsealed.spec;
     let mut secret = unsealed.to_secret();
@@ -168,9 +177,11 @@ fn marked(
         immutable: spec.immutable,
         keep: kamus_secret.keeps_on_delete(),
         last_copy: false,
+        changed: live.and_then(Mark::on).and_then(|mark| mark.changed),
     };
     mark.put_on(&mut secret);
     secret.metadata.namespace = Some(id.namespace.clone());
+    let live_owners = live.map_or(&[][..], Secret::owner_references);
     *secret.owner_references_mut() = owners(kamus_secret, &mark, live_owners);
     secret
 }

@@ -12,6 +12,7 @@ use super::target;
 use crate::resource::mark::{Mark, Merged};
 use crate::resource::status::Status;
 use crate::resource::{Failure, KamusSecret, Mode, Reason, Unsealed};
+use crate::rollout::Forecast;
 use crate::types::object_id::ObjectId;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -44,8 +45,8 @@ pub struct Preview {
     pub problem: Option<String>,
     /// The command that lets the controller take over a Secret that has no owner.
     pub adopt: Option<String>,
-    /// The workloads that would restart. `None` if they could not be listed.
-    pub restarts: Option<Vec<String>>,
+    #[serde(flatten)]
+    pub workloads: Forecast,
 }
 
 fn compare(kamus_secret: &KamusSecret, unsealed: &Unsealed, live: Option<&Secret>) -> Preview {
@@ -138,7 +139,7 @@ impl Preview {
             removed,
             problem: None,
             adopt: None,
-            restarts: Some(Vec::new()),
+            workloads: Forecast::default(),
         }
     }
 }

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use tokio::time::Instant;
 
-use crate::cluster::FIELD_MANAGER;
+use crate::resource::FIELD_MANAGER;
 use crate::resource::{Failure, Reason};
 use crate::types::object_id::ObjectId;
 use crate::util::backoff::Backoff;

@@ -67,8 +67,19 @@ pub fn was_altered(status: &Status, inputs: &str) -> bool {
 /// `Some` if neither the KamusSecret nor the Secret has changed since they last matched.
 pub fn up_to_date(status: &Status, inputs: &str, found: Option<&SecretEntry>) -> Option<Synced> {
     let secret = record(found?, inputs);
-    (status.secret.as_ref() == Some(&secret))
-        .then_some(Synced { secret, operation: Operation::Nothing })
+    (status.secret.as_ref() == Some(&secret)).then_some(Synced {
+        secret,
+        operation: Operation::Nothing,
+        changed_keys: None,
+    })
+}
+
+/// Whether nobody has written `found` since the last sync.
+pub fn is_untouched(status: &Status, found: &SecretEntry) -> bool {
+    let last = status.secret.as_ref();
+    last.is_some_and(|last| {
+        last.uid == found.uid && last.resource_version == found.resource_version
+    })
 }
 
 /// Whether an up-to-date Secret stays `Synced` although its values cannot be examined. A KMS outage
@@ -113,6 +124,7 @@ mod tests {
     /// The status after `foreign("")` was written from the inputs "v1".
     fn synced() -> Status {
         let synced = Synced {
+            changed_keys: None,
             secret: record(&SecretEntry::of(&foreign("")), "v1"),
             operation: Operation::Created,
         };

@@ -15,7 +15,7 @@ use super::entry::KamusSecretEntry;
 use crate::cluster::events::{Event, reference};
 use crate::cluster::resources::STATUS;
 use crate::cluster::{ApiError, SecretEntry, Watched};
-use crate::resource::status::Status;
+use crate::resource::status::{Copies, Status};
 use crate::resource::{Failure, KamusSecret, Reason};
 use crate::types::object_id::ObjectId;
 
@@ -70,7 +70,10 @@ pub async fn report(
     let mut version = kamus_secret.metadata.resource_version.clone();
     if kamus_secret.status.as_ref() != Some(&status) {
         match write_status(controller, kamus_secret, &status).await {
-            Ok(written) => version = written,
+            Ok(written) => {
+                version = written;
+                announce_lack_of_consent(controller, kamus_secret, &status).await;
+            }
             Err(error) => {
                 unreported.announced =
                     outcome.failure.clone().map_or(Announced::Success, Announced::Failure);
@@ -83,6 +86,18 @@ pub async fn report(
     }
     unreported.status_failure = None;
     unreported.outbox.is_empty().then_some(version)
+}
+
+async fn announce_lack_of_consent(
+    controller: &Controller,
+    kamus_secret: &KamusSecret,
+    new: &Status,
+) {
+    let count = |status: &Status| status.copies.as_ref()?.without_consent;
+    if let (None, Some(count)) = (kamus_secret.status.as_ref().and_then(count), count(new)) {
+        let event = Event::warning("NoCopies", Copies::lack_of_consent(count));
+        announce(controller, kamus_secret, event).await;
+    }
 }
 
 async fn announce_loss(

@@ -1,6 +1,8 @@
 //! What is said about staged restarts, in Events and by `kamus doctor`.
 
+use super::pod::Pod;
 use super::record::Record;
+use super::source::Sources;
 use super::spec::{RELEASE, WorkloadId};
 use super::trial::{Outcome, Trial};
 use crate::cluster::events::Event;
@@ -33,10 +35,28 @@ pub fn of_write(id: &WorkloadId, before: &Record, after: &Record, waiting: usize
     events
 }
 
+/// For a workload that is seen for the first time, with pods that are older than a source's last write.
+pub fn perhaps_stale(id: &WorkloadId, sources: &Sources, pods: &[Pod]) -> Option<Event> {
+    let is_older = |change| {
+        pods.iter()
+            .any(|pod| pod.containers.iter().any(|container| pod.is_stale(container, change)))
+    };
+    let names = sources.iter().filter(|(_, source)| source.last_change.is_some_and(is_older));
+    let names: Vec<_> = names.map(|(name, _)| name.as_str()).collect();
+    let note = format!(
+        "Its pods started before {} was last written, and before the controller followed it. If the data changed then: kubectl rollout restart {}",
+        names.join(" or "),
+        as_argument(id),
+    );
+    (!names.is_empty()).then(|| Event::warning("PerhapsStale", note))
+}
+
 /// Completes a sentence about the workload.
 pub fn failure(trial: &Trial) -> Option<String> {
     let Outcome::Failed(cause) = &trial.outcome else { return None };
-    Some(format!("failed after its restart for {}: {cause}", trial.sources.join(", ")))
+    let what =
+        if trial.is_release { "a release that came with a change to" } else { "its restart for" };
+    Some(format!("failed after {what} {}: {cause}", trial.sources.join(", ")))
 }
 
 pub fn remedy(failed: &WorkloadId) -> String {
@@ -46,8 +66,11 @@ pub fn remedy(failed: &WorkloadId) -> String {
     )
 }
 
+fn release(id: &WorkloadId) -> String {
+    format!("kubectl annotate {} {RELEASE}=true", as_argument(id))
+}
+
 /// Kubernetes allows no character in these names that a shell would read.
-fn release(WorkloadId { kind, id }: &WorkloadId) -> String {
-    let kind = kind.to_lowercase();
-    format!("kubectl annotate -n {} {kind}/{} {RELEASE}=true", id.namespace, id.name)
+fn as_argument(WorkloadId { kind, id }: &WorkloadId) -> String {
+    format!("-n {} {}/{}", id.namespace, kind.to_lowercase(), id.name)
 }

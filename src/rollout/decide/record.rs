@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::digester::Digester;
@@ -27,11 +28,18 @@ pub struct Record {
     pub trial: Option<Trial>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub held: Option<Hold>,
+    /// While it is held, this is in `held`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pending: Option<Pending>,
 }
 
 impl Record {
     pub fn parse(json: Option<&str>) -> Option<Self> {
         serde_json::from_str(json?).ok()
+    }
+
+    pub fn pending(&self) -> Option<&Pending> {
+        self.pending.as_ref().or(self.held.as_ref().map(|hold| &hold.pending))
     }
 }
 
@@ -48,8 +56,14 @@ pub struct Hold {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pending {
     pub sources: Vec<String>,
-    /// When it was first seen. A container that started later has read it.
+    /// When it was made, at the earliest. A container that started later may have read it.
     pub since: String,
+}
+
+impl Pending {
+    pub fn start_time(&self) -> Timestamp {
+        self.since.parse().unwrap_or_default()
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,13 +73,6 @@ pub struct Digests {
     keys: String,
     /// A digest of their values. Empty for a source that doesn't exist.
     data: String,
-}
-
-impl Digests {
-    /// For pods that have different data, so that any data differs from it.
-    pub fn mix(&mut self) {
-        self.data = "mixed".into();
-    }
 }
 
 /// The result of reading a source.
@@ -152,31 +159,35 @@ fn missing_key<'a>(used: &'a Use, data: &Data) -> Option<&'a String> {
     required.find(|key| !data.contains_key(*key))
 }
 
-/// The record that follows `old`, and the sources whose change calls for a restart.
-pub fn compare(
+/// How the sources differ from what a record says.
+#[derive(Default)]
+pub struct Comparison {
+    /// For the record, once the pods have the data.
+    pub digests: BTreeMap<String, Digests>,
+    pub changed: Vec<String>,
+    /// Other keys of these are in use now, so their data cannot be compared.
+    pub rekeyed: Vec<String>,
+}
+
+pub fn compare<'a>(
     old: &Record,
-    key: &str,
-    observations: &BTreeMap<String, Observation>,
-) -> (Record, Vec<String>) {
-    // While no pod can start, leave a change unrecorded, so that it restarts the workload later.
-    let must_wait = observations.values().any(|observation| *observation == Observation::Blocking);
-    let mut next = Record { key: key.into(), sources: BTreeMap::new(), ..old.clone() };
-    let mut changed = Vec::new();
+    observations: impl IntoIterator<Item = (&'a String, &'a Observation)>,
+) -> Comparison {
+    let mut found = Comparison::default();
     for (name, observation) in observations {
-        let before = old.sources.get(name).filter(|_| old.key == key);
+        let before = old.sources.get(name);
         let after = match (before, observation) {
-            (Some(before), Observation::Found(now))
-                if before.keys == now.keys && before.data != now.data =>
-            {
-                changed.extend((!must_wait).then(|| name.clone()));
-                Some(if must_wait { before } else { now })
-            }
             (_, Observation::Found(now)) | (None, Observation::Awaited(now)) => Some(now),
             _ => before,
         };
-        next.sources.extend(after.map(|digests| (name.clone(), digests.clone())));
+        match before.zip(after) {
+            Some((before, now)) if before.keys != now.keys => found.rekeyed.push(name.clone()),
+            Some((before, now)) if before != now => found.changed.push(name.clone()),
+            _ => {}
+        }
+        found.digests.extend(after.map(|digests| (name.clone(), digests.clone())));
     }
-    (next, changed)
+    found
 }
 
 #[cfg(test)]
@@ -201,8 +212,9 @@ mod tests {
                 '-' => observation(&used, &Lookup::Missing),
                 value => observation(&used, &found(&[("a", &value.to_string())])),
             };
-            let (next, changed) = compare(&record, "key", &[("db".into(), observation)].into());
-            record = next;
+            let Comparison { digests, changed, .. } =
+                compare(&record, [(&"db".into(), &observation)]);
+            record.sources = digests;
             if changed.is_empty() { '.' } else { 'R' }
         };
         states.chars().map(step).collect()
@@ -226,21 +238,17 @@ mod tests {
         assert_eq!(observation(&used, &found(&[("b", "1")])), Observation::Blocking);
     }
 
+    /// Records of each release, which are only ever added to.
     #[test]
-    fn a_change_waits_while_another_source_blocks_the_pods() {
-        let used = Use { need: Need::Required, all_keys: true, ..Use::default() };
-        let step = |old: &Record, value: &str, other: &Lookup| {
-            let sources = [("db", &found(&[("a", value)])), ("other", other)];
-            compare(
-                old,
-                "key",
-                &sources.map(|(name, lookup)| (name.into(), observation(&used, lookup))).into(),
-            )
-        };
-        let (first, _) = step(&Record::default(), "1", &found(&[]));
-        let (blocked, changed) = step(&first, "2", &Lookup::Missing);
-        assert_eq!((&blocked, changed.len()), (&first, 0));
-        assert_eq!(step(&blocked, "2", &found(&[])).1, ["db"]);
+    fn stored_records_open_whole() {
+        let records = [
+            r#"{"revision":1,"key":"k","sources":{"Secret shop/db":{"keys":"a","data":"b"}},"reported":"c"}"#,
+            r#"{"revision":2,"key":"k","sources":{},"trial":{"changes":{"s":{"version":"v","keys":"a"}},"sources":["Secret shop/db"],"started":"2026-01-01T00:00:00.000Z","outcome":{"failed":"why"}},"held":{"by":"Deployment shop/api","sources":["Secret shop/db"],"since":"2026-01-01T00:00:00.000Z"}}"#,
+            r#"{"revision":3,"key":"k","sources":{},"trial":{"changes":{},"sources":[],"started":"2026-01-01T00:00:00Z","outcome":"running","release":true},"pending":{"sources":["Secret shop/db"],"since":"2026-01-01T00:00:00.000Z"}}"#,
+        ];
+        for json in records {
+            assert_eq!(serde_json::to_string(&Record::parse(Some(json))).unwrap(), json);
+        }
     }
 
     /// The record is stored on workloads, so a change here would restart them all at an upgrade.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::reloader::{self, Filter, is_on};
@@ -11,6 +12,7 @@ use super::uses::{Kind, Need, Source, Uses};
 use crate::resource::{Metadata, Strings, mark};
 use crate::types::names::{is_dns_label, is_dns_subdomain};
 use crate::types::object_id::ObjectId;
+use crate::util::json::text;
 
 /// On a workload: a [`super::record::Record`].
 pub const RECORD: &str = "kamus.soluto.com/sources";
@@ -18,6 +20,9 @@ pub const RECORD: &str = "kamus.soluto.com/sources";
 pub const RESTARTED_AT: &str = "kamus.soluto.com/restarted-at";
 /// On a workload: takes it out of a staged restart, once.
 pub const RELEASE: &str = "kamus.soluto.com/release-hold";
+
+/// On a workload: an [`Order`].
+pub const ORDER: &str = "kamus.soluto.com/restart-order";
 
 pub const OPT_IN: &str = "kamus.soluto.com/restart-on-change";
 const WAVE_PREFIX: &str = "wave.pusher.com/";
@@ -29,10 +34,26 @@ pub struct WorkloadId {
     pub id: ObjectId,
 }
 
+impl WorkloadId {
+    pub fn of(kind: &'static str, workload: &Value) -> Self {
+        let [namespace, name] = ["namespace", "name"].map(|it| text(&workload["metadata"][it]));
+        Self { kind, id: ObjectId::new(namespace, name) }
+    }
+}
+
 impl fmt::Display for WorkloadId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.kind, self.id)
     }
+}
+
+/// A workload's place in a staged restart, where its owner has chosen one.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Order {
+    First,
+    #[default]
+    ByRisk,
+    Last,
 }
 
 /// Which other tools' annotations count.
@@ -96,12 +117,29 @@ impl WorkloadSpec {
         }
     }
 
+    pub fn of(workload: &Value) -> Self {
+        Self::new(
+            Metadata::deserialize(&workload["metadata"]).unwrap_or_default(),
+            &workload["spec"],
+        )
+    }
+
     pub fn record(&self) -> Option<&str> {
         self.annotations.get(RECORD).map(String::as_str)
     }
 
     pub fn is_released(&self) -> bool {
         is_on(&self.annotations, RELEASE)
+    }
+
+    /// `None` if the annotation names no order.
+    pub fn order(&self) -> Option<Order> {
+        match self.annotations.get(ORDER).map(|it| it.to_lowercase()).as_deref() {
+            None => Some(Order::ByRisk),
+            Some("first") => Some(Order::First),
+            Some("last") => Some(Order::Last),
+            Some(_) => None,
+        }
     }
 
     /// Those of our switches that are neither "true" nor "false".

@@ -1,20 +1,30 @@
 //! A trial is a staged restart whose result others wait for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Not;
 use std::time::Duration;
 
 use humantime::format_duration;
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::progress::{Pods, Progress};
+use super::pod::{Container, Pod, State};
+use super::progress::Progress;
+use super::source::{Sources, changes_of};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Staging {
-    /// How many workloads restart at a time, once one has passed.
+    /// How many workloads restart at a time, once one has passed. With 0, none waits.
     pub batch: usize,
     pub soak: Duration,
     pub timeout: Duration,
+}
+
+impl Staging {
+    /// For how long to wait for a workload that should go first, but may be unable to.
+    pub fn grace(&self) -> Duration {
+        self.soak.max(Duration::from_secs(5))
+    }
 }
 
 /// By source. All names in it are digests: see [`super::version`].
@@ -45,6 +55,9 @@ pub struct Trial {
     /// The restart's value of [`super::spec::RESTARTED_AT`].
     pub started: String,
     pub outcome: Outcome,
+    /// Someone else's edit of the pod template began the rollout, at about `started`.
+    #[serde(default, rename = "release", skip_serializing_if = "Not::not")]
+    pub is_release: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,12 +70,25 @@ pub enum Outcome {
 }
 
 impl Trial {
+    /// A trial of `names`, and of what `last` has not passed.
+    pub fn after(last: Option<Self>, sources: &Sources, names: &[String], started: String) -> Self {
+        let open = last.filter(Self::is_open).map(|last| last.sources).unwrap_or_default();
+        let is_tried = |name: &&String| names.contains(name) || open.contains(name);
+        let names: Vec<_> = sources.keys().filter(is_tried).cloned().collect();
+        let changes = changes_of(sources, &names);
+        Self { changes, sources: names, started, outcome: Outcome::Running, is_release: false }
+    }
+
     pub fn is_open(&self) -> bool {
         self.outcome != Outcome::Passed
     }
 
     pub fn has_failed(&self) -> bool {
         matches!(self.outcome, Outcome::Failed(_))
+    }
+
+    pub fn start_time(&self) -> Timestamp {
+        self.started.parse().unwrap_or_default()
     }
 
     pub fn touches(&self, changes: &Changes) -> bool {
@@ -84,7 +110,8 @@ struct Soak {
     /// See [`Trial::started`].
     trial: String,
     since: Timestamp,
-    ready: u64,
+    /// The UIDs of the pods that were ready then. Scaling and evictions change the others.
+    ready: BTreeSet<String>,
     restarts: u64,
 }
 
@@ -94,14 +121,14 @@ impl TrialMonitor {
         &mut self,
         trial: &Trial,
         progress: &Progress,
-        pods: Option<&Pods>,
+        pods: Option<&[Pod]>,
         staging: Staging,
         now: Timestamp,
     ) -> Outcome {
         let has_lasted = |since: Timestamp, time: Duration| {
             Duration::try_from(now.duration_since(since)).is_ok_and(|passed| passed >= time)
         };
-        let is_late = has_lasted(trial.started.parse().unwrap_or_default(), staging.timeout);
+        let is_late = has_lasted(trial.start_time(), staging.timeout);
         let fail = |cause: Option<String>| match (&trial.outcome, cause) {
             (Outcome::Running, Some(cause)) => Outcome::Failed(cause),
             (outcome, _) => outcome.clone(),
@@ -110,40 +137,61 @@ impl TrialMonitor {
         let Some(pods) = pods else {
             return fail(is_late.then(|| "its pods could not be listed".into()));
         };
-        if let Some(container) = pods.crashed.as_ref().filter(|_| !trial.has_failed()) {
-            return fail(Some(format!("{container} has crashed")));
+        let (new, old): (Vec<_>, Vec<_>) =
+            pods.iter().partition(|pod| pod.is_newer_than(trial.start_time()));
+        let crashed = containers(&new).find(|(_, container)| container.has_crashed());
+        if let Some((name, _)) = crashed.filter(|_| !trial.has_failed()) {
+            return fail(Some(format!("{name} has crashed")));
         }
+        let (ready, unready): (Vec<&Pod>, Vec<&Pod>) = new.iter().partition(|pod| pod.is_ready);
+        let was_ready = |pod: &&Pod| soak.as_ref().is_some_and(|it| it.ready.contains(&pod.uid));
+        if unready.iter().any(was_ready) {
+            return fail(Some("a new pod has stopped being ready".into()));
+        }
+        let restarts = containers(&new).fold(0, |sum, (_, it)| it.restarts.saturating_add(sum));
+        let is_calm =
+            ready.iter().any(was_ready) && containers(&unready).all(|(_, it)| !it.has_crashed());
+        let mut soak = soak.filter(|soak| is_calm && restarts <= soak.restarts);
         // Kubernetes calls a workload complete after `kubectl rollout undo` too, but its old pods say
         // nothing about the change.
-        if !progress.is_rolled_out || pods.old > 0 || pods.ready < progress.desired {
-            let has_dropped =
-                soak.is_some_and(|soak| pods.ready < soak.ready.min(progress.desired));
-            let dropped = has_dropped.then(|| "a new pod has stopped being ready".into());
-            return fail(dropped.or(is_late.then(|| unfinished(progress, pods, staging))));
+        let is_up = progress.is_rolled_out
+            && old.len() as u64 <= progress.kept
+            && ready.len() as u64 >= progress.desired - progress.kept;
+        if soak.is_none() && is_up {
+            let ready = ready.iter().map(|pod| pod.uid.clone()).collect();
+            soak = Some(Soak { trial: trial.started.clone(), since: now, ready, restarts });
         }
-        let soak = soak.filter(|soak| soak.restarts == pods.restarts).unwrap_or_else(|| Soak {
-            trial: trial.started.clone(),
-            since: now,
-            ready: pods.ready,
-            restarts: pods.restarts,
-        });
+        let Some(soak) = soak else {
+            return fail(is_late.then(|| unfinished(progress, &new, &old, staging)));
+        };
         if has_lasted(soak.since, staging.soak) {
             return Outcome::Passed;
         }
-        self.0 = Some(soak);
+        self.0 = Some(Soak { restarts, ..soak });
         trial.outcome.clone()
     }
 }
 
-fn unfinished(progress: &Progress, pods: &Pods, staging: Staging) -> String {
-    let blocker = pods.old_unready.as_ref().map(|pod| {
+/// Each with a name that includes its pod's.
+fn containers<'a>(pods: &[&'a Pod]) -> impl Iterator<Item = (String, &'a Container)> {
+    pods.iter().flat_map(|pod| {
+        pod.containers.iter().map(|it| (format!("container {} of pod {}", it.name, pod.name), it))
+    })
+}
+
+fn unfinished(progress: &Progress, new: &[&Pod], old: &[&Pod], staging: Staging) -> String {
+    let stuck = containers(new).find_map(|(name, container)| match &container.state {
+        State::Waiting(reason) if !reason.is_empty() => Some(format!("{name} is in {reason}")),
+        _ => None,
+    });
+    let blocker = old.iter().find(|pod| !pod.is_ready).map(|Pod { name, .. }| {
         format!(
-            "the old pod {pod} is not ready, which stops a StatefulSet until you delete that pod"
+            "the old pod {name} is not ready, which stops a StatefulSet until you delete that pod"
         )
     });
-    let stuck = pods.stuck.clone().or(blocker).map(|it| format!(", and {it}")).unwrap_or_default();
-    let timeout = format_duration(staging.timeout);
-    format!("after {timeout}, {} of {} new pods are ready{stuck}", pods.ready, progress.desired)
+    let stuck = stuck.or(blocker).map(|it| format!(", and {it}")).unwrap_or_default();
+    let (timeout, ready) = (format_duration(staging.timeout), new.iter().filter(|it| it.is_ready));
+    format!("after {timeout}, {} of {} new pods are ready{stuck}", ready.count(), progress.desired)
 }
 
 /// The time until the next look at an open trial. Each look lists the workload's pods, so a large
@@ -160,7 +208,8 @@ mod tests {
     /// Plays one look a second at a workload of two pods, with a soak of 2 s and a timeout of 5 s.
     ///
     /// A digit is the number of new pods that are ready. `c` is a crash that a pod is back from, `u` an
-    /// undo, `?` a failed list, and `n` a new leader that finds both pods ready.
+    /// undo, `?` a failed list, and `n` a new leader that finds both pods ready. `-` scales down to
+    /// one pod, and `+` brings another that isn't ready.
     ///
     /// In the result, `.` is running, `P` passed, and `F` failed.
     fn play(steps: &str) -> String {
@@ -168,8 +217,8 @@ mod tests {
         let staging = Staging { batch: 1, soak, timeout };
         let (changes, sources) = Default::default();
         let started = Timestamp::UNIX_EPOCH.to_string();
-        let mut trial = Trial { changes, sources, started, outcome: Outcome::Running };
-        let progress = Progress { desired: 2, is_rolled_out: true, ..Progress::default() };
+        let mut trial =
+            Trial { changes, sources, started, outcome: Outcome::Running, is_release: false };
         let mut monitor = TrialMonitor::default();
         let mut restarts = 0;
         let step = |(second, step): (usize, char)| {
@@ -177,15 +226,18 @@ mod tests {
             if step == 'n' {
                 monitor = TrialMonitor::default();
             }
-            let pods = Pods {
-                old: if step == 'u' { 2 } else { 0 },
-                ready: step.to_digit(10).unwrap_or(2).into(),
-                restarts,
-                crashed: (restarts > 0).then(String::new),
-                ..Pods::default()
+            let desired = if step == '-' { 1 } else { 2 };
+            let progress = Progress { desired, is_rolled_out: true, ..Progress::default() };
+            let pod = |index: u64| Pod {
+                uid: if (step, index) == ('+', 1) { "another".into() } else { index.to_string() },
+                restarted_at: (step != 'u').then_some(Timestamp::UNIX_EPOCH),
+                is_ready: index < step.to_digit(10).unwrap_or(2 - u32::from(step == '+')).into(),
+                containers: vec![Container { restarts, ..Container::default() }],
+                ..Pod::default()
             };
+            let pods: Vec<_> = (0..desired).map(pod).collect();
             let now = Timestamp::from_second(second as i64).unwrap();
-            let pods = (step != '?').then_some(&pods);
+            let pods = (step != '?').then_some(&pods[..]);
             trial.outcome = monitor.outcome(&trial, &progress, pods, staging, now);
             match trial.outcome {
                 Outcome::Running => '.',
@@ -208,6 +260,8 @@ mod tests {
             ("which is forgiven after a calm",     "2c2c22",    ".FFFFP"),
             ("a pod that stops being ready",       "221",       "..F"),
             ("an undo is no recovery",             "cuuuu",     "FFFFF"),
+            ("scaling is no failure",              "2-+",       "..P"),
+            ("nor after the timeout",              "00002++",   "......P"),
             ("a new leader soaks again",           "22n22",     "....P"),
             ("pods that cannot be seen never pass", "??????",   ".....F"),
         ];

@@ -128,8 +128,11 @@ impl Uses {
 }
 
 /// The Secrets without which a pod with that spec doesn't start.
-pub fn required_secrets(spec: &Value, namespace: &str) -> impl Iterator<Item = ObjectId> + use<> {
+pub fn required_secrets(
+    spec: &Value,
+    namespace: &str,
+) -> impl Iterator<Item = (ObjectId, Use)> + use<> {
     let uses = Uses::of_pod(spec, namespace).0.into_iter();
     uses.filter(|(source, used)| source.kind == Kind::Secret && used.need == Need::Required)
-        .map(|(source, _)| source.id)
+        .map(|(source, used)| (source.id, used))
 }

@@ -1,29 +1,23 @@
 //! Which of the workloads that await a restart may have it now.
 //!
-//! One tries a change first. Once it has passed, the others follow a batch at a time. A failure holds
-//! all others that use the source.
+//! The one that risks least tries a change first. Once it has passed, the others follow a batch at a
+//! time. A failure holds all others that use the source.
 
 mod plan;
 mod request;
-#[cfg(test)]
-mod tests;
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-pub use request::{Request, Verdict};
+pub use request::{Request, Role, Verdict};
 use tokio::time::Instant;
 
 use self::plan::Plan;
 use super::spec::WorkloadId;
-use super::trial::{Staging, Trial};
-
-/// With no healthy workload to go first, the others wait at least this long for one to ask.
-const MIN_GRACE: Duration = Duration::from_secs(5);
+use super::trial::{Change, Staging, Trial};
 
 /// The trials and requests of all workloads. A new leader rebuilds it from their records.
 pub struct Board {
-    staging: Staging,
+    pub staging: Staging,
     trials: BTreeMap<WorkloadId, Trial>,
     queue: BTreeMap<WorkloadId, Queued>,
     /// Whether the stored trials are loaded. Until then a failure may be missing, so nothing is decided.
@@ -34,7 +28,9 @@ pub struct Board {
 
 struct Queued {
     request: Request,
+    /// When these changes became due.
     since: Instant,
+    has_been_due: bool,
     verdict: Verdict,
 }
 
@@ -60,34 +56,45 @@ impl Board {
         self.set_trial(id, trial);
     }
 
-    /// For a workload whose restart is due. On [`Verdict::Go`], `trial` becomes the new restart's trial,
-    /// and counts towards the batch at once.
+    /// For a workload that awaits a restart. If the verdict lets it go, [`Self::report`] its new trial
+    /// before the board is used again.
     pub fn ask(
         &mut self,
         id: &WorkloadId,
         request: Request,
-        trial: &mut Option<Trial>,
-        started: &str,
+        trial: Option<&Trial>,
         now: Instant,
     ) -> Verdict {
-        self.set_trial(id, trial.as_ref());
-        let known = self.queue.remove(id).filter(|it| it.request.changes == request.changes);
+        self.set_trial(id, trial);
+        let known = self.queue.remove(id);
+        if request.is_due && (request.role == Role::Exempt || self.staging.batch == 0) {
+            let is_trial = !matches!(request.role, Role::Exempt | Role::Follower);
+            return if is_trial { Verdict::Try } else { Verdict::Go };
+        }
+        let has_been_due = request.is_due || known.as_ref().is_some_and(|it| it.has_been_due);
+        let known = known.filter(|it| it.request.is_due && it.request.changes == request.changes);
         let since = known.as_ref().map_or(now, |known| known.since);
         let verdict = known.filter(|known| known.request == request).map(|known| known.verdict);
         let verdict = verdict.unwrap_or(Verdict::Undecided);
-        let was_due = verdict == Verdict::Go;
-        self.queue.insert(id.clone(), Queued { request, since, verdict });
-        if was_due {
+        let may_go = verdict.restarts();
+        self.queue.insert(id.clone(), Queued { request, since, has_been_due, verdict });
+        if may_go {
             // Another trial may have failed since the last plan.
             self.plan(now);
         }
-        let Queued { request, verdict, .. } = &self.queue[id];
-        let verdict = verdict.clone();
-        if verdict == Verdict::Go {
-            *trial = request.begin(trial.take(), started);
-            self.report(id, trial.as_ref());
-        }
-        verdict
+        self.queue[id].verdict.clone()
+    }
+
+    /// A workload that has failed on that data of that source: `asker` itself, if it has.
+    pub fn failure_on(
+        &self,
+        (source, change): &(String, Change),
+        asker: &WorkloadId,
+    ) -> Option<(&WorkloadId, &Trial)> {
+        self.trials.get_key_value(asker).into_iter().chain(&self.trials).find(|(_, trial)| {
+            let tried = trial.changes.get(source).filter(|_| trial.has_failed());
+            tried.is_some_and(|tried| tried.version == change.version)
+        })
     }
 
     /// Decides on every request, and returns the workloads that should ask again.
@@ -121,11 +128,20 @@ impl Board {
         if !self.is_seeded || self.queue.is_empty() {
             return;
         }
-        let mut plan = Plan::new(&self.trials, self.staging.batch);
-        let mut queue: Vec<_> = self.queue.iter_mut().collect();
-        queue.sort_by_key(|(_, queued)| queued.request.rank());
-        for (id, Queued { request, since, verdict }) in queue {
-            let has_waited = now - *since >= self.staging.soak.max(MIN_GRACE);
+        let is_retrying = |it: &Queued| it.request.is_due && it.request.role == Role::Retrier;
+        let is_overtaken = |id: &WorkloadId| self.queue.get(id).is_some_and(is_retrying);
+        let mut plan = Plan::new(&self.trials, self.staging.batch, is_overtaken);
+        let mut queue = Vec::new();
+        for (id, Queued { request, since, has_been_due, verdict }) in &mut self.queue {
+            if request.is_due {
+                queue.push((id, &*request, since, verdict));
+            } else if !*has_been_due {
+                plan.expect(request);
+            }
+        }
+        queue.sort_by_key(|(id, request, ..)| request.rank(self.trials.get(*id)));
+        for (id, request, since, verdict) in queue {
+            let has_waited = now - *since >= self.staging.grace();
             let planned = plan.decide(id, request, has_waited);
             if *verdict != planned {
                 *verdict = planned;

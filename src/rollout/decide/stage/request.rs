@@ -1,83 +1,81 @@
-//! What a workload asks when its restart is due, and what it is told.
+//! What a workload asks when it awaits a restart, and what it is told.
 
 use crate::rollout::decide::progress::Fitness;
-use crate::rollout::decide::spec::WorkloadId;
-use crate::rollout::decide::trial::{Changes, Outcome, Trial};
+use crate::rollout::decide::risk::Risk;
+use crate::rollout::decide::spec::{Order, WorkloadId};
+use crate::rollout::decide::trial::{Changes, Trial};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Request {
-    pub(super) changes: Changes,
-    sources: Vec<String>,
-    pub(super) role: Role,
+    /// What its pods have not run yet.
+    pub changes: Changes,
+    pub role: Role,
+    pub order: Order,
+    pub risk: Risk,
     /// How often its patch has failed. One that cannot be patched must not keep the first place.
-    refusals: u32,
+    pub refusals: u32,
+    /// Otherwise its delay is still running, and it only makes itself known.
+    pub is_due: bool,
 }
 
-/// In the order in which they are served.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Role {
-    /// Its owner has told it to go.
-    Released,
+pub enum Role {
+    /// Its owner has told it to go, or it only returns to data that it has run.
+    Exempt,
     /// It has not passed an earlier change to the same source, which this one may put right.
     Retrier,
     Canary,
-    /// Its restart would say nothing about the change, so it neither goes first nor holds others.
+    /// It is not healthy, so it tries a change only if no canary does.
+    Reserve,
+    /// Its restart replaces no pod, so it neither goes first nor holds others.
     Follower,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Verdict {
-    /// No plan has seen the request yet.
+    /// It is not due, or no plan has seen the request yet.
     Undecided,
     Wait,
     /// By that workload's failure.
     Held(WorkloadId),
+    /// Restart, as a trial.
+    Try,
+    /// Restart, with nobody waiting for the result.
     Go,
 }
 
+impl Verdict {
+    pub fn restarts(&self) -> bool {
+        matches!(self, Self::Try | Self::Go)
+    }
+}
+
 impl Request {
-    /// `trial` is the workload's last.
-    pub fn new(
-        changes: Changes,
-        sources: &[String],
-        trial: &mut Option<Trial>,
+    /// `untried` are the names of its changes, and `trial` is the workload's last.
+    pub fn role(
+        is_released: bool,
+        untried: &[String],
+        trial: Option<&Trial>,
         fitness: Fitness,
-    ) -> Self {
-        // A paused workload cannot try the fix, so drop its trial and let another go first.
-        trial.take_if(|trial| fitness == Fitness::Paused && trial.touches(&changes));
-        let role = match trial.as_ref().filter(|trial| trial.is_open()) {
-            Some(trial) if trial.touches(&changes) => Role::Retrier,
-            Some(trial) if trial.has_failed() => Role::Follower,
+    ) -> Role {
+        match trial.filter(|trial| trial.is_open()) {
+            _ if is_released || untried.is_empty() => Role::Exempt,
+            _ if fitness == Fitness::Idle => Role::Follower,
+            Some(trial) if untried.iter().any(|name| trial.sources.contains(name)) => Role::Retrier,
+            Some(trial) if trial.has_failed() => Role::Reserve,
             // It was healthy before its own trial began.
             Some(_) => Role::Canary,
             None if fitness == Fitness::Fit => Role::Canary,
-            None => Role::Follower,
-        };
-        Self { changes, sources: sources.into(), role, refusals: 0 }
-    }
-
-    pub fn released(self, is_released: bool) -> Self {
-        Self { role: if is_released { Role::Released } else { self.role }, ..self }
-    }
-
-    pub fn refused(self, refusals: u32) -> Self {
-        Self { refusals, ..self }
-    }
-
-    pub(super) fn rank(&self) -> (Role, u32) {
-        (self.role, self.refusals)
-    }
-
-    /// The next trial. It includes the changes that `last` has not passed.
-    pub(super) fn begin(&self, last: Option<Trial>, started: &str) -> Option<Trial> {
-        let open = last.filter(Trial::is_open).map(|last| (last.changes, last.sources));
-        let (mut changes, mut sources) = open.unwrap_or_default();
-        if matches!(self.role, Role::Retrier | Role::Canary) {
-            changes.extend(self.changes.clone());
-            sources.retain(|source| !self.sources.contains(source));
-            sources.extend(self.sources.clone());
+            None => Role::Reserve,
         }
-        let trial = Trial { changes, sources, started: started.into(), outcome: Outcome::Running };
-        (!trial.changes.is_empty()).then_some(trial)
+    }
+
+    /// The lowest is served first. `trial` is the workload's last.
+    pub(super) fn rank(&self, trial: Option<&Trial>) -> impl Ord + use<> {
+        let is_current = |(source, tried)| self.changes.get(source).is_none_or(|it| it == tried);
+        let is_half_way =
+            self.role == Role::Retrier && trial.is_some_and(|it| it.changes.iter().any(is_current));
+        let class = if self.role == Role::Reserve { Role::Canary } else { self.role };
+        (class, self.refusals, !is_half_way, self.order, self.role, self.risk)
     }
 }

@@ -1,0 +1,49 @@
+//! Adds to a write the record of which keys it changes, so that the record costs no write of its own.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::jiff::Timestamp;
+
+use super::plan::Plan;
+use crate::resource::changed::{Changed, KeyChanges};
+use crate::resource::mark::{Mark, Merged};
+
+/// `live` is the Secret that `plan` writes over. Returns the keys that change.
+pub fn stamp(plan: &mut Plan, live: &Secret, now: Timestamp) -> BTreeSet<String> {
+    let Some(sent) = plan.secret_mut() else { return BTreeSet::new() };
+    let keys = differing_keys(live, sent);
+    let earlier = KeyChanges::of(&live.metadata);
+    let first = |reads: &dyn Fn(&str) -> bool| {
+        Changed::since(earlier.latest(reads).map_or(now, |change| change.time))
+    };
+    if let Some(mut mark) = Mark::on(sent) {
+        mark.changed = Some(mark.changed.unwrap_or_else(|| first(&|_| true)).with(&keys, now));
+        mark.put_on(sent);
+    }
+    let (before, mut merged) = (Merged::on(live), Merged::on(sent));
+    for (name, merger) in &mut merged.mergers {
+        let had = before.mergers.get(name).into_iter().flat_map(|merger| &merger.keys);
+        let own: BTreeSet<_> = had.chain(&merger.keys).cloned().collect();
+        let record = merger.changed.take().unwrap_or_else(|| first(&|key| own.contains(key)));
+        merger.changed = Some(record.with(&(&keys & &own), now));
+    }
+    if !merged.mergers.is_empty() {
+        merged.put_on(sent);
+    }
+    keys
+}
+
+/// For a copy that is written unread.
+pub fn stamp_with(plan: &mut Plan, changed: Changed) {
+    if let Some(sent) = plan.secret_mut()
+        && let Some(mark) = Mark::on(sent)
+    {
+        Mark { changed: Some(changed), ..mark }.put_on(sent);
+    }
+}
+
+fn differing_keys(old: &Secret, new: &Secret) -> BTreeSet<String> {
+    let [old, new] = [old, new].map(|it| BTreeSet::from_iter(it.data.iter().flatten()));
+    old.symmetric_difference(&new).map(|(key, _)| (*key).clone()).collect()
+}
