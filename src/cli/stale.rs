@@ -22,13 +22,15 @@ pub async fn run(
     let on_wait = |found: &Staleness| {
         let counts = (found.remaining(), found.behind.len());
         if told.replace(counts) != Some(counts) {
-            tell(format_args!(
-                "Waiting for {} container(s) and {} KamusSecret(s)",
-                counts.0, counts.1
-            ));
+            tell(format_args!("Waiting for {} container(s) and {} Secret(s)", counts.0, counts.1));
         }
     };
     let found = stale(cluster, namespace.unwrap_or_default(), patience, on_wait).await?;
+    if !found.has_subject && found.containers.is_empty() {
+        return Err(CommandError::failed(
+            "found no KamusSecret and no copy, so nothing was checked",
+        ));
+    }
     let (refreshed, fixed): (Vec<_>, Vec<_>) =
         found.containers.iter().partition(|it| it.is_refreshed);
     match output {
@@ -47,16 +49,14 @@ pub async fn run(
     if !refreshed.is_empty() {
         Terminal.warn("a mounted file gets its new value within about two minutes. Restart any program that reads it only once");
     }
-    let behind = found.behind.iter().map(|(id, reason)| {
-        printable(format_args!("KamusSecret {id} is {reason}, so an earlier value may still be in use. `kamus doctor` says more"))
-    });
+    let behind = found.behind.iter().map(printable);
     let remaining = found.remaining();
     let stale = (remaining > 0).then(|| {
         format!("{remaining} container(s) started before a key that they read last changed. Restart their pods")
     });
     CommandError::unless_empty(behind.chain(stale).collect())?;
     let apart = if refreshed.is_empty() { "" } else { ", apart from mounted files" };
-    tell(format_args!("No container has an earlier value{apart}"));
+    tell(format_args!("No container has an earlier value of a KamusSecret{apart}"));
     Ok(())
 }
 
@@ -69,6 +69,6 @@ fn cells(it: &StaleContainer) -> Vec<String> {
         it.secret.clone(),
         format!("{perhaps}{keys}"),
         it.started_at.clone(),
-        it.changed_at.clone(),
+        it.changed_at.clone().unwrap_or("deleted".into()),
     ]
 }

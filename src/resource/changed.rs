@@ -1,6 +1,7 @@
 //! When each key of a Secret or ConfigMap last changed. No digest of a value is involved.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Not;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use k8s_openapi::jiff::Timestamp;
@@ -13,6 +14,10 @@ use crate::types::object_id::ObjectId;
 /// Removed keys stay in the record, so it needs a limit.
 const MAX_KEYS: usize = 256;
 
+/// Completes a sentence about a Secret that [`Changed::may_be_cached`].
+pub const CACHED: &str = "was immutable when its data changed, so a kubelet may give even new pods the old \
+    data. Give it a new target.name; or stop all of its pods, and then delete the Secret";
+
 /// The controller's record, inside a mark, and stored like it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Changed {
@@ -20,11 +25,15 @@ pub struct Changed {
     since: MicroTime,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     keys: BTreeMap<String, MicroTime>,
+    /// It took the place of an immutable Secret with other data. A kubelet gives even new pods the
+    /// old one, for as long as any pod on its node uses that name.
+    #[serde(default, rename = "cached", skip_serializing_if = "Not::not")]
+    pub may_be_cached: bool,
 }
 
 impl Changed {
     pub fn since(time: Timestamp) -> Self {
-        Self { since: MicroTime(time), keys: BTreeMap::new() }
+        Self { since: MicroTime(time), keys: BTreeMap::new(), may_be_cached: false }
     }
 
     pub fn with(mut self, keys: &BTreeSet<String>, now: Timestamp) -> Self {
@@ -52,6 +61,8 @@ pub struct KeyChanges {
     keys: BTreeMap<String, KeyChange>,
     /// It bounds every key from below.
     floor: Option<Timestamp>,
+    /// See [`Changed::may_be_cached`].
+    pub may_be_cached: bool,
 }
 
 impl KeyChanges {
@@ -62,7 +73,8 @@ impl KeyChanges {
         let own = Mark::read(annotations, &id).and_then(|mark| mark.changed);
         let created = meta.creation_timestamp.as_ref().map(|time| time.0);
         let floor = own.as_ref().map(|record| record.since.0).or(created);
-        let mut changes = Self { keys: BTreeMap::new(), floor };
+        let may_be_cached = own.as_ref().is_some_and(|record| record.may_be_cached);
+        let mut changes = Self { keys: BTreeMap::new(), floor, may_be_cached };
 
         let mut recorded = BTreeSet::new();
         for merger in Merged::read(annotations, &id).mergers.into_values() {

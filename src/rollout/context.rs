@@ -21,6 +21,7 @@ use super::stages::Stages;
 use crate::cluster::resources::{CONFIG_MAPS, PODS, SECRETS};
 use crate::cluster::{Cluster, NamespaceEntry};
 use crate::resource::Failure;
+use crate::resource::changed::CACHED;
 use crate::runtime::{Store, WatchedNamespaces};
 use crate::telemetry::metrics::Metrics;
 
@@ -110,6 +111,9 @@ impl Context {
                 (faults.is_transient, faults.need_retry) = (true, true);
                 source.clone()
             });
+            if matches!(&lookup, Lookup::Found(content) if content.changes.may_be_cached) {
+                faults.add("PerhapsStale", format!("{source} {CACHED}."));
+            }
             let observation = observe(digester, &spec.uid, source, used, &lookup, faults);
             let version = version(digester, &origin, used, &lookup);
             sources.insert(

@@ -21,7 +21,7 @@ pub use decide::reports::Report;
 pub use decide::reports::{News, RestartFailure, Standing};
 pub use decide::source::Carrier;
 pub use decide::spec::{Dialects, WorkloadId, WorkloadSpec};
-pub use decide::trial::Staging;
+pub use decide::trial::{Staging, Trial};
 pub use decide::{notes, pod, uses};
 pub use forecast::{Forecast, Forecaster, Lack};
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, StatefulSet};

@@ -244,6 +244,9 @@ fn with_rollback_a_bad_value_costs_no_pod_and_a_rotation_is_known_to_be_done() {
     assert_eq!(stale("").code, Some(1));
     other.delete("pods/bare");
     stale("--wait 1m").ok();
+    home.patch("kamussecrets/db", json!({"suspend": true}));
+    let of_copy = release.kamus(&format!("list -n {} --stale", other.namespace)).run();
+    of_copy.fails(1, &format!("KamusSecret {}/db is ", home.namespace));
 }
 
 #[test]

@@ -42,12 +42,12 @@ fn a_hold_is_loud_makes_no_write_and_ends_when_the_first_recovers() {
         "db: after 1s, 0 of 1 new pods are ready. 1 other workload(s) wait for it",
     );
     let held = format!(
-        "Warning RestartHeld: It keeps its pods, because Deployment {}/tester failed",
+        "Warning RestartHeld: It is not restarted, because Deployment {}/tester failed",
         tenant.namespace
     );
     tenant.wait_event("idle", &held);
     wait_gauges(&running, 1.0, 1.0);
-    assert_eq!(running.wait_log("It keeps its pods")["name"], "idle");
+    assert_eq!(running.wait_log("It is not restarted")["name"], "idle");
     assert_has(&doctor(&tenant, "restarts"), "the controller doesn't restart them: Deployment");
 
     running.stop();
@@ -199,4 +199,20 @@ fn a_change_before_the_first_record_restarts_nothing_and_is_named() {
     catch_up(&tenant);
     assert!(tenant.events("new").iter().all(|event| event.starts_with("Normal")));
     assert_eq!((old.rollouts(), new.rollouts()), (0, 0));
+}
+
+#[test]
+fn a_start_from_zero_after_the_change_needs_no_restart() {
+    let tenant = tenant();
+    let _running = controller(&tenant, "--rollouts --rollout-delay 1h --rollout-soak 0s");
+    let app = App::watched(&tenant, "app", env_from("db"));
+    set(&tenant, "secrets/db", "a", "2");
+    let wait_for = |part| {
+        tenant.wait(&app.path, |it| it["metadata"]["annotations"].to_string().contains(part))
+    };
+    wait_for("pending");
+    tenant.patch(&app.path, json!({"spec": {"replicas": 1}}));
+    tenant.make_ready("app");
+    assert!(!wait_for("passed")["metadata"]["annotations"].to_string().contains("pending"));
+    assert_eq!(app.rollouts(), 0);
 }

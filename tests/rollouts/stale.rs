@@ -56,6 +56,27 @@ fn it_names_each_container_that_is_older_than_a_key_that_it_reads() {
     let behind = run(&tenant, "list --stale");
     assert_eq!(behind.code, Some(1));
     assert_has(&behind.stderr, "/db is not seen by the controller yet");
+
+    tenant.delete("secrets/db");
+    assert_eq!(stale(1), "env [] false, file [] false, other [] false");
+}
+
+#[test]
+fn it_fails_with_nothing_to_check_and_after_a_change_that_a_kubelet_may_not_see() {
+    let tenant = tenant();
+    run(&tenant, "list --stale").fails(1, "nothing was checked");
+    let _controller = super::controller(&tenant, super::FLAGS);
+    let immutable = json!({"target": {"immutable": true}});
+    tenant.create("kamussecrets", "db", with(tenant.sealed(&[("a", "1")]), immutable));
+    tenant.wait_reason("db", "Synced");
+    run(&tenant, "list --stale").ok();
+
+    App::watched(&tenant, "api", super::env_from("db"));
+    tenant.patch("kamussecrets/db", tenant.sealed(&[("a", "2")]));
+    tenant.wait_event("api", "Warning PerhapsStale");
+    run(&tenant, "list --stale").fails(1, "/db was immutable when its data changed");
+    tenant.delete("secrets/db");
+    run(&tenant, "list --stale --wait 1m").ok();
 }
 
 #[test]

@@ -13,7 +13,7 @@ use crate::resource::KamusSecret;
 use crate::resource::changed::KeyChanges;
 use crate::rollout::pod::Pod;
 use crate::rollout::uses::{Kind, Source, Uses};
-use crate::rollout::{Dialects, Record, WorkloadId, WorkloadSpec, notes};
+use crate::rollout::{Dialects, Record, Trial, WorkloadId, WorkloadSpec, notes};
 
 /// What the workloads' records say.
 #[derive(Default)]
@@ -45,7 +45,14 @@ impl Restarts {
             }
         };
         let trial = record.trial.as_ref().filter(|trial| trial.is_open());
-        match trial.map(|trial| (trial, notes::failure(trial))) {
+        // A later change may have put its failure right.
+        let is_current = |trial: &&Trial| {
+            record
+                .pending
+                .iter()
+                .all(|it| !it.sources.iter().any(|name| trial.sources.contains(name)))
+        };
+        match trial.filter(is_current).map(|trial| (trial, notes::failure(trial))) {
             Some((trial, Some(failure))) => {
                 suspect(&id.to_string(), &trial.sources, Timestamp::MAX);
                 self.failed.push((id.clone(), failure));
@@ -107,7 +114,7 @@ impl Doctor<'_> {
                 problem +=
                     &format!(" These pods have the new value already: {}.", abbreviate(&pods));
             }
-            problem += " Any pod that starts now gets it.";
+            problem += " Any pod that starts now gets the present value.";
             self.report.fault("restarts", problem, fix).breaks([Part::Restarts]);
         }
     }

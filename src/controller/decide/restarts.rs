@@ -101,13 +101,16 @@ pub fn decide(observed: &Observed<'_>, probation: &mut Probation) -> Decision {
     }
     if let Some(RestartFailure { workload, what, .. }) = failures().next() {
         let news = format!("{workload} {what}.");
-        if is_on_probation && passed.is_some() {
+        if is_on_probation && passed.is_some() && failures().any(|it| it.has_tried) {
             let (workload, cause) = (workload.to_string(), what.clone());
             let values = FailedValues { generation, workload, cause, returned: false };
             return Decision { failure: failed(news), step: Step::Move(values) };
         }
-        let lack =
-            if is_on_probation { " No earlier values have been kept to go back to." } else { "" };
+        let lack = if is_on_probation && passed.is_none() {
+            " No earlier values have been kept to go back to."
+        } else {
+            ""
+        };
         return Decision { failure: failed(format!("{news}{lack} {REMEDY}")), step };
     }
     // The workloads have yet to say anything of this version of the Secret, which has the same data.
@@ -213,6 +216,7 @@ mod tests {
             ("a second failure brings the new ones",    "Rollback", ".efofofff",  "k.FBFFFFF"),
             ("which may still pass",                    "Rollback", ".efofow.",   "k.FBFFFk"),
             ("no new pod says nothing of the old ones", "Rollback", ".efosx",     "k.FBBB"),
+            ("nor of the new ones",                     "Rollback", ".ess",       "k.FF"),
             ("with nothing kept, it holds",             "Rollback", "efff",       ".FFF"),
         ];
         for (case, policy, steps, expected) in rules {

@@ -18,7 +18,9 @@ pub fn stamp(plan: &mut Plan, live: &Secret, now: Timestamp) -> BTreeSet<String>
         Changed::since(earlier.latest(reads).map_or(now, |change| change.time))
     };
     if let Some(mut mark) = Mark::on(sent) {
-        mark.changed = Some(mark.changed.unwrap_or_else(|| first(&|_| true)).with(&keys, now));
+        let mut changed = mark.changed.unwrap_or_else(|| first(&|_| true)).with(&keys, now);
+        changed.may_be_cached |= live.immutable == Some(true) && !keys.is_empty();
+        mark.changed = Some(changed);
         mark.put_on(sent);
     }
     let (before, mut merged) = (Merged::on(live), Merged::on(sent));

@@ -25,7 +25,7 @@ pub fn of_write(id: &WorkloadId, before: &Record, after: &Record, waiting: usize
     }
     if let Some(hold) = after.held.as_ref().filter(|_| after.held != before.held) {
         let note = format!(
-            "It keeps its pods, because {} failed after a change to {}. It goes on when that recovers. To restart it regardless: {}",
+            "It is not restarted, because {} failed after a change to {}. It goes on when that recovers. To restart it regardless: {}",
             hold.by,
             hold.pending.sources.join(" or "),
             release(id)

@@ -112,9 +112,7 @@ impl Pod {
             // Such as the Secret's creation, which a new pod has often just waited for.
             false => change.time.duration_since(started) >= RESOLUTION,
         };
-        is_earlier
-            && matches!(container.state, State::Running | State::Done)
-            && !self.is_newer_than(change.time)
+        is_earlier && container.is_alive() && !self.is_newer_than(change.time)
     }
 }
 
@@ -134,6 +132,11 @@ impl Container {
                 State::Waiting(text(&state["waiting"]["reason"]).into())
             },
         }
+    }
+
+    /// Whether what it read at its start is still in use.
+    pub fn is_alive(&self) -> bool {
+        matches!(self.state, State::Running | State::Done)
     }
 
     pub fn has_crashed(&self) -> bool {

@@ -75,7 +75,7 @@ pub struct WorkloadSpec {
     /// Those about restarts, from the workload and its pod template.
     pub annotations: Strings,
     pod: Uses,
-    /// Changes when a rollout starts for another cause.
+    /// Changes when all of its pods are made anew for another cause: a release, or a start from zero.
     pub template_hash: u64,
     /// It is paused, or updates its pods only as they are deleted.
     pub is_paused: bool,
@@ -110,7 +110,7 @@ impl WorkloadSpec {
             annotations: annotations.filter(|(name, _)| mentions_restarts(name)).collect(),
             pod: Uses::of_pod(&spec["template"]["spec"], &id.namespace),
             template_hash: BuildHasherDefault::<DefaultHasher>::default()
-                .hash_one(&spec["template"]),
+                .hash_one((&spec["template"], spec["replicas"] == 0)),
             is_paused: spec["paused"] == true || spec["updateStrategy"]["type"] == "OnDelete",
             uid: meta.uid,
             id,

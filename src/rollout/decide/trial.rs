@@ -162,7 +162,11 @@ impl TrialMonitor {
             soak = Some(Soak { trial: trial.started.clone(), since: now, ready, restarts });
         }
         let Some(soak) = soak else {
-            return fail(is_late.then(|| unfinished(progress, &new, &old, staging)));
+            let is_stuck = new.is_empty() && has_lasted(trial.start_time(), staging.grace());
+            let blocker = old.iter().find(|pod| is_stuck && !pod.is_ready).map(|Pod { name, .. }| {
+                format!("the old pod {name} is not ready, which stops a StatefulSet until you delete that pod")
+            });
+            return fail(blocker.or(is_late.then(|| unfinished(progress, &new, staging))));
         };
         if has_lasted(soak.since, staging.soak) {
             return Outcome::Passed;
@@ -179,17 +183,12 @@ fn containers<'a>(pods: &[&'a Pod]) -> impl Iterator<Item = (String, &'a Contain
     })
 }
 
-fn unfinished(progress: &Progress, new: &[&Pod], old: &[&Pod], staging: Staging) -> String {
+fn unfinished(progress: &Progress, new: &[&Pod], staging: Staging) -> String {
     let stuck = containers(new).find_map(|(name, container)| match &container.state {
         State::Waiting(reason) if !reason.is_empty() => Some(format!("{name} is in {reason}")),
         _ => None,
     });
-    let blocker = old.iter().find(|pod| !pod.is_ready).map(|Pod { name, .. }| {
-        format!(
-            "the old pod {name} is not ready, which stops a StatefulSet until you delete that pod"
-        )
-    });
-    let stuck = stuck.or(blocker).map(|it| format!(", and {it}")).unwrap_or_default();
+    let stuck = stuck.map(|it| format!(", and {it}")).unwrap_or_default();
     let (timeout, ready) = (format_duration(staging.timeout), new.iter().filter(|it| it.is_ready));
     format!("after {timeout}, {} of {} new pods are ready{stuck}", ready.count(), progress.desired)
 }
@@ -246,6 +245,19 @@ mod tests {
             }
         };
         steps.chars().enumerate().map(step).collect()
+    }
+
+    #[test]
+    fn an_old_pod_that_blocks_the_way_fails_it_before_the_timeout() {
+        let staging = Staging { batch: 1, soak: Duration::ZERO, timeout: Duration::MAX };
+        let trial = Trial::after(None, &Sources::new(), &[], Timestamp::UNIX_EPOCH.to_string());
+        let has_failed = |second| {
+            let (progress, now) = (Progress::default(), Timestamp::from_second(second).unwrap());
+            let pods = Some(&[Pod::default()][..]);
+            TrialMonitor::default().outcome(&trial, &progress, pods, staging, now)
+                != Outcome::Running
+        };
+        assert_eq!([4, 5].map(has_failed), [false, true]);
     }
 
     #[test]

@@ -7,16 +7,16 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::resource::changed::{KeyChange, KeyChanges};
-use crate::resource::mark::{Mark, Merged};
+use crate::resource::mark::{MANAGED, Mark, Merged};
 use crate::rollout::pod::{Container, Pod, State};
-use crate::rollout::uses::{Kind, Use, Uses};
+use crate::rollout::uses::{Kind, Need, Use, Uses};
 use crate::types::object_id::ObjectId;
 use crate::util::json::{items, text};
 
 /// A Secret that holds values of KamusSecrets.
 pub struct Managed {
-    /// Its own, and that of its KamusSecret.
-    namespaces: [String; 2],
+    /// `None` for merged keys, whose KamusSecrets are in the same namespace.
+    pub kamus_secret: Option<ObjectId>,
     changes: KeyChanges,
     /// In someone else's Secret, the keys that are ours.
     merged_keys: Option<BTreeSet<String>>,
@@ -35,7 +35,8 @@ pub struct StaleContainer {
     /// Empty if it is not known which.
     pub keys: Vec<String>,
     pub started_at: String,
-    pub changed_at: String,
+    /// `None` if the Secret is gone.
+    pub changed_at: Option<String>,
     /// Otherwise the Secret was written then, with no record of which keys changed.
     #[serde(rename = "certain")]
     pub is_certain: bool,
@@ -49,18 +50,17 @@ impl Managed {
         let (id, annotations) = (ObjectId::of(meta), meta.annotations.as_ref()?);
         let mark = Mark::read(annotations, &id);
         let mergers = Merged::read(annotations, &id).mergers.into_values();
-        let origin = mark.as_ref().map_or(&id, |mark| &mark.kamus_secret);
+        meta.labels.as_ref()?.get(MANAGED)?;
         Some(Self {
-            namespaces: [id.namespace.clone(), origin.namespace.clone()],
+            kamus_secret: mark.as_ref().map(|mark| mark.kamus_secret.clone()),
             changes: KeyChanges::of(meta),
             merged_keys: mark.is_none().then(|| mergers.flat_map(|merger| merger.keys).collect()),
             is_immutable: mark.is_some_and(|mark| mark.immutable),
         })
     }
 
-    /// An empty namespace means all.
-    pub fn concerns(&self, namespace: &str) -> bool {
-        namespace.is_empty() || self.namespaces.iter().any(|it| it == namespace)
+    pub fn may_be_cached(&self) -> bool {
+        self.changes.may_be_cached
     }
 
     /// The keys in use that are newer than the container, and the last such change.
@@ -85,7 +85,10 @@ impl Managed {
     }
 }
 
-pub fn stale_in(json: &str, secrets: &HashMap<ObjectId, Managed>) -> Vec<StaleContainer> {
+/// Every Secret that exists. Those that are none of our business have no entry of their own.
+pub type Secrets = HashMap<ObjectId, Option<Box<Managed>>>;
+
+pub fn stale_in(json: &str, secrets: &Secrets) -> Vec<StaleContainer> {
     // Every field that names a Secret begins so. Most of the time goes to parsing.
     let object = (json.contains("\"secret") || json.contains("SecretRef\""))
         .then(|| serde_json::from_str::<Value>(json).ok());
@@ -99,9 +102,16 @@ pub fn stale_in(json: &str, secrets: &HashMap<ObjectId, Managed>) -> Vec<StaleCo
         let Some(own) = all.find(|it| it["name"] == container.name) else { continue };
         for (uses, is_mounted) in reads(own, spec, namespace) {
             for (source, used) in uses.0.iter().filter(|(source, _)| source.kind == Kind::Secret) {
-                let Some(secret) = secrets.get(&source.id) else { continue };
-                let Some((keys, change)) = secret.newer_than(&pod, container, used) else {
-                    continue;
+                let (keys, change, is_watched) = match secrets.get(&source.id) {
+                    Some(Some(secret)) => match secret.newer_than(&pod, container, used) {
+                        Some((keys, change)) => (keys, Some(change), !secret.is_immutable),
+                        None => continue,
+                    },
+                    // It could not have started without the Secret, which has gone since.
+                    None if used.need == Need::Required && container.is_alive() => {
+                        (vec![], None, false)
+                    }
+                    _ => continue,
                 };
                 found.push(StaleContainer {
                     namespace: namespace.into(),
@@ -110,11 +120,9 @@ pub fn stale_in(json: &str, secrets: &HashMap<ObjectId, Managed>) -> Vec<StaleCo
                     secret: source.id.name.clone(),
                     keys,
                     started_at: format!("{:.0}", container.started.unwrap_or_default()),
-                    changed_at: format!("{:.0}", change.time),
-                    is_certain: change.is_certain,
-                    is_refreshed: is_mounted
-                        && !secret.is_immutable
-                        && container.state == State::Running,
+                    changed_at: change.map(|change| format!("{:.0}", change.time)),
+                    is_certain: change.is_some_and(|change| change.is_certain),
+                    is_refreshed: is_mounted && is_watched && container.state == State::Running,
                 });
             }
         }
@@ -160,8 +168,9 @@ mod tests {
             (ObjectId::new("shop", "db"), Changed::since(at(1)).with(&["a".into()].into(), at(20)));
         let mark =
             Mark { secret: id.clone(), changed: Some(changed), immutable, ..Mark::default() };
-        let meta = json!({"namespace": "shop", "name": "db", "annotations": {MARK: json!(mark).to_string()}});
-        let secrets = [(id, Managed::of(&serde_json::from_value(meta).unwrap()).unwrap())].into();
+        let meta = json!({"namespace": "shop", "name": "db", "labels": {MANAGED: "true"}, "annotations": {MARK: json!(mark).to_string()}});
+        let secrets =
+            [(id, Managed::of(&serde_json::from_value(meta).unwrap()).map(Box::new))].into();
         let mut own = container;
         own["name"] = json!("app");
         let pod = json!({

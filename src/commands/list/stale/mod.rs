@@ -2,18 +2,18 @@
 
 mod containers;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use tokio::time::{Instant, sleep_until};
 
 pub use self::containers::StaleContainer;
-use self::containers::{Managed, stale_in};
+use self::containers::{Managed, Secrets, stale_in};
 use super::cluster::may_have_copies;
 use crate::cluster::resources::{KAMUS_SECRETS, PODS, Resource, SECRETS};
 use crate::cluster::{ApiError, Cluster};
-use crate::resource::mark::MANAGED;
+use crate::resource::changed::CACHED;
 use crate::resource::status::READY;
 use crate::resource::{Failure, KamusSecret, Reason};
 use crate::types::object_id::ObjectId;
@@ -23,9 +23,10 @@ const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub struct Staleness {
     pub containers: Vec<StaleContainer>,
-    /// Each KamusSecret whose Secrets may still have an earlier value, with its reason. Even new pods
-    /// get that value.
-    pub behind: Vec<(ObjectId, String)>,
+    /// Each KamusSecret or Secret that may give even new pods an earlier value, in a sentence.
+    pub behind: Vec<String>,
+    /// There is a KamusSecret, or a copy.
+    pub has_subject: bool,
 }
 
 impl Staleness {
@@ -68,19 +69,36 @@ async fn look(cluster: &Cluster, namespace: &str) -> Result<Staleness, Failure> 
     let (mut found, mut has_copies) = (Staleness::default(), false);
     let each = |it: KamusSecret| {
         has_copies |= may_have_copies(&it);
-        found.behind.extend(lag_of(&it).map(|reason| (it.id(), reason)));
+        found.has_subject = true;
+        found.behind.extend(lag_of(&it));
     };
     explain(cluster.list(namespace, each).await.map(drop), KAMUS_SECRETS, namespace).await?;
 
     let scope = if has_copies { "" } else { namespace };
-    let mut secrets = HashMap::new();
+    let is_asked = |id: &ObjectId| namespace.is_empty() || id.namespace == namespace;
+    let mut secrets = Secrets::new();
     let each = |meta: ObjectMeta| {
-        let managed = Managed::of(&meta).filter(|it| it.concerns(namespace));
-        secrets.extend(managed.map(|managed| (ObjectId::of(&meta), managed)));
+        let id = ObjectId::of(&meta);
+        let managed = Managed::of(&meta);
+        let managed = managed.filter(|it| it.kamus_secret.iter().chain([&id]).any(is_asked));
+        secrets.insert(id, managed.map(Box::new));
     };
-    explain(cluster.list_secret_metadata(scope, MANAGED, each).await, SECRETS, scope).await?;
+    explain(cluster.list_secret_metadata(scope, "", each).await, SECRETS, scope).await?;
+    let managed = || secrets.iter().filter_map(|(id, secret)| Some((id, secret.as_ref()?)));
+    found.has_subject |= managed().next().is_some();
+    let cached = managed().filter(|(_, secret)| secret.may_be_cached());
+    found.behind.extend(BTreeSet::from_iter(cached.map(|(id, _)| format!("Secret {id} {CACHED}"))));
 
-    let others = secrets.keys().map(|id| id.namespace.as_str()).filter(|_| !namespace.is_empty());
+    let senders = managed().filter_map(|(_, secret)| secret.kamus_secret.as_ref());
+    let senders = BTreeSet::from_iter(senders.filter(|id| !is_asked(id)));
+    for home in BTreeSet::from_iter(senders.iter().map(|id| &id.namespace)) {
+        let each = |it: KamusSecret| {
+            found.behind.extend(lag_of(&it).filter(|_| senders.contains(&it.id())))
+        };
+        explain(cluster.list(home, each).await.map(drop), KAMUS_SECRETS, home).await?;
+    }
+
+    let others = managed().map(|(id, _)| id.namespace.as_str()).filter(|_| !namespace.is_empty());
     for namespace in BTreeSet::from_iter(others.chain([namespace])) {
         let each = |json: &str| found.containers.extend(stale_in(json, &secrets));
         explain(cluster.list_pods(namespace, "", each).await, PODS, namespace).await?;
@@ -90,9 +108,15 @@ async fn look(cluster: &Cluster, namespace: &str) -> Result<Staleness, Failure> 
 
 fn lag_of(kamus_secret: &KamusSecret) -> Option<String> {
     let ready = kamus_secret.status.as_ref().and_then(|status| status.condition(READY));
-    match ready.filter(|ready| ready.observed_generation == kamus_secret.metadata.generation) {
-        _ if kamus_secret.metadata.deletion_timestamp.is_some() => None,
-        Some(ready) => Some(ready.reason.clone()).filter(|it| it != Reason::Synced.name()),
-        None => Some("not seen by the controller yet".into()),
-    }
+    let reason =
+        match ready.filter(|ready| ready.observed_generation == kamus_secret.metadata.generation) {
+            _ if kamus_secret.metadata.deletion_timestamp.is_some() => None,
+            Some(ready) => Some(ready.reason.clone()).filter(|it| it != Reason::Synced.name()),
+            None => Some("not seen by the controller yet".into()),
+        };
+    let id = kamus_secret.id();
+    Some(format!(
+        "KamusSecret {id} is {}, so an earlier value may still be in use. `kamus doctor` says more",
+        reason?
+    ))
 }
