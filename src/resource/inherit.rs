@@ -23,14 +23,18 @@ const TRACKING_KEYS: &[&str] = &[
     LAST_APPLIED,
 ];
 const TRACKING_PREFIXES: &[&str] =
-    &["applyset.kubernetes.io/", "helm.sh/hook", "kapp.k14s.io/", "meta.helm.sh/", SEALED_SECRETS];
-/// Keys with this prefix let the Sealed Secrets controller write a Secret that it doesn't own.
-const SEALED_SECRETS: &str = "sealedsecrets.bitnami.com/";
+    &["applyset.kubernetes.io/", "helm.sh/hook", "kapp.k14s.io/", "meta.helm.sh/"];
+
+/// Whether an annotation lets Sealed Secrets or the SOPS operator write a Secret that it doesn't own.
+pub fn invites_a_writer(key: &str) -> bool {
+    key.starts_with("sealedsecrets.bitnami.com/") || key == "sopssecret/managed"
+}
 
 /// The labels or annotations that a Secret may inherit.
 pub fn inheritable(strings: &Strings) -> Strings {
     let stays_behind = |key: &str, value: &str| {
         key.starts_with(mark::PREFIX)
+            || invites_a_writer(key)
             || TRACKING_KEYS.contains(&key)
             || TRACKING_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
             || (key, value) == ("app.kubernetes.io/managed-by", "Helm")

@@ -90,6 +90,10 @@ impl KamusSecret {
         self.target.as_ref().is_some_and(|target| target.on_delete == Some(OnDelete::Keep))
     }
 
+    pub fn adopts(&self) -> bool {
+        self.target.as_ref().is_some_and(|target| target.adopt.is_some())
+    }
+
     pub fn rolls_back(&self) -> bool {
         self.on_restart_failure == Some(OnRestartFailure::Rollback)
     }

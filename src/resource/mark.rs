@@ -57,6 +57,9 @@ pub struct Mark {
     /// It could not be made again, so it is kept whatever `keep` says.
     #[serde(default, rename = "lastCopy", skip_serializing_if = "Not::not")]
     pub last_copy: bool,
+    /// It was taken over by `target.adopt`, which is still set, so its earlier writer may still apply it.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub adopted: bool,
     /// A Secret that is as it was created needs none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changed: Option<Changed>,

@@ -19,7 +19,7 @@ pub mod validate;
 
 pub use failure::{Failure, Reason};
 pub use first_expiry::FirstExpiry;
-pub use inherit::{inheritable, is_deployment_instruction};
+pub use inherit::{inheritable, invites_a_writer, is_deployment_instruction};
 pub use manifest::{KamusSecret, Value};
 pub use metadata::{LAST_APPLIED, Metadata, Owner, Strings};
 pub use permission::Permission;

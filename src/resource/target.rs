@@ -15,6 +15,8 @@ pub struct Target {
     pub mode: Option<Mode>,
     /// Whether the Secret, its copies and merged keys go when this object does. Delete by default.
     pub on_delete: Option<OnDelete>,
+    /// IfIdentical takes an existing Secret over if it has exactly the data that would be written.
+    pub adopt: Option<Adopt>,
     /// Makes the Secret immutable. A change then replaces it.
     pub immutable: Option<bool>,
     /// More labels for the Secret.
@@ -37,4 +39,9 @@ pub enum OnDelete {
     #[default]
     Delete,
     Keep,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+pub enum Adopt {
+    IfIdentical,
 }

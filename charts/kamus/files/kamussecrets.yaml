@@ -239,6 +239,11 @@ spec:
           target:
             description: Which Secret is written, and how.
             properties:
+              adopt:
+                description: IfIdentical takes an existing Secret over if it has exactly the data that would be written.
+                enum:
+                - IfIdentical
+                type: string
               annotations:
                 additionalProperties:
                   type: string

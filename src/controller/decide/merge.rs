@@ -60,7 +60,7 @@ pub fn plan(
     // that still has our value is then ours, as it is in an adoption.
     let last = kamus_secret.status.as_ref().and_then(|status| status.secret.as_ref());
     let was_ours = last.is_some_and(|last| live.uid().as_ref() == Some(&last.uid));
-    if (was_ours || live.annotations().get(mark::ADOPT) == Some(name))
+    if (was_ours || kamus_secret.adopts() || live.annotations().get(mark::ADOPT) == Some(name))
         && !Merged::on(live).mergers.contains_key(name)
     {
         data.retain(|key, value| {
@@ -95,6 +95,14 @@ pub fn plan(
     };
     merged.mergers.insert(name.clone(), merger);
     merged.put_on(&mut secret);
+    if kamus_secret.adopts() {
+        // The SealedSecret that has merged these keys so far would take the whole Secret with it.
+        secret
+            .metadata
+            .owner_references
+            .iter_mut()
+            .for_each(|all| all.retain(|it| it.kind != "SealedSecret"));
+    }
     Ok(update(live, secret).unwrap_or_else(|| Plan::Keep(SecretEntry::of(live))))
 }
 
@@ -154,7 +162,8 @@ fn update(live: &Secret, secret: Secret) -> Option<Plan> {
     let is_same = secret.data.iter().flatten().eq(live.data.iter().flatten())
         && secret.labels() == live.labels()
         && secret.annotations() == live.annotations();
-    (!is_same).then_some(Plan::Update { secret, changes_owners: false })
+    let changes_owners = secret.owner_references() != live.owner_references();
+    (!is_same || changes_owners).then_some(Plan::Update { secret, changes_owners })
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! The controller's rules: pure functions from what was observed to what to do. They make no call
 //! and read no clock, so their tests need no control plane.
 
+mod adoption;
 pub mod cleanup;
 pub mod consent;
 pub mod copies;
@@ -17,6 +18,7 @@ pub mod outcome;
 pub mod ownership;
 pub mod plan;
 pub mod preview;
+mod pruning;
 pub mod repair_backoff;
 pub mod restarts;
 pub mod sample;

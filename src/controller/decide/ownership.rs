@@ -59,6 +59,14 @@ pub fn claim(kamus_secret: &ObjectId, secret: &Secret) -> Result<(), Failure> {
     check_not_terminating(secret)
 }
 
+/// Whether `target.adopt` may take it, if its data is right. Two KamusSecrets would take turns.
+pub fn is_adoptable(secret: &Secret) -> bool {
+    let is_owned = |owner: &OwnerReference| is_controller(owner) && is_kamus_secret(owner);
+    Mark::on(secret).is_none()
+        && !secret.owner_references().iter().any(is_owned)
+        && secret.metadata.deletion_timestamp.is_none()
+}
+
 fn check_not_terminating(secret: &Secret) -> Result<(), Failure> {
     if secret.metadata.deletion_timestamp.is_some() {
         let id = SecretEntry::of(secret).id;

@@ -6,7 +6,9 @@ use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 
-use super::ownership::{is_controller, names_kamus_secret};
+use super::adoption;
+use super::ownership::{is_controller, is_ours, names_kamus_secret};
+use super::pruning::mark_and_shield;
 use crate::cluster::SecretEntry;
 use crate::cluster::resources::{FINALIZERS, SECRETS};
 use crate::resource::mark::{self, Mark};
@@ -90,10 +92,6 @@ pub fn converge(
 
     let old = SecretEntry::of(live);
     let old_mark = Mark::on(live).unwrap_or_default();
-    keep_foreign(wanted.labels_mut(), live.labels(), &old_mark.labels);
-    keep_foreign(wanted.annotations_mut(), live.annotations(), &old_mark.annotations);
-    // Merged keys are dropped with the rest of the old data, so drop their record too.
-    wanted.annotations_mut().remove(mark::MERGED);
 
     // The API server leaves out an empty map.
     let same_data = wanted.data.iter().flatten().eq(live.data.iter().flatten());
@@ -113,6 +111,9 @@ pub fn converge(
         && wanted.annotations() == live.annotations()
     {
         return Plan::Keep(old);
+    }
+    if Mark::on(&wanted).is_some_and(|mark| mark.adopted != old_mark.adopted) {
+        adoption::drop_field_managers(&mut wanted);
     }
     wanted.metadata.finalizers.clone_from(&live.metadata.finalizers);
     Plan::Update { secret: in_place_of(&old, wanted), changes_owners }
@@ -136,8 +137,8 @@ pub fn remark(
     let mut mark = mark_of(&kamus_secret.id(), live);
     change(&mut mark);
     let mut secret = live.clone();
-    mark.put_on(&mut secret);
     *secret.owner_references_mut() = owners(kamus_secret, &mark, live.owner_references());
+    mark_and_shield(&mut secret, mark);
     let changes_owners = secret.owner_references() != live.owner_references();
     (secret.metadata != live.metadata).then_some(Plan::Update { secret, changes_owners })
 }
@@ -169,6 +170,8 @@ fn marked(
 ) -> Secret {
     let spec = &unsealed.spec;
     let mut secret = unsealed.to_secret();
+    let old = live.and_then(Mark::on).unwrap_or_default();
+    let is_theirs = live.is_some_and(|live| !is_ours(&kamus_secret.id(), live));
     let mark = Mark {
         kamus_secret: kamus_secret.id(),
         secret: id.clone(),
@@ -177,12 +180,21 @@ fn marked(
         immutable: spec.immutable,
         keep: kamus_secret.keeps_on_delete(),
         last_copy: false,
-        changed: live.and_then(Mark::on).and_then(|mark| mark.changed),
+        adopted: kamus_secret.adopts() && (old.adopted || is_theirs),
+        changed: old.changed,
     };
-    mark.put_on(&mut secret);
+    let moving = live.filter(|_| old.adopted || mark.adopted);
+    let moving = moving.map(|live| adoption::without_old_writer(live, !mark.adopted));
+    if let Some(live) = moving.as_ref().or(live) {
+        keep_foreign(secret.labels_mut(), live.labels(), &old.labels);
+        keep_foreign(secret.annotations_mut(), live.annotations(), &old.annotations);
+        // Merged keys are dropped with the rest of the old data, so drop their record too.
+        secret.annotations_mut().remove(mark::MERGED);
+    }
     secret.metadata.namespace = Some(id.namespace.clone());
     let live_owners = live.map_or(&[][..], Secret::owner_references);
     *secret.owner_references_mut() = owners(kamus_secret, &mark, live_owners);
+    mark_and_shield(&mut secret, mark);
     secret
 }
 
@@ -289,6 +301,18 @@ mod tests {
             let uids: Vec<_> = secret.owner_references().iter().map(|owner| &owner.uid).collect();
             assert_eq!(uids, expected, "{case}");
         }
+    }
+
+    #[test]
+    fn a_secret_with_labels_and_no_owner_is_kept_from_argo_cd() {
+        let is_shielded =
+            |it: &Secret| it.annotations().values().any(|it| it.contains("Prune=false"));
+        let labelled = json!({"metadata": {"labels": {"example.com/app": "shop"}}});
+        let own = written(labelled.clone(), "shop/db", "");
+        let last_copy = remark(&kamus_secret(labelled.clone()), &own, |mark| mark.last_copy = true);
+        let copies = [labelled, json!({})].map(|fields| written(fields, "jobs/db", ""));
+        let all = [&own, &result(last_copy.unwrap()), &copies[0], &copies[1]];
+        assert_eq!(all.map(is_shielded), [false, true, true, false]);
     }
 
     #[test]

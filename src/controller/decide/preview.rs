@@ -93,7 +93,8 @@ fn compare(kamus_secret: &KamusSecret, unsealed: &Unsealed, live: Option<&Secret
         Err(conflict) => {
             let is_free = owner.is_none()
                 && live.is_some_and(|live| live.metadata.deletion_timestamp.is_none());
-            let is_adoptable = is_free && kamus_secret.mode() == Mode::Own;
+            let is_adoptable =
+                is_free && kamus_secret.mode() == Mode::Own && !kamus_secret.adopts();
             preview.adopt =
                 is_adoptable.then(|| ownership::adopt_command(&kamus_secret.id(), &preview.secret));
             preview.problem = Some(conflict.message);

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Secret;
 
 use super::outcome::{FailedAttempt, Operation, Synced};
 use super::plan::{self, Plan};
-use super::{last_copy, merge, ownership};
+use super::{adoption, last_copy, merge, ownership};
 use crate::cluster::SecretEntry;
 use crate::resource::status::{READY, Status, SyncedSecret};
 use crate::resource::{Failure, KamusSecret, Mode, Reason, Unsealed};
@@ -26,6 +26,7 @@ pub fn permit(
         {
             Ok(())
         }
+        (Mode::Own, Some(live)) if kamus_secret.adopts() && ownership::is_adoptable(live) => Ok(()),
         (Mode::Own, Some(live)) => ownership::claim(&kamus_secret.id(), live),
         (Mode::Merge, _) => merge::permit(kamus_secret, live).map(drop),
     }
@@ -39,7 +40,13 @@ pub fn plan(
 ) -> Result<Plan, Failure> {
     live.map_or(Ok(()), |live| last_copy::keep_keys(kamus_secret, live))?;
     match kamus_secret.mode() {
-        Mode::Own => Ok(plan::converge(kamus_secret, unsealed, &unsealed.spec.id, live)),
+        Mode::Own => {
+            let is_theirs = |live: &&Secret| ownership::claim(&kamus_secret.id(), live).is_err();
+            if let Some(live) = live.filter(|live| kamus_secret.adopts() && is_theirs(live)) {
+                adoption::require_identical(unsealed, live)?;
+            }
+            Ok(plan::converge(kamus_secret, unsealed, &unsealed.spec.id, live))
+        }
         Mode::Merge => merge::plan(kamus_secret, unsealed, live),
     }
 }
