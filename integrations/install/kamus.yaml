@@ -82,6 +82,10 @@ rules:
   - apiGroups: ["apps"]
     resources: [daemonsets]
     verbs: [list, watch, patch]
+  # To find the workloads that have opted in, and restart them.
+  - apiGroups: ["argoproj.io"]
+    resources: [rollouts]
+    verbs: [list, watch, patch]
   # To see when a workload's containers started, and whether new ones crash.
   - apiGroups: [""]
     resources: [pods]

@@ -34,6 +34,7 @@ pub const TOKEN_REVIEWS: Resource = Resource::of::<TokenReview>();
 pub const DEPLOYMENTS: Resource = Resource::of::<Deployment>();
 pub const STATEFUL_SETS: Resource = Resource::of::<StatefulSet>();
 pub const DAEMON_SETS: Resource = Resource::of::<DaemonSet>();
+pub const ARGO_ROLLOUTS: Resource = Resource { group: "argoproj.io", name: "rollouts" };
 pub const REVISIONS: Resource = Resource::of::<ControllerRevision>();
 
 // These are in the controller's namespace.

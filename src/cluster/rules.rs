@@ -4,9 +4,9 @@
 use serde::Serialize;
 
 use super::resources::{
-    CONFIG_MAPS, DAEMON_SETS, DEFAULT_LEASE, DEPLOYMENTS, EVENTS, FINALIZERS, KAMUS_SECRETS,
-    LEASES, NAMESPACES, PODS, PUBLIC_KEY_CONFIG_MAP, REVISIONS, ROLLOUT_KEY_SECRET, Resource,
-    SECRETS, STATEFUL_SETS, STATUS, TOKEN_REVIEWS,
+    ARGO_ROLLOUTS, CONFIG_MAPS, DAEMON_SETS, DEFAULT_LEASE, DEPLOYMENTS, EVENTS, FINALIZERS,
+    KAMUS_SECRETS, LEASES, NAMESPACES, PODS, PUBLIC_KEY_CONFIG_MAP, REVISIONS, ROLLOUT_KEY_SECRET,
+    Resource, SECRETS, STATEFUL_SETS, STATUS, TOKEN_REVIEWS,
 };
 use crate::resource::Permission;
 
@@ -80,6 +80,7 @@ pub const RULES: &[Rule] = &[
     rule(Feature::Rollouts, DEPLOYMENTS, &["list", "watch", "patch"], RESTARTS),
     rule(Feature::Rollouts, STATEFUL_SETS, &["list", "watch", "patch"], RESTARTS),
     rule(Feature::Rollouts, DAEMON_SETS, &["list", "watch", "patch"], RESTARTS),
+    rule(Feature::Rollouts, ARGO_ROLLOUTS, &["list", "watch", "patch"], RESTARTS),
     rule(Feature::Rollouts, SECRETS, &["create"], "To make the key of the digests on workloads.")
         .in_own_namespace(None),
     rule(Feature::Rollouts, SECRETS, &["get"], "To read that key.")

@@ -32,6 +32,8 @@ pub trait Watched: Sized + Send + Sync + 'static {
     const METADATA_ONLY: bool;
     /// False if only changes matter. Objects are then neither listed nor stored.
     const IS_STORED: bool = true;
+    /// Its CRD is another product's, which a cluster may not have.
+    const IS_OPTIONAL: bool = false;
 
     fn from_json(json: &str) -> Option<Self>;
     fn id(&self) -> ObjectId;

@@ -1,4 +1,4 @@
-//! What the restarters of all three kinds share, and their reads of sources and pods.
+//! What the restarters of all kinds share, and their reads of sources and pods.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,14 +12,15 @@ use super::decide::progress::Progress;
 use super::decide::record::{Lookup, observe};
 use super::decide::sharing::{NamespaceList, Sharing, sharing};
 use super::decide::source::{Followed, Sources};
-use super::decide::spec::{Dialects, RestartConfig, WorkloadSpec};
+use super::decide::spec::{Dialects, RestartConfig, WorkloadId, WorkloadSpec};
 use super::decide::trial::Staging;
 use super::decide::uses::{Kind, Source};
 use super::decide::version::{claimed_origin, version};
 use super::key::RolloutKey;
 use super::stages::Stages;
+use super::workload::{ArgoRollout, Workload};
 use crate::cluster::resources::{CONFIG_MAPS, PODS, SECRETS};
-use crate::cluster::{Cluster, NamespaceEntry};
+use crate::cluster::{Cluster, NamespaceEntry, PodOwner};
 use crate::resource::Failure;
 use crate::resource::changed::CACHED;
 use crate::runtime::{Store, WatchedNamespaces};
@@ -34,7 +35,7 @@ pub struct Settings {
     /// For how long sources must stay unchanged before a restart.
     pub delay: Duration,
     pub staging: Staging,
-    /// In bytes: for the reconciles of the three kinds, and as much again for their reads.
+    /// In bytes: for the reconciles of all kinds, and as much again for their reads.
     pub budget: usize,
 }
 
@@ -45,6 +46,7 @@ pub struct Context {
     pub metrics: Metrics,
     pub stages: Stages,
     namespaces: Arc<Store<NamespaceEntry>>,
+    argo_rollouts: Arc<Store<Workload<ArgoRollout>>>,
     reads: Semaphore,
 }
 
@@ -52,12 +54,32 @@ impl Context {
     pub fn new(
         cluster: Cluster,
         settings: Settings,
-        namespaces: Arc<Store<NamespaceEntry>>,
+        (namespaces, argo_rollouts): (
+            Arc<Store<NamespaceEntry>>,
+            Arc<Store<Workload<ArgoRollout>>>,
+        ),
         metrics: Metrics,
     ) -> Self {
         let reads = Semaphore::new((settings.budget / READ_BYTES).clamp(2, 8));
         let stages = Stages::new(settings.staging);
-        Self { cluster, settings, key: RolloutKey::default(), metrics, stages, namespaces, reads }
+        Self {
+            cluster,
+            settings,
+            key: RolloutKey::default(),
+            metrics,
+            stages,
+            namespaces,
+            argo_rollouts,
+            reads,
+        }
+    }
+
+    /// The Argo Rollout that runs the pod template of this workload.
+    pub fn runner_of(&self, id: &WorkloadId) -> Option<Arc<Workload<ArgoRollout>>> {
+        let mut users = self.argo_rollouts.referring_to(&id.id).into_iter();
+        users.find(|it| {
+            id.kind == PodOwner::DEPLOYMENT.kind && it.spec.template_from.as_ref() == Some(&id.id)
+        })
     }
 
     /// Reads one pod at a time. No pod is watched, so the cluster's other pods cost nothing.

@@ -29,6 +29,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 
 use self::context::Context;
 use self::restarter::{Affected, Restarter};
+use self::workload::ArgoRollout;
 use crate::cluster::resources::ROLLOUT_KEY_SECRET;
 use crate::cluster::{ChangedSource, Cluster, NamespaceEntry, Watched};
 use crate::runtime::{Store, WatchEvent, Watches, until};
@@ -43,6 +44,7 @@ pub struct Rollouts {
     deployments: Arc<Restarter<Deployment>>,
     stateful_sets: Arc<Restarter<StatefulSet>>,
     daemon_sets: Arc<Restarter<DaemonSet>>,
+    argo_rollouts: Arc<Restarter<ArgoRollout>>,
 }
 
 pub struct Standings(Arc<Context>);
@@ -62,13 +64,16 @@ impl Rollouts {
         metrics: Metrics,
     ) -> Self {
         let watched = settings.watched.namespaces();
-        let context = Arc::new(Context::new(cluster, settings, namespaces, metrics));
+        let argo_rollouts = Watches::new(&cluster, &watched, health);
+        let stores = (namespaces, argo_rollouts.store.clone());
+        let context = Arc::new(Context::new(cluster.clone(), settings, stores, metrics));
         Self {
-            secrets: Watches::new(&context.cluster, &watched, health),
-            config_maps: Watches::new(&context.cluster, &watched, health),
-            deployments: Restarter::new(&context, health),
-            stateful_sets: Restarter::new(&context, health),
-            daemon_sets: Restarter::new(&context, health),
+            secrets: Watches::new(&cluster, &watched, health),
+            config_maps: Watches::new(&cluster, &watched, health),
+            deployments: Restarter::new(&context, Watches::new(&cluster, &watched, health)),
+            stateful_sets: Restarter::new(&context, Watches::new(&cluster, &watched, health)),
+            daemon_sets: Restarter::new(&context, Watches::new(&cluster, &watched, health)),
+            argo_rollouts: Restarter::new(&context, argo_rollouts),
             context,
         }
     }
@@ -81,6 +86,7 @@ impl Rollouts {
             self.deployments.observe(),
             self.stateful_sets.observe(),
             self.daemon_sets.observe(),
+            self.argo_rollouts.observe(),
         );
     }
 
@@ -99,16 +105,21 @@ impl Rollouts {
                 until(stop.clone(), self.plan_stages(tell)),
                 self.deployments.work(stop.clone()),
                 self.stateful_sets.work(stop.clone()),
-                self.daemon_sets.work(stop)
+                self.daemon_sets.work(stop.clone()),
+                self.argo_rollouts.work(stop)
             )
         }
     }
 
     async fn plan_stages(&self, tell: impl Fn(News)) {
         let stored = || {
-            let deployments = self.deployments.stored_records()?;
-            let others = [self.stateful_sets.stored_records()?, self.daemon_sets.stored_records()?];
-            Some([deployments, others.concat()].concat())
+            let all = [
+                self.deployments.stored_records()?,
+                self.stateful_sets.stored_records()?,
+                self.daemon_sets.stored_records()?,
+                self.argo_rollouts.stored_records()?,
+            ];
+            Some(all.concat())
         };
         let wake = |id| self.enqueue(Affected::Only(&id));
         self.context.stages.plan(stored, wake, tell, &self.context.metrics).await;
@@ -142,5 +153,6 @@ impl Rollouts {
         self.deployments.enqueue(affected);
         self.stateful_sets.enqueue(affected);
         self.daemon_sets.enqueue(affected);
+        self.argo_rollouts.enqueue(affected);
     }
 }

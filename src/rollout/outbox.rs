@@ -36,10 +36,16 @@ impl Outbox {
     }
 
     /// Returns whether all are written.
-    pub async fn publish(&mut self, context: &Context, about: &WorkloadId, uid: &str) -> bool {
+    pub async fn publish(
+        &mut self,
+        context: &Context,
+        api_version: &str,
+        about: &WorkloadId,
+        uid: &str,
+    ) -> bool {
         let (kind, namespace, name) = (about.kind, &about.id.namespace, &about.id.name);
         while let Some(event) = self.unsent.first() {
-            let regarding = reference("apps/v1", kind, &about.id, uid);
+            let regarding = reference(api_version, kind, &about.id, uid);
             if let Err(error) = context.cluster.publish(regarding, event).await {
                 context.metrics.report_failure("event");
                 if !std::mem::replace(&mut self.has_logged_failure, true) {

@@ -42,6 +42,9 @@ impl<K: WorkloadKind> Reconcile<'_, K> {
     /// Returns the time until the next look, if a restart or a trial needs one.
     pub async fn run(&mut self, config: &RestartConfig) -> Option<Duration> {
         let Self { context, id, workload: Workload { spec, progress, .. }, .. } = *self;
+        let runner = context.runner_of(id).filter(|_| progress.desired == 0);
+        let (owner, progress) =
+            runner.as_ref().map_or((spec, progress), |it| (&it.spec, &it.progress));
         let digester = context.key.get(&context.cluster).await;
         let digester = digester.map_err(|failure| self.faults.add_failure(failure)).ok()?;
         for annotation in &config.invalid_annotations {
@@ -59,7 +62,7 @@ impl<K: WorkloadKind> Reconcile<'_, K> {
         }
         let mut listed = None;
         if self.state.history.needs_pods {
-            let pods = context.list_pods(spec, progress).await;
+            let pods = context.list_pods(owner, progress).await;
             listed = Some(pods.map_err(|failure| self.faults.add_failure(failure)));
         }
         let pods = match &listed {

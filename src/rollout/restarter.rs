@@ -12,9 +12,8 @@ use super::decide::reloader;
 use super::decide::spec::{ORDER, RECORD, WorkloadId};
 use super::reconcile::{Reconcile, State};
 use super::workload::{Workload, WorkloadKind};
-use crate::cluster::Watched;
+use crate::cluster::{PodOwner, Watched};
 use crate::runtime::{Dispatcher, Priority, RETRY, Reconciler, WatchEvent, Watches};
-use crate::telemetry::health::Health;
 use crate::types::object_id::ObjectId;
 
 pub struct Restarter<K> {
@@ -71,7 +70,15 @@ impl<K: WorkloadKind> Reconciler for Restarter<K> {
         }
         let mut reconcile = Reconcile { context, store, id, workload, state, faults: &mut faults };
         let mut wait = None;
-        if let Some(config) = spec.restart_config(context.settings.dialects) {
+        let mut config = spec.restart_config(context.settings.dialects);
+        if let Some(template) = &spec.template_from
+            && config.take().is_some()
+        {
+            let note =
+                format!("Its pod template is that of Deployment {template}. Annotate that one.");
+            reconcile.faults.add("InvalidAnnotation", note);
+        }
+        if let Some(config) = config {
             wait = reconcile.run(&config).await;
         } else {
             // Drop the record on opt-out; a later opt-in would compare with stale digests.
@@ -83,7 +90,8 @@ impl<K: WorkloadKind> Reconciler for Restarter<K> {
         }
         faults.events.iter().for_each(|event| context.metrics.restart_fault(event.reason));
         state.outbox.report(id, &faults.events);
-        faults.need_retry |= !state.outbox.publish(context, id, &spec.uid).await;
+        faults.need_retry |=
+            !state.outbox.publish(context, K::OWNER.api_version(), id, &spec.uid).await;
 
         let retry = faults.need_retry.then(|| RETRY.delay(state.retries));
         state.retries = if faults.need_retry { state.retries.saturating_add(1) } else { 0 };
@@ -92,13 +100,11 @@ impl<K: WorkloadKind> Reconciler for Restarter<K> {
 }
 
 impl<K: WorkloadKind> Restarter<K> {
-    pub fn new(context: &Arc<Context>, health: &Health) -> Arc<Self> {
-        let workloads =
-            Watches::new(&context.cluster, &context.settings.watched.namespaces(), health);
+    pub fn new(context: &Arc<Context>, workloads: Watches<Workload<K>>) -> Arc<Self> {
         Arc::new(Self {
             context: context.clone(),
             workloads,
-            dispatcher: Dispatcher::new(context.settings.budget / 3),
+            dispatcher: Dispatcher::new(context.settings.budget / PodOwner::ROLLING.len()),
         })
     }
 

@@ -1,4 +1,4 @@
-//! A Deployment, StatefulSet or DaemonSet, as the store keeps it.
+//! A workload that can be restarted, as the store keeps it.
 
 use std::marker::PhantomData;
 
@@ -8,16 +8,29 @@ use serde_json::Value;
 use super::decide::progress::Progress;
 use super::decide::spec::{Dialects, WorkloadSpec, mentions_restarts};
 use crate::cluster::resources::Resource;
-use crate::cluster::{Selector, Watched};
+use crate::cluster::{PodOwner, Selector, Watched};
 use crate::resource::Metadata;
 use crate::types::object_id::ObjectId;
 
-/// One of the kinds in the API group `apps` that has a pod template.
-pub trait WorkloadKind: k8s_openapi::Resource + 'static {}
+pub trait WorkloadKind: 'static {
+    const OWNER: PodOwner;
+    const KIND: &str = Self::OWNER.kind;
+}
 
-impl WorkloadKind for Deployment {}
-impl WorkloadKind for StatefulSet {}
-impl WorkloadKind for DaemonSet {}
+pub struct ArgoRollout;
+
+impl WorkloadKind for Deployment {
+    const OWNER: PodOwner = PodOwner::DEPLOYMENT;
+}
+impl WorkloadKind for StatefulSet {
+    const OWNER: PodOwner = PodOwner::STATEFUL_SET;
+}
+impl WorkloadKind for DaemonSet {
+    const OWNER: PodOwner = PodOwner::DAEMON_SET;
+}
+impl WorkloadKind for ArgoRollout {
+    const OWNER: PodOwner = PodOwner::ARGO_ROLLOUT;
+}
 
 pub struct Workload<K> {
     kind: PhantomData<fn() -> K>,
@@ -28,15 +41,17 @@ pub struct Workload<K> {
 }
 
 impl<K: WorkloadKind> Watched for Workload<K> {
-    const RESOURCE: Resource = Resource::of::<K>();
-    const API_PATH: &str = "/apis/apps/v1";
+    const RESOURCE: Resource = K::OWNER.resource;
+    const API_PATH: &str = K::OWNER.api;
+    const IS_OPTIONAL: bool = K::OWNER.is_optional;
     const SELECTOR: Selector = Selector::All;
     const METADATA_ONLY: bool = false;
 
     fn from_json(json: &str) -> Option<Self> {
         let mut meta = Metadata::of_object(json)?;
         // Most workloads have no such annotation, and their pod templates are not worth parsing.
-        let object = if mentions_restarts(json) && meta.deletion_timestamp.is_none() {
+        let is_of_interest = mentions_restarts(json) || json.contains("\"workloadRef\":");
+        let object = if is_of_interest && meta.deletion_timestamp.is_none() {
             serde_json::from_str(json).ok()?
         } else {
             meta.annotations.clear();
@@ -53,7 +68,7 @@ impl<K: WorkloadKind> Watched for Workload<K> {
     }
 
     fn shrink(self) -> Option<Self> {
-        (!self.spec.annotations.is_empty()).then_some(self)
+        (!self.spec.annotations.is_empty() || self.spec.template_from.is_some()).then_some(self)
     }
 
     fn refers_to(&self) -> Vec<ObjectId> {
@@ -62,6 +77,7 @@ impl<K: WorkloadKind> Watched for Workload<K> {
             .into_iter()
             .flat_map(|config| config.uses.0.into_keys())
             .map(|source| source.id)
+            .chain(self.spec.template_from.clone())
             .collect()
     }
 

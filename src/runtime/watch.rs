@@ -17,6 +17,7 @@ use crate::util::backoff::Backoff;
 const RETRY: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(10));
 /// A watch may be throttled this many times in a row before the server is unready.
 const QUIET_THROTTLES: u32 = 3;
+const BETWEEN_DISCOVERIES: Duration = Duration::from_secs(10);
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 pub enum WatchEvent<T> {
@@ -81,6 +82,9 @@ impl<T: Watched> Watch<T> {
     pub async fn run(&self, mut on_event: impl FnMut(WatchEvent<T>) + Send) {
         let mut failures = 0;
         loop {
+            if T::IS_OPTIONAL && self.cluster.serves(T::API_PATH, T::RESOURCE).await == Ok(false) {
+                self.await_crd(&mut on_event).await;
+            }
             let listed = self.list(&mut on_event).await;
             self.has_attempted_list.store(true, Relaxed);
             on_event(if listed.is_ok() { WatchEvent::Listed } else { WatchEvent::ListFailed });
@@ -94,6 +98,16 @@ impl<T: Watched> Watch<T> {
             }
             sleep(RETRY.delay(failures)).await;
             failures = failures.saturating_add(1);
+        }
+    }
+
+    /// Until then there are no objects, and that is no fault.
+    async fn await_crd(&self, on_event: &mut impl FnMut(WatchEvent<T>)) {
+        let gone = self.store.finish_list(&self.namespace, &HashSet::new(), "");
+        gone.into_iter().map(WatchEvent::Changed).for_each(on_event);
+        self.check.pass();
+        while self.cluster.serves(T::API_PATH, T::RESOURCE).await != Ok(true) {
+            sleep(BETWEEN_DISCOVERIES).await;
         }
     }
 

@@ -1,6 +1,7 @@
 //! Restarts, counted by the ReplicaSets and revisions that Kubernetes makes.
 
 mod annotations;
+mod argo;
 mod diff;
 mod restarts;
 mod rollback;

@@ -68,6 +68,7 @@ impl Tenant {
             | "daemonsets"
             | "replicasets"
             | "controllerrevisions" => "/apis/apps/v1",
+            "rollouts" => "/apis/argoproj.io/v1alpha1",
             "leases" => "/apis/coordination.k8s.io/v1",
             _ => "/api/v1",
         };

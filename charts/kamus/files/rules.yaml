@@ -108,6 +108,17 @@ rules:
   why: To find the workloads that have opted in, and restart them.
 - feature: rollouts
   name: null
+  place: served
+  resource:
+    group: argoproj.io
+    name: rollouts
+  verbs:
+  - list
+  - watch
+  - patch
+  why: To find the workloads that have opted in, and restart them.
+- feature: rollouts
+  name: null
   place: home
   resource:
     group: ""

@@ -51,7 +51,7 @@ impl Doctor<'_> {
                 }
             };
             let listed = self.cluster.list_workloads(kind, namespace, each).await;
-            self.read("workloads", &format!("list {}", kind.resource), listed);
+            self.read("workloads", &format!("list {}", kind.resource.name), listed);
         }
         self.check_restarts(restarts, kamus_secrets).await;
         if needs.is_empty() {

@@ -29,7 +29,7 @@ impl Users {
                 }
             };
             if let Err(error) = cluster.list_workloads(kind, namespace, each).await {
-                self.failures.push((namespace.into(), kind.resource, error));
+                self.failures.push((namespace.into(), kind.resource.name, error));
             }
         }
     }

@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use crate::cluster::PodOwner;
 use crate::document::node::{Content, Entry, Node};
 use crate::document::objects::is_kind;
 use crate::document::template::{self, is_variable};
@@ -115,7 +116,7 @@ impl Reference {
 
 /// `None` for a kind that the controller doesn't restart.
 fn workload(object: &Node, kind: &str, namespace: &str) -> Option<WorkloadSpec> {
-    ["Deployment", "StatefulSet", "DaemonSet"].contains(&kind).then_some(())?;
+    PodOwner::ROLLING.iter().find(|it| it.kind == kind)?;
     let annotations = object.get("metadata")?.get("annotations").map(Node::entries);
     let annotations = annotations.unwrap_or_default().iter();
     let metadata = Metadata {

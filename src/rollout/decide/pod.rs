@@ -69,7 +69,9 @@ impl Pod {
     /// others, such as those of a chart's Job.
     pub fn of_workload(pod: &Value, workload: &WorkloadSpec) -> Option<Self> {
         let metadata = &pod["metadata"];
-        let hash = text(&metadata["labels"]["pod-template-hash"]);
+        let labels = &metadata["labels"];
+        let hash = labels.get("rollouts-pod-template-hash").unwrap_or(&labels["pod-template-hash"]);
+        let hash = text(hash);
         let replica_set = format!("{}-{hash}", workload.id.name);
         let is_owned = items(&metadata["ownerReferences"]).iter().any(|owner| {
             owner["uid"] == workload.uid

@@ -8,7 +8,9 @@ use serde_json::Value;
 
 use super::risk::Risk;
 use super::spec::WorkloadSpec;
-use crate::util::json::text;
+use crate::cluster::PodOwner;
+use crate::util::json::{items, text};
+use crate::util::text::{printable, truncate};
 
 #[derive(Debug, Clone, Default)]
 pub struct Progress {
@@ -26,6 +28,31 @@ pub struct Progress {
     pub risk: Risk,
     /// The label selector of its pods.
     pub selector: String,
+    /// For an Argo Rollout, whose own steps and deadline count in place of our timeout.
+    pub steps: Option<Steps>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Steps {
+    /// It stops until someone promotes it.
+    pub awaits_a_person: bool,
+    /// Why it was aborted, or has given up.
+    pub failure: Option<String>,
+}
+
+impl Steps {
+    fn of(rollout: &Value, is_observed: bool) -> Self {
+        let (strategy, status) = (&rollout["spec"]["strategy"], &rollout["status"]);
+        let is_endless =
+            |step: &Value| step["pause"].is_object() && step["pause"]["duration"].is_null();
+        let failure =
+            || format!("it is Degraded: {}", truncate(&printable(text(&status["message"])), 200));
+        Self {
+            awaits_a_person: strategy["blueGreen"]["autoPromotionEnabled"] == false
+                || items(&strategy["canary"]["steps"]).iter().any(is_endless),
+            failure: (is_observed && status["phase"] == "Degraded").then(failure),
+        }
+    }
 }
 
 impl Progress {
@@ -33,7 +60,15 @@ impl Progress {
         let (spec, status) = (&workload["spec"], &workload["status"]);
         // The second name is a DaemonSet's.
         let count = |own: &Value, other: &str| own.as_u64().or(status[other].as_u64()).unwrap_or(0);
-        let desired = count(&spec["replicas"], "desiredNumberScheduled");
+        let is_argo = workload["kind"] == PodOwner::ARGO_ROLLOUT.kind;
+        // The API server gives a Rollout no default.
+        let desired = match spec["replicas"].is_null() && is_argo {
+            true => 1,
+            false => count(&spec["replicas"], "desiredNumberScheduled"),
+        };
+        let observed = &status["observedGeneration"];
+        let observed = observed.as_u64().or(text(observed).parse().ok());
+        let is_observed = observed >= workload["metadata"]["generation"].as_u64();
         let updated = count(&status["updatedReplicas"], "updatedNumberScheduled");
         let available = count(&status["availableReplicas"], "numberAvailable");
         let kept = spec["updateStrategy"]["rollingUpdate"]["partition"].as_u64().unwrap_or(0);
@@ -43,12 +78,15 @@ impl Progress {
             created: text(&workload["metadata"]["creationTimestamp"]).parse().unwrap_or_default(),
             desired,
             kept: kept.min(desired),
-            is_rolled_out: updated.saturating_add(kept).min(available) >= desired,
+            is_rolled_out: updated.saturating_add(kept).min(available) >= desired
+                && (!is_argo || status["phase"] == "Healthy"),
             has_old_pods: status["replicas"].as_u64() > Some(updated),
-            is_observed: status["observedGeneration"].as_u64()
-                >= workload["metadata"]["generation"].as_u64(),
+            is_observed,
+            steps: is_argo.then(|| Steps::of(workload, is_observed)),
             risk: Risk::of(spec, desired),
-            selector: selector.unwrap_or_default().to_string(),
+            selector: selector
+                .filter(|it| !it.selects_all())
+                .map_or_else(|| text(&status["selector"]).into(), |it| it.to_string()),
         }
     }
 
@@ -58,9 +96,10 @@ impl Progress {
     }
 
     pub fn fitness(&self, spec: &WorkloadSpec) -> Fitness {
+        let is_prompt = self.steps.as_ref().is_none_or(|steps| !steps.awaits_a_person);
         if spec.is_paused || self.desired == self.kept {
             Fitness::Idle
-        } else if self.is_rolled_out && !self.has_old_pods && self.kept == 0 {
+        } else if self.is_rolled_out && !self.has_old_pods && self.kept == 0 && is_prompt {
             Fitness::Fit
         } else {
             Fitness::Unfit
@@ -72,7 +111,7 @@ impl Progress {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fitness {
     Fit,
-    /// It may fail for reasons of its own, or replace only some pods.
+    /// It may fail for reasons of its own, replace only some pods, or wait for a person.
     Unfit,
     /// A restart would replace no pod.
     Idle,
@@ -90,6 +129,8 @@ mod tests {
         let up = json!({"updatedReplicas": 2, "availableReplicas": 2});
         let daemons = |available: u64| json!({"desiredNumberScheduled": 2, "updatedNumberScheduled": 2, "numberAvailable": available});
         let partition = |at: u64| json!({"replicas": 2, "updateStrategy": {"rollingUpdate": {"partition": at}}});
+        let canary = |pause| json!({"strategy": {"canary": {"steps": [{"pause": pause}]}}});
+        let argo = |phase| json!({"updatedReplicas": 1, "availableReplicas": 1, "phase": phase});
         #[rustfmt::skip]
         let rules = [
             (json!({"replicas": 2}), up.clone(), Fit),
@@ -101,11 +142,15 @@ mod tests {
             (json!({"replicas": 2, "updateStrategy": {"type": "OnDelete"}}), up.clone(), Idle),
             (partition(1), up.clone(), Unfit),
             (partition(5), up, Idle),
+            (canary(json!({"duration": 5})), argo("Healthy"), Fit),
+            (canary(json!({"duration": 5})), argo("Paused"), Unfit),
+            (canary(json!({})), argo("Healthy"), Unfit),
             (json!({}), daemons(2), Fit),
             (json!({}), daemons(1), Unfit),
         ];
         for (spec, status, expected) in rules {
-            let progress = Progress::of(&json!({"spec": spec, "status": status}));
+            let kind = spec.get("strategy").map(|_| "Rollout");
+            let progress = Progress::of(&json!({"kind": kind, "spec": spec, "status": status}));
             let found = progress.fitness(&WorkloadSpec::new(Default::default(), &spec));
             assert_eq!(found, expected, "{spec} {status}");
         }

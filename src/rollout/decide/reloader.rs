@@ -88,6 +88,16 @@ pub fn sources(
     sources
 }
 
+/// Whether Reloader ignores an annotation of the pod template. It reads them only if the `workload`
+/// has none of its own for the same kind of source.
+pub fn is_overruled(name: &str, workload: &Strings) -> bool {
+    let is_silenced = |typed: &Typed| {
+        let switches = [AUTO, SEARCH, typed.auto, typed.reload];
+        switches.contains(&name) && switches.iter().any(|it| workload.contains_key(*it))
+    };
+    TYPED.iter().any(|typed| typed.exclude == name || is_silenced(typed))
+}
+
 /// A warning for each of Reloader's annotations on a workload that we don't follow in full.
 pub fn unsupported(annotations: &Strings) -> Vec<String> {
     let is_list = |name| TYPED.iter().any(|typed| [typed.reload, typed.exclude].contains(&name));

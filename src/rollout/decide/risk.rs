@@ -16,18 +16,23 @@ pub struct Risk {
 }
 
 impl Risk {
-    /// `spec` is the workload's, as the API server has defaulted it.
+    /// `spec` is the workload's, as the API server has it.
     pub fn of(spec: &Value, desired: u64) -> Self {
         let (strategy, is_deployment) = match &spec["strategy"] {
             Value::Null => (&spec["updateStrategy"], false),
             own => (own, true),
         };
-        let rolling = &strategy["rollingUpdate"];
+        // The API server leaves an Argo Rollout's defaults out.
+        let setting = |name| match strategy.get("canary") {
+            Some(canary) => canary.get(name).cloned().unwrap_or("25%".into()),
+            None => strategy["rollingUpdate"][name].clone(),
+        };
         // Only a Deployment rounds this down.
-        let unavailable = pods(&rolling["maxUnavailable"], desired, !is_deployment).unwrap_or(1);
-        let has_surge = pods(&rolling["maxSurge"], desired, true) > Some(0);
+        let unavailable = pods(&setting("maxUnavailable"), desired, !is_deployment).unwrap_or(1);
+        let has_surge = pods(&setting("maxSurge"), desired, true) > Some(0);
         let lost = match strategy["type"].as_str() {
             Some("Recreate") => desired,
+            _ if strategy["blueGreen"].is_object() => 0,
             _ => unavailable.max(u64::from(!has_surge)).min(desired),
         };
         let containers = items(&spec["template"]["spec"]["containers"]);

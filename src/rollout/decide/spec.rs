@@ -79,6 +79,8 @@ pub struct WorkloadSpec {
     pub template_hash: u64,
     /// It is paused, or updates its pods only as they are deleted.
     pub is_paused: bool,
+    /// The Deployment whose pod template an Argo Rollout uses.
+    pub template_from: Option<ObjectId>,
 }
 
 /// What a workload that has opted in restarts for.
@@ -101,17 +103,20 @@ impl WorkloadSpec {
         let id = meta.id();
         let on_template = spec["template"]["metadata"]["annotations"].as_object();
         let on_template = on_template.into_iter().flatten().filter_map(|(name, value)| {
-            let is_setting = ![RECORD, RESTARTED_AT, RELEASE].contains(&name.as_str());
+            let is_setting = ![RECORD, RESTARTED_AT, RELEASE].contains(&name.as_str())
+                && !reloader::is_overruled(name, &meta.annotations);
             is_setting.then_some((name.clone(), value.as_str()?.to_owned()))
         });
         // The workload's own come last, so that they win.
-        let annotations = on_template.chain(meta.annotations);
+        let annotations = on_template.chain(meta.annotations.clone());
         Self {
             annotations: annotations.filter(|(name, _)| mentions_restarts(name)).collect(),
             pod: Uses::of_pod(&spec["template"]["spec"], &id.namespace),
             template_hash: BuildHasherDefault::<DefaultHasher>::default()
                 .hash_one((&spec["template"], spec["replicas"] == 0)),
             is_paused: spec["paused"] == true || spec["updateStrategy"]["type"] == "OnDelete",
+            template_from: (spec["workloadRef"]["kind"] == "Deployment")
+                .then(|| ObjectId::new(&id.namespace, text(&spec["workloadRef"]["name"]))),
             uid: meta.uid,
             id,
         }
@@ -252,5 +257,17 @@ mod tests {
         };
         assert!(is_on(json!({})));
         assert!(!is_on(json!({OPT_IN: "false"})));
+    }
+
+    #[test]
+    fn reloaders_annotations_on_the_template_count_only_if_the_workload_has_none() {
+        let is_on = |own: Value| {
+            let metadata = serde_json::from_value(json!({"annotations": own})).unwrap();
+            let annotations = json!({"secret.reloader.stakater.com/reload": "db"});
+            let spec = json!({"template": {"metadata": {"annotations": annotations}}});
+            WorkloadSpec::new(metadata, &spec).restart_config(Dialects::ALL).is_some()
+        };
+        assert!(is_on(json!({"configmap.reloader.stakater.com/auto": "false"})));
+        assert!(!is_on(json!({"reloader.stakater.com/auto": "false"})));
     }
 }

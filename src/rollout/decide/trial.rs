@@ -128,7 +128,7 @@ impl TrialMonitor {
         let has_lasted = |since: Timestamp, time: Duration| {
             Duration::try_from(now.duration_since(since)).is_ok_and(|passed| passed >= time)
         };
-        let is_late = has_lasted(trial.start_time(), staging.timeout);
+        let is_late = progress.steps.is_none() && has_lasted(trial.start_time(), staging.timeout);
         let fail = |cause: Option<String>| match (&trial.outcome, cause) {
             (Outcome::Running, Some(cause)) => Outcome::Failed(cause),
             (outcome, _) => outcome.clone(),
@@ -142,6 +142,9 @@ impl TrialMonitor {
         let crashed = containers(&new).find(|(_, container)| container.has_crashed());
         if let Some((name, _)) = crashed.filter(|_| !trial.has_failed()) {
             return fail(Some(format!("{name} has crashed")));
+        }
+        if let Some(cause) = progress.steps.as_ref().and_then(|steps| steps.failure.clone()) {
+            return fail(Some(cause));
         }
         let (ready, unready): (Vec<&Pod>, Vec<&Pod>) = new.iter().partition(|pod| pod.is_ready);
         let was_ready = |pod: &&Pod| soak.as_ref().is_some_and(|it| it.ready.contains(&pod.uid));
