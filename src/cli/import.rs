@@ -1,18 +1,21 @@
 use std::path::PathBuf;
 
+use globset::{Glob, GlobSet};
+
 use super::args::ReportFormat;
 use super::args::encrypter::EncrypterArgs;
 use super::terminal::{self, Terminal, print, print_json, tell};
-use crate::commands::import::{Entry, Options, Outcome, SealedKeys, import};
+use crate::commands::import::{Entry, Options, Outcome, Report, SealedKeys, Step, import};
 use crate::repo::rules::Rules;
 use crate::types::scope::Namespaces;
 use crate::util::command::{CommandError, Console};
-use crate::util::text::printable;
+use crate::util::text::{printable, shown};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kamus import --dry-run .
-  kamus import clusters/prod --sealed-secrets-key main.key > cut-over.sh")]
+  kamus import clusters/prod --edit --sealed-secrets-key main.key
+  kamus import clusters/prod --finish")]
 pub struct Args {
     /// Files and folders
     #[arg(required = true, value_name = "PATH")]
@@ -29,6 +32,16 @@ pub struct Args {
     /// The namespace of manifests that name none, or several between commas
     #[arg(short, long)]
     namespace: Option<Namespaces>,
+    /// List the new files in their kustomizations too, for a commit that starts the move
+    #[arg(long, conflicts_with = "no_render")]
+    edit: bool,
+    /// Remove the originals of what has moved in the cluster, or in each of these contexts
+    #[arg(long, value_name = "CONTEXT", num_args = 0.., require_equals = true, value_delimiter = ',')]
+    #[arg(conflicts_with_all = ["edit", "no_render", "from_cluster"])]
+    finish: Option<Vec<String>>,
+    /// Leave out the files whose path matches this pattern, such as '*/talos/*'. It may repeat
+    #[arg(long, value_name = "PATTERN")]
+    exclude: Vec<Glob>,
     /// Read each file alone, without running kustomize
     #[arg(long)]
     no_render: bool,
@@ -44,7 +57,15 @@ pub struct Args {
 
 impl Args {
     pub async fn run(mut self) -> Result<(), CommandError> {
+        let step = match &self.finish {
+            Some(contexts) => Step::Finish(self.encrypter.cluster().connect_each(contexts)?),
+            None if self.edit => Step::Edit,
+            None => Step::Write,
+        };
+        let has_edited = !self.dry_run && !matches!(step, Step::Write);
         let options = Options {
+            step,
+            excluded: GlobSet::new(&self.exclude)?,
             paths: self.paths,
             namespaces: self.namespace,
             sealed_keys: SealedKeys::read(&self.sealed_secrets_key)?,
@@ -57,9 +78,9 @@ impl Args {
         let report = import(&options, async |policy| self.encrypter.connect(policy).await).await?;
         match self.output {
             ReportFormat::Json => print_json(&report)?,
-            ReportFormat::Text if self.dry_run => print(&summary(&report.secrets))?,
+            ReportFormat::Text if self.dry_run => print(&summary(&report, has_edited))?,
             ReportFormat::Text => {
-                tell(summary(&report.secrets).trim_end());
+                tell(summary(&report, has_edited).trim_end());
                 print(&report.cut_over)?;
             }
         }
@@ -85,7 +106,7 @@ impl Args {
     }
 }
 
-fn summary(entries: &[Entry]) -> String {
+fn summary(Report { secrets: entries, edits, .. }: &Report, has_edited: bool) -> String {
     let line = |entry: &Entry, text: &str| {
         let name = entry.name.iter().map(|name| format!(" {name}"));
         format!(
@@ -102,10 +123,14 @@ fn summary(entries: &[Entry]) -> String {
     };
     let notes = entries.iter().flat_map(|it| it.notes.iter().map(|note| line(it, note)));
     let problems = entries.iter().filter_map(|it| Some(line(it, it.problem.as_ref()?)));
+    let edits =
+        edits.iter().map(|it| format!("  {}: {}\n", shown(&it.file), printable(&it.change)));
     let sections = [
         ("Imported", moved(Outcome::Imported)),
         ("Would import", moved(Outcome::Planned)),
         ("Done already", moved(Outcome::Done)),
+        ("Has moved", moved(Outcome::Finished)),
+        (if has_edited { "Edited" } else { "Edits to make" }, edits.collect()),
         ("Changes of meaning", notes.collect()),
         ("Needs a person", problems.collect()),
     ];

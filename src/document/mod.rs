@@ -7,6 +7,7 @@ pub mod edit;
 mod json;
 pub mod kamus_secret;
 mod line_error;
+pub mod lists;
 pub mod node;
 pub mod objects;
 pub mod path;

@@ -238,7 +238,7 @@ fn after_colon(text: &str, entry: &Entry) -> Option<usize> {
 }
 
 /// Returns where a node's own text ends. Its span can include the blank lines after it.
-fn end(text: &str, node: &Node) -> usize {
+pub fn end(text: &str, node: &Node) -> usize {
     let ends = match &node.content {
         Content::Map(entries, Layout::Indented) => {
             entries.iter().map(|entry| entry_end(text, entry)).max()
@@ -257,7 +257,7 @@ fn entry_end(text: &str, entry: &Entry) -> usize {
     }
 }
 
-fn end_of_line(text: &str, from: usize) -> usize {
+pub fn end_of_line(text: &str, from: usize) -> usize {
     text[from..].find(['\r', '\n']).map_or(text.len(), |length| from + length)
 }
 

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use globset::GlobSet;
 use ignore::gitignore::Gitignore;
 use ignore::{DirEntry, WalkBuilder};
 
@@ -128,6 +129,10 @@ pub fn walk(paths: &[PathBuf], ignored: Ignored) -> Result<Vec<FoundFile>, WalkE
         _ => true,
     });
     Ok(files)
+}
+
+pub fn is_excluded(patterns: &GlobSet, path: &Path) -> bool {
+    patterns.is_match(path) || path.strip_prefix(".").is_ok_and(|path| patterns.is_match(path))
 }
 
 pub fn has_manifest_name(path: &Path) -> bool {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{argo, findings, flux, write};
 use crate::support::peers::{OldRepo, secret, tools_path};
-use crate::support::{Runner, assert_has, text, with};
+use crate::support::{Runner, assert_has, base64, items, text, with};
 
 fn repo() -> OldRepo {
     let old = OldRepo::new(2048);
@@ -121,4 +121,49 @@ fn the_namespace_that_one_overlay_relies_on_stays_and_the_cut_over_works_for_the
     }
     old.repo.folder.write("app/kustomization.yaml", "resources: [db.kamus.yaml]");
     assert_eq!(findings(&old.repo, ". --strict"), [""; 0]);
+}
+
+#[test]
+fn a_clusters_folder_stands_for_all_that_it_applies_with_fluxs_variables() {
+    let old = repo();
+    let settings = json!({"substitute": {"NS": "pay", "APP": "api", "HOST": "db.example"}});
+    write(
+        &old.repo,
+        &[
+            ("clusters/prod/apps.yaml", &flux(json!({"path": "apps", "postBuild": settings}))),
+            ("apps/kustomization.yaml", "resources: [known.yaml, unknown.yaml]"),
+        ],
+    );
+    for (file, name, value) in
+        [("known", "${APP}-db", "pa$$word@${HOST}"), ("unknown", "other", "${ABSENT}")]
+    {
+        let fields = json!({"metadata": {"namespace": "${NS}"}, "stringData": {"a": value}, "data": {"b": base64("$$")}});
+        old.sops(
+            &format!("apps/{file}.yaml"),
+            "--encrypted-regex ^(data|stringData)$",
+            secret(name, fields).to_string(),
+        );
+    }
+    old.sops(
+        "loose.yaml",
+        "--encrypted-regex ^stringData$",
+        secret("loose", json!({"stringData": {"a": "1"}})).to_string(),
+    );
+    old.repo.commit();
+    let import = |arguments: &str| {
+        let run = old.import(&format!("{arguments} --public-key key.pub -o json")).run();
+        serde_json::from_str::<Value>(&run.stdout).expect(&run.stderr)
+    };
+
+    let report = import("clusters/prod");
+    let [known, unknown] = items(&report["secrets"]) else { panic!("{report}") };
+    assert_has(text(&unknown["problem"]), "only the cluster knows what Flux fills in for a");
+    let imported = old.repo.folder.read(text(&known["output"]));
+    let deployed = imported.replace("${APP}", "api").replace("${NS}", "pay");
+    assert_ne!(imported, deployed);
+    old.repo.holds(deployed, &[("a", "pa$word@db.example"), ("b", "$$")]);
+
+    let report = import(". --exclude app* --exclude app*/*");
+    assert_eq!(report["secrets"][0]["notes"], json!(["nothing in this repository applies it"]));
+    assert_eq!((items(&report["secrets"]).len(), text(&report["cutOver"])), (1, ""));
 }

@@ -1,6 +1,7 @@
 //! `kamus import`, on files from the real kubeseal and sops.
 
 mod cut_over;
+mod edits;
 mod pitfalls;
 mod sealed_secrets;
 mod sops;

@@ -71,7 +71,10 @@ fn every_scope_and_setting_carries_over() {
     let target = |name| yaml_documents(&imported(name))[0]["target"].clone();
     assert_eq!(
         [target("patch"), target("kept")],
-        [json!({"mode": "Merge"}), json!({"onDelete": "Keep"})]
+        [
+            json!({"adopt": "IfIdentical", "mode": "Merge"}),
+            json!({"adopt": "IfIdentical", "onDelete": "Keep"})
+        ]
     );
     let blob = old.repo.unseal(imported("blob"));
     assert_eq!([&blob["data"], &blob["type"]], [&whole["data"], &whole["type"]]);
@@ -200,7 +203,7 @@ fn a_run_overwrites_nothing_survives_bad_files_and_can_be_repeated() {
     recovery.kamus("unseal").feed(&imported).ok();
 
     let again = old.import("base/placed.json").run();
-    assert_has(&again.ok(), "apply --server-side -f - < base/placed.kamus.yaml");
+    assert_has(&again.ok(), "apply -f - < base/placed.kamus.yaml");
     assert_has(&again.stderr, "Done already (1)");
     folder.write(
         "base/placed.json",
@@ -208,5 +211,6 @@ fn a_run_overwrites_nothing_survives_bad_files_and_can_be_repeated() {
     );
     old.import("base").run().fails(1, "it has changed since");
     assert_eq!(folder.read("base/placed.kamus.yaml"), imported);
-    old.import("overlay").run().fails(1, "found no SealedSecret");
+    old.import("overlay").run().fails(1, "it has changed since");
+    old.import("overlay --exclude base/*").run().fails(1, "found no SealedSecret");
 }

@@ -18,7 +18,7 @@ fn secrets_and_sops_secrets_give_their_values() {
     old.sops("whole.json", "", hidden.to_string());
     let templates = "  - {name: one, labels: {a: b}, stringData: {a: '${X}'}}\n  - {name: two, type: t, data: {a: MQ==}}";
     let operator = format!(
-        "kind: SopsSecret\nmetadata: {{name: all}}\nspec:\n  secretTemplates:\n{templates}"
+        "kind: SopsSecret\nmetadata: {{name: all}}\nspec:\n  enforceOwnership: true\n  secretTemplates:\n{templates}"
     );
     old.sops("app/operator.yaml", "--encrypted-suffix Templates", operator);
     old.repo
@@ -37,11 +37,8 @@ fn secrets_and_sops_secrets_give_their_values() {
     assert_eq!([&two["type"], &two["data"]["a"]], ["t", "MQ=="]);
     let notes = entry(&run, "one")["notes"].to_string();
     assert_has(&notes, "become readable");
-    assert_has(&notes, "Flux can no longer fill in");
-    assert_has(
-        text(&run.json()["cutOver"]),
-        "-n jobs delete --cascade=orphan --ignore-not-found sopssecret/all",
-    );
+    let suspend = "sopssecret/all --type merge";
+    assert_has(text(&run.json()["cutOver"]), suspend);
 }
 
 #[test]
@@ -65,12 +62,27 @@ fn a_generator_gives_what_kustomize_makes_of_its_decrypted_files() {
 
     let run = old.import(&format!("app {FLAGS}")).run();
     assert_has(&entry(&run, "db")["notes"].to_string(), "loses the hash");
-    assert!(!text(&run.json()["cutOver"]).contains("adopt"));
     let theirs = yaml_documents(&old.tool("kustomize", "build plain").run().ok()).remove(0);
     let ours = old.repo.unseal(old.repo.folder.read("app/db.kamus.yaml"));
     for part in ["/data", "/type", "/metadata/labels", "/metadata/namespace"] {
         assert_eq!(ours.pointer(part), theirs.pointer(part), "{part}");
     }
+}
+
+#[test]
+fn a_generators_key_chooses_the_format_and_a_file_inside_data_is_named() {
+    let old = OldRepo::new(2048);
+    old.sops("app/secret.yaml", "", "a: 1\n");
+    let inside = json!({"data": {"a.yaml": base64(old.repo.folder.read("app/secret.yaml"))}});
+    old.repo.folder.write("inside.json", secret("inside", inside).to_string());
+    let generator = "secretGenerator: [{name: db, files: [config.json=secret.yaml]}]";
+    old.repo.folder.write("app/kustomization.yaml", generator);
+
+    let run = old.import(&format!(". -n shop {FLAGS}")).run();
+    assert_has(text(&entry(&run, "inside.json")["problem"]), "its data holds a SOPS file");
+    let imported = old.repo.unseal(old.repo.folder.read("app/db.kamus.yaml"));
+    let json = ["", "\n"].map(|end| json!(base64(format!("{{\n\t\"a\": 1\n}}{end}"))));
+    assert!(json.contains(&imported["data"]["config.json"]), "{imported}");
 }
 
 #[test]

@@ -20,6 +20,17 @@ impl ClusterArgs {
         self.kubeconfig.is_some() || self.context.is_some()
     }
 
+    /// With no `contexts`, the one that the flags choose.
+    pub fn connect_each(&self, contexts: &[String]) -> Result<Vec<Cluster>, CommandError> {
+        let connect =
+            |name: &String| Ok(Cluster::connect_to(self.kubeconfig.as_deref(), Some(name))?);
+        if contexts.is_empty() {
+            Ok(vec![self.connect()?])
+        } else {
+            contexts.iter().map(connect).collect()
+        }
+    }
+
     pub fn connect(&self) -> Result<Cluster, CommandError> {
         Ok(Cluster::connect_to(self.kubeconfig.as_deref(), self.context.as_deref())?)
     }

@@ -53,6 +53,10 @@ impl EncrypterArgs {
         self.published.cluster.connect()
     }
 
+    pub fn cluster(&self) -> &super::cluster::ClusterArgs {
+        &self.published.cluster
+    }
+
     /// `policy` is that of the file which the result goes to.
     pub async fn connect(&self, policy: Option<&Policy>) -> Result<Encrypter, CommandError> {
         let chooses_cluster = self.published.is_chosen() && !self.shares_cluster;

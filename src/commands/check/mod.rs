@@ -78,8 +78,7 @@ impl Options {
     }
 
     fn is_excluded(&self, path: &Path) -> bool {
-        self.excluded.is_match(path)
-            || path.strip_prefix(".").is_ok_and(|path| self.excluded.is_match(path))
+        crate::files::walk::is_excluded(&self.excluded, path)
     }
 }
 

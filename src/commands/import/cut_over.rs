@@ -1,21 +1,18 @@
-//! The commands that hand the live Secrets over, in an order that never leaves one absent.
+//! The commands that no commit can stand for, and those that apply the new files without one.
 //!
 //! Names of objects and namespaces are validated, so only files need quotes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::draft::Tool;
-use super::report::{Entry, Obstacle, Outcome};
+use super::report::{Entry, Handover, Obstacle, Outcome};
 use super::sealed_secret::PREFIX;
-use crate::resource::mark::{ADOPT, ALLOW_MERGE};
-use crate::types::names::is_prefix;
+use crate::resource::mark::ALLOW_MERGE;
+use crate::types::names::{is_dns_subdomain, is_prefix};
 use crate::types::object_id::ObjectId;
 use crate::util::text::printable;
 
 /// Flux undoes what any other manager of kubectl sets.
-const ANNOTATE: &str = "annotate --field-manager flux-client-side-apply";
-const NO_PRUNING: &str = "kustomize.toolkit.fluxcd.io/prune=disabled kustomize.toolkit.fluxcd.io/reconcile=disabled \
-     argocd.argoproj.io/sync-options=Prune=false,Delete=false argocd.argoproj.io/compare-options=IgnoreExtraneous";
+const KEPT_BY_FLUX: &str = "--field-manager flux-client-side-apply";
 const WITHOUT_NAMESPACE: &str =
     r#"kubectl patch --local -f - --type merge -p '{"metadata":{"namespace":null}}' -o json"#;
 
@@ -33,80 +30,76 @@ pub fn refusal(obstacle: &Obstacle) -> String {
     format!("# There are no commands, because {}.\nfalse\n", printable(obstacle))
 }
 
-/// Empty if there is nothing to hand over.
-pub fn script(entries: &[Entry]) -> Result<String, Obstacle> {
-    let mut moves = moves(entries)?;
+/// Empty if there is nothing to run. If commits will apply the new files, it doesn't.
+pub fn script(entries: &[Entry], is_by_commits: bool) -> Result<String, Obstacle> {
+    let mut moves = moves(entries, is_by_commits)?;
     moves.retain(|it| it.entry.outcome != Outcome::Planned);
-    if moves.is_empty() {
-        return Ok(String::new());
-    }
-    let live = || moves.iter().filter(|it| it.entry.replaces_a_secret);
-    let from = |tools: &'static [Tool]| {
-        live().filter(move |it| it.entry.origin.tool.is_some_and(|it| tools.contains(&it)))
-    };
-    let permit = |it: &Move| {
-        let Move { namespace, name, .. } = it;
-        let command = format!("kubectl -n {namespace} {ANNOTATE} secret/{name}");
+    let permit = |Move { namespace, name, .. }: &Move| {
         // With no --overwrite, so that a list of other mergers is never lost.
-        let merge = it.entry.is_merge.then(|| format!("{command} {ALLOW_MERGE}={name}"));
-        merge.into_iter().chain([format!("{command} --overwrite {ADOPT}={name}")])
+        format!(
+            "kubectl -n {namespace} annotate {KEPT_BY_FLUX} secret/{name} {ALLOW_MERGE}={name} {PREFIX}patch-"
+        )
     };
+    let suspend = |Move { entry, namespace, .. }: &Move| {
+        let owner = entry.origin.owner.as_ref().filter(|owner| is_dns_subdomain(owner));
+        let patch = r#"--type merge -p '{"spec":{"suspend":true}}'"#;
+        Some(format!("kubectl -n {namespace} patch {KEPT_BY_FLUX} sopssecret/{} {patch}", owner?))
+    };
+    // Flux and Argo CD take every field over from a client-side apply, but not from another kind.
     let apply = |Move { entry, namespace, file, .. }: &Move| {
-        let command = format!("kubectl -n {namespace} apply --server-side -f -");
-        match entry.names_a_namespace && entry.namespaces.len() > 1 {
+        let command = format!("kubectl -n {namespace} apply -f -");
+        match entry.handover.namespace.as_ref().is_some_and(|own| own != namespace) {
             true => format!("{WITHOUT_NAMESPACE} < {file} | {command}"),
             false => format!("{command} < {file}"),
         }
     };
+    // Only Flux can fill a variable in.
+    let applied =
+        || moves.iter().filter(|it| !is_by_commits && it.entry.name.as_deref() == Some(it.name));
+    let mut by_namespace = BTreeMap::<_, String>::new();
+    applied().for_each(|it| {
+        *by_namespace.entry(it.namespace).or_default() += &format!(" kamussecret/{}", it.name)
+    });
+    let wait = |(namespace, all)| {
+        format!("kubectl -n {namespace} wait --for condition=Ready --timeout 5m{all}")
+    };
 
-    let steps = [
+    let steps: [(_, BTreeSet<_>); 4] = [
         (
-            "Keep Flux and Argo CD from pruning or rewriting the Secrets that they applied.",
-            in_bulk(
-                from(&[Tool::Secret, Tool::Generator]),
-                "secret",
-                ANNOTATE,
-                &format!("--overwrite {NO_PRUNING}"),
-            ),
+            "Let each KamusSecret merge into its Secret, in place of Sealed Secrets.",
+            moves.iter().filter(|it| it.entry.handover.is_merge).map(permit).collect(),
         ),
         (
-            "Keep Sealed Secrets from writing a Secret that it no longer owns.",
-            in_bulk(
-                from(&[Tool::SealedSecret]),
-                "secret",
-                "annotate",
-                &format!("{PREFIX}managed- {PREFIX}patch-"),
-            ),
+            "Keep the SOPS operator from taking its Secrets back.",
+            moves.iter().filter(|it| it.entry.handover.is_enforced).filter_map(suspend).collect(),
         ),
         (
-            "The same for the SOPS operator.",
-            in_bulk(from(&[Tool::SopsSecret]), "secret", "annotate", "sopssecret/managed-"),
+            "Apply the KamusSecrets. Each adopts its Secret only if that is identical.",
+            applied().map(apply).collect(),
         ),
-        ("Let each KamusSecret take its Secret over.", live().flat_map(permit).collect()),
-        ("Apply the KamusSecrets.", moves.iter().map(apply).collect()),
         (
-            "Go on only once all are ready.",
-            in_bulk(moves.iter(), "kamussecret", "wait --for condition=Ready --timeout 5m", ""),
+            "Remove no original from Git unless this succeeds.",
+            by_namespace.into_iter().map(wait).collect(),
         ),
-        ("Withdraw the permission.", in_bulk(live(), "secret", "annotate", &format!("{ADOPT}-"))),
-        ("Delete the old objects, but nothing that they own.", deletions(&moves, entries)),
     ];
-    let steps = steps.iter().filter(|(_, commands)| !commands.is_empty());
-    let steps = steps.map(|(purpose, commands)| format!("# {purpose}\n{}\n", commands.join("\n")));
-    Ok(format!(
-        "# Run this against the cluster, from this folder, BEFORE you remove any original from Git.\n\
-         # To see first that no byte changes, run `kamus diff -f FILE` with a key that opens it.\n\
-         (\nset -e\n{})\n\
-         # Then commit the new files, list them in their kustomizations, and remove the originals.\n\
-         # If an original goes earlier, Flux or Argo CD prunes it, and its Secret with it.\n",
-        String::from_iter(steps)
-    ))
+    let steps = steps.into_iter().filter(|(_, commands)| !commands.is_empty());
+    let steps = steps.map(|(purpose, commands)| {
+        format!("# {purpose}\n{}\n", Vec::from_iter(commands).join("\n"))
+    });
+    Ok(match String::from_iter(steps) {
+        none if none.is_empty() => none,
+        steps => format!(
+            "# Run this against the cluster, from this folder. It can be run again.\n(\nset -e\n{steps})\n"
+        ),
+    })
 }
 
-fn moves(entries: &[Entry]) -> Result<Vec<Move<'_>>, Obstacle> {
+fn moves(entries: &[Entry], is_by_commits: bool) -> Result<Vec<Move<'_>>, Obstacle> {
     let mut moves = BTreeMap::new();
     for entry in entries.iter().filter(|it| it.outcome != Outcome::NeedsAPerson) {
-        let (Some(name), Some(output)) = (&entry.name, &entry.output) else { continue };
+        let Handover { name, places, is_merge, is_enforced, .. } = &entry.handover;
+        let has_command = !places.is_unused && (!is_by_commits || *is_merge || *is_enforced);
+        let (Some(name), Some(output), true) = (name, &entry.output, has_command) else { continue };
         let file = output.to_str().filter(|file| printable(file) == *file);
         let file = file.and_then(|file| shlex::try_quote(file).ok());
         let file = file.ok_or_else(|| Obstacle::FileName(name.clone()))?;
@@ -119,46 +112,4 @@ fn moves(entries: &[Entry]) -> Result<Vec<Move<'_>>, Obstacle> {
         }
     }
     Ok(moves.into_values().collect())
-}
-
-/// One command for each namespace.
-fn in_bulk<'a>(
-    moves: impl Iterator<Item = &'a Move<'a>>,
-    kind: &str,
-    verb: &str,
-    rest: &str,
-) -> Vec<String> {
-    by_namespace(moves.map(|it| (it.namespace, format!("{kind}/{}", it.name))), verb, rest)
-}
-
-fn by_namespace<'a>(
-    objects: impl Iterator<Item = (&'a str, String)>,
-    verb: &str,
-    rest: &str,
-) -> Vec<String> {
-    let mut groups = BTreeMap::<_, BTreeSet<_>>::new();
-    for (namespace, object) in objects {
-        groups.entry(namespace).or_default().insert(object);
-    }
-    let command = |(namespace, objects): (_, BTreeSet<_>)| {
-        format!("kubectl -n {namespace} {verb} {} {rest}", Vec::from_iter(objects).join(" "))
-            .trim_end()
-            .into()
-    };
-    groups.into_iter().map(command).collect()
-}
-
-/// A SopsSecret stays until all of its Secrets have moved.
-fn deletions(moves: &[Move<'_>], entries: &[Entry]) -> Vec<String> {
-    let refused = entries.iter().filter(|it| it.outcome == Outcome::NeedsAPerson);
-    let unfinished: BTreeSet<_> = refused.map(|it| (&it.origin.file, it.origin.line)).collect();
-    let owners = moves.iter().filter_map(|it| {
-        let origin = &it.entry.origin;
-        let kind =
-            if origin.tool == Some(Tool::SealedSecret) { "sealedsecret" } else { "sopssecret" };
-        let owner =
-            origin.owner.as_ref().filter(|_| !unfinished.contains(&(&origin.file, origin.line)))?;
-        Some((it.namespace, format!("{kind}/{owner}")))
-    });
-    by_namespace(owners, "delete --cascade=orphan --ignore-not-found", "")
 }

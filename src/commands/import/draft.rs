@@ -9,9 +9,17 @@ use sha2::{Digest, Sha256};
 
 use super::go_template::{Translation, Untranslatable};
 use super::sops::SopsFile;
+use crate::document::dotenv::Dialect;
+use crate::document::node::Node;
+use crate::document::objects::name_and_namespace;
+use crate::repo::diagnostic::Finding;
 use crate::repo::sealing::plain::PlainSecret;
 use crate::resource::Strings;
+use crate::types::names::is_dns_subdomain;
 use crate::types::secret::Plaintext;
+
+/// The annotations with which KSOPS passes a generator's options.
+pub const KSOPS: &str = "kustomize.config.k8s.io/";
 
 pub struct Draft {
     pub origin: Origin,
@@ -22,10 +30,19 @@ pub struct Draft {
     pub templates: BTreeMap<String, Result<Translation, Untranslatable>>,
     /// Today kustomize adds a hash to its Secret's name.
     pub has_suffix: bool,
-    /// KSOPS lays it over another Secret of its name.
-    pub merges_into_a_base: bool,
+    /// What KSOPS does to another Secret of its name.
+    pub behavior: Behavior,
+    /// The SOPS operator takes its Secret back from any new owner.
+    pub is_enforced: bool,
     /// How its meaning changes.
     pub notes: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Behavior {
+    Create,
+    Merge,
+    Replace,
 }
 
 #[derive(Clone, Serialize)]
@@ -72,8 +89,9 @@ pub enum SealedScope {
 
 pub enum GeneratorInput {
     Literal(String, Plaintext),
-    /// With no key, it is a .env file.
-    File(Option<String>, SopsFile),
+    File(String, SopsFile),
+    /// With no dialect, a line that tools read differently is an error.
+    Env(Option<Dialect>, SopsFile),
 }
 
 #[derive(Default)]
@@ -105,9 +123,35 @@ impl Draft {
             target,
             templates,
             has_suffix: false,
-            merges_into_a_base: false,
+            behavior: Behavior::Create,
+            is_enforced: false,
             notes,
         }
+    }
+
+    /// Takes the options that KSOPS passes to kustomize out of its annotations.
+    pub fn follow_ksops(&mut self, metadata: &Node) {
+        let option = |name| metadata.text_at(&["annotations", &format!("{KSOPS}{name}")]);
+        self.behavior = match option("behavior") {
+            None | Some("create") => Behavior::Create,
+            Some("replace") => Behavior::Replace,
+            Some(_) => Behavior::Merge,
+        };
+        if option("needs-hash") == Some("true") {
+            self.lose_suffix();
+        }
+        if self.behavior == Behavior::Replace {
+            let note = "it replaces the Secret of a base. The live Secret keeps that one's labels and \
+                        annotations, but a new cluster gets only those that you add to `target`";
+            self.notes.push(note.into());
+        }
+    }
+
+    /// The files under SOPS that its generator reads.
+    pub fn encrypted_inputs(&self) -> impl Iterator<Item = &PathBuf> {
+        let inputs = if let Source::Generator(inputs) = &self.source { &inputs[..] } else { &[] };
+        let files = inputs.iter().filter_map(GeneratorInput::file);
+        files.filter(|file| file.format.is_some()).map(|file| &file.path)
     }
 
     pub fn sealed_scope(&self) -> Option<SealedScope> {
@@ -134,4 +178,23 @@ impl Draft {
             );
         }
     }
+}
+
+/// An object's name and namespace. Flux's variables stay, since it fills them in the new file too.
+pub fn names(object: &Node) -> Result<(&str, Option<&str>), Finding> {
+    let written = |field| object.text_at(&["metadata", field]);
+    match (written("name"), written("namespace")) {
+        (Some(name), namespace) if is_name(name) && namespace.is_none_or(is_name) => {
+            Ok((name, namespace))
+        }
+        _ => Ok(name_and_namespace(object)?),
+    }
+}
+
+pub fn is_name(text: &str) -> bool {
+    is_dns_subdomain(text) || has_variable(text)
+}
+
+pub fn has_variable(text: &str) -> bool {
+    text.contains("${")
 }

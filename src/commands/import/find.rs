@@ -4,19 +4,21 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::draft::{Draft, GeneratorInput, Origin, Source};
+use super::draft::{Draft, Origin, Source};
 use super::report::Entry;
 use super::report::SEAL_LIVE;
 use super::sops::{self, Format, SopsFile};
 use super::{Options, generator, sealed_secret, sops_objects};
 use crate::document::node::Node;
 use crate::document::objects::is_kind;
-use crate::files::walk::{Ignored, is_kustomization, walk};
+use crate::files::walk::{Ignored, has_manifest_name, is_excluded, is_kustomization, walk};
+use crate::repo::deployments::Deployments;
 use crate::repo::deployments::fields::listed;
 use crate::repo::diagnostic::{Finding, Rule};
 use crate::repo::source::{Form, SourceFile};
 use crate::types::names::showable_key;
 use crate::util::command::CommandError;
+use crate::util::text::decode_base64;
 
 #[derive(Default)]
 struct Found {
@@ -26,10 +28,17 @@ struct Found {
     generator_inputs: BTreeSet<PathBuf>,
 }
 
-pub fn drafts(options: &Options) -> Result<(Vec<Draft>, Vec<Entry>), CommandError> {
-    let mut files = walk(&options.paths, Ignored::Skip)?;
-    // These come first, since they say what other files are for.
-    files.sort_by_key(|file| !file.input.path().is_some_and(is_kustomization));
+pub fn drafts(
+    options: &Options,
+    deployments: &Deployments,
+) -> Result<(Vec<Draft>, Vec<Entry>), CommandError> {
+    // A generator's other files are found through it.
+    let applied = deployments.applied_by_given().into_iter();
+    let applied = applied.filter(|file| has_manifest_name(file) && !deployments.is_given(file));
+    let paths = options.paths.iter().cloned().chain(applied.map(|file| deployments.name_of(&file)));
+    let mut files = walk(&Vec::from_iter(paths), Ignored::Skip)?;
+    files
+        .retain(|file| !file.input.path().is_some_and(|path| is_excluded(&options.excluded, path)));
     let mut found = Found::default();
     for file in &files {
         let Some(path) = file.input.path() else {
@@ -45,7 +54,6 @@ pub fn drafts(options: &Options) -> Result<(Vec<Draft>, Vec<Entry>), CommandErro
             }
         };
         match Format::of(&source) {
-            _ if path.canonicalize().is_ok_and(|it| found.generator_inputs.contains(&it)) => {}
             _ if is_kustomization(path) => found.kustomization(path, &source),
             Some(format) => {
                 found.sops(SopsFile::new(path, Some(format)), &source.documents, options)
@@ -57,6 +65,11 @@ pub fn drafts(options: &Options) -> Result<(Vec<Draft>, Vec<Entry>), CommandErro
             None => found.manifests(path, &source),
         }
     }
+    let is_input = |origin: &Origin| {
+        origin.file.canonicalize().is_ok_and(|file| found.generator_inputs.contains(&file))
+    };
+    found.drafts.retain(|draft| !is_input(&draft.origin));
+    found.refused.retain(|entry| !is_input(&entry.origin));
     Ok((found.drafts, found.refused))
 }
 
@@ -66,6 +79,8 @@ impl Found {
     }
 
     fn add(&mut self, origin: Origin, drafts: Result<Vec<Draft>, Finding>) {
+        let inputs = drafts.iter().flatten().flat_map(Draft::encrypted_inputs);
+        self.generator_inputs.extend(inputs.filter_map(|file| file.canonicalize().ok()));
         match drafts {
             Ok(drafts) => self.drafts.extend(drafts),
             Err(problem) => self.refuse(origin, problem),
@@ -77,10 +92,6 @@ impl Found {
             for node in listed(kustomization, "secretGenerator") {
                 let origin = Origin::new(path, node.line);
                 let draft = generator::read(origin.clone(), kustomization, node);
-                if let Ok(Some(Draft { source: Source::Generator(inputs), .. })) = &draft {
-                    let files = inputs.iter().filter_map(GeneratorInput::path);
-                    self.generator_inputs.extend(files.filter_map(|it| it.canonicalize().ok()));
-                }
                 self.add(origin, draft.map(Vec::from_iter));
             }
         }
@@ -107,6 +118,18 @@ impl Found {
             let origin = Origin::new(path, object.line);
             if is_kind(object, sealed_secret::KIND) {
                 self.add(origin.clone(), sealed_secret::read(origin, object).map(|it| vec![it]));
+            } else if is_kind(object, "ksops") {
+                for entry in listed(object, "secretFrom") {
+                    let origin = Origin::new(path, entry.line);
+                    self.add(
+                        origin.clone(),
+                        generator::read_ksops(origin, entry).map(|it| vec![it]),
+                    );
+                }
+            } else if is_kind(object, "Secret") && holds_a_sops_file(object) {
+                let finding =
+                    Rule::Unsupported.finding("its data holds a SOPS file, which Flux decrypts");
+                self.refuse(origin, finding.help(format_args!("Seal the result: {SEAL_LIVE}")));
             } else if source.text.contains("encryptedData") && holds_sealed_values(object) {
                 self.refuse(origin, by_hand("it has sealed values inside another document"));
             }
@@ -160,6 +183,12 @@ fn damaged() -> Finding {
     Rule::Damaged
         .finding("it has values that SOPS encrypted, but is no whole SOPS file")
         .help("Look for a syntax error, a merge conflict or a lost `sops.mac`")
+}
+
+fn holds_a_sops_file(secret: &Node) -> bool {
+    let values =
+        secret.values().filter_map(|(_, entry)| decode_base64(entry.value.typed()?.as_bytes()));
+    { values }.any(|bytes| String::from_utf8_lossy(&bytes).contains(sops::CIPHERTEXT))
 }
 
 /// As Helm values and inline patches do. The CRD has the same word, with no ciphertext under it.

@@ -1,4 +1,4 @@
-//! A kustomization's `secretGenerator` that reads files under SOPS.
+//! A kustomization's `secretGenerator`, or an entry of KSOPS's `secretFrom`, that reads files under SOPS.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -6,6 +6,7 @@ use std::path::Path;
 use super::draft::{Draft, GeneratorInput, Origin, Source, Tool};
 use super::report::SEAL_LIVE;
 use super::sops::{Format, SopsFile};
+use super::sops_objects;
 use crate::document::dotenv::{self, Dialect};
 use crate::document::node::Node;
 use crate::files::git::is_tracked;
@@ -25,9 +26,13 @@ pub fn read(
     kustomization: &Node,
     generator: &Node,
 ) -> Result<Option<Draft>, Finding> {
-    let (inputs, in_git) = inputs(&origin.file, generator);
-    if !inputs.iter().any(|it| matches!(it, GeneratorInput::File(_, file) if file.format.is_some()))
-    {
+    let (mut inputs, in_git) = inputs(&origin.file, generator, Some(Dialect::Kubectl));
+    for input in &mut inputs {
+        if let GeneratorInput::File(key, file) = input {
+            file.output = Some(Format::of_key(key));
+        }
+    }
+    if !inputs.iter().filter_map(GeneratorInput::file).any(|file| file.format.is_some()) {
         return Ok(None);
     }
     if generator.text_at(&["behavior"]).is_some_and(|it| it != "create") {
@@ -68,24 +73,41 @@ pub fn read(
     Ok(Some(draft))
 }
 
+pub fn read_ksops(origin: Origin, entry: &Node) -> Result<Draft, Finding> {
+    let (inputs, in_git) = inputs(&origin.file, entry, None);
+    let origin = origin.with(Tool::Generator, &format!("{}{in_git}", entry.to_json()));
+    let mut draft =
+        Draft::new(origin, Source::Generator(inputs), sops_objects::settings(entry, 0)?);
+    entry.get("metadata").into_iter().for_each(|metadata| draft.follow_ksops(metadata));
+    Ok(draft)
+}
+
 /// Also returns the text of those files that Git has.
-fn inputs(kustomization: &Path, generator: &Node) -> (Vec<GeneratorInput>, String) {
+fn inputs(
+    holder: &Path,
+    generator: &Node,
+    dialect: Option<Dialect>,
+) -> (Vec<GeneratorInput>, String) {
     let listed = |field| fields::listed(generator, field).iter().filter_map(Node::typed);
     let envs = listed("envs").chain(listed("env")).map(|file| (None, file));
-    let files = listed("files").map(|it| {
+    let files = listed("files").chain(listed("binaryFiles")).map(|it| {
         let (key, file) = fields::key_and_file(it);
         (Some(key.to_owned()), file)
     });
     let (mut inputs, mut in_git) = (Vec::new(), String::new());
     for (key, file) in envs.chain(files) {
-        let path = kustomization.with_file_name(file);
+        let path = holder.with_file_name(file);
         let source =
             path.is_file().then(|| SourceFile::open(Input::File(path.clone())).ok()).flatten();
         let format = source.as_ref().and_then(Format::of);
         // By lines, since Git may change their ends.
         let is_in_git = format.is_some() || is_tracked(&path);
         in_git.extend(source.iter().filter(|_| is_in_git).flat_map(|source| source.text.lines()));
-        inputs.push(GeneratorInput::File(key, SopsFile::new(&path, format)));
+        let file = SopsFile::new(&path, format);
+        inputs.push(match key {
+            Some(key) => GeneratorInput::File(key, file),
+            None => GeneratorInput::Env(dialect, file),
+        });
     }
     for (key, value) in listed("literals").map(|it| it.split_once('=').unwrap_or((it, ""))) {
         let unquoted = ['"', '\''].iter().find_map(|&it| value.strip_prefix(it)?.strip_suffix(it));
@@ -113,23 +135,27 @@ pub fn values(
 }
 
 impl GeneratorInput {
-    pub fn path(&self) -> Option<&Path> {
-        if let Self::File(_, file) = self { Some(&file.path) } else { None }
+    pub fn file(&self) -> Option<&SopsFile> {
+        match self {
+            Self::File(_, file) | Self::Env(_, file) => Some(file),
+            Self::Literal(..) => None,
+        }
     }
 
     fn values(&self, ignores_mac: bool) -> Result<Vec<(String, Plaintext)>, Finding> {
-        let (key, file) = match self {
+        let (dialect, file) = match self {
             Self::Literal(key, value) => return Ok(vec![(key.clone(), value.clone())]),
-            Self::File(key, file) => (key, file),
+            Self::File(_, file) => (None, file),
+            Self::Env(dialect, file) => (*dialect, file),
         };
         let in_file = |problem: Finding| problem.about(format_args!("{}:", shown(&file.path)));
         let bytes = file.decrypt(ignores_mac).map_err(in_file)?;
-        if let Some(key) = key {
+        if let Self::File(key, _) = self {
             return Ok(vec![(key.clone(), bytes)]);
         }
         let text =
             decode(bytes.expose()).map_err(|error| in_file(Rule::Unreadable.finding(error)))?;
-        let parsed = dotenv::parse(&text, Some(Dialect::Kubectl)).map_err(|problems| {
+        let parsed = dotenv::parse(&text, dialect).map_err(|problems| {
             in_file(Rule::Unreadable.finding(
                 Vec::from_iter(problems.errors.iter().map(ToString::to_string)).join("; "),
             ))

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 
 use super::draft::{Draft, Source};
-use super::plan::Job;
+use super::plan::{Job, unknown_name};
 use super::sealed_secret;
 use crate::cluster::Cluster;
 use crate::cluster::resources::SECRETS;
@@ -16,10 +16,9 @@ use crate::types::names::{is_prefix, showable_key};
 use crate::types::object_id::ObjectId;
 use crate::types::secret::Plaintext;
 
-pub async fn read(
-    Job { draft, namespaces, .. }: &mut Job,
-    cluster: &Cluster,
-) -> Result<(), Finding> {
+pub async fn read(job: &mut Job, cluster: &Cluster) -> Result<(), Finding> {
+    let name = job.name().ok_or_else(unknown_name)?.to_owned();
+    let Job { draft, namespaces, .. } = job;
     if draft.has_suffix || namespaces.iter().any(is_prefix) {
         return Err(Rule::CannotOpen
             .finding("nothing tells which Secret is its own")
@@ -27,7 +26,7 @@ pub async fn read(
     }
     let mut found: Vec<Secret> = Vec::new();
     for namespace in namespaces.iter() {
-        let id = ObjectId::new(namespace, &draft.secret.name);
+        let id = ObjectId::new(namespace, &name);
         let (read, needed) =
             (cluster.get_secret(&id).await, [SECRETS.permission("get", namespace)]);
         let read = cluster.diagnose_result(read, || format!("read Secret {id}"), &needed).await;

@@ -1,11 +1,14 @@
 //! `kamus import`: a KamusSecret beside each SealedSecret, and each Secret that SOPS holds.
 //!
 //! `find` turns files into drafts, with no key, and `plan` gives each its file and namespaces. Only
-//! then does `open` or `live` get the values, which `write` seals.
+//! then does `open` or `live` get the values, which `write` seals. `edits` lists the new files, and
+//! `finish` removes the originals.
 
 mod cut_over;
 mod draft;
+mod edits;
 mod find;
+mod finish;
 mod generator;
 mod go_template;
 mod live;
@@ -23,12 +26,15 @@ mod write;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use globset::GlobSet;
 use rayon::prelude::*;
 pub use report::{Entry, Outcome, Report};
 pub use sealed_keys::SealedKeys;
 
+use self::edits::Editor;
 use self::plan::Job;
 use crate::cluster::Cluster;
+use crate::files::walk::is_excluded;
 use crate::repo::deployments::{Deployments, Destinations};
 use crate::repo::diagnostic::{Finding, Rule};
 use crate::repo::rules::{Policy, Rules};
@@ -50,9 +56,20 @@ pub struct Options {
     /// If set, the values come from its Secrets.
     pub cluster: Option<Cluster>,
     pub ignores_mac: bool,
+    pub excluded: GlobSet,
+    pub step: Step,
     pub is_dry_run: bool,
     pub renders: bool,
     pub rules: Rules,
+}
+
+pub enum Step {
+    /// Writes the new files. A script applies them.
+    Write,
+    /// Lists them in their kustomizations too, so that a commit applies them.
+    Edit,
+    /// Removes the originals of what has moved in these clusters.
+    Finish(Vec<Cluster>),
 }
 
 /// `connect` is called once for each rule.
@@ -60,18 +77,17 @@ pub async fn import(
     options: &Options,
     connect: impl AsyncFn(Option<&Policy>) -> Result<Encrypter, CommandError>,
 ) -> Result<Report, CommandError> {
-    let (drafts, mut entries) = find::drafts(options)?;
-    let mut jobs = Vec::new();
-    let renders = options.renders && !drafts.is_empty();
-    let deployments = if renders {
-        Deployments::around(&options.paths, |_| false)?
-    } else {
-        Deployments::default()
+    let deployments = match options.renders {
+        true => Deployments::around(&options.paths, |path| is_excluded(&options.excluded, path))?,
+        false => Deployments::default(),
     };
+    let (drafts, mut entries) = find::drafts(options, &deployments)?;
+    let mut jobs = Vec::new();
+    let only_plans = options.is_dry_run || matches!(options.step, Step::Finish(_));
     let destinations = Destinations::of(&deployments, drafts.iter().map(|it| &*it.origin.file))?;
-    for planned in plan::jobs(drafts, &destinations, options) {
+    for planned in plan::jobs(drafts, &destinations, deployments.has_deployers(), options) {
         match planned {
-            Ok(job) if options.is_dry_run => entries.push(job.entry(Outcome::Planned)),
+            Ok(job) if only_plans => entries.push(job.entry(Outcome::Planned)),
             Ok(job) => jobs.push(job),
             Err(entry) => entries.push(*entry),
         }
@@ -103,11 +119,31 @@ pub async fn import(
         ));
     }
     entries.sort_by(|a, b| (&a.origin.file, a.origin.line).cmp(&(&b.origin.file, b.origin.line)));
-    let (cut_over, obstacle) = match cut_over::script(&entries) {
+    let mut editor = Editor::new(&deployments);
+    if let Step::Finish(clusters) = &options.step {
+        finish::finish(&mut entries, clusters, &mut editor).await?;
+    } else {
+        for entry in entries.iter_mut().filter(|it| it.outcome != Outcome::NeedsAPerson) {
+            match editor.all_or_none(|editor| editor.list(entry)) {
+                Err(problem) if matches!(options.step, Step::Edit) => entry.refuse(&problem),
+                listed => entry.notes.extend(listed.err().map(|problem| problem.to_string())),
+            }
+        }
+    }
+    if !options.is_dry_run && !matches!(options.step, Step::Write) {
+        editor.save()?;
+    }
+    let script = match options.step {
+        Step::Write => cut_over::script(&entries, false),
+        Step::Edit => cut_over::script(&entries, true),
+        Step::Finish(_) => Ok(String::new()),
+    };
+    let (cut_over, obstacle) = match script {
         Ok(script) => (script, None),
         Err(obstacle) => (cut_over::refusal(&obstacle), Some(obstacle)),
     };
-    Ok(Report { secrets: entries, cut_over, obstacle, warnings: destinations.unfollowed })
+    let (edits, warnings) = (editor.edits, destinations.unfollowed);
+    Ok(Report { secrets: entries, edits, cut_over, obstacle, warnings })
 }
 
 /// The outer error is a misuse, which would fail for every file.

@@ -1,6 +1,6 @@
 //! Gets a draft's values from its own file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::draft::{Draft, SealedScope, Source};
 use super::go_template::untranslatable;
@@ -8,6 +8,7 @@ use super::plan::Job;
 use super::sealed_keys::SealedKeys;
 use super::{Options, generator, sealed_secret, sops_objects};
 use crate::document::{LineError, objects};
+use crate::repo::deployments::Variables;
 use crate::repo::diagnostic::{Finding, Rule};
 use crate::repo::sealing::plain::PlainSecret;
 use crate::types::scope::Namespaces;
@@ -16,14 +17,13 @@ use crate::util::text::{abbreviate, decode};
 
 type Values = BTreeMap<String, Plaintext>;
 
-pub fn open(
-    Job { draft, namespaces, is_deployed, .. }: &mut Job,
-    options: &Options,
-) -> Result<(), Finding> {
+pub fn open(job: &mut Job, options: &Options) -> Result<(), Finding> {
+    let name = job.name().unwrap_or_default().to_owned();
+    let Job { draft, namespaces, is_deployed, variables, .. } = job;
     let Draft { source, secret, target, templates, notes, .. } = draft;
     let wanted = namespaces.clone();
     let mut unseal = |scope, sealed: &BTreeMap<String, Vec<u8>>| {
-        unseal(sealed, scope, &secret.name, namespaces, &options.sealed_keys)
+        unseal(sealed, scope, &name, namespaces, &options.sealed_keys)
     };
     match source {
         Source::Sealed(scope, sealed) => secret.values = unseal(*scope, sealed)?,
@@ -37,10 +37,13 @@ pub fn open(
         }
         Source::Sops(file, position, index) => {
             let object = file.objects(options.ignores_mac)?.get(*position);
-            *secret = sops_objects::secret(
-                object.ok_or(Rule::CannotOpen.finding("sops gave another object"))?,
-                *index,
-            )?;
+            let object = object.ok_or(Rule::CannotOpen.finding("sops gave another object"))?;
+            *secret = sops_objects::secret(object, *index)?;
+            notes.extend(substitute(
+                &mut secret.values,
+                sops_objects::text_keys(object),
+                variables,
+            )?);
         }
         Source::Generator(inputs) => {
             secret.values = generator::values(inputs, options.ignores_mac)?
@@ -57,17 +60,40 @@ pub fn open(
             template.as_ref().map_err(Clone::clone).and_then(|it| it.render(&secret.values));
         rendered.map_err(|cause| untranslatable(name, &cause))?;
     }
-
-    let has_variable = |value: &Plaintext| value.expose().windows(2).any(|pair| pair == b"${");
-    let keys =
-        Vec::from_iter(secret.values.iter().filter(|it| has_variable(it.1)).map(|it| it.0.clone()));
-    if !keys.is_empty() && matches!(source, Source::Sops(..) | Source::Generator(_)) {
-        notes.push(format!(
-            "Flux can no longer fill in the ${{…}} in {}. If it does today, import that with --from-cluster",
-            abbreviate(&keys)
-        ));
-    }
     Ok(())
+}
+
+/// Fills Flux's variables in, which it cannot do inside a sealed value. Returns a note if any did change.
+fn substitute<'a>(
+    values: &mut Values,
+    keys: impl Iterator<Item = &'a str>,
+    of_each_root: &BTreeSet<Option<Variables>>,
+) -> Result<Option<String>, Finding> {
+    let (mut filled, mut unknown) = (Vec::new(), Vec::new());
+    for key in keys {
+        let Some(value) = values.get_mut(key) else { continue };
+        let Ok(text) = str::from_utf8(value.expose()) else { continue };
+        let result = |variables: &Option<Variables>| match variables {
+            Some(variables) => variables.exactly(text).map(Plaintext::new),
+            None => Some(value.clone()),
+        };
+        let results = Vec::from_iter(of_each_root.iter().map(result));
+        match results.first() {
+            Some(Some(first)) if results.iter().all(|it| it.as_ref() == Some(first)) => {
+                filled.extend((first != value).then(|| key.to_owned()));
+                *value = first.clone();
+            }
+            Some(_) => unknown.push(key.to_owned()),
+            None => {}
+        }
+    }
+    if !unknown.is_empty() {
+        let problem =
+            format!("only the cluster knows what Flux fills in for {}", abbreviate(&unknown));
+        return Err(Rule::Unverified.finding(problem).help("Pass --from-cluster"));
+    }
+    let note = format!("Flux's variables are filled in for good in {}", abbreviate(&filled));
+    Ok((!filled.is_empty()).then_some(note))
 }
 
 /// Of several `namespaces`, it keeps the one that the values were sealed for.

@@ -18,6 +18,8 @@ pub struct Facts<'a> {
     pub doubt: Option<&'a Diagnostic>,
     /// From the flag, or else from its rule.
     pub default: Option<Namespaces>,
+    /// KSOPS puts it in the place of a base's Secret.
+    pub replaces: bool,
 }
 
 #[derive(Clone)]
@@ -26,7 +28,9 @@ pub struct Placement {
     pub note: Option<String>,
 }
 
-pub fn place(Facts { own, destinations, doubt, default }: Facts<'_>) -> Result<Placement, Finding> {
+pub fn place(
+    Facts { own, destinations, doubt, default, replaces }: Facts<'_>,
+) -> Result<Placement, Finding> {
     let no_namespace = |problem: &str| Rule::NoNamespace.finding(problem).help("Pass one with -n");
     if let Some(doubt) = doubt {
         let problem = format!(
@@ -46,7 +50,7 @@ pub fn place(Facts { own, destinations, doubt, default }: Facts<'_>) -> Result<P
         return Ok(Placement { namespaces, note: None });
     };
 
-    let note = note_on_overlays(destinations)?;
+    let note = note_on_overlays(destinations, replaces)?;
     let mut names = BTreeSet::new();
     for Destination { root, namespace, .. } in destinations {
         // SOPS may have encrypted it.
@@ -79,7 +83,10 @@ pub fn place(Facts { own, destinations, doubt, default }: Facts<'_>) -> Result<P
     Ok(Placement { namespaces, note })
 }
 
-fn note_on_overlays(destinations: &[Destination]) -> Result<Option<String>, Finding> {
+fn note_on_overlays(
+    destinations: &[Destination],
+    replaces: bool,
+) -> Result<Option<String>, Finding> {
     let refuse = |problem| {
         Err(Rule::Overlaid.finding(problem).help(format_args!("Seal the result: {SEAL_LIVE}")))
     };
@@ -103,6 +110,7 @@ fn note_on_overlays(destinations: &[Destination]) -> Result<Option<String>, Find
         }
         // A kustomization's own labels will reach the new file too.
         Effect::None | Effect::Metadata => Ok(None),
+        Effect::Content if replaces && destinations.iter().all(|it| it.is_sole_source) => Ok(None),
         Effect::Name => refuse(format!("{root} renames it")),
         Effect::Content => {
             refuse(format!("{root} builds it from a base and a patch, or copies from it"))
@@ -137,6 +145,9 @@ mod tests {
                 name: None,
                 effect: Effect::None,
                 is_patched: false,
+                is_sole_source: true,
+                variables: None,
+                clusters: Vec::new(),
                 values: Vec::new(),
             };
             let all = places.map(|it| Vec::from_iter(it.split_whitespace().map(destination)));
@@ -144,6 +155,7 @@ mod tests {
                 own: Some("shop"),
                 destinations: all.as_deref(),
                 doubt: None,
+                replaces: false,
                 default: default.parse().ok(),
             };
             let found = place(facts).map(|it| it.namespaces.to_string()).map_err(|it| it.rule);

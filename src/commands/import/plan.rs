@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::Options;
-use super::draft::{Draft, SealedScope};
+use super::draft::{Behavior, Draft, SealedScope, has_variable};
 use super::go_template::untranslatable;
 use super::placement::{Facts, Placement, place};
 use super::report::SEAL_LIVE;
-use super::report::{Entry, Outcome};
+use super::report::{Entry, Handover, Outcome};
 use crate::document::node::Node;
 use crate::envelope::Claims;
 use crate::files::input::Input;
-use crate::repo::deployments::Destinations;
+use crate::repo::deployments::{Destination, Destinations, Variables};
 use crate::repo::diagnostic::{Finding, Rule};
 use crate::repo::rules::Policy;
 use crate::repo::sealing::terms::Terms;
@@ -28,17 +28,51 @@ pub struct Job {
     pub namespaces: Namespaces,
     /// Its roots give it those.
     pub is_deployed: bool,
+    /// Those of each root that deploys it.
+    pub variables: BTreeSet<Option<Variables>>,
+    pub places: Places,
     pub output: PathBuf,
     pub policy: Option<Policy>,
+}
+
+/// What the roots say of one Secret.
+#[derive(Clone, Default)]
+pub struct Places {
+    /// If all give it the same.
+    name: Option<String>,
+    pub cluster_count: usize,
+    /// Flux or Argo CD deploys from its repository, but not this.
+    pub is_unused: bool,
+}
+
+impl Places {
+    fn of(destinations: Option<&[Destination]>, has_deployers: bool) -> Self {
+        let all = || destinations.into_iter().flatten();
+        let names = BTreeSet::from_iter(all().map(|it| it.name.clone()));
+        let clusters = all().flat_map(|it| &it.clusters).map(|it| (&it.start, &it.remote));
+        Self {
+            name: names.first().filter(|_| names.len() == 1).cloned().flatten(),
+            cluster_count: BTreeSet::from_iter(clusters).len(),
+            is_unused: has_deployers && destinations.is_none(),
+        }
+    }
+}
+
+pub fn unknown_name() -> Finding {
+    Rule::Unverified
+        .finding("its name has a variable that the repository doesn't set, or sets in several ways")
+        .help(format_args!("Seal the result: {SEAL_LIVE}"))
 }
 
 /// An entry is final: the Secret is done already, or needs a person.
 pub fn jobs(
     drafts: Vec<Draft>,
     destinations: &Destinations,
+    has_deployers: bool,
     options: &Options,
 ) -> Vec<Result<Job, Box<Entry>>> {
-    let merged = drafts.iter().filter(|it| it.merges_into_a_base).map(|it| it.secret.name.clone());
+    let merged =
+        drafts.iter().filter(|it| it.behavior == Behavior::Merge).map(|it| it.secret.name.clone());
     let merged: BTreeSet<_> = merged.collect();
 
     let placements: Vec<_> = drafts.iter().map(|it| placement(it, destinations, options)).collect();
@@ -61,10 +95,14 @@ pub fn jobs(
             Ok((policy.map_err(|error| Rule::NoRule.finding(error))?, output, namespaces))
         });
         let (policy, output, namespaces) = placed.map_err(|problem| draft.refused(problem))?;
-        let is_deployed = destinations
-            .get(&draft.origin.file, draft.origin.line)
-            .is_some_and(|all| all.iter().all(|it| it.namespace.is_some()));
-        Job { draft, namespaces, is_deployed, output, policy }.checked(options)
+        let all = destinations.get(&draft.origin.file, draft.origin.line);
+        let is_deployed = all.is_some_and(|all| all.iter().all(|it| it.namespace.is_some()));
+        let variables = all.into_iter().flatten().map(|it| it.variables.clone()).collect();
+        let places = Places::of(all, has_deployers);
+        if places.is_unused {
+            draft.notes.push("nothing in this repository applies it".into());
+        }
+        Job { draft, namespaces, is_deployed, variables, places, output, policy }.checked(options)
     };
     drafts.into_iter().zip(placements).map(job).collect()
 }
@@ -82,11 +120,17 @@ fn placement(
         destinations: destinations.get(file, draft.origin.line),
         doubt: destinations.doubts(file).next(),
         default: options.namespaces.clone().or(of_rule),
+        replaces: draft.behavior == Behavior::Replace,
     })
 }
 
 fn output(draft: &Draft, infix: &str) -> PathBuf {
-    draft.origin.file.with_file_name(format!("{}{infix}.kamus.yaml", draft.secret.name))
+    let words = draft.secret.name.split(|c: char| !c.is_ascii_alphanumeric() && !".-".contains(c));
+    // Only a variable has other characters.
+    let name =
+        Vec::from_iter(words.filter(|word| word.contains(|c: char| c.is_ascii_alphanumeric())))
+            .join("_");
+    draft.origin.file.with_file_name(format!("{name}{infix}.kamus.yaml"))
 }
 
 /// `namesakes` has the namespaces of each Secret of its name in its folder.
@@ -146,7 +190,7 @@ impl Job {
         match imported(&self.output) {
             Some(object) if object.text_at(&IMPORT_MARK) == Some(&self.draft.origin.digest) => {
                 let mut entry = self.entry(Outcome::Done);
-                entry.is_merge = object.text_at(&["target", "mode"]) == Some("Merge");
+                entry.handover.is_merge = object.text_at(&["target", "mode"]) == Some("Merge");
                 if let Some(namespace) = object
                     .text_at(&["metadata", "namespace"])
                     .filter(|it| !self.is_deployed && self.namespaces.covers(it))
@@ -171,13 +215,21 @@ impl Job {
     /// For the new file. Of several, its own stays, since some root may give it no other.
     pub fn namespace(&self) -> Option<&str> {
         let own = self.draft.secret.namespace.as_deref().filter(|own| self.namespaces.covers(own));
-        self.namespaces.name().or(own)
+        let variable = self.draft.secret.namespace.as_deref().filter(|own| has_variable(own));
+        variable.or(self.namespaces.name()).or(own)
+    }
+
+    /// The name that its Secret has in the cluster, if that is one, and known.
+    pub fn name(&self) -> Option<&str> {
+        let written = &self.draft.secret.name;
+        let deployed = self.places.name.as_ref().filter(|_| has_variable(written));
+        Some(deployed.unwrap_or(written).as_str()).filter(|name| !has_variable(name))
     }
 
     pub fn claims(&self) -> Result<Claims, Finding> {
         let binds_name = self.draft.sealed_scope() == Some(SealedScope::Strict)
             || self.policy.as_ref().is_some_and(|policy| policy.bind_name == Some(true));
-        let secret = binds_name.then_some(self.draft.secret.name.as_str());
+        let secret = binds_name.then(|| self.name().ok_or_else(unknown_name)).transpose()?;
         let terms =
             Terms { namespaces: self.namespaces.clone(), account: "", secret, expires_on: None };
         terms.claims(self.policy.as_ref()).map_err(|error| Rule::AgainstRule.finding(error))
@@ -193,9 +245,15 @@ impl Job {
             notes: self.draft.notes.clone(),
             rule: None,
             problem: None,
-            names_a_namespace: self.namespace().is_some(),
-            is_merge: self.draft.target.is_merge,
-            replaces_a_secret: !self.draft.has_suffix,
+            handover: Handover {
+                name: self.name().map(String::from),
+                namespace: self.namespace().map(String::from),
+                places: self.places.clone(),
+                is_merge: self.draft.target.is_merge,
+                is_enforced: self.draft.is_enforced,
+                replaces_a_base: self.draft.behavior == Behavior::Replace,
+                inputs: self.draft.encrypted_inputs().cloned().collect(),
+            },
         }
     }
 }

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use serde::{Serialize, Serializer};
 
 use super::draft::{Draft, Origin};
+use super::edits::Edit;
+use super::plan::Places;
 use crate::repo::diagnostic::{Diagnostic, Finding, Rule};
 use crate::types::object_id::ObjectId;
 
@@ -15,6 +17,8 @@ pub const SEAL_LIVE: &str = "kubectl get secret NAME -o yaml | kamus seal";
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     pub secrets: Vec<Entry>,
+    /// To the repository's other files, in order.
+    pub edits: Vec<Edit>,
     /// A shell script.
     pub cut_over: String,
     /// Why the script has no commands.
@@ -50,14 +54,24 @@ pub struct Entry {
     pub notes: Vec<String>,
     pub rule: Option<Rule>,
     pub problem: Option<String>,
-    /// The new file has `metadata.namespace`.
     #[serde(skip)]
-    pub names_a_namespace: bool,
-    #[serde(skip)]
+    pub handover: Handover,
+}
+
+/// What the cut-over and the edits need to know.
+#[derive(Default)]
+pub struct Handover {
+    /// In the cluster. `None` if a variable hides it.
+    pub name: Option<String>,
+    /// In the new file.
+    pub namespace: Option<String>,
+    pub places: Places,
     pub is_merge: bool,
-    /// A Secret of its name is in use today.
-    #[serde(skip)]
-    pub replaces_a_secret: bool,
+    /// See [`Draft::is_enforced`].
+    pub is_enforced: bool,
+    pub replaces_a_base: bool,
+    /// See [`Draft::encrypted_inputs`].
+    pub inputs: Vec<PathBuf>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -67,6 +81,8 @@ pub enum Outcome {
     Planned,
     /// By an earlier run.
     Done,
+    /// Its original has been removed.
+    Finished,
     NeedsAPerson,
 }
 
@@ -81,10 +97,13 @@ impl Entry {
             notes: Vec::new(),
             rule: Some(problem.rule),
             problem: Some(problem.to_string()),
-            names_a_namespace: false,
-            is_merge: false,
-            replaces_a_secret: false,
+            handover: Handover::default(),
         }
+    }
+
+    pub fn refuse(&mut self, problem: &Finding) {
+        self.outcome = Outcome::NeedsAPerson;
+        (self.rule, self.problem) = (Some(problem.rule), Some(problem.to_string()));
     }
 
     pub fn location(&self) -> String {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::draft::{Draft, Origin, SealedScope, Source, Target, Tool};
+use super::draft::{Draft, Origin, SealedScope, Source, Target, Tool, names};
 use super::go_template::translate;
 use crate::document::node::Node;
-use crate::document::objects::{duplicate_keys, name_and_namespace};
+use crate::document::objects::duplicate_keys;
 use crate::repo::diagnostic::{Finding, Rule};
 use crate::repo::sealing::plain::{PlainSecret, strings};
 use crate::resource::{LAST_APPLIED, Strings, inheritable, mark};
@@ -19,7 +19,7 @@ pub fn read(origin: Origin, object: &Node) -> Result<Draft, Finding> {
     if let Some(duplicate) = duplicate_keys(object).into_iter().next() {
         return Err(duplicate.into());
     }
-    let (name, namespace) = name_and_namespace(object)?;
+    let (name, namespace) = names(object)?;
     let spec = object.get("spec").ok_or(Rule::InvalidManifest.finding("it has no spec"))?;
     let template = spec.get("template");
     let [labels, annotations] = metadata(Some(object))?;

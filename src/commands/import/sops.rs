@@ -30,6 +30,8 @@ pub struct SopsFile {
     pub path: PathBuf,
     /// `None` for a generator's file that is not encrypted.
     pub format: Option<Format>,
+    /// The format of its plaintext, if that is another.
+    pub output: Option<Format>,
     objects: OnceLock<Result<Vec<Node>, Finding>>,
 }
 
@@ -57,6 +59,17 @@ impl Format {
         })
     }
 
+    /// Flux decrypts a generator's file into the format that its key's name suggests.
+    pub fn of_key(key: &str) -> Self {
+        match key.rsplit_once('.').unwrap_or_default().1 {
+            "yaml" | "yml" => Self::Yaml,
+            "json" => Self::Json,
+            "env" => Self::Dotenv,
+            "ini" => Self::Ini,
+            _ => Self::Binary,
+        }
+    }
+
     fn name(self) -> &'static str {
         match self {
             Self::Yaml => "yaml",
@@ -70,7 +83,7 @@ impl Format {
 
 impl SopsFile {
     pub fn new(path: &Path, format: Option<Format>) -> Self {
-        Self { path: path.into(), format, objects: OnceLock::new() }
+        Self { path: path.into(), format, output: None, objects: OnceLock::new() }
     }
 
     pub fn has_documents(&self) -> bool {
@@ -101,7 +114,8 @@ impl SopsFile {
         let access = vaults.access(&text)?;
         let mut sops = Command::new("sops");
         sops.envs(vaults.variables(&access));
-        sops.args(["--decrypt", "--input-type", format.name(), "--output-type", format.name()]);
+        sops.args(["--decrypt", "--input-type", format.name()]);
+        sops.args(["--output-type", self.output.unwrap_or(format).name()]);
         // The dot keeps a name from being read as a flag.
         sops.args(ignores_mac.then_some("--ignore-mac")).arg(Path::new(".").join(&self.path));
         // Its errors can quote the file.

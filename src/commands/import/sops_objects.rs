@@ -1,16 +1,12 @@
 //! The Secrets that a Secret or a SopsSecret under SOPS describes.
 
-use super::draft::{Draft, Origin, Source, Tool};
+use super::draft::{Draft, KSOPS, Origin, Source, Tool, is_name, names};
 use super::report::SEAL_LIVE;
 use crate::document::node::Node;
-use crate::document::objects::{duplicate_keys, is_kind, name_and_namespace};
+use crate::document::objects::{duplicate_keys, is_kind};
 use crate::repo::diagnostic::{Finding, Rule};
 use crate::repo::sealing::plain::{PlainSecret, reason_to_skip, strings, values};
 use crate::resource::inheritable;
-use crate::types::names::is_dns_subdomain;
-
-/// The annotations with which KSOPS passes a generator's options.
-const KSOPS: &str = "kustomize.config.k8s.io/";
 
 pub const KINDS: [&str; 2] = ["Secret", "SopsSecret"];
 
@@ -43,17 +39,17 @@ pub fn drafts(
             .finding("it has no spec.secretTemplates")
             .help(format_args!("Seal its Secret: {SEAL_LIVE}")));
     }
-    let owner = (!is_secret).then(|| name_and_namespace(object)).transpose()?.map(|it| it.0.into());
+    let owner = (!is_secret).then(|| names(object)).transpose()?.map(|it| it.0.into());
     let draft = |(index, (part, metadata)): (usize, (&Node, &Node))| {
         let tool = if is_secret { Tool::Secret } else { Tool::SopsSecret };
         let origin =
             Origin { owner: owner.clone(), ..origin.clone() }.with(tool, &in_git(part, metadata));
         let mut draft = Draft::new(origin, source(index), settings(object, index)?);
-        let ksops = |name| object.text_at(&["metadata", "annotations", &format!("{KSOPS}{name}")]);
-        draft.merges_into_a_base = ksops("behavior").is_some_and(|it| it != "create");
-        if ksops("needs-hash") == Some("true") {
-            draft.lose_suffix();
+        if let Some(metadata) = object.get("metadata").filter(|_| is_secret) {
+            draft.follow_ksops(metadata);
         }
+        let enforces = object.get("spec").and_then(|spec| spec.get("enforceOwnership"));
+        draft.is_enforced = enforces.is_some_and(|it| it.to_json() != false);
         if ["labels", "annotations"].iter().any(|it| metadata.get(it).is_some_and(is_encrypted)) {
             draft
                 .notes
@@ -80,6 +76,12 @@ pub fn secret(object: &Node, index: usize) -> Result<PlainSecret, Finding> {
     }
 }
 
+/// The keys whose values Flux sees as text, and so fills its variables in.
+pub fn text_keys(object: &Node) -> impl Iterator<Item = &str> {
+    let values = object.values().filter(|(field, _)| *field == "stringData");
+    values.map(|(_, entry)| entry.name())
+}
+
 /// For each Secret: the node with its type and data, and the node with its name.
 fn parts(object: &Node) -> Vec<(&Node, &Node)> {
     match object.get("spec") {
@@ -88,11 +90,11 @@ fn parts(object: &Node) -> Vec<(&Node, &Node)> {
     }
 }
 
-fn settings(object: &Node, index: usize) -> Result<PlainSecret, Finding> {
-    let (_, namespace) = name_and_namespace(object)?;
+pub fn settings(object: &Node, index: usize) -> Result<PlainSecret, Finding> {
+    let (_, namespace) = names(object)?;
     let (part, metadata) =
         *parts(object).get(index).ok_or(Rule::Unsupported.finding("sops gave another object"))?;
-    let name = metadata.text_at(&["name"]).filter(|name| is_dns_subdomain(name));
+    let name = metadata.text_at(&["name"]).filter(|name| is_name(name));
     let mut annotations = inheritable(&strings(metadata, "annotations")?);
     annotations.retain(|name, _| !name.starts_with(KSOPS));
     Ok(PlainSecret {

@@ -40,8 +40,9 @@ pub async fn write(job: &mut Job, encrypter: &Encrypter) -> Result<(), Finding> 
     draft.notes.extend(
         check_size(&draft.secret.name, &json).map_err(|error| Rule::CannotSeal.finding(error))?,
     );
-    // The controller's own rules. Any namespace will do for those.
+    // The controller's own rules. Any names will do for those.
     json["metadata"]["namespace"] = json!("any");
+    json["metadata"]["name"] = json!("any");
     SecretSpec::read(
         &serde_json::from_value(json).map_err(|error| Rule::CannotSeal.finding(error))?,
     )
@@ -73,6 +74,7 @@ fn manifest(draft: &Draft, namespace: Option<&str>, sealed: Strings) -> Manifest
     manifest.templates = translated.collect();
 
     let fields = [
+        ("adopt", json!("IfIdentical"), true),
         ("mode", json!("Merge"), target.is_merge),
         ("onDelete", json!("Keep"), target.is_kept),
         ("immutable", json!(true), is_own && secret.immutable),

@@ -140,6 +140,9 @@ mod tests {
         let some = |name: &str| (!name.is_empty()).then(|| name.to_owned());
         for (written, deployed, namespace, becomes) in rules {
             let destinations = Vec::from_iter(deployed.iter().map(|namespace| Destination {
+                clusters: Vec::new(),
+                is_sole_source: true,
+                variables: None,
                 root: String::new(),
                 namespace: some(namespace),
                 name: some("x-db"),

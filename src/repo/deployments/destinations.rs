@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::render::Part;
-use super::{Deployment, Deployments, Effect, NoKustomize, Place, Root};
+use super::variables::Variables;
+use super::{Cluster, Deployment, Deployments, Effect, NoKustomize, Place, Root};
 use crate::repo::diagnostic::Diagnostic;
 use crate::repo::source::values::Encrypted;
 use crate::util::command::CommandError;
@@ -20,6 +21,11 @@ pub struct Destination {
     /// [`Effect::Content`] also if the document only gives a part to another object.
     pub effect: Effect,
     pub is_patched: bool,
+    /// Each value of the object comes from the document.
+    pub is_sole_source: bool,
+    /// Flux's, which it fills in after it has decrypted the object.
+    pub variables: Option<Variables>,
+    pub clusters: Vec<Cluster>,
     /// Those of the document that the object has.
     pub values: Vec<Encrypted>,
 }
@@ -87,7 +93,7 @@ impl Destinations {
         let mut own = Self::default();
         let doubts = match deployments.render(root)? {
             Ok(deployment) => {
-                own.add(&deployment, &deployments.show(&root.place), wanted);
+                own.add(deployments, root, &deployment, wanted);
                 let editors = deployment.left_out.iter().filter(|it| it.may_edit);
                 editors.map(|it| deployments.not_followed(it)).collect()
             }
@@ -105,7 +111,13 @@ impl Destinations {
         Ok(own)
     }
 
-    fn add(&mut self, deployment: &Deployment, root: &str, wanted: &HashSet<PathBuf>) {
+    fn add(
+        &mut self,
+        deployments: &Deployments,
+        root: &Root,
+        deployment: &Deployment,
+        wanted: &HashSet<PathBuf>,
+    ) {
         for object in &deployment.objects {
             let document =
                 |part: &Part| Place { file: part.place.file.clone(), line: part.document };
@@ -116,11 +128,16 @@ impl Destinations {
             for place in places.into_iter().filter(|place| wanted.contains(&*place.file)) {
                 let own = values.iter().filter(|(part, _)| document(part) == place);
                 let destination = Destination {
-                    root: root.into(),
+                    root: deployments.show(&root.place),
                     namespace: object.namespace.clone(),
                     name: object.node.text_at(&["metadata", "name"]).map(String::from),
                     effect: if place == object.origin { object.effect } else { Effect::Content },
                     is_patched: deployment.is_patched,
+                    is_sole_source: object.node.values().all(|(_, entry)| {
+                        object.part_at(&entry.value).is_some_and(|part| document(part) == place)
+                    }),
+                    variables: root.variables.clone().filter(|it| it.applies_to(&object.node)),
+                    clusters: deployments.clusters_of(root),
                     values: own.filter_map(|(_, found)| found.value.clone().ok()).collect(),
                 };
                 self.found.entry(place).or_default().push(destination);

@@ -91,6 +91,12 @@ impl Index {
             .collect()
     }
 
+    pub fn listers_of(&self, file: &Path) -> Vec<Arc<Path>> {
+        let listers =
+            self.references.iter().filter(|(_, all)| all.iter().any(|it| *it.file == *file));
+        listers.map(|(kustomization, _)| kustomization.clone()).collect()
+    }
+
     /// `starts`, and all that they refer to at any depth.
     pub fn reach(&self, starts: Vec<Reference>) -> BTreeSet<Reference> {
         let (mut reached, mut waiting) = (BTreeSet::new(), starts);

@@ -33,6 +33,7 @@ pub use self::stage::ORIGIN;
 use self::stage::{Fault, LeftOut};
 use self::tree::Tree;
 pub use self::tree::{Place, read};
+pub use self::variables::Variables;
 use super::diagnostic::{Diagnostic, Finding, Rule};
 use crate::files::walk::WalkError;
 use crate::resource::KIND;
@@ -122,6 +123,32 @@ impl Deployments {
     /// Each file that it reads, and whether that only adds objects.
     pub fn files_of(&self, root: &Root) -> impl Iterator<Item = (Arc<Path>, bool)> + use<> {
         self.reach(root).into_iter().map(|it| (it.file, it.is_resource))
+    }
+
+    /// All that the given kustomizations and objects of Flux or Argo CD apply, at any depth.
+    pub fn applied_by_given(&self) -> BTreeSet<Arc<Path>> {
+        let (mut files, mut left) = (BTreeSet::new(), Vec::from_iter(&self.family.roots));
+        loop {
+            let is_reached = |root: &mut &Arc<Root>| {
+                self.is_given(&root.place.file) || files.contains(&root.place.file)
+            };
+            let reached = Vec::from_iter(left.extract_if(.., is_reached));
+            if reached.is_empty() {
+                return files;
+            }
+            files.extend(reached.iter().flat_map(|root| self.files_of(root)).map(|(file, _)| file));
+        }
+    }
+
+    /// Whether Flux or Argo CD deploys anything from here.
+    pub fn has_deployers(&self) -> bool {
+        !self.family.starts.is_empty()
+    }
+
+    /// The kustomizations that name `file`, themselves or through a plugin.
+    pub fn listers_of(&self, file: &Path) -> Vec<Arc<Path>> {
+        let file = file.canonicalize().unwrap_or_default();
+        self.indexes.values().flat_map(|index| index.listers_of(&file)).collect()
     }
 
     /// The tops of the Git repositories.

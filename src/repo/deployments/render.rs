@@ -113,10 +113,14 @@ impl Object {
         Self { node, origin, namespace, effect, parts }
     }
 
+    pub fn part_at(&self, leaf: &Node) -> Option<&Part> {
+        self.parts.iter().find(|part| part.start == leaf.span.start)
+    }
+
     /// Each with the part that holds it, and with its line in that part's file.
     pub fn values(&self) -> Vec<(&Part, FoundValue)> {
         let of_leaf = |leaf: Leaf<'_>| {
-            let part = self.parts.iter().find(|part| part.start == leaf.node.span.start)?;
+            let part = self.part_at(leaf.node)?;
             let placed = move |found: FoundValue| {
                 (part, FoundValue { line: part.place.line + found.line - leaf.line, ..found })
             };

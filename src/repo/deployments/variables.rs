@@ -1,6 +1,6 @@
 //! Flux's `postBuild`, as far as the repository shows it. What it doesn't show stays a variable.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
@@ -16,9 +16,11 @@ static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\$\$|\$\{([[:word:]]+)(?::?[-=]([^{}]*))?\}").expect("a valid pattern")
 });
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Variables {
     known: BTreeMap<String, String>,
+    /// Those from a Secret, whose values we don't have.
+    hidden: BTreeSet<String>,
     /// No others can come from the cluster, so a default applies.
     are_all_known: bool,
 }
@@ -26,7 +28,7 @@ pub struct Variables {
 impl Variables {
     /// `siblings` are the objects that are deployed with the Kustomization, which is in `namespace`.
     pub fn new(post_build: &Json, namespace: Option<&str>, siblings: &[&Node]) -> Self {
-        let mut variables = Self { known: BTreeMap::new(), are_all_known: true };
+        let mut variables = Self { are_all_known: true, ..Self::default() };
         for reference in post_build["substituteFrom"].as_array().into_iter().flatten() {
             let is_it = |it: &&&Node| {
                 reference["kind"].as_str().is_some_and(|kind| is_kind(it, kind))
@@ -37,11 +39,17 @@ impl Variables {
                         .is_none_or(|(a, b)| a == b)
             };
             match siblings.iter().find(is_it) {
-                Some(found) => variables.known.extend(found.values().map(|(_, entry)| {
-                    (entry.name().into(), entry.value.typed().unwrap_or_default().into())
-                })),
+                Some(found) => {
+                    for (_, entry) in found.values() {
+                        let value = entry.value.typed().unwrap_or_default();
+                        variables.known.insert(entry.name().into(), value.into());
+                        variables
+                            .hidden
+                            .extend(is_kind(found, "Secret").then(|| entry.name().into()));
+                    }
+                }
                 // It may override any of the earlier ones.
-                None => variables = Self { known: BTreeMap::new(), are_all_known: false },
+                None => variables = Self::default(),
             }
         }
         let own = post_build["substitute"].as_object().into_iter().flatten();
@@ -55,13 +63,33 @@ impl Variables {
         self.known.values().map(String::as_str)
     }
 
-    pub fn apply(&self, object: &mut Node) {
+    pub fn applies_to(&self, object: &Node) -> bool {
         let opts_out = |field| object.text_at(&["metadata", field, OPT_OUT]) == Some("disabled");
-        if !opts_out("labels") && !opts_out("annotations") {
+        !opts_out("labels") && !opts_out("annotations")
+    }
+
+    pub fn apply(&self, object: &mut Node) {
+        if self.applies_to(object) {
             object.rewrite(&mut |leaf| {
                 leaf.typed().filter(|it| it.contains('$')).map(|it| self.fill(it))
             });
         }
+    }
+
+    /// What Flux makes of `text`, if the repository shows that for sure.
+    pub fn exactly(&self, text: &str) -> Option<String> {
+        // With no variable at all, Flux leaves even `$$` alone.
+        if self.known.is_empty() && self.are_all_known {
+            return Some(text.into());
+        }
+        let is_sure = |found: Captures<'_>| match found.get(1).map(|name| name.as_str()) {
+            None => !self.known.is_empty(),
+            Some(name) if self.known.contains_key(name) => !self.hidden.contains(name),
+            Some(_) => self.are_all_known && found.get(2).is_some(),
+        };
+        // What is left over is one of Flux's functions.
+        let is_plain = !VARIABLE.replace_all(text, "").contains("${");
+        (is_plain && VARIABLE.captures_iter(text).all(is_sure)).then(|| self.fill(text))
     }
 
     fn fill(&self, text: &str) -> String {

@@ -72,7 +72,8 @@ impl Stage<'_> {
         }
         let envs =
             listed(generator, "envs").iter().chain(listed(generator, "env")).map(|it| (it, true));
-        for (node, is_env) in envs.chain(listed(generator, "files").iter().map(|it| (it, false))) {
+        let files = listed(generator, "files").iter().chain(listed(generator, "binaryFiles"));
+        for (node, is_env) in envs.chain(files.map(|it| (it, false))) {
             let source = node.typed().unwrap_or_default();
             let (key, path) = if is_env { ("", source) } else { key_and_file(source) };
             let file = match self.resolve_text(path, node, origin, context, false) {

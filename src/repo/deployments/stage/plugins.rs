@@ -112,8 +112,14 @@ impl Stage<'_> {
         origin: &Origin,
         context: &mut Context<'_>,
     ) -> Staged<()> {
-        if let Some(generated) = get(settings, "secretFrom") {
-            self.leave_out(origin, generated, Omission::Plugin, false);
+        for generator in listed(settings, "secretFrom") {
+            self.add_generator(generator, true, origin, context)?;
+            let hash = ["metadata", "annotations", "kustomize.config.k8s.io/needs-hash"];
+            let added = context.fields.get_mut("secretgenerator").and_then(Json::as_array_mut);
+            if let Some(entry) = added.and_then(|all| all.last_mut()) {
+                entry["options"]["disableNameSuffixHash"] =
+                    json!(generator.text_at(&hash) != Some("true"));
+            }
         }
         for path in listed(settings, "files") {
             let Some(file) = self.resolve(path, origin, context, false)? else { continue };
@@ -127,7 +133,18 @@ impl Stage<'_> {
                 documents(&file)?.into_iter().partition(is_new);
             self.add_objects(&file, &objects, context);
             for change in changes {
-                let patch: Json = self.masks.mask(&change, &Origin::of(&file, &change), None);
+                let mut patch: Json = self.masks.mask(&change, &Origin::of(&file, &change), None);
+                if change.text_at(&["metadata", "annotations", KSOPS_BEHAVIOR]) == Some("replace") {
+                    for field in ["data", "stringData"] {
+                        // Null removes the base's.
+                        match &mut patch[field] {
+                            Json::Object(values) => {
+                                drop(values.insert("$patch".into(), "replace".into()))
+                            }
+                            other => *other = Json::Null,
+                        }
+                    }
+                }
                 context.push(
                     "patches",
                     json!({"patch": patch.to_string(), "target": target_of(&patch)}),
