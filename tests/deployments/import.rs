@@ -58,6 +58,42 @@ fn what_is_deployed_decides() {
 }
 
 #[test]
+fn an_overlay_counts_even_if_it_is_excluded_or_deletes_the_secret() {
+    let old = repo();
+    let folder = &old.repo.folder;
+    folder.write("prod/kustomization.yaml", "resources: [../app]");
+    folder.write("test/kustomization.yaml", "resources: [../app]\nnamespace: test");
+    let entry = || import(&old, "--dry-run --exclude *test*")["secrets"][0].clone();
+    assert_eq!(entry()["namespaces"], json!(["shop", "test"]));
+    let patch = secret("db", json!({"$patch": "delete"})).to_string();
+    folder.write(
+        "test/kustomization.yaml",
+        json!({"resources": ["../app"], "patches": [{"patch": patch}]}).to_string(),
+    );
+    assert_has(text(&entry()["problem"]), "test/kustomization.yaml:1 deletes it");
+}
+
+#[test]
+fn a_resource_of_any_name_and_two_env_files_are_found_through_an_overlay() {
+    let old = repo();
+    let folder = &old.repo.folder;
+    folder.write(
+        "app/sealed",
+        old.kubeseal("a", &secret("sealed", json!({"stringData": {"a": "1"}}))).to_string(),
+    );
+    ["a", "b"]
+        .iter()
+        .for_each(|name| old.sops(&format!("app/{name}.env"), "", format!("{name}=1\n")));
+    folder.write(
+        "app/kustomization.yaml",
+        "resources: [sealed]\nsecretGenerator: [{name: g, envs: [a.env, b.env]}]",
+    );
+    folder.write("prod/kustomization.yaml", "resources: [../app]\nnamespace: shop");
+    old.repo.commit();
+    assert_has(&old.import("prod --dry-run").run().ok(), "Would import (2)");
+}
+
+#[test]
 fn ksops_stands_for_its_files() {
     let old = repo();
     write(
@@ -156,6 +192,7 @@ fn a_clusters_folder_stands_for_all_that_it_applies_with_fluxs_variables() {
     };
 
     let report = import("clusters/prod");
+    assert_eq!(import("clusters/prod")["secrets"][0]["outcome"], "done");
     let [known, unknown] = items(&report["secrets"]) else { panic!("{report}") };
     assert_has(text(&unknown["problem"]), "only the cluster knows what Flux fills in for a");
     let imported = old.repo.folder.read(text(&known["output"]));

@@ -131,7 +131,7 @@ scenario_cut_over() {
   import() { kubectl get secrets -l sealedsecrets.bitnami.com/sealed-secrets-key -o yaml | kamus import "clusters/$app.yaml" --sealed-secrets-key - "$@"; }
   snapshot() { kubectl get secrets,pods -n "$app" -o 'jsonpath={range .items[*]}{.metadata.name} {.metadata.uid} {.data}{"\n"}{end}'; }
   local name names=(sealed managed drifted operated enforced) before
-  start_sealed_secrets
+  start_sealed_secrets --log-level INFO
   start_sops_operator
   eventually '' curl -fsS -o "$HOME/sealed.crt" http://127.0.0.1:8200/v1/cert.pem
   for name in sealed drifted; do plain "$name" '"a": "1", "b": "2"' | kubeseal --cert "$HOME/sealed.crt" -o yaml >"$app/$name.yaml"; done

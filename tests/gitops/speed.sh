@@ -6,9 +6,9 @@ declare app product
 # Each has its name, and the same five values.
 plain_secrets() {
   for number in $(seq "$1"); do
+    echo ---
     echo "{\"apiVersion\": \"v1\", \"kind\": \"Secret\", \"metadata\": {\"name\": \"db-$number\", \"namespace\": \"$app\"},
       \"stringData\": {$(printf '"%s": "a password of the usual length",' a b c d e | sed 's/,$//')}}"
-    echo ---
   done
 }
 
@@ -16,7 +16,7 @@ plain_secrets() {
 renamed() {
   local object
   object=$(cat)
-  for number in {1..1000}; do printf '%s\n---\n' "${object//db-1/db-$number}"; done
+  for number in {1..1000}; do printf -- '---\n%s\n' "${object//db-1/db-$number}"; done
 }
 
 secret_count() {

@@ -64,6 +64,15 @@ fn originals_go_only_once_their_secrets_have_moved() {
 
     tenant.patch("secrets/drifted", json!({"stringData": {"a": "1"}}));
     tenant.wait_reason("drifted", "Synced");
+    let patch = json!({"apiVersion": "bitnami.com/v1alpha1", "kind": "SealedSecret", "metadata": {"name": "drifted", "namespace": namespace, "labels": {"a": "b"}}});
+    let overlay = json!({"resources": ["../app"], "patches": [{"patch": patch.to_string()}]});
+    let overlay = folder.write("prod/kustomization.yaml", overlay.to_string());
+    old.repo.commit();
+    let before = ["app/two.yaml", "app/kustomization.yaml"].map(|file| folder.read(file));
+    finish().fails(1, "no edit was kept");
+    assert_eq!(["app/two.yaml", "app/kustomization.yaml"].map(|file| folder.read(file)), before);
+
+    std::fs::remove_file(overlay).unwrap();
     finish().ok();
     let built = old.tool("kustomize", "build app").run().ok();
     assert_eq!(

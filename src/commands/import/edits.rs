@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -20,7 +21,7 @@ use crate::files::walk::is_kustomization;
 use crate::repo::deployments::Deployments;
 use crate::repo::diagnostic::{Finding, Rule};
 use crate::util::command::CommandError;
-use crate::util::text::{Encoding, shown};
+use crate::util::text::{Encoding, printable, shown};
 
 #[derive(Clone, Serialize)]
 pub struct Edit {
@@ -34,16 +35,22 @@ pub struct Edit {
 pub struct Editor<'a> {
     deployments: &'a Deployments,
     /// By each file as it resolves.
-    files: BTreeMap<PathBuf, Copy>,
+    files: BTreeMap<PathBuf, Text>,
     pub edits: Vec<Edit>,
 }
 
 #[derive(Clone)]
-struct Copy {
+struct Text {
     encoding: Encoding,
     old: Arc<str>,
     /// `None` once it is deleted.
     new: Option<Arc<str>>,
+}
+
+impl Text {
+    fn is_changed(&self) -> bool {
+        self.new.as_ref() != Some(&self.old)
+    }
 }
 
 type Edited = Result<(), Finding>;
@@ -98,7 +105,7 @@ impl<'a> Editor<'a> {
         } else if documents.get(document).is_some_and(|it| it.line == line) {
             self.remove_document(file, document)?;
         } else {
-            return Err(by_hand(file, "remove it from its list"));
+            return Err(by_hand(&first.origin.file, "remove it from its List"));
         }
         for entry in entries {
             if entry.handover.replaces_a_base {
@@ -130,8 +137,40 @@ impl<'a> Editor<'a> {
         self.delete(input)
     }
 
-    pub fn save(&self) -> Result<(), CommandError> {
-        for (file, Copy { encoding, old, new }) in &self.files {
+    /// Puts all back if a root that reads one of the files then doesn't build.
+    pub fn save(&self, paths: &[PathBuf]) -> Result<(), CommandError> {
+        let broken = |deployments: &Deployments| -> Result<Vec<_>, CommandError> {
+            let roots =
+                deployments.roots(|file| self.files.get(file).is_some_and(Text::is_changed));
+            let rendered: Result<Vec<_>, _> =
+                roots.par_iter().map(|root| deployments.render(root).map(Result::err)).collect();
+            Ok(rendered?.into_iter().flatten().collect())
+        };
+        if self.edits.is_empty() {
+            return Ok(());
+        }
+        let before = broken(self.deployments)?;
+        self.write()?;
+        // A given path may have been deleted.
+        let paths = Vec::from_iter(paths.iter().filter_map(|path| {
+            resolve(path).ancestors().find(|it| it.exists()).map(PathBuf::from)
+        }));
+        let after = broken(&Deployments::around(&paths, |_| false)?)?;
+        let Some(new) = after.first().filter(|_| after.len() > before.len()) else { return Ok(()) };
+        for (file, Text { encoding, old, .. }) in
+            self.files.iter().filter(|(_, it)| it.is_changed())
+        {
+            atomic::write(file, &encoding.encode(old))?;
+        }
+        Err(CommandError::failed(format!(
+            "no edit was kept, because of what they do to {}: {}. Remove any patch or link that names an original, or --exclude that original",
+            new.place(),
+            printable(&new.finding.message),
+        )))
+    }
+
+    fn write(&self) -> Result<(), CommandError> {
+        for (file, Text { encoding, old, new }) in &self.files {
             if let Some(new) = new.as_ref().filter(|new| *new != old) {
                 atomic::replace(file, &encoding.encode(old), &encoding.encode(new))?;
             }
@@ -229,7 +268,7 @@ impl<'a> Editor<'a> {
             let read = Input::File(file.into()).any_text();
             let (text, encoding) = read.map_err(|error| Rule::Unreadable.finding(error))?;
             let old = Arc::<str>::from(&**text);
-            self.files.insert(file.into(), Copy { encoding, new: Some(old.clone()), old });
+            self.files.insert(file.into(), Text { encoding, new: Some(old.clone()), old });
         }
         Ok(self.files[file].new.clone())
     }

@@ -11,7 +11,7 @@ use super::sops::{self, Format, SopsFile};
 use super::{Options, generator, sealed_secret, sops_objects};
 use crate::document::node::Node;
 use crate::document::objects::is_kind;
-use crate::files::walk::{Ignored, has_manifest_name, is_excluded, is_kustomization, walk};
+use crate::files::walk::{Ignored, is_excluded, is_kustomization, walk};
 use crate::repo::deployments::Deployments;
 use crate::repo::deployments::fields::listed;
 use crate::repo::diagnostic::{Finding, Rule};
@@ -32,9 +32,8 @@ pub fn drafts(
     options: &Options,
     deployments: &Deployments,
 ) -> Result<(Vec<Draft>, Vec<Entry>), CommandError> {
-    // A generator's other files are found through it.
     let applied = deployments.applied_by_given().into_iter();
-    let applied = applied.filter(|file| has_manifest_name(file) && !deployments.is_given(file));
+    let applied = applied.filter(|file| !deployments.is_given(file));
     let paths = options.paths.iter().cloned().chain(applied.map(|file| deployments.name_of(&file)));
     let mut files = walk(&Vec::from_iter(paths), Ignored::Skip)?;
     files

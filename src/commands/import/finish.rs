@@ -22,10 +22,13 @@ pub async fn finish(
     clusters: &[Cluster],
     editor: &mut Editor<'_>,
 ) -> Result<(), CommandError> {
-    let mut live = Vec::new();
+    // By the objects' UIDs, since two contexts may be one cluster.
+    let mut live = BTreeMap::new();
     for cluster in clusters {
-        live.push(read(cluster).await?);
+        let (uids, found) = read(cluster).await?;
+        live.insert(uids, found);
     }
+    let live = Vec::from_iter(live.into_values());
     for entry in entries.iter_mut().filter(|it| it.outcome != Outcome::NeedsAPerson) {
         match has_moved(entry, &live) {
             Ok(()) => entry.outcome = Outcome::Finished,
@@ -53,7 +56,8 @@ pub async fn finish(
 
 fn remove(unit: &[Entry], is_whole: bool, editor: &mut Editor<'_>) -> Result<(), Finding> {
     if unit.iter().any(|it| it.outcome != Outcome::Finished) {
-        let finding = Rule::Conflict.finding("its original also holds a Secret that has not moved");
+        let finding =
+            Rule::Conflict.finding("its original also holds something that has not moved");
         return Err(finding.help("Settle that one first"));
     }
     for of_document in unit.chunk_by(|a, b| a.origin.line == b.origin.line).rev() {
@@ -69,8 +73,8 @@ fn remove(unit: &[Entry], is_whole: bool, editor: &mut Editor<'_>) -> Result<(),
     Ok(())
 }
 
-async fn read(cluster: &Cluster) -> Result<Live, CommandError> {
-    let mut live = Live::new();
+async fn read(cluster: &Cluster) -> Result<(Vec<String>, Live), CommandError> {
+    let (mut uids, mut live) = (Vec::new(), Live::new());
     let each = |it: KamusSecret| {
         let Some(digest) = it.metadata.annotations.get(IMPORTED_FROM) else { return };
         let status = it
@@ -85,12 +89,13 @@ async fn read(cluster: &Cluster) -> Result<Live, CommandError> {
                     .map_or("it is not ready".into(), |it| it.message),
             ),
         };
+        uids.push(it.metadata.uid.clone());
         live.insert(it.id(), (digest.clone(), problem));
     };
     let (listed, needed) = (cluster.list("", each).await, [KAMUS_SECRETS.permission("list", "")]);
     let action = || format!("list the KamusSecrets of {}", cluster.description());
     cluster.diagnose_result(listed, action, &needed).await?;
-    Ok(live)
+    Ok((uids, live))
 }
 
 fn has_moved(entry: &Entry, clusters: &[Live]) -> Result<(), Finding> {
@@ -116,7 +121,10 @@ fn has_moved(entry: &Entry, clusters: &[Live]) -> Result<(), Finding> {
     let count = found.iter().filter(|it| !it.is_empty()).count();
     let help = "Commit it and let it sync, or name each of its clusters with --finish=CONTEXT,…";
     match entry.namespaces.iter().find(lacks_it) {
-        Some(namespace) => waits(format!("namespace {namespace} has no KamusSecret for it"), help),
+        Some(namespace) => waits(
+            format!("namespace {namespace} has no KamusSecret for it, or an earlier one"),
+            help,
+        ),
         None if count < places.cluster_count.max(1) => waits(
             format!("it has moved in {count} of its {} cluster(s)", places.cluster_count.max(1)),
             help,

@@ -34,7 +34,6 @@ pub use sealed_keys::SealedKeys;
 use self::edits::Editor;
 use self::plan::Job;
 use crate::cluster::Cluster;
-use crate::files::walk::is_excluded;
 use crate::repo::deployments::{Deployments, Destinations};
 use crate::repo::diagnostic::{Finding, Rule};
 use crate::repo::rules::{Policy, Rules};
@@ -78,7 +77,8 @@ pub async fn import(
     connect: impl AsyncFn(Option<&Policy>) -> Result<Encrypter, CommandError>,
 ) -> Result<Report, CommandError> {
     let deployments = match options.renders {
-        true => Deployments::around(&options.paths, |path| is_excluded(&options.excluded, path))?,
+        // An excluded overlay still gets what its base has.
+        true => Deployments::around(&options.paths, |_| false)?,
         false => Deployments::default(),
     };
     let (drafts, mut entries) = find::drafts(options, &deployments)?;
@@ -131,7 +131,7 @@ pub async fn import(
         }
     }
     if !options.is_dry_run && !matches!(options.step, Step::Write) {
-        editor.save()?;
+        editor.save(&options.paths)?;
     }
     let script = match options.step {
         Step::Write => cut_over::script(&entries, false),

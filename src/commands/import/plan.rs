@@ -113,6 +113,11 @@ fn placement(
     options: &Options,
 ) -> Result<Placement, Finding> {
     let file = &draft.origin.file;
+    if let Some(root) = destinations.dropped_by(file, draft.origin.line) {
+        let finding = Rule::Overlaid
+            .finding(format_args!("{root} deletes it, and would not delete the new file"));
+        return Err(finding.help("Move it out of the base, into the overlays that want it"));
+    }
     let of_rule =
         options.rules.namespaces(Some(file)).map_err(|error| Rule::NoRule.finding(error))?;
     place(Facts {
@@ -145,7 +150,10 @@ fn distinct_output(
     // An earlier run may have been given other paths, and so have seen other namesakes.
     let earlier = imported(&plain);
     let earlier = earlier.as_ref().and_then(|it| it.text_at(&["metadata", "namespace"]));
-    match (distinct, earlier.map(|namespace| own.covers(namespace))) {
+    let is_own = |it: &str| {
+        own.covers(it) || has_variable(it) && draft.secret.namespace.as_deref() == Some(it)
+    };
+    match (distinct, earlier.map(is_own)) {
         (Some(distinct), _) if distinct.exists() => Ok(distinct),
         (Some(_), Some(true)) => Ok(plain),
         (Some(distinct), Some(false)) => Ok(distinct),
@@ -205,7 +213,7 @@ impl Job {
             }
             Some(_) => Err(Rule::Conflict
                 .finding(format_args!("it has changed since {file} was made"))
-                .help("Delete that, and import it again")),
+                .help("Delete that and any kustomization's entry for it, and import it again")),
             None => Err(Rule::Conflict
                 .finding(format_args!("{file} exists, and was not imported"))
                 .help("Move it away")),

@@ -37,6 +37,8 @@ pub struct Destinations {
     found: HashMap<Place, Vec<Destination>>,
     /// By each file that a root reads: why its destinations may be others.
     doubts: HashMap<Arc<Path>, BTreeSet<Diagnostic>>,
+    /// By each file: the places of the roots that read it, and build.
+    readers: HashMap<Arc<Path>, BTreeSet<String>>,
     /// The objects of Flux and Argo CD that lead to no root, and the roots of theirs that don't build.
     pub unfollowed: Vec<Diagnostic>,
 }
@@ -56,7 +58,10 @@ impl Destinations {
             1,
             of_root,
             |_, more| {
-                let Self { found, doubts, unfollowed } = more?;
+                let Self { found, doubts, readers, unfollowed } = more?;
+                readers
+                    .into_iter()
+                    .for_each(|(file, more)| all.readers.entry(file).or_default().extend(more));
                 found
                     .into_iter()
                     .for_each(|(place, more)| all.found.entry(place).or_default().extend(more));
@@ -74,6 +79,13 @@ impl Destinations {
     pub fn get(&self, file: &Path, line: usize) -> Option<&[Destination]> {
         let file = self.known(file)?;
         Some(self.found.get(&Place { file, line }).map_or(&[], Vec::as_slice))
+    }
+
+    /// A root that deploys nothing of the document, although others do.
+    pub fn dropped_by(&self, file: &Path, line: usize) -> Option<&String> {
+        let found = self.get(file, line).filter(|found| !found.is_empty())?;
+        let readers = self.readers.get(&self.known(file)?)?;
+        readers.iter().find(|root| found.iter().all(|it| it.root != **root))
     }
 
     pub fn doubts(&self, file: &Path) -> impl Iterator<Item = &Diagnostic> {
@@ -108,6 +120,9 @@ impl Destinations {
             .filter(|file| wanted.contains(&**file))
             .map(|file| (file, doubts.clone()))
             .collect();
+        let read = own.doubts.keys().filter(|_| doubts.is_empty());
+        own.readers =
+            read.map(|file| (file.clone(), [deployments.show(&root.place)].into())).collect();
         Ok(own)
     }
 

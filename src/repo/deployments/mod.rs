@@ -35,7 +35,7 @@ use self::tree::Tree;
 pub use self::tree::{Place, read};
 pub use self::variables::Variables;
 use super::diagnostic::{Diagnostic, Finding, Rule};
-use crate::files::walk::WalkError;
+use crate::files::walk::{WalkError, has_manifest_name};
 use crate::resource::KIND;
 
 #[derive(Debug, thiserror::Error)]
@@ -125,7 +125,7 @@ impl Deployments {
         self.reach(root).into_iter().map(|it| (it.file, it.is_resource))
     }
 
-    /// All that the given kustomizations and objects of Flux or Argo CD apply, at any depth.
+    /// The manifests that the given kustomizations and objects of Flux or Argo CD apply, at any depth.
     pub fn applied_by_given(&self) -> BTreeSet<Arc<Path>> {
         let (mut files, mut left) = (BTreeSet::new(), Vec::from_iter(&self.family.roots));
         loop {
@@ -136,7 +136,10 @@ impl Deployments {
             if reached.is_empty() {
                 return files;
             }
-            files.extend(reached.iter().flat_map(|root| self.files_of(root)).map(|(file, _)| file));
+            let read = reached.iter().flat_map(|root| self.files_of(root));
+            let manifests =
+                read.filter(|(file, is_resource)| *is_resource || has_manifest_name(file));
+            files.extend(manifests.map(|(file, _)| file));
         }
     }
 

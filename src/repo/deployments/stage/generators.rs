@@ -93,7 +93,11 @@ impl Stage<'_> {
                     self.masks.token(text.as_deref().map(|it| &**it), &inside, 1),
                 ));
             } else if let Ok(parsed) = dotenv::parse(&read(), Some(Dialect::Kubectl)) {
-                for variable in parsed.variables {
+                // These go when the file is decrypted.
+                let is_sops = parsed.variables.iter().any(|it| it.key == "sops_mac");
+                for variable in
+                    parsed.variables.iter().filter(|it| !is_sops || !it.key.starts_with("sops_"))
+                {
                     let value =
                         (!is_secret).then(|| String::from_utf8_lossy(variable.value.expose()));
                     tokens.push((
