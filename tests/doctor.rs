@@ -364,7 +364,7 @@ fn the_workloads_that_need_a_removed_copy_are_named() {
     assert_sound(&home.plane);
 
     team.agree("accept-copies-from", Value::Null);
-    home.wait_message("ca", "Synced", "0 namespace");
+    home.wait("kamussecrets/ca", |it| it["status"]["copies"]["synced"] == 0);
     let run = doctor(&home.plane, "");
     assert_eq!(run.code, Some(1));
     assert_has(

@@ -151,7 +151,7 @@ fn without_the_right_to_publish_it_warns_and_still_syncs() {
     let controller = Server::start(command.env("KUBECONFIG", tenant.folder.path("kubeconfig")));
 
     tenant.synced("db", &[("a", "1")]);
-    let rule = r#"resources: ["configmaps"], resourceNames: ["kamus-public-key"], verbs: ["get"]"#;
+    let rule = r#"resources: ["configmaps"], verbs: ["create"]"#;
     wait_until(
         "a warning",
         || controller.get("/readyz"),

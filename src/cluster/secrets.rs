@@ -10,7 +10,7 @@ use super::client::{call, optional, parse, post};
 use super::resources::{self, Resource};
 use super::watched::{Selector, Watched, requests};
 use super::{ApiError, Cluster};
-use crate::resource::changed::Changed;
+use crate::resource::mark::Changed;
 use crate::resource::mark::{self, Mark, Merged};
 use crate::resource::{Metadata, Owner};
 use crate::types::object_id::ObjectId;

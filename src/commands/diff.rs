@@ -7,7 +7,6 @@ use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::Value;
 
-use super::doctor::Server;
 use crate::cipher::Cipher;
 use crate::cluster::resources::{DAEMON_SETS, DEPLOYMENTS, KAMUS_SECRETS, SECRETS, STATEFUL_SETS};
 use crate::cluster::{ApiError, Cluster, PodOwner};
@@ -20,6 +19,7 @@ use crate::rollout::Forecaster;
 use crate::types::names::{is_dns_subdomain, matches_namespace};
 use crate::types::object_id::ObjectId;
 use crate::util::command::CommandError;
+use crate::util::json::{items, text};
 
 const PARALLEL_READS: usize = 16;
 
@@ -113,6 +113,13 @@ pub async fn forecast_restarts(
     warnings
 }
 
+/// `None` unless the workload is our controller.
+fn has_restarts_on(workload: &Value) -> Option<bool> {
+    let args = items(&workload["spec"]["template"]["spec"]["containers"][0]["args"]);
+    let has = |flag| args.iter().any(|arg| text(arg).split('=').next() == Some(flag));
+    (*args.first()? == "controller" && has("--key")).then(|| has("--rollouts"))
+}
+
 /// An empty namespace means all.
 async fn read_users(
     users: &mut Forecaster,
@@ -123,13 +130,11 @@ async fn read_users(
     for kind in PodOwner::ROLLING {
         let each = |workload: &Value| {
             users.add(kind, workload);
-            let is_ours =
-                |it: &Server| it.command == "controller" && !it.values_of("--key").is_empty();
-            controllers.extend(Server::of(workload).filter(is_ours));
+            controllers.extend(has_restarts_on(workload));
         };
         cluster.list_workloads(kind, namespace, each).await?;
     }
-    if !controllers.is_empty() && !controllers.iter().any(|it| it.has("--rollouts")) {
+    if !controllers.is_empty() && !controllers.contains(&true) {
         users.turn_restarts_off();
     }
     Ok(())

@@ -17,7 +17,7 @@ use super::error::{MAX_ATTEMPTS, SyncError};
 use super::sync::SyncContext;
 use crate::cluster::SecretEntry;
 use crate::cluster::resources::NAMESPACES;
-use crate::resource::changed::Changed;
+use crate::resource::mark::Changed;
 use crate::resource::{Failure, KamusSecret, Reason};
 use crate::types::object_id::ObjectId;
 use crate::util::parallel::parallel;

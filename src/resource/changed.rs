@@ -1,52 +1,13 @@
 //! When each key of a Secret or ConfigMap last changed. No digest of a value is involved.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Not;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 use super::mark::{Mark, Merged};
 use super::{FIELD_MANAGER, Strings};
 use crate::types::object_id::ObjectId;
-
-/// Removed keys stay in the record, so it needs a limit.
-const MAX_KEYS: usize = 256;
-
-/// Completes a sentence about a Secret that [`Changed::may_be_cached`].
-pub const CACHED: &str = "was immutable when its data changed, so a kubelet may give even new pods the old \
-    data. Give it a new target.name; or stop all of its pods, and then delete the Secret";
-
-/// The controller's record, inside a mark, and stored like it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Changed {
-    /// No other key has changed after this.
-    since: MicroTime,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    keys: BTreeMap<String, MicroTime>,
-    /// It took the place of an immutable Secret with other data. A kubelet gives even new pods the
-    /// old one, for as long as any pod on its node uses that name.
-    #[serde(default, rename = "cached", skip_serializing_if = "Not::not")]
-    pub may_be_cached: bool,
-}
-
-impl Changed {
-    pub fn since(time: Timestamp) -> Self {
-        Self { since: MicroTime(time), keys: BTreeMap::new(), may_be_cached: false }
-    }
-
-    pub fn with(mut self, keys: &BTreeSet<String>, now: Timestamp) -> Self {
-        self.keys.extend(keys.iter().map(|key| (key.clone(), MicroTime(now))));
-        while self.keys.len() > MAX_KEYS
-            && let Some(oldest) = self.keys.values().min().cloned()
-        {
-            self.keys.retain(|_, time| *time > oldest);
-            self.since = self.since.max(oldest);
-        }
-        self
-    }
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct KeyChange {
@@ -61,7 +22,7 @@ pub struct KeyChanges {
     keys: BTreeMap<String, KeyChange>,
     /// It bounds every key from below.
     floor: Option<Timestamp>,
-    /// See [`Changed::may_be_cached`].
+    /// See [`super::mark::Changed::may_be_cached`].
     pub may_be_cached: bool,
 }
 
@@ -128,7 +89,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::resource::mark::MARK;
+    use crate::resource::mark::{Changed, MARK, MAX_KEYS};
 
     fn at(second: i64) -> Timestamp {
         Timestamp::from_second(second).unwrap()

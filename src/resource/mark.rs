@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Not;
 
 use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
 use super::Strings;
-use super::changed::Changed;
 use crate::types::object_id::ObjectId;
 
 pub const PREFIX: &str = "kamus.soluto.com/";
@@ -83,6 +84,43 @@ pub struct Merger {
     pub last_copy: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changed: Option<Changed>,
+}
+
+/// Removed keys stay in the record, so it needs a limit.
+pub(super) const MAX_KEYS: usize = 256;
+
+/// Completes a sentence about a Secret that [`Changed::may_be_cached`].
+pub const CACHED: &str = "was immutable when its data changed, so a kubelet may give even new pods the old \
+    data. Give it a new target.name; or stop all of its pods, and then delete the Secret";
+
+/// The controller's record, inside a mark, and stored like it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Changed {
+    /// No other key has changed after this.
+    pub(super) since: MicroTime,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) keys: BTreeMap<String, MicroTime>,
+    /// It took the place of an immutable Secret with other data. A kubelet gives even new pods the
+    /// old one, for as long as any pod on its node uses that name.
+    #[serde(default, rename = "cached", skip_serializing_if = "Not::not")]
+    pub may_be_cached: bool,
+}
+
+impl Changed {
+    pub fn since(time: Timestamp) -> Self {
+        Self { since: MicroTime(time), keys: BTreeMap::new(), may_be_cached: false }
+    }
+
+    pub fn with(mut self, keys: &BTreeSet<String>, now: Timestamp) -> Self {
+        self.keys.extend(keys.iter().map(|key| (key.clone(), MicroTime(now))));
+        while self.keys.len() > MAX_KEYS
+            && let Some(oldest) = self.keys.values().min().cloned()
+        {
+            self.keys.retain(|_, time| *time > oldest);
+            self.since = self.since.max(oldest);
+        }
+        self
+    }
 }
 
 impl Mark {

@@ -22,7 +22,7 @@ use super::workload::{ArgoRollout, Workload};
 use crate::cluster::resources::{CONFIG_MAPS, PODS, SECRETS};
 use crate::cluster::{Cluster, NamespaceEntry, PodOwner};
 use crate::resource::Failure;
-use crate::resource::changed::CACHED;
+use crate::resource::mark::CACHED;
 use crate::runtime::{Store, WatchedNamespaces};
 use crate::telemetry::metrics::Metrics;
 

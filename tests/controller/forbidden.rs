@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::{
-    Plane, Runner, Server, Tenant, assert_has, items, kamus, message, wait_for_error, wait_until,
+    Plane, Runner, Tenant, assert_has, items, message, wait_for_error, wait_until,
 };
 
 /// The failure that Kamus met in silence, with the chart's own ClusterRole and account.
@@ -15,8 +15,7 @@ fn the_missing_finalizers_rule_is_named_and_adding_it_is_enough() {
     let mut rules = items(&plane.get(role)["rules"]).to_vec();
     rules.retain(|rule| rule["resources"] != json!(["kamussecrets/finalizers"]));
     plane.call("PATCH", role, &json!({"rules": rules}));
-    let mut command = kamus(&format!("controller --key {}", tenant.key.name()));
-    let controller = Server::start(command.env("KUBECONFIG", tenant.folder.path("kubeconfig")));
+    let controller = tenant.cluster_controller("");
 
     tenant.create("kamussecrets", "db", tenant.sealed(&[("a", "1")]));
     let cause = format!(

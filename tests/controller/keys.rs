@@ -24,9 +24,11 @@ fn values_under_two_keys_sync_and_dropping_one_is_reported_at_that_start() {
     let _controller = Server::start(tenant.controller_command().args(both));
     tenant.wait_reason("db", "Synced");
     let after = tenant.wait_data("db", &[("a", "1"), ("b", "2")]);
-    for field in ["uid", "ownerReferences", "annotations"] {
+    for field in ["uid", "ownerReferences"] {
         assert_eq!(after["metadata"][field], before["metadata"][field]);
     }
+    let mark = text(&after["metadata"]["annotations"]["kamus.soluto.com/mark"]);
+    assert!(!mark.contains("lastCopy") && !mark.contains("keys"), "{mark}");
 }
 
 #[test]

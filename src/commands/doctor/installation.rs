@@ -22,7 +22,7 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn of(deployment: &Value) -> Option<Self> {
+    fn of(deployment: &Value) -> Option<Self> {
         let pod = &deployment["spec"]["template"]["spec"];
         let args: Vec<_> =
             items(&pod["containers"][0]["args"]).iter().map(|arg| text(arg).to_owned()).collect();

@@ -20,7 +20,7 @@ mod workloads;
 pub use report::{Report, Severity};
 use serde_json::Value;
 
-pub use self::installation::Server;
+use self::installation::Server;
 use self::keys::Keys;
 use self::recovery::Recovery;
 use crate::cipher::Cipher;

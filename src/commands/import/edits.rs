@@ -7,11 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::draft::Tool;
-use super::report::{Entry, lossy};
+use super::report::{Edit, Entry};
 use crate::document::node::Node;
 use crate::document::objects::is_kind;
 use crate::document::{lists, yaml};
@@ -22,14 +21,6 @@ use crate::repo::deployments::Deployments;
 use crate::repo::diagnostic::{Finding, Rule};
 use crate::util::command::CommandError;
 use crate::util::text::{Encoding, printable, shown};
-
-#[derive(Clone, Serialize)]
-pub struct Edit {
-    #[serde(serialize_with = "lossy")]
-    pub file: PathBuf,
-    /// As in "add db.kamus.yaml to resources".
-    pub change: String,
-}
 
 #[derive(Clone)]
 pub struct Editor<'a> {

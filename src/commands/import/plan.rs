@@ -8,7 +8,7 @@ use super::draft::{Behavior, Draft, SealedScope, has_variable};
 use super::go_template::untranslatable;
 use super::placement::{Facts, Placement, place};
 use super::report::SEAL_LIVE;
-use super::report::{Entry, Handover, Outcome};
+use super::report::{Entry, Handover, Outcome, Places};
 use crate::document::node::Node;
 use crate::envelope::Claims;
 use crate::files::input::Input;
@@ -33,16 +33,6 @@ pub struct Job {
     pub places: Places,
     pub output: PathBuf,
     pub policy: Option<Policy>,
-}
-
-/// What the roots say of one Secret.
-#[derive(Clone, Default)]
-pub struct Places {
-    /// If all give it the same.
-    name: Option<String>,
-    pub cluster_count: usize,
-    /// Flux or Argo CD deploys from its repository, but not this.
-    pub is_unused: bool,
 }
 
 impl Places {

@@ -5,8 +5,6 @@ use std::path::{Path, PathBuf};
 use serde::{Serialize, Serializer};
 
 use super::draft::{Draft, Origin};
-use super::edits::Edit;
-use super::plan::Places;
 use crate::repo::diagnostic::{Diagnostic, Finding, Rule};
 use crate::types::object_id::ObjectId;
 
@@ -126,4 +124,22 @@ pub fn lossy<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Erro
 
 fn lossy_if_any<S: Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
     path.as_ref().map(|path| path.to_string_lossy()).serialize(serializer)
+}
+
+#[derive(Clone, Serialize)]
+pub struct Edit {
+    #[serde(serialize_with = "lossy")]
+    pub file: PathBuf,
+    /// As in "add db.kamus.yaml to resources".
+    pub change: String,
+}
+
+/// What the roots say of one Secret.
+#[derive(Clone, Default)]
+pub struct Places {
+    /// If all give it the same.
+    pub name: Option<String>,
+    pub cluster_count: usize,
+    /// Flux or Argo CD deploys from its repository, but not this.
+    pub is_unused: bool,
 }

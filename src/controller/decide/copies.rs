@@ -8,7 +8,7 @@ use super::digest;
 use super::outcome::Copied;
 use super::repair_backoff::RepairBackoff;
 use crate::cluster::SecretEntry;
-use crate::resource::changed::Changed;
+use crate::resource::mark::Changed;
 use crate::resource::status::{Copies, Status};
 use crate::resource::{Failure, Reason};
 

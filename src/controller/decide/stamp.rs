@@ -6,8 +6,8 @@ use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
 
 use super::plan::Plan;
-use crate::resource::changed::{Changed, KeyChanges};
-use crate::resource::mark::{Mark, Merged};
+use crate::resource::changed::KeyChanges;
+use crate::resource::mark::{Changed, Mark, Merged};
 
 /// `live` is the Secret that `plan` writes over. Returns the keys that change.
 pub fn stamp(plan: &mut Plan, live: &Secret, now: Timestamp) -> BTreeSet<String> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 
 use super::record::{Lookup, Observation};
-use super::trial::{Change, Changes};
+use super::trial::{Change, Changes, Outcome, Trial};
 use super::uses::{Kind, Source, Use};
 use crate::resource::changed::KeyChange;
 use crate::resource::mark::{Mark, Merged};
@@ -68,6 +68,17 @@ impl Followed {
 
     pub fn is_found(&self) -> bool {
         matches!(self.observation, Observation::Found(_))
+    }
+}
+
+impl Trial {
+    /// A trial of `names`, and of what `last` has not passed.
+    pub fn after(last: Option<Self>, sources: &Sources, names: &[String], started: String) -> Self {
+        let open = last.filter(Self::is_open).map(|last| last.sources).unwrap_or_default();
+        let is_tried = |name: &&String| names.contains(name) || open.contains(name);
+        let names: Vec<_> = sources.keys().filter(is_tried).cloned().collect();
+        let changes = changes_of(sources, &names);
+        Self { changes, sources: names, started, outcome: Outcome::Running, is_release: false }
     }
 }
 

@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 
 use super::pod::{Container, Pod, State};
 use super::progress::Progress;
-use super::source::{Sources, changes_of};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Staging {
@@ -70,15 +69,6 @@ pub enum Outcome {
 }
 
 impl Trial {
-    /// A trial of `names`, and of what `last` has not passed.
-    pub fn after(last: Option<Self>, sources: &Sources, names: &[String], started: String) -> Self {
-        let open = last.filter(Self::is_open).map(|last| last.sources).unwrap_or_default();
-        let is_tried = |name: &&String| names.contains(name) || open.contains(name);
-        let names: Vec<_> = sources.keys().filter(is_tried).cloned().collect();
-        let changes = changes_of(sources, &names);
-        Self { changes, sources: names, started, outcome: Outcome::Running, is_release: false }
-    }
-
     pub fn is_open(&self) -> bool {
         self.outcome != Outcome::Passed
     }
@@ -253,7 +243,9 @@ mod tests {
     #[test]
     fn an_old_pod_that_blocks_the_way_fails_it_before_the_timeout() {
         let staging = Staging { batch: 1, soak: Duration::ZERO, timeout: Duration::MAX };
-        let trial = Trial::after(None, &Sources::new(), &[], Timestamp::UNIX_EPOCH.to_string());
+        let (changes, sources, started) = Default::default();
+        let trial =
+            Trial { changes, sources, started, outcome: Outcome::Running, is_release: false };
         let has_failed = |second| {
             let (progress, now) = (Progress::default(), Timestamp::from_second(second).unwrap());
             let pods = Some(&[Pod::default()][..]);

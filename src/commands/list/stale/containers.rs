@@ -158,7 +158,7 @@ mod tests {
     use k8s_openapi::jiff::Timestamp;
 
     use super::*;
-    use crate::resource::changed::Changed;
+    use crate::resource::mark::Changed;
     use crate::resource::mark::MARK;
 
     /// For a container that started at 10 s, of a Secret whose key `a` changed at 20 s.

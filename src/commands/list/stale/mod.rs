@@ -13,7 +13,7 @@ use self::containers::{Managed, Secrets, stale_in};
 use super::cluster::may_have_copies;
 use crate::cluster::resources::{KAMUS_SECRETS, PODS, Resource, SECRETS};
 use crate::cluster::{ApiError, Cluster};
-use crate::resource::changed::CACHED;
+use crate::resource::mark::CACHED;
 use crate::resource::status::READY;
 use crate::resource::{Failure, KamusSecret, Reason};
 use crate::types::object_id::ObjectId;
