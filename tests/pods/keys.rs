@@ -64,7 +64,10 @@ fn both_apis_serve_tls_from_a_mounted_certificate() {
         format!("encrypt -n {} -a api -s private -u https://{encryptor}", tenant.namespace);
     let trusting = || release.kamus(&encrypt).args(["--ca-file", "tls-ca.crt"]).run();
     let value = wait_until("HTTPS", trusting, |run| run.code == Some(0)).stdout;
-    release.kamus(&encrypt).run().fails(1, "--ca-file");
+    // The Service may still send a request to an old pod, which has no TLS.
+    let untrusting = || release.kamus(&encrypt).run();
+    wait_until("a refusal", untrusting, |run| run.stderr.contains("--ca-file"))
+        .fails(1, "--ca-file");
     tenant.create("configmaps", "ca", json!({"data": {"ca.crt": home.folder.read("tls-ca.crt")}}));
     assert_opens(
         &tenant,

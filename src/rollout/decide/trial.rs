@@ -11,6 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::pod::{Container, Pod, State};
 use super::progress::Progress;
 
+/// Of a pod that keeps running. One that crashes reads the new data at its next start.
+const BLOCKS: &str = "is not ready, which stops a StatefulSet until you delete that pod";
+
 #[derive(Debug, Clone, Copy)]
 pub struct Staging {
     /// How many workloads restart at a time, once one has passed. With 0, none waits.
@@ -129,6 +132,11 @@ impl TrialMonitor {
         };
         let (new, old): (Vec<_>, Vec<_>) =
             pods.iter().partition(|pod| pod.is_newer_than(trial.start_time()));
+        // That failure said nothing of the data, which gets its try now.
+        if !new.is_empty() && matches!(&trial.outcome, Outcome::Failed(it) if it.ends_with(BLOCKS))
+        {
+            return Outcome::Running;
+        }
         let crashed = containers(&new).find(|(_, container)| container.has_crashed());
         if let Some((name, _)) = crashed.filter(|_| !trial.has_failed()) {
             return fail(Some(format!("{name} has crashed")));
@@ -156,9 +164,12 @@ impl TrialMonitor {
         }
         let Some(soak) = soak else {
             let is_stuck = new.is_empty() && has_lasted(trial.start_time(), staging.grace());
-            let blocker = old.iter().find(|pod| is_stuck && !pod.is_ready).map(|Pod { name, .. }| {
-                format!("the old pod {name} is not ready, which stops a StatefulSet until you delete that pod")
-            });
+            let blocker = old
+                .iter()
+                .find(|pod| {
+                    is_stuck && !pod.is_ready && !pod.containers.iter().any(Container::has_crashed)
+                })
+                .map(|Pod { name, .. }| format!("the old pod {name} {BLOCKS}"));
             return fail(blocker.or(is_late.then(|| unfinished(progress, &new, staging))));
         };
         if has_lasted(soak.since, staging.soak) {
