@@ -90,13 +90,13 @@ pub fn remove_entry(text: &str, document: usize, path: &[&str]) -> Option<String
     edited.strip_prefix(line_end(text)).map(String::from)
 }
 
-/// Removes a document, with its comments and one of the `---` beside it.
+/// Removes a document, with its comments and one of the `---` beside it. The file's header stays.
 pub fn remove_document(text: &str, position: usize) -> Option<String> {
     let documents = yaml::documents(text).ok()?;
     let own = documents.get(position)?.span.start;
     let breaks = || text.match_indices("\n---").map(|(at, _)| at + 1);
     let next = breaks().find(|at| *at > own).unwrap_or(text.len());
-    let span = breaks().take_while(|at| *at < own).last().unwrap_or(0)..next;
+    let span = breaks().take_while(|at| *at < own).last().unwrap_or(line_start(text, own))..next;
     checked(text, &documents, Splice { span, text: String::new() }, |all| {
         all.remove(position);
         Some(())
@@ -172,8 +172,8 @@ mod tests {
 
     #[test]
     fn a_document_goes_with_its_comments() {
-        let left =
-            [0, 1].map(|position| remove_document("a: 1\n---\n# b\nb: 1\n", position).unwrap());
-        assert_eq!(left, ["---\n# b\nb: 1\n", "a: 1\n"]);
+        let left = [0, 1]
+            .map(|position| remove_document("# all\na: 1\n---\n# b\nb: 1\n", position).unwrap());
+        assert_eq!(left, ["# all\n---\n# b\nb: 1\n", "# all\na: 1\n"]);
     }
 }

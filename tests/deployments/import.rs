@@ -200,6 +200,10 @@ fn a_clusters_folder_stands_for_all_that_it_applies_with_fluxs_variables() {
     assert_ne!(imported, deployed);
     old.repo.holds(deployed, &[("a", "pa$word@db.example"), ("b", "$$")]);
 
+    let deployer = old.repo.folder.read("clusters/prod/apps.yaml");
+    old.repo.folder.write("clusters/prod/apps.yaml", deployer.replace("db.example", "db.other"));
+    assert_has(text(&import("clusters/prod")["secrets"][0]["problem"]), "a variable of Flux");
+
     let report = import(". --exclude app* --exclude app*/*");
     assert_eq!(report["secrets"][0]["notes"], json!(["nothing in this repository applies it"]));
     assert_eq!((items(&report["secrets"]).len(), text(&report["cutOver"])), (1, ""));

@@ -109,8 +109,12 @@ impl Origin {
 
     /// `original` must hold only what is in Git, since its digest is committed.
     pub fn with(self, tool: Tool, original: &str) -> Self {
-        Self { tool: Some(tool), digest: hex::encode(&Sha256::digest(original)[..8]), ..self }
+        Self { tool: Some(tool), digest: digest(original), ..self }
     }
+}
+
+pub fn digest(text: &str) -> String {
+    hex::encode(&Sha256::digest(text)[..8])
 }
 
 impl Draft {

@@ -18,6 +18,7 @@ use crate::types::secret::Plaintext;
 
 pub async fn read(job: &mut Job, cluster: &Cluster) -> Result<(), Finding> {
     let name = job.name().ok_or_else(unknown_name)?.to_owned();
+    job.draft.origin.digest = job.digest_with_variables();
     let Job { draft, namespaces, .. } = job;
     if draft.has_suffix || namespaces.iter().any(is_prefix) {
         return Err(Rule::CannotOpen

@@ -19,8 +19,9 @@ type Values = BTreeMap<String, Plaintext>;
 
 pub fn open(job: &mut Job, options: &Options) -> Result<(), Finding> {
     let name = job.name().unwrap_or_default().to_owned();
+    let digest_with_variables = job.digest_with_variables();
     let Job { draft, namespaces, is_deployed, variables, .. } = job;
-    let Draft { source, secret, target, templates, notes, .. } = draft;
+    let Draft { origin, source, secret, target, templates, notes, .. } = draft;
     let wanted = namespaces.clone();
     let mut unseal = |scope, sealed: &BTreeMap<String, Vec<u8>>| {
         unseal(sealed, scope, &name, namespaces, &options.sealed_keys)
@@ -39,11 +40,11 @@ pub fn open(job: &mut Job, options: &Options) -> Result<(), Finding> {
             let object = file.objects(options.ignores_mac)?.get(*position);
             let object = object.ok_or(Rule::CannotOpen.finding("sops gave another object"))?;
             *secret = sops_objects::secret(object, *index)?;
-            notes.extend(substitute(
-                &mut secret.values,
-                sops_objects::text_keys(object),
-                variables,
-            )?);
+            let keys = sops_objects::text_keys(object);
+            if let Some(note) = substitute(&mut secret.values, keys, variables)? {
+                notes.push(note);
+                origin.digest = digest_with_variables;
+            }
         }
         Source::Generator(inputs) => {
             secret.values = generator::values(inputs, options.ignores_mac)?

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::Options;
-use super::draft::{Behavior, Draft, SealedScope, has_variable};
+use super::draft::{Behavior, Draft, SealedScope, Source, digest, has_variable};
 use super::go_template::untranslatable;
 use super::placement::{Facts, Placement, place};
 use super::report::SEAL_LIVE;
@@ -185,9 +185,13 @@ impl Job {
 
     fn earlier_import(&self) -> Result<Entry, Finding> {
         let file = shown(&self.output);
-        match imported(&self.output) {
-            Some(object) if object.text_at(&IMPORT_MARK) == Some(&self.draft.origin.digest) => {
+        let earlier = imported(&self.output);
+        let digests = [self.draft.origin.digest.clone(), self.digest_with_variables()];
+        let stored = earlier.as_ref().and_then(|object| object.text_at(&IMPORT_MARK));
+        match earlier.as_ref().zip(stored) {
+            Some((object, stored)) if digests.iter().any(|digest| digest == stored) => {
                 let mut entry = self.entry(Outcome::Done);
+                entry.origin.digest = stored.into();
                 entry.handover.is_merge = object.text_at(&["target", "mode"]) == Some("Merge");
                 if let Some(namespace) = object
                     .text_at(&["metadata", "namespace"])
@@ -202,11 +206,26 @@ impl Job {
                 Ok(entry)
             }
             Some(_) => Err(Rule::Conflict
-                .finding(format_args!("it has changed since {file} was made"))
+                .finding(format_args!(
+                    "it has changed since {file} was made, or a variable of Flux has"
+                ))
                 .help("Delete that and any kustomization's entry for it, and import it again")),
             None => Err(Rule::Conflict
                 .finding(format_args!("{file} exists, and was not imported"))
                 .help("Move it away")),
+        }
+    }
+
+    /// The original's digest, for values that Flux's variables may have gone into.
+    pub fn digest_with_variables(&self) -> String {
+        let Draft { origin, source, .. } = &self.draft;
+        let variables =
+            BTreeSet::from_iter(self.variables.iter().flatten().flat_map(Variables::plain));
+        match source {
+            Source::Sops(..) if !variables.is_empty() => {
+                digest(&serde_json::json!([origin.digest, variables]).to_string())
+            }
+            _ => origin.digest.clone(),
         }
     }
 

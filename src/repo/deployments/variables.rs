@@ -63,6 +63,11 @@ impl Variables {
         self.known.values().map(String::as_str)
     }
 
+    /// Each name and value that Git shows in plain.
+    pub fn plain(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.known.iter().filter(|(name, _)| !self.hidden.contains(*name))
+    }
+
     pub fn applies_to(&self, object: &Node) -> bool {
         let opts_out = |field| object.text_at(&["metadata", field, OPT_OUT]) == Some("disabled");
         !opts_out("labels") && !opts_out("annotations")
