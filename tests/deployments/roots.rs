@@ -379,3 +379,16 @@ fn reencrypt_moves_an_old_value_for_the_namespace_that_it_is_deployed_to() {
     assert_eq!(findings(&repo, "."), NONE);
     assert_has(&reencrypt("--to-namespace jobs").stderr, "flux.yaml:1 still puts db in pay");
 }
+
+#[test]
+fn rules_in_a_plain_folder_break_flux_and_not_argo_cd() {
+    let repo = Repo::new();
+    let db = manifest(&repo, "shop", "-n shop");
+    write(&repo, &[("app/db.yaml", &db), ("app/.kamus.yaml", "rules: [{path: '**'}]")]);
+    repo.folder.write("deploy.yaml", argo(json!({"path": "app"}), "shop").to_string());
+    assert_eq!(findings(&repo, "."), [""; 0]);
+    repo.folder.write("deploy.yaml", flux(json!({"path": "app"})));
+    assert_eq!(findings(&repo, "."), ["deploy.yaml:1 error unverified"]);
+    repo.folder.write(".sourceignore", ".kamus.yaml");
+    assert_eq!(findings(&repo, "."), [""; 0]);
+}

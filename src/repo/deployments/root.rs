@@ -15,6 +15,7 @@ use super::variables::Variables;
 use crate::document::template::is_variable;
 use crate::files::walk::{every_entry, is_kustomization};
 use crate::repo::diagnostic::{Finding, Rule};
+use crate::repo::rules;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Root {
@@ -203,6 +204,7 @@ fn argo_files(tree: &Tree, folder: &Path, reading: &Reading) -> Vec<Arc<Path>> {
         let inside = file.strip_prefix(folder).unwrap_or(file);
         has_ending(file, &["yaml", "yml", "json"])
             && !is_kustomization(file)
+            && !file.ends_with(rules::FILE_NAME)
             && include.as_ref().is_none_or(|glob| glob.is_match(inside))
             && !exclude.as_ref().is_some_and(|glob| glob.is_match(inside))
     };

@@ -20,6 +20,7 @@ use super::tree::{self, Place, Tree, Unreachable, folder_of};
 use crate::document::node::{MAX_DEPTH, Node};
 use crate::document::{LineError, yaml};
 use crate::files::walk::is_kustomization;
+use crate::repo::rules;
 use crate::repo::source::Form;
 use crate::types::names::showable_key;
 
@@ -33,6 +34,8 @@ pub enum Fault {
     Invalid(String),
     #[error("it is a template")]
     Template,
+    #[error("Flux takes it for a manifest. Name it in .sourceignore")]
+    RulesUnderFlux,
     #[error("it names a file or a kustomization that doesn't exist")]
     Missing,
     #[error("its kustomizations are nested over {MAX_DEPTH} deep")]
@@ -138,8 +141,10 @@ impl<'a> Stage<'a> {
                     if is_kustomization(file) {
                         let folder = self.add_kustomization(file)?;
                         context.push("resources", folder);
+                    } else if file.ends_with(rules::FILE_NAME) {
+                        return Err((Place { file: file.clone(), line: 1 }, Fault::RulesUnderFlux));
                     } else if let Ok(mut documents) = documents(file) {
-                        // A folder may hold other YAML too, such as `.kamus.yaml`.
+                        // A folder may hold other YAML too.
                         documents.retain(|it| {
                             it.get("kind").is_some()
                                 && (!needs_names || it.get("metadata").is_some())
