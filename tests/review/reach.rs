@@ -229,3 +229,36 @@ fn a_new_value_in_a_charts_template_gets_no_mark_and_a_new_action_does() {
     it.append(file, "{{ toYaml .Values.more }}");
     assert_eq!(it.0.run("review HEAD --strict").code, Some(1));
 }
+
+#[test]
+fn a_secret_gets_a_new_writer_in_two_commits_and_not_in_one() {
+    const SEALED: &str = "apiVersion: bitnami.com/v1alpha1\nkind: SealedSecret\nmetadata: {name: old, namespace: shop}";
+    for under_flux in [false, true] {
+        let it = fleet(under_flux);
+        it.write("prod/old.yaml", SEALED);
+        let list = |files: &str| {
+            under_flux
+                .then(|| it.write("prod/kustomization.yaml", &format!("resources: [{files}]")))
+        };
+        list("db.yaml, old.yaml");
+        it.0.commit();
+        let add = || {
+            it.0.seal("-n shop --into prod/new.yaml --from-literal a=1", "").ok();
+            it.append("prod/new.yaml", "target: {name: old, adopt: IfIdentical}");
+            list("db.yaml, old.yaml, new.yaml");
+        };
+        let remove = || {
+            std::fs::remove_file(it.0.folder.path("prod/old.yaml")).unwrap();
+            list("db.yaml, new.yaml");
+        };
+        add();
+        remove();
+        assert_has(&it.0.run("review HEAD").ok(), "! its old writer goes in the same change");
+        it.reset();
+        for step in [&add as &dyn Fn(), &remove] {
+            step();
+            it.0.run("review HEAD --strict").ok();
+            it.0.commit();
+        }
+    }
+}

@@ -1,11 +1,12 @@
 //! `kamus review`: what a change does to secrets and whom it reaches, with no key.
 //!
 //! `versions` reads each file as it was and as it is, and `snapshot` reduces both to what matters. `values`
-//! and `keys` compare those. `deployed` renders both sides, for `overlays` and `reach`. `proof` allows only
+//! and `keys` compare those. `deployed` renders both sides, for `overlays`, `handovers` and `reach`. `proof` allows only
 //! what a rotation does.
 
 mod change;
 mod deployed;
+mod handovers;
 mod keys;
 pub mod markdown;
 mod needs;
@@ -62,6 +63,7 @@ pub fn review(options: &Options) -> Result<Review, CommandError> {
     let mut changes = compared.changes;
     let deployed = Deployed::read(&versions, &files, options.renders, defaults)?;
     changes.extend(overlays::compare(&deployed, &changes));
+    changes.extend(handovers::unsafe_ones(&deployed));
     let [readers, restarts] = reach::add(&deployed, &files, &mut changes);
     let settings = keys::Settings::of(&files, &versions.top);
     changes.extend(settings.compare());

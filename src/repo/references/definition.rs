@@ -18,6 +18,12 @@ pub struct Definition {
     /// Its namespace is empty if nothing says.
     pub target: Source,
     pub writer: Writer,
+    /// It has `target.adopt`, so it may share the Secret with the owner that it succeeds.
+    pub adopts: bool,
+    /// Its Secret outlives it.
+    pub keeps: bool,
+    /// The KamusSecret's own name, unless that is its target's.
+    name: Option<Box<str>>,
     /// `None` if they are not known.
     keys: Option<Box<str>>,
     omitted: Box<str>,
@@ -48,8 +54,9 @@ impl Definition {
     }
 
     fn other(place: &Place, target: Source) -> Self {
-        let (keys, omitted, copy_to) = Default::default();
-        Self { place: place.clone(), target, writer: Writer::Other, keys, omitted, copy_to }
+        let (adopts, keeps, name, keys, omitted, copy_to) = Default::default();
+        let (place, writer) = (place.clone(), Writer::Other);
+        Self { place, target, writer, adopts, keeps, name, keys, omitted, copy_to }
     }
 
     fn of_kamus_secret(object: &Node, place: &Place, namespace: &str) -> Option<Self> {
@@ -66,11 +73,20 @@ impl Definition {
         let is_merge = object.text_at(&["target", "mode"]) == Some("Merge");
         Some(Self {
             writer: if is_merge { Writer::Merge } else { Writer::Owner },
+            adopts: object.text_at(&["target", "adopt"]).is_some(),
+            keeps: object.text_at(&["target", "onDelete"]) == Some("Keep"),
+            name: object.text_at(&["metadata", "name"]).filter(|own| *own != name).map(Into::into),
             keys: (!is_variable(&keys)).then(|| keys.into()),
             omitted: omitted.join(" ").into(),
             copy_to: copy_to.join(" ").into(),
             ..Self::other(place, Source { kind: Kind::Secret, id })
         })
+    }
+
+    /// Whether a cluster takes both for one object.
+    pub fn is_same_object(&self, other: &Self) -> bool {
+        let is_ours = |definition: &Self| definition.writer != Writer::Other;
+        (&self.target, &self.name, is_ours(self)) == (&other.target, &other.name, is_ours(other))
     }
 
     /// None if they are not known.

@@ -198,7 +198,9 @@ pub fn duplicates(all: &[Inventory]) -> Vec<(Placed<'_>, Placed<'_>, &str)> {
     found
 }
 
-fn placed<'a>(all: impl IntoIterator<Item = &'a Inventory>) -> impl Iterator<Item = Placed<'a>> {
+pub fn placed<'a>(
+    all: impl IntoIterator<Item = &'a Inventory>,
+) -> impl Iterator<Item = Placed<'a>> {
     all.into_iter().flat_map(|it| it.definitions.iter().map(|definition| (&it.site, definition)))
 }
 

@@ -124,6 +124,11 @@ impl Site {
         self.clusters().filter_map(|cluster| self.nearness(cluster, other)).max()
     }
 
+    /// Whether one cluster surely gets both.
+    pub fn meets(&self, other: &Self) -> bool {
+        self.best_nearness(other) >= Some(Nearness::Folder)
+    }
+
     pub(super) fn rebase(&mut self, rebase: impl Fn(&mut Arc<Path>)) {
         match self {
             Self::Alone(path) | Self::Folder(path) | Self::Unlisted(path) => rebase(path),
