@@ -104,6 +104,34 @@ scenario_restarts() {
   eventually '6 3' rollouts_of api web
 }
 
+# Helm owns the workload, and corrects drift.
+scenario_helm_release() {
+  mkdir -p "charts/$app/templates"
+  echo "{apiVersion: v2, name: $app, version: 1.0.0}" >"charts/$app/Chart.yaml"
+  workload api db >"charts/$app/templates/api.yaml"
+  echo "{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: api, namespace: $app}, spec: {interval: 2s,
+    driftDetection: {mode: enabled}, chart: {spec: {chart: ./charts/$app, sourceRef: {kind: GitRepository, name: repo, namespace: default}}}}}" >"$app/api.yaml"
+  seal db password=1
+  push green
+  seal db password=2
+  push green
+  kamus list -n "$app" --stale --wait 2m >/dev/null 2>&1
+  echo 'spec: {values: {unused: 1}}' | kubectl patch -n "$app" helmrelease/api --type merge --patch-file /dev/stdin >/dev/null
+  eventually '2 deployed' field "$app" helmrelease/api '{.status.history[0].version} {.status.history[0].status}'
+  eventually 2 rollouts_of api
+}
+
+scenario_rules_file() {
+  seal db password=1
+  echo 'rules: [{path: "**"}]' >"$app/.kamus.yaml"
+  commit
+  eventually BuildFailed field default "kustomization/$app" '{.status.conditions[?(@.type=="Ready")].reason}'
+  if kamus check "clusters/$app.yaml" "$app" >/dev/null 2>&1; then fail "check passed what Flux cannot build"; fi
+  echo .kamus.yaml >.sourceignore
+  push green
+  kamus check "clusters/$app.yaml" "$app" >/dev/null 2>&1
+}
+
 scenario_lost_key() {
   restart() {
     kubectl rollout restart -n kamus deployment/kamus-controller >/dev/null
@@ -143,10 +171,15 @@ scenario_cut_over() {
   if [[ $deployer == flux ]]; then
     # shellcheck disable=SC2016
     plain decrypted '"a": "pa$$word@${HOST}"' | encrypt decrypted
-    names+=(decrypted)
+    echo 'stringData: [1]' | encrypt generated
+    names+=(decrypted generated)
   fi
   workload api "${names[@]}" >"$app/api.yaml"
   (cd "$app" && kustomize create --autodetect)
+  if [[ $deployer == flux ]]; then
+    echo "secretGenerator: [{name: generated, namespace: $app, files: [a.json=generated.yaml],
+      options: {disableNameSuffixHash: true}}]" >>"$app/kustomization.yaml"
+  fi
   push green
   kubectl patch -n "$app" secret/drifted -p '{"stringData": {"a": "live"}}' >/dev/null
   eventually 2 rollouts_of api
@@ -162,6 +195,8 @@ scenario_cut_over() {
   push red
   eventually "$before" snapshot
 
+  stop sealed
+  start_sealed_secrets --log-level INFO
   seal drifted.kamus a=live
   push green
   kamus import "clusters/$app.yaml" --finish
