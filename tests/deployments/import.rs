@@ -208,3 +208,17 @@ fn a_clusters_folder_stands_for_all_that_it_applies_with_fluxs_variables() {
     assert_eq!(report["secrets"][0]["notes"], json!(["nothing in this repository applies it"]));
     assert_eq!((items(&report["secrets"]).len(), text(&report["cutOver"])), (1, ""));
 }
+
+#[test]
+fn a_name_that_loses_its_hash_is_noted_however_ksops_is_told() {
+    let old = repo();
+    let ksops = "{apiVersion: viaduct.ai/v1, kind: ksops, metadata: {name: a}, files: [./db.yaml]}";
+    write(&old.repo, &[("app/kustomization.yaml", "generators: [k.yaml]"), ("app/k.yaml", ksops)]);
+    for switch in [json!(true), json!("true")] {
+        let metadata = json!({"annotations": {"kustomize.config.k8s.io/needs-hash": switch}});
+        let plain = secret("db", json!({"metadata": metadata, "stringData": {"a": "1"}}));
+        old.sops("app/db.yaml", "--encrypted-regex ^stringData$", plain.to_string());
+        assert_has(&import(&old, "")["secrets"][0]["notes"].to_string(), "loses the hash");
+        std::fs::remove_file(old.repo.folder.path("app/db.kamus.yaml")).unwrap();
+    }
+}

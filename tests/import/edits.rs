@@ -14,6 +14,7 @@ fn originals_go_only_once_their_secrets_have_moved() {
     let _controller = tenant.controller();
     let values = json!({"metadata": {"namespace": namespace}, "stringData": {"a": "1"}});
     let sealed = |name| old.kubeseal("a", &secret(name, values.clone()));
+    folder.write("app/first.yaml", sealed("first").to_string());
     folder.write("app/two.yaml", format!("{}\n---\n{}\n", sealed("sealed"), sealed("drifted")));
     let replace =
         json!({"metadata": {"annotations": {"kustomize.config.k8s.io/behavior": "replace"}}});
@@ -27,11 +28,15 @@ fn originals_go_only_once_their_secrets_have_moved() {
     let ksops = "apiVersion: viaduct.ai/v1\nkind: ksops\nmetadata: {name: k}\nfiles: [./based.yaml]\n\
         secretFrom:\n  - metadata: {name: from}\n    envs: [./from.env]\n";
     folder.write("app/ksops.yaml", ksops);
-    let start = format!("namespace: {namespace}\nresources:\n  - base.yaml # ours\n  - two.yaml\n");
+    let start = format!(
+        "namespace: {namespace}\nresources:\n  - base.yaml # ours\n  - first.yaml\n  - two.yaml\n"
+    );
     let generators =
         "generators: [ksops.yaml]\nsecretGenerator:\n  - name: made\n    envs: [made.env]\n";
     folder.write("app/kustomization.yaml", format!("{start}{generators}"));
-    for (name, value) in [("sealed", "1"), ("based", "1"), ("from", "1"), ("drifted", "live")] {
+    for (name, value) in
+        [("first", "1"), ("sealed", "1"), ("based", "1"), ("from", "1"), ("drifted", "live")]
+    {
         tenant.create("secrets", name, json!({"stringData": {"a": value}}));
     }
     let finish = || {
@@ -48,7 +53,7 @@ fn originals_go_only_once_their_secrets_have_moved() {
     for _ in 0..2 {
         assert_eq!(old.import(&format!("{flags} --edit")).run().ok(), "");
     }
-    let names = ["based", "from", "made", "sealed", "drifted"];
+    let names = ["based", "first", "from", "made", "sealed", "drifted"];
     let listed = String::from_iter(names.map(|name| format!("  - {name}.kamus.yaml\n")));
     assert_eq!(folder.read("app/kustomization.yaml"), format!("{start}{listed}{generators}"));
     assert_has(text(&entry(&finish(), "from")["problem"]), "has no KamusSecret for it");
@@ -77,7 +82,7 @@ fn originals_go_only_once_their_secrets_have_moved() {
     let built = old.tool("kustomize", "build app").run().ok();
     assert_eq!(
         Vec::from_iter(built.lines().filter(|it| it.starts_with("kind"))),
-        ["kind: KamusSecret"; 5]
+        ["kind: KamusSecret"; 6]
     );
     assert!(!built.contains("adopt") && folder.read("app/kustomization.yaml").contains("# ours"));
     assert_eq!(std::fs::read_dir(folder.path("app")).unwrap().count(), names.len() + 2);

@@ -84,8 +84,16 @@ impl<'a> Editor<'a> {
         let document = documents.iter().rposition(|it| it.line <= line).unwrap_or_default();
         if first.origin.tool == Some(Tool::Generator) {
             let field = if is_kustomization(file) { "secretGenerator" } else { "secretFrom" };
-            let items = documents.get(document).map(|it| it.items(field)).unwrap_or_default();
-            let position = items.iter().position(|item| item.line == line);
+            // The removal of other originals may have moved its lines.
+            let unedited = yaml::documents(&self.files[file].old).unwrap_or_default();
+            let mut items = unedited.iter().flat_map(|document| document.items(field));
+            let wanted = items.find(|item| item.line == line).map(Node::to_json);
+            let position_in = |document: &Node| {
+                document.items(field).iter().position(|item| Some(item.to_json()) == wanted)
+            };
+            let document =
+                documents.iter().position(|it| position_in(it).is_some()).unwrap_or(document);
+            let position = documents.get(document).and_then(position_in);
             self.remove_item(
                 file,
                 document,

@@ -114,11 +114,12 @@ impl Stage<'_> {
     ) -> Staged<()> {
         for generator in listed(settings, "secretFrom") {
             self.add_generator(generator, true, origin, context)?;
-            let hash = ["metadata", "annotations", "kustomize.config.k8s.io/needs-hash"];
+            let path = ["metadata", "annotations", "kustomize.config.k8s.io/needs-hash"];
+            let needs_hash = path.iter().try_fold(generator, |node, name| node.get(name));
             let added = context.fields.get_mut("secretgenerator").and_then(Json::as_array_mut);
             if let Some(entry) = added.and_then(|all| all.last_mut()) {
                 entry["options"]["disableNameSuffixHash"] =
-                    json!(generator.text_at(&hash) != Some("true"));
+                    json!(needs_hash.and_then(Node::typed) != Some("true"));
             }
         }
         for path in listed(settings, "files") {
