@@ -1,4 +1,4 @@
-//! The chart's dashboard, against a real Prometheus that scrapes real servers.
+//! The chart's dashboard and alerts, against a real Prometheus that scrapes real servers.
 
 use serde_json::{Value, json};
 
@@ -37,6 +37,52 @@ fn busy_servers(tenant: &Tenant) -> [Server; 2] {
     [controller, encryptor]
 }
 
+fn prometheus(tenant: &Tenant, servers: &[Server]) -> Daemon {
+    let rules = render(json!({"monitoring": {"alerts": true}}), "PrometheusRule").remove(0);
+    tenant.folder.write("rules.yaml", rules["spec"].to_string());
+    // The Prometheus Operator adds that label.
+    let addresses = Vec::from_iter(servers.iter().map(|server| &server.address));
+    let targets = json!({"targets": addresses, "labels": {"namespace": "kamus"}});
+    let config = json!({
+        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+        "scrape_configs": [{"job_name": "kamus", "static_configs": [targets]}],
+        "rule_files": ["rules.yaml"],
+    });
+    tenant.folder.write("prometheus.yml", config.to_string());
+    Daemon::start(tool("prometheus").current_dir(tenant.folder.root()), "--web.listen-address")
+}
+
+#[test]
+fn an_alert_has_the_namespace_and_name_of_its_object_until_that_is_healthy() {
+    let tenant = Tenant::new();
+    let servers = busy_servers(&tenant);
+    let prometheus = prometheus(&tenant, &servers);
+    let alerts = || {
+        let url = format!("http://{}/api/v1/alerts", prometheus.address);
+        let reply: Value = CLIENT.get(url).send().unwrap().json().unwrap_or_default();
+        let all = items(&reply["data"]["alerts"]).iter();
+        let own = all.filter(|alert| alert["labels"]["namespace"] == tenant.namespace);
+        let mut lines = Vec::from_iter(own.map(|alert| {
+            let [alertname, name] =
+                ["alertname", "name"].map(|label| text(&alert["labels"][label]));
+            let summary = text(&alert["annotations"]["summary"]).replace(&tenant.namespace, "N");
+            format!("{alertname} {name}: {summary}")
+        }));
+        lines.sort();
+        lines
+    };
+    let expected = [
+        "KamusRestartsFailing api: Deployment api (SourceMissing) may miss its restarts. Run `kamus doctor -n N`.",
+        "KamusSecretsExpiring foreign: KamusSecret foreign (Expiring) has a value near or past its expiry. Run `kamus doctor -n N`.",
+        "KamusSecretsFailing foreign: KamusSecret foreign (UnknownKey) is failing. Run `kamus doctor -n N`.",
+    ];
+    wait_until("the alerts", alerts, |found| *found == expected);
+    tenant.patch("kamussecrets/foreign", tenant.sealed(&[("a", "1")]));
+    tenant.delete("deployments/api");
+    wait_until("no alert", alerts, Vec::is_empty);
+    assert!(!servers[0].get("/metrics").body.contains("object_name"));
+}
+
 #[test]
 fn each_query_of_the_dashboard_finds_data() {
     let map = render(json!({"monitoring": {"dashboard": true}}), "ConfigMap").remove(0);
@@ -44,12 +90,7 @@ fn each_query_of_the_dashboard_finds_data() {
     let dashboard: Value = serde_json::from_str(text(&map["data"]["kamus.json"])).unwrap();
     let tenant = Tenant::on(Plane::start(&["--set", "decryptor.allowInsecure=true"]));
     let servers = busy_servers(&tenant);
-    // The Prometheus Operator adds that label.
-    let targets = json!({"targets": servers.each_ref().map(|it| &it.address), "labels": {"namespace": "kamus"}});
-    let job = json!({"job_name": "kamus", "scrape_interval": "1s", "static_configs": [targets]});
-    tenant.folder.write("prometheus.yml", json!({"scrape_configs": [job]}).to_string());
-    let prometheus =
-        Daemon::start(tool("prometheus").current_dir(tenant.folder.root()), "--web.listen-address");
+    let prometheus = prometheus(&tenant, &servers);
     let ask = |query: &str, namespace: &str| -> Value {
         let query = query.replace("$namespace", namespace).replace("$__rate_interval", "1m");
         let url = format!("http://{}/api/v1/query", prometheus.address);

@@ -189,23 +189,22 @@ fn each_alert_fires_on_its_fault_and_reads_a_metric_that_exists() {
         render(json!({"monitoring": {"alerts": true}}), "PrometheusRule").remove(0)["spec"].clone();
     folder.write("rules.yaml", rules.to_string());
     let faults = [
-        ("KamusSecretsFailing", r#"kamus_objects{reason="Forbidden"}"#, "2+0x30"),
+        ("KamusSecretsFailing", r#"kamus_object_problems{problem="failing"}"#, "2+0x30"),
+        ("KamusSecretUndecryptable", r#"kamus_object_problems{problem="undecryptable"}"#, "1+0x30"),
         ("KamusNoLeader", r#"kamus_leader{namespace="kamus"}"#, "0+0x30"),
-        ("KamusRestartsFailing", "kamus_restart_faults_total", "0+1x30"),
-        ("KamusRestartsHeld", r#"kamus_staged_workloads{state="held"}"#, "4+0x30"),
+        ("KamusRestartsFailing", r#"kamus_object_problems{problem="not-restarting"}"#, "1+0x30"),
+        ("KamusRestartsHeld", r#"kamus_object_problems{problem="held"}"#, "4+0x30"),
         ("KamusCheckFailing", r#"kamus_check_passing{check="a"}"#, "0+0x30"),
         ("KamusKmsFailing", r#"kamus_kms_calls_total{outcome="refused"}"#, "0+1x30"),
         ("KamusCannotReport", "kamus_report_failures_total", "0+1x30"),
         ("KamusKeyLost", "kamus_undecryptable_objects", "2+0x30"),
-        ("KamusSecretsExpiring", r#"kamus_expiring_objects{stage="Expired"}"#, "1+0x30"),
+        ("KamusSecretsExpiring", r#"kamus_object_problems{problem="expiring"}"#, "1+0x30"),
         ("KamusMemoryNearLimit", "kamus_memory_used_bytes", "6+0x30"),
     ];
     assert_eq!(faults.len(), items(&rules["groups"][0]["rules"]).len());
     let healthy = [
         r#"kamus_leader{namespace="kamus"}"#,
         r#"kamus_leader{namespace="other"}"#,
-        r#"kamus_objects{reason="Synced"}"#,
-        r#"kamus_staged_workloads{state="waiting"}"#,
         "kamus_check_passing",
         "kamus_memory_used_bytes",
         r#"kamus_kms_calls_total{outcome="ok"}"#,
@@ -238,10 +237,7 @@ fn each_alert_fires_on_its_fault_and_reads_a_metric_that_exists() {
         .map(|parts| controller.metric(parts))
     };
     wait_until("the gauges", gauges, |gauges| *gauges == [1.0, 1.0, 2.0, 1.0]);
-    let with_rollouts = kamus::telemetry::metrics::Metrics::new();
-    with_rollouts.restart_fault("Forbidden");
-    with_rollouts.staged_workloads("held", 1);
-    let exposed = controller.get("/metrics").body + &with_rollouts.render().unwrap();
+    let exposed = controller.get("/metrics").body;
     faults
         .iter()
         .for_each(|(_, series, _)| assert_has(&exposed, series.split('{').next().unwrap()));

@@ -31,6 +31,12 @@ impl PublicKeyFile {
         loop {
             match read(&self.path) {
                 Ok(fresh) => {
+                    check.report_keys(
+                        fresh
+                            .iter()
+                            .map(|key| key.private_half().reference().to_string())
+                            .collect(),
+                    );
                     if fresh != self.current() {
                         let fingerprint = fresh.fingerprints().join(", ");
                         *self.current.write() = fresh;

@@ -57,6 +57,7 @@ impl Cipher {
                     .await
                     .map_err(|error| error.to_string())
             };
+            check.report_keys(self.keyring.keys().flat_map(Key::loaded).collect());
             let wait = match result {
                 Ok(()) => {
                     check.pass();

@@ -21,6 +21,14 @@ impl Key {
         &self.name
     }
 
+    /// Each key of a file, or else its own name.
+    pub fn loaded(&self) -> Vec<String> {
+        match &self.kms.references()[..] {
+            [] => vec![self.name.to_string()],
+            references => references.iter().map(KeyRef::to_string).collect(),
+        }
+    }
+
     /// Differs between two keys that could treat a value differently.
     pub fn identity(&self) -> String {
         self.kms

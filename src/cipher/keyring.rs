@@ -93,7 +93,7 @@ impl Keyring {
         }
         let refreshed = Box::pin(entry.key.refresh()).await;
         if refreshed == Ok(Refreshed::Changed) {
-            tracing::info!(key = %entry.key.name(), "loaded a new state of the key");
+            tracing::info!(key = %entry.key.name(), "That name now stands for another key.");
             self.announce_change();
         }
         let result = refreshed.map(drop);

@@ -81,6 +81,15 @@ impl Cluster {
         optional(self.send(request).await)?.as_deref().map(parse).transpose()
     }
 
+    /// One short try, for what a NetworkPolicy may well block.
+    pub async fn probe(&self, path: &str) -> Option<String> {
+        let request = http::Request::get(path).body(Vec::new()).ok()?;
+        tokio::time::timeout(Duration::from_secs(3), self.transport.request_text(request))
+            .await
+            .ok()?
+            .ok()
+    }
+
     /// Requests only metadata, so that a Secret's data stays in the cluster.
     pub async fn get_metadata(&self, path: &str) -> Result<Option<serde_json::Value>, ApiError> {
         let request = http::Request::get(path)

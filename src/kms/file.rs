@@ -67,6 +67,10 @@ impl Kms for KeyFile {
         self.keys.read().first().is_some_and(|key| key.reference == *reference)
     }
 
+    fn references(&self) -> Vec<KeyRef> {
+        self.keys.read().iter().map(|key| key.reference.clone()).collect()
+    }
+
     async fn refresh(&self) -> Result<Refreshed, KmsError> {
         // A pipe, as in `--key file:<(…)`, can be read only once.
         if self.path.metadata().is_ok_and(|file| !file.is_file()) {

@@ -35,6 +35,11 @@ pub trait Kms: Send + Sync {
         true
     }
 
+    /// The keys behind a name that stands for several, as a file does.
+    fn references(&self) -> Vec<KeyRef> {
+        Vec::new()
+    }
+
     /// Where the key is, if its name doesn't say. The same name elsewhere is another key.
     fn address(&self) -> Option<String> {
         None

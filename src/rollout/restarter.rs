@@ -14,6 +14,7 @@ use super::reconcile::{Reconcile, State};
 use super::workload::{Workload, WorkloadKind};
 use crate::cluster::{PodOwner, Watched};
 use crate::runtime::{Dispatcher, Priority, RETRY, Reconciler, WatchEvent, Watches};
+use crate::telemetry::problems::Problem;
 use crate::types::object_id::ObjectId;
 
 pub struct Restarter<K> {
@@ -50,6 +51,7 @@ impl<K: WorkloadKind> Reconciler for Restarter<K> {
         let Some(workload) = &store.get(&id.id) else {
             *state = State::default();
             context.stages.leave(id);
+            context.metrics.problems().set(K::KIND, &id.id, Vec::new());
             return None;
         };
         let spec = &workload.spec;
@@ -89,6 +91,9 @@ impl<K: WorkloadKind> Reconciler for Restarter<K> {
             }
         }
         faults.events.iter().for_each(|event| context.metrics.restart_fault(event.reason));
+        let held = context.stages.stoppage(id).map(|reason| (Problem::Held, reason));
+        let fault = faults.events.first().map(|event| (Problem::NotRestarting, event.reason));
+        context.metrics.problems().set(K::KIND, &id.id, held.into_iter().chain(fault).collect());
         state.outbox.report(id, &faults.events);
         faults.need_retry |=
             !state.outbox.publish(context, K::OWNER.api_version(), id, &spec.uid).await;

@@ -55,6 +55,10 @@ impl Stages {
         self.report(id, Vec::new());
     }
 
+    pub fn stoppage(&self, id: &WorkloadId) -> Option<&'static str> {
+        self.board.lock().stoppage(id)
+    }
+
     pub fn standing(&self, kamus_secret: &ObjectId) -> Standing {
         self.reports.lock().standing(kamus_secret)
     }

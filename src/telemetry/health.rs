@@ -10,6 +10,7 @@ use super::metrics::Metrics;
 #[derive(Clone)]
 pub struct Health {
     checks: Arc<Mutex<BTreeMap<String, State>>>,
+    keys: Arc<Mutex<Vec<String>>>,
     metrics: Metrics,
 }
 
@@ -38,7 +39,7 @@ pub struct Readiness {
 
 impl Health {
     pub fn new(metrics: Metrics) -> Self {
-        Self { checks: Arc::default(), metrics }
+        Self { checks: Arc::default(), keys: Arc::default(), metrics }
     }
 
     /// Adds a check. The server is not ready until it has run.
@@ -70,6 +71,18 @@ impl Health {
 impl Check {
     pub fn pass(&self) {
         self.set(State::Passing);
+    }
+
+    /// Says which keys the server has now, for whoever waits for a new one to arrive.
+    pub fn report_keys(&self, keys: Vec<String>) {
+        let mut known = self.health.keys.lock();
+        if *known != keys {
+            self.health.metrics.keys(&keys);
+            if !known.is_empty() {
+                tracing::info!("Its keys are now: {}", keys.join(", "));
+            }
+            *known = keys;
+        }
     }
 
     pub fn warn(&self, problem: String) {

@@ -1,4 +1,4 @@
-//! Prometheus metrics. Labels come from our own code and settings, never from a caller.
+//! Prometheus metrics. No label comes from a request.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,6 +12,7 @@ use prometheus_client::registry::{Metric, Registry};
 
 use super::label;
 use super::object_gauges::ObjectGauges;
+use super::problems::Problems;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
@@ -36,6 +37,8 @@ struct Inner {
     memory_limit: Gauge,
     memory_budget: Gauge,
     object_gauges: ObjectGauges,
+    problems: Problems,
+    keys: Family<[(&'static str, String); 2], Gauge>,
 }
 
 impl Metrics {
@@ -86,6 +89,8 @@ impl Metrics {
                 "The memory limit, or 0 if there is none",
             ),
             memory_budget: register(r, "memory_budget_bytes", "What work in flight may take"),
+            problems: register(r, "object_problems", "Objects that need their team"),
+            keys: register(r, "key_info", "The keys that this server has loaded"),
             object_gauges,
             registry,
         }))
@@ -149,6 +154,19 @@ impl Metrics {
         self.0.leader.set(leads.into());
         self.0.object_gauges.clear();
         self.0.staged_workloads.clear();
+        self.0.problems.clear();
+    }
+
+    pub(super) fn keys(&self, keys: &[String]) {
+        self.0.keys.clear();
+        for (position, key) in keys.iter().enumerate() {
+            let labels = [("key", label::sanitize(key)), ("position", position.to_string())];
+            self.0.keys.get_or_create(&labels).set(1);
+        }
+    }
+
+    pub fn problems(&self) -> &Problems {
+        &self.0.problems
     }
 
     pub fn object_gauges(&self) -> &ObjectGauges {

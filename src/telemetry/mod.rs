@@ -6,3 +6,4 @@ pub mod log;
 pub mod memory;
 pub mod metrics;
 pub mod object_gauges;
+pub mod problems;

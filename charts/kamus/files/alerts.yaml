@@ -1,12 +1,48 @@
 groups:
   - name: kamus
     rules:
+      # For the teams: `namespace` and `name` are the object's own.
       - alert: KamusSecretsFailing
-        expr: sum by (namespace, reason) (kamus_objects{reason!~"Synced|Suspended"}) > 0
+        expr: |
+          max by (namespace, name, kind, reason) (label_replace(label_replace(kamus_object_problems{problem="failing"},
+            "namespace", "$1", "object_namespace", "(.*)"), "name", "$1", "object_name", "(.*)"))
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} KamusSecret(s) are {{ $labels.reason }}. `kamus doctor` names them."
+          summary: "{{ if $labels.name }}{{ $labels.kind }} {{ $labels.name }} ({{ $labels.reason }}){{ else }}Each of {{ $value }} more objects{{ end }} is failing. Run `kamus doctor{{ with $labels.namespace }} -n {{ . }}{{ end }}`."
+      - alert: KamusSecretUndecryptable
+        expr: |
+          max by (namespace, name, kind, reason) (label_replace(label_replace(kamus_object_problems{problem="undecryptable"},
+            "namespace", "$1", "object_namespace", "(.*)"), "name", "$1", "object_name", "(.*)"))
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ if $labels.name }}{{ $labels.kind }} {{ $labels.name }} ({{ $labels.reason }}){{ else }}Each of {{ $value }} more objects{{ end }} has lost its key, so its Secret is the last copy. Run `kamus doctor{{ with $labels.namespace }} -n {{ . }}{{ end }}`."
+      - alert: KamusSecretsExpiring
+        expr: |
+          max by (namespace, name, kind, reason) (label_replace(label_replace(kamus_object_problems{problem="expiring"},
+            "namespace", "$1", "object_namespace", "(.*)"), "name", "$1", "object_name", "(.*)"))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ if $labels.name }}{{ $labels.kind }} {{ $labels.name }} ({{ $labels.reason }}){{ else }}Each of {{ $value }} more objects{{ end }} has a value near or past its expiry. Run `kamus doctor{{ with $labels.namespace }} -n {{ . }}{{ end }}`."
+      - alert: KamusRestartsFailing
+        expr: |
+          max by (namespace, name, kind, reason) (label_replace(label_replace(kamus_object_problems{problem="not-restarting"},
+            "namespace", "$1", "object_namespace", "(.*)"), "name", "$1", "object_name", "(.*)"))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ if $labels.name }}{{ $labels.kind }} {{ $labels.name }} ({{ $labels.reason }}){{ else }}Each of {{ $value }} more objects{{ end }} may miss its restarts. Run `kamus doctor{{ with $labels.namespace }} -n {{ . }}{{ end }}`."
+      - alert: KamusRestartsHeld
+        expr: |
+          max by (namespace, name, kind, reason) (label_replace(label_replace(kamus_object_problems{problem="held"},
+            "namespace", "$1", "object_namespace", "(.*)"), "name", "$1", "object_name", "(.*)"))
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ if $labels.name }}{{ $labels.kind }} {{ $labels.name }} ({{ $labels.reason }}){{ else }}Each of {{ $value }} more objects{{ end }} is stopped in a staged restart. Run `kamus doctor{{ with $labels.namespace }} -n {{ . }}{{ end }}`."
+      # For whoever runs the servers.
       - alert: KamusNoLeader
         expr: absent(kamus_leader == 1)
         for: 5m
@@ -31,30 +67,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The controller cannot write status or Events, so failures show only in its log.
-      - alert: KamusRestartsFailing
-        expr: sum by (namespace, reason) (increase(kamus_restart_faults_total[5m])) > 0
-        for: 10m
-        labels: {severity: warning}
-        annotations:
-          summary: "Workloads are not restarted ({{ $labels.reason }}). Their Events say why."
-      - alert: KamusRestartsHeld
-        expr: sum by (namespace, state) (kamus_staged_workloads{state=~"failed|held"}) > 0
-        for: 2m
-        labels: {severity: critical}
-        annotations:
-          summary: "A staged restart has stopped, with {{ $value }} workload(s) {{ $labels.state }}. `kamus doctor` names them, and says how to go on."
       - alert: KamusKeyLost
         expr: kamus_undecryptable_objects > 0
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: "{{ $value }} Secret(s) could not be made again, because their key is lost. Run kamus doctor while they still exist."
-      - alert: KamusSecretsExpiring
-        expr: sum by (namespace, stage) (kamus_expiring_objects) > 0
-        for: 10m
-        labels: {severity: warning}
-        annotations:
-          summary: "{{ $value }} KamusSecret(s) have a value that is {{ $labels.stage }}. `kamus doctor` names them."
       - alert: KamusMemoryNearLimit
         expr: kamus_memory_used_bytes + kamus_memory_budget_bytes > (kamus_memory_limit_bytes > 0)
         for: 10m

@@ -51,6 +51,15 @@ impl Server {
         joined.chain(apart).map(String::from).collect()
     }
 
+    fn runs(&self, pod: &Value) -> bool {
+        let selector = self.deployment["spec"]["selector"]["matchLabels"].as_object();
+        pod["metadata"]["deletionTimestamp"].is_null()
+            && selector
+                .into_iter()
+                .flatten()
+                .all(|(label, value)| pod["metadata"]["labels"][label] == *value)
+    }
+
     pub fn lease(&self) -> String {
         self.values_of("--lease-name").pop().unwrap_or(DEFAULT_LEASE.into())
     }
@@ -89,7 +98,12 @@ impl Doctor<'_> {
         let mut are_all_ready = true;
         for server in &servers {
             self.check_version(server);
-            pods.iter().for_each(|pods| are_all_ready &= self.check_pods(server, pods));
+            if let Some(pods) = &pods {
+                let mut own = Vec::from_iter(pods.iter().filter(|pod| server.runs(pod)));
+                are_all_ready &= self.check_pods(server, &own);
+                own.retain(|pod| json::is_ready(pod));
+                self.list_server_keys(&own).await;
+            }
             if server.has("--leader-elect") {
                 self.check_leader(&server.lease()).await;
             }
@@ -162,18 +176,9 @@ impl Doctor<'_> {
     }
 
     /// Returns whether all are ready.
-    fn check_pods(&mut self, server: &Server, pods: &[Value]) -> bool {
-        let selector = server.deployment["spec"]["selector"]["matchLabels"]
-            .as_object()
-            .cloned()
-            .unwrap_or_default();
-        let is_own_pod = |pod: &&Value| {
-            pod["metadata"]["deletionTimestamp"].is_null()
-                && selector.iter().all(|(label, value)| pod["metadata"]["labels"][label] == *value)
-        };
+    fn check_pods(&mut self, server: &Server, own_pods: &[&Value]) -> bool {
         let namespace = self.controller_namespace;
         let name = &server.name;
-        let own_pods: Vec<_> = pods.iter().filter(is_own_pod).collect();
         let is_ready = |pod: &&Value| json::is_ready(pod);
         let is_down = server.command == "controller" && !own_pods.iter().any(is_ready);
         let stopped = || CONTROLLERS_WORK.into_iter().filter(move |_| is_down);

@@ -14,6 +14,7 @@ mod public_key;
 mod recovery;
 mod report;
 mod restarts;
+mod server_keys;
 mod values;
 mod workloads;
 
@@ -28,7 +29,8 @@ use crate::cluster::{ApiError, Cluster};
 use crate::util::json::{items, text};
 use crate::util::text::abbreviate;
 
-const NOT_COUNTED: &str = "Git, backups, other clusters, Secrets and objects of other kinds, and Kamus's Google and Azure values inside a longer text.";
+const NOT_COUNTED: &str = "Git, backups, other clusters, Secrets and objects of other kinds.";
+const NOT_COUNTED_AFTER_KAMUS: &str = "Git, backups, other clusters, Secrets and objects of other kinds, and Kamus's Google and Azure values inside a longer text.";
 const NOT_CHECKED: &str = "The servers' logs and /readyz, and the data in Secrets. Whether values still open is the controller's word, for synced KamusSecrets only; --decrypt tries them all.";
 const NOT_CHECKED_IN_A_NAMESPACE: &str = "The servers, their permissions and the CRD, so a status may be stale if the controller is down; other namespaces, and where copies come from; the data in Secrets. Whether values still open is the controller's word.";
 
@@ -90,6 +92,10 @@ pub async fn examine(
     doctor.check_old_key(&servers).await;
 
     let mut report = doctor.report;
+    let reads_old_values = servers.iter().any(|it| !it.values_of("--legacy-settings").is_empty());
+    if reads_old_values || report.values.keys().any(|key| key.starts_with(values::OLD_KEY)) {
+        report.not_counted = NOT_COUNTED_AFTER_KAMUS;
+    }
     report.values_are_complete = report.saw_all_values && namespace.is_none();
     report.findings = causes::arrange(report.findings);
     Ok(report)

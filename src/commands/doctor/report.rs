@@ -74,6 +74,8 @@ pub struct Report {
     pub findings: Vec<Finding>,
     /// KamusSecrets, by the reason of their Ready condition.
     pub objects: BTreeMap<String, usize>,
+    /// By each ready pod. `None` if its metrics could not be read.
+    pub server_keys: BTreeMap<String, Option<Vec<String>>>,
     /// By key, and then by format.
     pub values: BTreeMap<String, BTreeMap<&'static str, Count>>,
     /// Whether `values` covers every KamusSecret and ConfigMap of the cluster.
@@ -174,6 +176,14 @@ impl fmt::Display for Report {
             }
             writeln!(f)?;
         }
+        for (pod, keys) in &self.server_keys {
+            let unknown = "unknown. That takes `get` on pods/proxy, and a way from the API server to port 9999";
+            writeln!(
+                f,
+                "Keys of {pod}: {}",
+                keys.as_ref().map_or(unknown.into(), |keys| keys.join(", "))
+            )?;
+        }
         let objects: Vec<_> =
             self.objects.iter().map(|(reason, count)| format!("{count} {reason}")).collect();
         writeln!(
@@ -207,7 +217,7 @@ impl fmt::Display for Report {
                 )?;
             }
         }
-        if let Some(RecoveryCount { keys, unrecoverable }) = &self.recovery {
+        if let Some(RecoveryCount { keys, unrecoverable: unrecoverable @ 1.. }) = &self.recovery {
             writeln!(f, "  Out of reach of the recovery key {}: {unrecoverable}", keys.join(", "))?;
         }
         writeln!(f, "  Not counted: {}", self.not_counted)?;

@@ -108,6 +108,13 @@ impl Board {
         self.queue.values().filter(|queued| trial.touches(&queued.request.changes)).count()
     }
 
+    /// Whether it has failed its trial, or is held by one that has.
+    pub fn stoppage(&self, id: &WorkloadId) -> Option<&'static str> {
+        let is_held = self.queue.get(id).is_some_and(|it| matches!(it.verdict, Verdict::Held(_)));
+        let has_failed = self.trials.get(id).is_some_and(Trial::has_failed);
+        has_failed.then_some("RestartFailed").or(is_held.then_some("RestartHeld"))
+    }
+
     /// For the gauge.
     pub fn counts(&self) -> [(&'static str, usize); 4] {
         let open = self.trials.values().filter(|trial| trial.is_open()).count();
