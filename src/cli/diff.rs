@@ -66,7 +66,7 @@ impl Args {
 
 fn text(previews: &[Preview]) -> String {
     let mut lines = Vec::new();
-    for Preview { secret, action, added, changed, removed, problem, adopt, workloads } in previews {
+    for Preview { secret, action, keys, problem, adopt, workloads } in previews {
         let Forecast { restarts, not_restarted, breaks } = workloads;
         lines.push(format!("{secret}: {}", action.name()));
         match (adopt, problem) {
@@ -75,9 +75,7 @@ fn text(previews: &[Preview]) -> String {
             }
             (None, problem) => lines.extend(problem.iter().map(|problem| format!("  {problem}"))),
         }
-        for (word, keys) in [("added", added), ("changed", changed), ("removed", removed)] {
-            lines.extend((!keys.is_empty()).then(|| format!("  {word}: {}", keys.join(", "))));
-        }
+        lines.extend(keys.lists().map(|(verb, keys)| format!("  {verb}: {}", keys.join(", "))));
         match restarts {
             Some(all) => lines.extend(all.iter().map(|workload| format!("  restarts: {workload}"))),
             None => lines.push("  restarts: unknown".into()),

@@ -12,7 +12,7 @@ use super::watched::{Selector, Watched, requests};
 use super::{ApiError, Cluster};
 use crate::resource::mark::Changed;
 use crate::resource::mark::{self, Mark, Merged};
-use crate::resource::{Metadata, Owner};
+use crate::resource::{KIND, Metadata, Owner};
 use crate::types::object_id::ObjectId;
 
 /// All that is remembered of a Secret between reconciles.
@@ -29,6 +29,8 @@ pub struct SecretEntry {
     pub last_copy: bool,
     /// The UID of the controller owner reference.
     pub owner_uid: Option<String>,
+    /// Another KamusSecret waits as a second owner.
+    pub has_successor: bool,
     /// No other writer has put anything in its metadata.
     pub is_all_ours: bool,
     pub mergers: Vec<MergerEntry>,
@@ -86,6 +88,10 @@ impl SecretEntry {
             // Most Secrets have the name of their KamusSecret, and can share its text.
             kamus_secret: mark
                 .map(|mark| if mark.kamus_secret == id { id.clone() } else { mark.kamus_secret }),
+            has_successor: meta
+                .owner_references
+                .iter()
+                .any(|owner| !owner.controller && owner.kind == KIND),
             owner_uid: meta
                 .owner_references
                 .into_iter()
@@ -101,6 +107,7 @@ impl SecretEntry {
     pub fn of(secret: &Secret) -> Self {
         let owners = secret.owner_references().iter();
         let owners = owners.map(|owner| Owner {
+            kind: owner.kind.clone(),
             uid: owner.uid.clone(),
             controller: owner.controller == Some(true),
         });

@@ -88,7 +88,7 @@ pub async fn forecast_restarts(
             }
         }
     }
-    let losing = changing.iter().filter(|(_, preview)| !preview.removed.is_empty());
+    let losing = changing.iter().filter(|(_, preview)| !preview.keys.removed.is_empty());
     let places =
         losing.map(|(it, _)| if it.copy_to().is_empty() { &*it.metadata.namespace } else { "" });
     for namespace in BTreeSet::from_iter(places) {
@@ -106,8 +106,8 @@ pub async fn forecast_restarts(
                 secrets.push(secret);
             }
         }
-        let set = [&preview.added[..], &preview.changed].concat();
-        preview.workloads = users.forecast(&secrets, &set, &preview.removed);
+        let set = [&preview.keys.added[..], &preview.keys.changed].concat();
+        preview.workloads = users.forecast(&secrets, &set, &preview.keys.removed);
         preview.workloads.restarts.take_if(|_| unseen.contains(&kamus_secret.metadata.namespace));
     }
     warnings

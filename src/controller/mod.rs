@@ -17,6 +17,7 @@ mod report;
 mod restarts;
 mod sample;
 mod stored;
+mod succession;
 mod sync;
 mod watches;
 mod write;
@@ -38,6 +39,7 @@ use self::decide::sample::Sampler;
 use self::decide::verify::ALTERED_REPLACEMENT_BACKOFF;
 use self::entry::KamusSecretEntry;
 use self::orphans::Deletions;
+use self::succession::Successors;
 use crate::cipher::Cipher;
 use crate::cluster::resources::{EVENTS, STATUS};
 use crate::cluster::{Cluster, NamespaceEntry, RequiredPermissions, SecretEntry};
@@ -74,6 +76,7 @@ pub struct Controller {
     /// Watched only if the controller serves the whole cluster.
     namespaces: Watches<NamespaceEntry>,
     deletions: Deletions,
+    successors: Successors,
     /// `None` while restarts are off.
     standings: Option<Standings>,
     /// The Secrets that admission altered as they were replaced, a short while ago.
@@ -111,6 +114,7 @@ impl Controller {
             namespaces,
             standings,
             deletions: Deletions::default(),
+            successors: Successors::default(),
             altered_replacements: Cache::builder()
                 .time_to_live(ALTERED_REPLACEMENT_BACKOFF)
                 .build(),

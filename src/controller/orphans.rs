@@ -79,7 +79,9 @@ pub async fn reconcile(
     let marked = controller.marked_for(id);
     let left: Vec<_> =
         marked.iter().filter(|entry| entry.goes_with(id)).map(AsRef::as_ref).collect();
-    if left.is_empty() || !controller.kamus_secrets.store.is_complete(&id.namespace) {
+    let is_passed_on = marked.iter().any(|entry| entry.has_successor);
+    if left.is_empty() || is_passed_on || !controller.kamus_secrets.store.is_complete(&id.namespace)
+    {
         *state = OrphanState::default();
         return None;
     }

@@ -67,6 +67,13 @@ impl Controller {
             .ok_or(SyncError::Superseded)
     }
 
+    pub(super) async fn read_kamus_secret(
+        &self,
+        id: &ObjectId,
+    ) -> Result<Option<KamusSecret>, Failure> {
+        self.diagnose_read(id, self.cluster.get_kamus_secret(id, usize::MAX).await).await
+    }
+
     pub(super) async fn read_kamus_secret_version(
         &self,
         id: &ObjectId,

@@ -24,9 +24,8 @@ use super::sync::{SyncContext, sync};
 use super::{Controller, cleanup, copies, last_copy, restarts};
 use crate::cluster::Watched;
 use crate::resource::status::SyncedSecret;
-use crate::resource::{Failure, FirstExpiry, KamusSecret, Reason, Sealed};
-use crate::runtime::{RETRY, Reconciler};
-use crate::telemetry::object_gauges::ValueCounts;
+use crate::resource::{Failure, FirstExpiry, KIND, KamusSecret, Reason, Sealed};
+use crate::runtime::{Priority, RETRY, Reconciler};
 use crate::types::day::Day;
 use crate::types::object_id::ObjectId;
 
@@ -87,9 +86,12 @@ impl Reconciler for Controller {
             state.next_try(requeue)
         } else {
             self.metrics.object_gauges().remove(id);
+            self.metrics.problems().set(KIND, id, Vec::new());
+            self.successors.remove(id);
             self.sampler.lock().remove(id);
             orphans::reconcile(self, id, &mut state.orphans, &grant).await
         };
+        self.dispatcher.enqueue(Priority::Changed, self.successors.of(id));
         state.met_large_secret =
             retry_in.is_some() && (state.met_large_secret || grant.is_exceeded());
 
@@ -160,13 +162,7 @@ impl Controller {
         let reason = outcome.reason().name();
         self.metrics.reconcile(reason, started.elapsed());
         let reported = report(self, &kamus_secret, &outcome, &mut state.unreported).await;
-        self.metrics.object_gauges().set(
-            &entry.id,
-            reason,
-            &outcome.usage.counts,
-            outcome.loss.is_some(),
-            outcome.notice().and_then(|notice| notice.stage),
-        );
+        self.count(&entry.id, &outcome);
         if let (Some(wait), Some(_)) = (outcome.look_again, &reported) {
             return Requeue::After(wait);
         }
@@ -180,6 +176,13 @@ impl Controller {
             current.settle((epoch, &secret.uid, &secret.resource_version));
         }
         Requeue::No
+    }
+
+    fn count(&self, id: &ObjectId, outcome: &Outcome) {
+        let (reason, expiry) = (outcome.reason().name(), outcome.notice().and_then(|it| it.stage));
+        let is_lost = outcome.loss.is_some();
+        self.metrics.object_gauges().set(id, reason, &outcome.usage.counts, is_lost, expiry);
+        self.metrics.problems().set(KIND, id, outcome.problems());
     }
 
     /// Whether the object and its one Secret are as the last reconcile left them. The echo of our own
@@ -202,13 +205,7 @@ impl Controller {
         state: &mut State,
     ) -> Requeue {
         self.metrics.reconcile(failure.reason.name(), Duration::ZERO);
-        self.metrics.object_gauges().set(
-            &entry.id,
-            failure.reason.name(),
-            &ValueCounts::new(),
-            false,
-            None,
-        );
+        self.count(&entry.id, &Outcome::failed(failure.clone()));
         self.sampler.lock().set_aside(&entry.id);
         report_unread(self, &entry.to_metadata(), failure, &mut state.unreported).await;
         Requeue::WithBackoff
@@ -275,7 +272,7 @@ async fn sync_all(context: &SyncContext<'_>, state: &mut State) -> Result<Outcom
     if outcome.secret.is_some() || outcome.altered.is_some() {
         state.altered.clone_from(&outcome.altered);
     }
-    if let Some(Synced { changed_keys, .. }) = &outcome.secret {
+    if let Some(changed_keys) = outcome.secret.as_ref().map(Synced::changed_keys) {
         (outcome.copies, outcome.failure) =
             copies::sync(context, changed_keys.as_ref(), &mut state.copies).await;
         outcome

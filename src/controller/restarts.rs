@@ -104,7 +104,7 @@ pub async fn follow(
             }
     };
     let has_changed_data = !matches!(synced.operation, Operation::Nothing | Operation::Created)
-        && synced.changed_keys.as_ref().is_none_or(|keys| !keys.is_empty());
+        && synced.changed_keys().is_none_or(|keys| !keys.is_empty());
     let standing = &controller.standing(&kamus_secret.id());
     let now = Instant::now();
     let observed =

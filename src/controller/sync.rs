@@ -6,16 +6,18 @@ use k8s_openapi::jiff::Timestamp;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
-use super::Controller;
 use super::decide::outcome::{FailedAttempt, Operation, Outcome, Synced};
 use super::decide::repair_backoff::{self, RepairBackoff};
 use super::decide::stamp::stamp;
+use super::decide::succession::{predecessor, wait};
 use super::decide::{digest, target};
 use super::error::{MAX_ATTEMPTS, Superseded, SyncError};
 use super::read::Grant;
+use super::{Controller, succession};
 use crate::cluster::SecretEntry;
 use crate::resource::status::Status;
 use crate::resource::{Failure, KamusSecret, Reason, Sealed, Unsealed};
+use crate::runtime::Priority;
 
 /// What the Secret and its copies are made from, for the length of one reconcile.
 pub struct SyncContext<'a> {
@@ -70,7 +72,7 @@ pub async fn sync(
 ) -> Result<Outcome, Superseded> {
     let mut attempt = Attempt { context, digest: None, backoff };
     Ok(match attempt.run().await {
-        Ok(synced) => Outcome { secret: Some(synced), ..Outcome::default() },
+        Ok(outcome) => outcome,
         Err(SyncError::Altered(secret, failure)) => Outcome {
             altered: Some(target::record_altered(&secret, &context.inputs)),
             ..Outcome::failed(failure)
@@ -90,14 +92,14 @@ struct Attempt<'a> {
 }
 
 impl Attempt<'_> {
-    async fn run(&mut self) -> Result<Synced, SyncError> {
+    async fn run(&mut self) -> Result<Outcome, SyncError> {
         let SyncContext { controller, kamus_secret, sealed, status, inputs, .. } = self.context;
         let cached = controller.secrets.store.get(&sealed.spec.id);
         let up_to_date = target::up_to_date(status, inputs, cached.as_deref());
         match (sealed.examine(&controller.cipher).await, up_to_date) {
-            (Ok(()), Some(synced)) => return Ok(synced),
+            (Ok(()), Some(synced)) => return Ok(Outcome::synced(synced)),
             (Err(failure), Some(synced)) if target::tolerates(status, &failure) => {
-                return Ok(synced);
+                return Ok(Outcome::synced(synced));
             }
             (examined, _) => examined?,
         }
@@ -117,7 +119,7 @@ impl Attempt<'_> {
         result
     }
 
-    async fn create_unread(&mut self) -> Result<Synced, SyncError> {
+    async fn create_unread(&mut self) -> Result<Outcome, SyncError> {
         match self.converge(None).await {
             // RBAC and quota refuse a create before the API server notices that the name is taken.
             Err(SyncError::Failed(failure)) if failure.reason == Reason::Forbidden => {
@@ -127,20 +129,26 @@ impl Attempt<'_> {
         }
     }
 
-    async fn read_and_converge(&mut self) -> Result<Synced, SyncError> {
+    async fn read_and_converge(&mut self) -> Result<Outcome, SyncError> {
         let SyncContext { controller, kamus_secret, sealed, status, inputs, .. } = self.context;
         self.digest = None;
         let live = controller.read_secret(&sealed.spec.id, self.context.grant).await?;
         if let Some(synced) =
             target::up_to_date(status, inputs, live.as_ref().map(SecretEntry::of).as_ref())
         {
-            return Ok(synced);
+            return Ok(Outcome::synced(synced));
         }
         target::permit(kamus_secret, status, live.as_ref())?;
+        if let Some(predecessor) = live.as_ref().and_then(|live| predecessor(kamus_secret, live))
+            && controller.successors.add(kamus_secret.id(), &predecessor)
+        {
+            // A change since that read has woken nobody.
+            controller.dispatcher.enqueue(Priority::Changed, [kamus_secret.id()]);
+        }
         self.converge(live.as_ref()).await
     }
 
-    async fn converge(&mut self, live: Option<&Secret>) -> Result<Synced, SyncError> {
+    async fn converge(&mut self, live: Option<&Secret>) -> Result<Outcome, SyncError> {
         let SyncContext { controller, kamus_secret, sealed, status, inputs, .. } = self.context;
         let id = &sealed.spec.id;
         let found = live.map(SecretEntry::of);
@@ -158,6 +166,15 @@ impl Attempt<'_> {
 
         let unsealed = self.context.unsealed().await?;
         let mut plan = target::plan(kamus_secret, unsealed, live)?;
+        if let Some(live) = live
+            && let Some(predecessor) = predecessor(kamus_secret, live)
+        {
+            if succession::must_wait(self.context, &predecessor).await? {
+                controller.apply(id, &wait(kamus_secret, live), None).await?;
+                return Ok(Outcome { predecessor: Some(predecessor), ..Outcome::default() });
+            }
+            succession::take_copies(self.context, &predecessor).await?;
+        }
         if let Some(live) = live.filter(|_| target::was_altered(status, inputs)) {
             controller.require_progress(&plan, live, unsealed).await?;
         }
@@ -168,16 +185,17 @@ impl Attempt<'_> {
         if operation == Operation::Repaired && !self.backoff.allows_repair(Instant::now()) {
             return Err(repair_backoff::failure(id, live).into());
         }
-        let changed_keys = live.map(|live| stamp(&mut plan, live, Timestamp::now()));
-        let changed_keys =
-            changed_keys.filter(|_| found.is_some_and(|it| target::is_untouched(status, &it)));
+        let diff = live.map(|live| stamp(&mut plan, live, Timestamp::now())).unwrap_or_default();
+        let was_untouched = found.is_some_and(|found| target::is_untouched(status, &found));
         let written = controller.apply(id, &plan, Some(unsealed)).await;
         if operation == Operation::Repaired
             && matches!(written, Ok(_) | Err(SyncError::Altered(..)))
         {
             self.backoff.record_repair(Instant::now());
         }
-        Ok(Synced { secret: target::record(&written?, inputs), operation, changed_keys })
+        let secret = target::record(&written?, inputs);
+        controller.successors.remove(&kamus_secret.id());
+        Ok(Outcome::synced(Synced { secret, operation, diff, was_untouched }))
     }
 }
 

@@ -32,6 +32,7 @@ pub struct Metadata {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Owner {
+    pub kind: String,
     pub uid: String,
     pub controller: bool,
 }

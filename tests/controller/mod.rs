@@ -11,6 +11,7 @@ mod last_copy;
 mod lost_key;
 mod merge;
 mod ownership;
+mod rename;
 mod rest;
 mod sync;
 mod target;

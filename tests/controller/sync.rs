@@ -50,7 +50,10 @@ fn edits_are_followed() {
     let second = tenant.wait_data("db", &[("a", "3"), ("c", "4")]);
     assert_eq!(first["metadata"]["uid"], second["metadata"]["uid"]);
     tenant.wait_reason("db", "Synced");
-    assert_eq!(tenant.events("db"), ["Normal Synced: Updated Secret db."]);
+    assert_eq!(
+        tenant.events("db"),
+        ["Normal Synced: Updated Secret db. Keys added: c. Keys changed: a. Keys removed: b."]
+    );
 
     tenant.patch("kamussecrets/db", json!({"stringData": null}));
     tenant.wait_data("db", &[]);

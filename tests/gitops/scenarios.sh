@@ -62,9 +62,17 @@ scenario_life() {
   push green
   eventually 3 value "$app" db password
 
-  sed -i 's/name: db$/name: renamed/' "$app/db.yaml"
+  { sed 's/name: db$/name: database/' "$app/db.yaml" && echo 'target: {name: db, adopt: IfIdentical}'; } >"$app/database.yaml"
   push green
-  eventually 3 value "$app-jobs" renamed password
+  mv "$app/database.yaml" "$app/db.yaml"
+  push green
+  seal db password=4
+  push green
+  eventually "$uid NA==" field "$app-jobs" secret/db '{.metadata.uid} {.data.password}'
+
+  sed -i 's/{name: db,/{name: renamed,/' "$app/db.yaml"
+  push green
+  eventually 4 value "$app-jobs" renamed password
   eventually '' value "$app-jobs" db password
   rm "$app"/{db,extra}.yaml
   push green
@@ -195,10 +203,13 @@ scenario_cut_over() {
   push red
   eventually "$before" snapshot
 
-  stop sealed
-  start_sealed_secrets --log-level INFO
   seal drifted.kamus a=live
   push green
+  # At its start it writes every Secret that it may.
+  stop sealed
+  start_sealed_secrets --log-level INFO
+  eventually '' curl -fsS -o /dev/null http://127.0.0.1:8200/v1/cert.pem
+  eventually False field "$app" sealedsecret/sealed '{.status.conditions[0].status}'
   kamus import "clusters/$app.yaml" --finish
   push green
   eventually '' kubectl get sealedsecrets,sopssecrets -n "$app" -o name

@@ -1,32 +1,25 @@
 //! `target.adopt: IfIdentical`: a Secret changes hands only if no byte of it changes.
 
-use std::collections::BTreeSet;
-
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{FieldsV1, ManagedFieldsEntry};
 use kube::ResourceExt;
 use serde_json::json;
 
+use super::key_diff::{KeyDiff, data_of, wanted_data};
 use crate::resource::{FIELD_MANAGER, Failure, Reason, Unsealed, inheritable, invites_a_writer};
 use crate::types::names::showable_key;
 use crate::util::text::abbreviate;
 
 pub fn require_identical(unsealed: &Unsealed, live: &Secret) -> Result<(), Failure> {
-    let theirs = |key: &str| Some(&live.data.as_ref()?.get(key)?.0[..]);
-    let keys = live.data.iter().flat_map(|data| data.keys()).chain(unsealed.data.keys());
-    let mut differences = [("differ", vec![]), ("only it has", vec![]), ("it lacks", vec![])];
-    for key in BTreeSet::from_iter(keys) {
-        let kind = match (theirs(key), unsealed.data.get(key)) {
-            (Some(theirs), Some(ours)) if theirs == ours.expose() => continue,
-            (Some(_), Some(_)) => 0,
-            (Some(_), None) => 1,
-            (None, _) => 2,
-        };
-        differences[kind].1.push(showable_key(key).to_string());
-    }
-    let differences = differences.iter().filter(|(_, keys)| !keys.is_empty());
-    let mut differences: Vec<_> = differences
-        .map(|(kind, keys)| format!("Keys that {kind}: {}.", abbreviate(keys)))
+    let KeyDiff { added, changed, removed } =
+        KeyDiff::between(&data_of(live), &wanted_data(unsealed));
+    let lists = [("differ", changed), ("only it has", removed), ("it lacks", added)];
+    let lists = lists.iter().filter(|(_, keys)| !keys.is_empty());
+    let mut differences: Vec<_> = lists
+        .map(|(kind, keys)| {
+            let keys = Vec::from_iter(keys.iter().map(|key| showable_key(key)));
+            format!("Keys that {kind}: {}.", abbreviate(&keys))
+        })
         .collect();
     if let Some(own) = live.type_.as_ref().filter(|own| **own != unsealed.spec.secret_type) {
         differences.push(format!("Its type is {own:?}."));
@@ -85,7 +78,7 @@ mod tests {
     }
 
     #[test]
-    fn only_an_identical_secret_that_no_other_kamus_secret_has_is_adopted() {
+    fn only_an_identical_secret_that_is_no_copy_is_adopted() {
         let live = foreign("a=1 b=2");
         let owned_by = |version, kind| controlled_by(&live, version, kind, "old");
         let others = json!({"metadata": {"name": "old"}, "target": {"onDelete": "Keep"}});
@@ -95,8 +88,9 @@ mod tests {
             (owned_by("bitnami.com/v1alpha1", "SealedSecret"), "a=1 b=2", ""),
             (live.clone(), "a=2 c=2", "Keys that differ: a. Keys that only it has: b. Keys that it lacks: c."),
             (edited(&live, json!({"type": "t"})), "a=1 b=2", "Its type is \"t\"."),
-            (owned_by("soluto.com/v1alpha2", "KamusSecret"), "a=1 b=2", "belongs to"),
-            (written(others, "shop/db", "a=1"), "a=1", "was not made for"),
+            (owned_by("soluto.com/v1alpha2", "KamusSecret"), "a=1", "Keys that only it has: b."),
+            (written(others, "shop/db", "a=1"), "a=1", ""),
+            (written(json!({"metadata": {"namespace": "pay"}}), "shop/db", "a=1"), "a=1", "was not made for"),
             (written(json!({}), "shop/db", "a=1"), "a=2", ""),
         ];
         for (live, data, expected) in rules {

@@ -76,17 +76,20 @@ pub fn before_sync(
 pub fn after_sync(kamus_secret: &KamusSecret, observed: &Observed<'_>) -> Cleanup {
     let id = kamus_secret.id();
     let name = kamus_secret.target_id().name.clone();
-    let has_successor = |old: &SecretEntry| {
-        let successor = ObjectId::new(&old.id.namespace, &name);
-        observed.marked.iter().any(|new| new.id == successor && new.is_copy_of(&id))
+    let is_passed_on = |old: &SecretEntry| {
+        observed.marked.iter().any(|target| target.has_successor && target.id.name == old.id.name)
+    };
+    let has_new_copy = |old: &SecretEntry| {
+        let renamed = ObjectId::new(&old.id.namespace, &name);
+        observed.marked.iter().any(|new| new.id == renamed && new.is_copy_of(&id))
     };
     actions(observed, |entry| match entry.merger(&id) {
         None if observed.is_unwanted_copy(entry, &id) => Some(CleanupAction::Delete),
         _ if entry.id.name == name || kamus_secret.keeps_on_delete() => None,
-        _ if entry.is_last_copy_of(&id) => None,
+        _ if entry.is_last_copy_of(&id) || is_passed_on(entry) => None,
         Some(merger) => (!merger.keep).then_some(CleanupAction::Unmerge),
         None if entry.is_copy_of(&id) => {
-            (!entry.keep && has_successor(entry)).then_some(CleanupAction::Delete)
+            (!entry.keep && has_new_copy(entry)).then_some(CleanupAction::Delete)
         }
         None => (entry.owner_uid.as_ref() == Some(&kamus_secret.metadata.uid))
             .then_some(CleanupAction::Delete),
@@ -104,7 +107,9 @@ pub fn plan(action: CleanupAction, kamus_secret: &KamusSecret, live: &Secret) ->
             plan::remark(kamus_secret, live, |mark| mark.keep = keep)
         }
         CleanupAction::SetOnDelete => merge::remark(live, name, |merger| merger.keep = keep),
-        CleanupAction::Delete => is_ours.then(|| Plan::Delete(SecretEntry::of(live))),
+        CleanupAction::Delete => Some(SecretEntry::of(live))
+            .filter(|entry| is_ours && !entry.has_successor)
+            .map(Plan::Delete),
     }
 }
 

@@ -10,6 +10,7 @@ pub mod digest;
 pub mod expiry;
 #[cfg(test)]
 mod fixtures;
+pub mod key_diff;
 pub mod last_copy;
 pub mod loss;
 pub mod merge;
@@ -23,5 +24,6 @@ pub mod repair_backoff;
 pub mod restarts;
 pub mod sample;
 pub mod stamp;
+pub mod succession;
 pub mod target;
 pub mod verify;

@@ -4,11 +4,15 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::expiry::{Expiry, Notice};
+use super::key_diff::KeyDiff;
 use crate::cluster::events::Event;
 use crate::resource::status::{
     Condition, Copies, DECRYPTABLE, KEY_LOST, READY, Rollback, STALLED, Status, SyncedSecret,
 };
 use crate::resource::{Failure, KamusSecret, KeyUsage, Reason};
+use crate::telemetry::problems::Problem;
+use crate::types::names::showable_key;
+use crate::types::object_id::ObjectId;
 
 /// Keeps status small, however many keys the values name.
 const MAX_LISTED_KEYS: usize = 64;
@@ -17,6 +21,8 @@ const MAX_LISTED_KEYS: usize = 64;
 pub struct Outcome {
     /// Present if the Secret is right, even when its copies failed.
     pub secret: Option<Synced>,
+    /// The KamusSecret that still owns the Secret, which is identical.
+    pub predecessor: Option<ObjectId>,
     /// Present if admission altered the Secret.
     pub altered: Option<SyncedSecret>,
     pub copies: Option<Copied>,
@@ -67,8 +73,34 @@ impl FailedAttempt {
 pub struct Synced {
     pub secret: SyncedSecret,
     pub operation: Operation,
+    /// What this reconcile wrote over.
+    pub diff: KeyDiff,
+    /// Nobody else had written the Secret since the last sync.
+    pub was_untouched: bool,
+}
+
+impl Synced {
     /// The keys whose data differs from that of the last sync. `None` if that is not known.
-    pub changed_keys: Option<BTreeSet<String>>,
+    pub fn changed_keys(&self) -> Option<BTreeSet<String>> {
+        self.was_untouched.then(|| self.diff.keys())
+    }
+
+    /// What was written, for whoever audits the Secret. `None` unless it is worth an Event.
+    fn note(&self) -> Option<String> {
+        let name = &self.secret.name;
+        let mut note = match self.operation {
+            Operation::Nothing | Operation::Created => return None,
+            Operation::TookOver => format!("Took over Secret {name}."),
+            Operation::Merged => format!("Merged keys into Secret {name}."),
+            Operation::Updated => format!("Updated Secret {name}."),
+            Operation::Repaired => format!("Repaired Secret {name}, which was changed or deleted."),
+        };
+        for (verb, keys) in self.diff.lists() {
+            let keys = Vec::from_iter(keys.iter().map(|key| showable_key(key)));
+            note += &format!(" Keys {verb}: {}.", keys.join(", "));
+        }
+        Some(note)
+    }
 }
 
 pub struct Copied {
@@ -91,6 +123,10 @@ pub enum Operation {
 }
 
 impl Outcome {
+    pub fn synced(synced: Synced) -> Self {
+        Self { secret: Some(synced), ..Self::default() }
+    }
+
     pub fn failed(failure: Failure) -> Self {
         Self { failure: Some(failure), ..Self::default() }
     }
@@ -126,6 +162,19 @@ impl Outcome {
 
     pub fn notice(&self) -> Option<Notice> {
         self.expiry.as_ref().map(|expiry| expiry.notice)
+    }
+
+    /// Those that its team should hear of, each with its reason.
+    pub fn problems(&self) -> Vec<(Problem, &'static str)> {
+        let is_failing = !matches!(self.reason(), Reason::Synced | Reason::Suspended);
+        let all = [
+            self.loss.as_ref().map(|_| (Problem::Undecryptable, KEY_LOST)),
+            is_failing.then(|| (Problem::Failing, self.reason().name())),
+            self.notice()
+                .and_then(|notice| notice.stage)
+                .map(|stage| (Problem::Expiring, stage.name())),
+        ];
+        all.into_iter().flatten().collect()
     }
 
     /// Failures that only an edit or a key change can fix need no retry: both enqueue the object
@@ -196,35 +245,36 @@ impl Outcome {
         }
     }
 
-    /// Returns the Event to publish, if any. `announced` is the last failure that was reported.
-    pub fn event(&self, announced: Option<&Failure>) -> Option<Event> {
-        if let Some(failure) = self.failure.as_ref().filter(|failure| announced != Some(failure)) {
-            return Some(failure_event(failure));
-        }
-        let synced = self.secret.as_ref()?;
-        let name = &synced.secret.name;
-        let repaired = self.copies.as_ref().map_or(&[][..], |copied| &copied.repaired);
-        let note = match (announced.filter(|_| self.failure.is_none()), synced.operation, repaired)
-        {
-            (Some(old), ..) if old.reason == Reason::Suspended => {
-                format!("Resumed: {}", self.success())
+    /// `announced` is the last failure that was reported. The last Event is about the outcome, and any
+    /// before it is about a write that it would hide.
+    pub fn events(&self, announced: Option<&Failure>) -> Vec<Event> {
+        let normal = |note| Event::normal(Reason::Synced.name(), note);
+        let write = self.secret.as_ref().and_then(|synced| {
+            let repaired = self.copies.as_ref().map_or(&[][..], |copied| &copied.repaired);
+            let (name, namespaces) = (&synced.secret.name, repaired.join(", "));
+            let of_copies = || format!("Repaired the copy of Secret {name} in: {namespaces}.");
+            synced.note().or_else(|| (!repaired.is_empty()).then(of_copies))
+        });
+        let turn = match (&self.failure, announced) {
+            (Some(failure), _) if announced != Some(failure) => failure_event(failure),
+            (None, Some(old)) if old.reason == Reason::Suspended => {
+                normal(format!("Resumed: {}", self.success()))
             }
-            (Some(old), ..) => format!("Recovered from {}: {}", old.reason.name(), self.success()),
-            (None, Operation::Nothing | Operation::Created, []) => return None,
-            (None, Operation::Nothing | Operation::Created, _) => {
-                format!("Repaired the copy of Secret {name} in: {}.", repaired.join(", "))
+            (None, Some(old)) => {
+                normal(format!("Recovered from {}: {}", old.reason.name(), self.success()))
             }
-            (None, Operation::TookOver, _) => format!("Took over Secret {name}."),
-            (None, Operation::Merged, _) => format!("Merged keys into Secret {name}."),
-            (None, Operation::Updated, _) => format!("Updated Secret {name}."),
-            (None, Operation::Repaired, _) => {
-                format!("Repaired Secret {name}, which was changed or deleted.")
-            }
+            _ => return Vec::from_iter(write.map(normal)),
         };
-        Some(Event::normal(Reason::Synced.name(), note))
+        let changes_data = self.secret.as_ref().is_some_and(|synced| !synced.diff.is_empty());
+        write.filter(|_| changes_data).map(normal).into_iter().chain([turn]).collect()
     }
 
     fn success(&self) -> String {
+        if let Some(predecessor) = &self.predecessor {
+            return format!(
+                "The Secret is identical, and passes to this KamusSecret once {predecessor} is deleted."
+            );
+        }
         let name = self.secret.as_ref().map_or("", |synced| &synced.secret.name);
         match &self.copies {
             Some(Copied { status: Copies { without_consent: Some(count), .. }, .. }) => {
@@ -267,7 +317,7 @@ mod tests {
         let first = outcome.status(&kamus_secret, "monday");
         kamus_secret.status = Some(first.clone());
         assert_eq!(outcome.status(&kamus_secret, "tuesday"), first);
-        assert_eq!(outcome.event(first.failure().as_ref()), None);
+        assert_eq!(outcome.events(first.failure().as_ref()), []);
     }
 
     #[test]
@@ -279,7 +329,7 @@ mod tests {
         let second = outcome.status(&kamus_secret, "tuesday");
         assert_eq!(second.condition(READY).unwrap().last_transition_time, "monday");
         assert_eq!(second.condition(STALLED).unwrap().last_transition_time, "tuesday");
-        assert!(outcome.event(first.failure().as_ref()).unwrap().is_warning());
+        assert!(outcome.events(first.failure().as_ref())[0].is_warning());
     }
 
     #[test]

@@ -59,7 +59,8 @@ pub fn claim(kamus_secret: &ObjectId, secret: &Secret) -> Result<(), Failure> {
     check_not_terminating(secret)
 }
 
-/// Whether `target.adopt` may take it, if its data is right. Two KamusSecrets would take turns.
+/// Whether `target.adopt` may take it, if its data is right. For another KamusSecret's, see
+/// [`super::succession`].
 pub fn is_adoptable(secret: &Secret) -> bool {
     let is_owned = |owner: &OwnerReference| is_controller(owner) && is_kamus_secret(owner);
     Mark::on(secret).is_none()

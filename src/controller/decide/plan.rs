@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 
 use super::adoption;
-use super::ownership::{is_controller, is_ours, names_kamus_secret};
+use super::ownership::{is_controller, is_kamus_secret, is_ours, names_kamus_secret};
 use super::pruning::mark_and_shield;
 use crate::cluster::SecretEntry;
 use crate::cluster::resources::{FINALIZERS, SECRETS};
@@ -171,7 +171,8 @@ fn marked(
     let spec = &unsealed.spec;
     let mut secret = unsealed.to_secret();
     let old = live.and_then(Mark::on).unwrap_or_default();
-    let is_theirs = live.is_some_and(|live| !is_ours(&kamus_secret.id(), live));
+    let is_theirs =
+        live.is_some_and(|live| !is_ours(&kamus_secret.id(), live) && Mark::on(live).is_none());
     let mark = Mark {
         kamus_secret: kamus_secret.id(),
         secret: id.clone(),
@@ -216,18 +217,25 @@ fn owners(kamus_secret: &KamusSecret, mark: &Mark, live: &[OwnerReference]) -> V
         is_controller(owner) || names_kamus_secret(owner, &kamus_secret.id())
     };
     let mut owners: Vec<_> = live.iter().filter(|owner| !is_replaced(owner)).cloned().collect();
-    if !mark.keep && !mark.last_copy {
-        let ours = OwnerReference {
-            api_version: API_VERSION.into(),
-            kind: KIND.into(),
-            name: kamus_secret.metadata.name.clone(),
-            uid: kamus_secret.metadata.uid.clone(),
-            controller: Some(true),
-            block_owner_deletion: Some(true),
-        };
-        owners.insert(live.iter().position(is_replaced).unwrap_or(owners.len()), ours);
+    if mark.keep || mark.last_copy {
+        // A successor would be left as the only owner.
+        owners.retain(|owner| !is_kamus_secret(owner));
+    } else {
+        let position = live.iter().position(is_replaced).unwrap_or(owners.len());
+        owners.insert(position, owner_reference(kamus_secret));
     }
     owners
+}
+
+pub fn owner_reference(kamus_secret: &KamusSecret) -> OwnerReference {
+    OwnerReference {
+        api_version: API_VERSION.into(),
+        kind: KIND.into(),
+        name: kamus_secret.metadata.name.clone(),
+        uid: kamus_secret.metadata.uid.clone(),
+        controller: Some(true),
+        block_owner_deletion: Some(true),
+    }
 }
 
 #[cfg(test)]

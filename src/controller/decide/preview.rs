@@ -1,11 +1,10 @@
 //! What a sync would do, by the controller's own rules, without doing it.
 
-use std::collections::BTreeSet;
-
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use serde::Serialize;
 
+use super::key_diff::{KeyDiff, data_of, wanted_data};
 use super::ownership::{self, is_controller};
 use super::plan::Plan;
 use super::target;
@@ -38,9 +37,8 @@ pub struct Preview {
     #[serde(flatten)]
     pub secret: ObjectId,
     pub action: Action,
-    pub added: Vec<String>,
-    pub changed: Vec<String>,
-    pub removed: Vec<String>,
+    #[serde(flatten)]
+    pub keys: KeyDiff,
     /// Why it cannot be synced.
     pub problem: Option<String>,
     /// The command that lets the controller take over a Secret that has no owner.
@@ -52,20 +50,12 @@ pub struct Preview {
 fn compare(kamus_secret: &KamusSecret, unsealed: &Unsealed, live: Option<&Secret>) -> Preview {
     let mut preview = Preview::new(unsealed.spec.id.clone(), Action::Conflict);
     let merged = live.and_then(|live| Merged::on(live).mergers.remove(&kamus_secret.metadata.name));
-    let is_ours = |key: &&String| {
+    let is_ours = |key: &String| {
         kamus_secret.mode() == Mode::Own
-            || merged.as_ref().is_some_and(|ours| ours.keys.contains(*key))
+            || merged.as_ref().is_some_and(|ours| ours.keys.contains(key))
     };
-    let old = live.and_then(|secret| secret.data.as_ref());
-    let old_keys = old.into_iter().flat_map(|data| data.keys()).filter(is_ours);
-    for key in unsealed.data.keys().chain(old_keys).collect::<BTreeSet<_>>() {
-        match (old.and_then(|data| data.get(key)), unsealed.data.get(key)) {
-            (None, _) => preview.added.push(key.clone()),
-            (_, None) => preview.removed.push(key.clone()),
-            (Some(old), Some(new)) if old.0 != new.expose() => preview.changed.push(key.clone()),
-            _ => {}
-        }
-    }
+    preview.keys = KeyDiff::between(&live.map(data_of).unwrap_or_default(), &wanted_data(unsealed));
+    preview.keys.removed.retain(is_ours);
 
     let owner =
         live.and_then(|live| live.owner_references().iter().find(|owner| is_controller(owner)));
@@ -125,19 +115,14 @@ impl Preview {
     }
 
     pub fn changes_data(&self) -> bool {
-        let has_changes =
-            [&self.added, &self.changed, &self.removed].iter().any(|it| !it.is_empty());
-        has_changes && self.action != Action::Suspended && !self.action.is_failure()
+        !self.keys.is_empty() && self.action != Action::Suspended && !self.action.is_failure()
     }
 
     fn new(secret: ObjectId, action: Action) -> Self {
-        let (added, changed, removed) = Default::default();
         Self {
             secret,
             action,
-            added,
-            changed,
-            removed,
+            keys: KeyDiff::default(),
             problem: None,
             adopt: None,
             workloads: Forecast::default(),

@@ -5,14 +5,16 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
 
+use super::key_diff::{KeyDiff, data_of};
 use super::plan::Plan;
 use crate::resource::changed::KeyChanges;
 use crate::resource::mark::{Changed, Mark, Merged};
 
 /// `live` is the Secret that `plan` writes over. Returns the keys that change.
-pub fn stamp(plan: &mut Plan, live: &Secret, now: Timestamp) -> BTreeSet<String> {
-    let Some(sent) = plan.secret_mut() else { return BTreeSet::new() };
-    let keys = differing_keys(live, sent);
+pub fn stamp(plan: &mut Plan, live: &Secret, now: Timestamp) -> KeyDiff {
+    let Some(sent) = plan.secret_mut() else { return KeyDiff::default() };
+    let diff = KeyDiff::between(&data_of(live), &data_of(sent));
+    let keys = diff.keys();
     let earlier = KeyChanges::of(&live.metadata);
     let first = |reads: &dyn Fn(&str) -> bool| {
         Changed::since(earlier.latest(reads).map_or(now, |change| change.time))
@@ -33,7 +35,7 @@ pub fn stamp(plan: &mut Plan, live: &Secret, now: Timestamp) -> BTreeSet<String>
     if !merged.mergers.is_empty() {
         merged.put_on(sent);
     }
-    keys
+    diff
 }
 
 /// For a copy that is written unread.
@@ -43,9 +45,4 @@ pub fn stamp_with(plan: &mut Plan, changed: Changed) {
     {
         Mark { changed: Some(changed), ..mark }.put_on(sent);
     }
-}
-
-fn differing_keys(old: &Secret, new: &Secret) -> BTreeSet<String> {
-    let [old, new] = [old, new].map(|it| BTreeSet::from_iter(it.data.iter().flatten()));
-    old.symmetric_difference(&new).map(|(key, _)| (*key).clone()).collect()
 }

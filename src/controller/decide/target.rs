@@ -2,9 +2,10 @@
 
 use k8s_openapi::api::core::v1::Secret;
 
+use super::key_diff::KeyDiff;
 use super::outcome::{FailedAttempt, Operation, Synced};
 use super::plan::{self, Plan};
-use super::{adoption, last_copy, merge, ownership};
+use super::{adoption, last_copy, merge, ownership, succession};
 use crate::cluster::SecretEntry;
 use crate::resource::status::{READY, Status, SyncedSecret};
 use crate::resource::{Failure, KamusSecret, Mode, Reason, Unsealed};
@@ -27,6 +28,7 @@ pub fn permit(
             Ok(())
         }
         (Mode::Own, Some(live)) if kamus_secret.adopts() && ownership::is_adoptable(live) => Ok(()),
+        (Mode::Own, Some(live)) if succession::predecessor(kamus_secret, live).is_some() => Ok(()),
         (Mode::Own, Some(live)) => ownership::claim(&kamus_secret.id(), live),
         (Mode::Merge, _) => merge::permit(kamus_secret, live).map(drop),
     }
@@ -77,7 +79,8 @@ pub fn up_to_date(status: &Status, inputs: &str, found: Option<&SecretEntry>) ->
     (status.secret.as_ref() == Some(&secret)).then_some(Synced {
         secret,
         operation: Operation::Nothing,
-        changed_keys: None,
+        diff: KeyDiff::default(),
+        was_untouched: false,
     })
 }
 
@@ -131,7 +134,8 @@ mod tests {
     /// The status after `foreign("")` was written from the inputs "v1".
     fn synced() -> Status {
         let synced = Synced {
-            changed_keys: None,
+            diff: KeyDiff::default(),
+            was_untouched: false,
             secret: record(&SecretEntry::of(&foreign("")), "v1"),
             operation: Operation::Created,
         };

@@ -59,7 +59,11 @@ pub async fn report(
         Announced::Success => None,
         Announced::Failure(failure) => Some(failure),
     };
-    let event = outcome.event(announced.as_ref());
+    let mut events = outcome.events(announced.as_ref());
+    let event = events.pop();
+    for write in events {
+        announce(controller, kamus_secret, write).await;
+    }
     log(kamus_secret, outcome, event.as_ref());
     // Before the status: a crash between the two then repeats an Event instead of losing it.
     unreported.outbox.send(controller, kamus_secret, Topic::Outcome, event).await;

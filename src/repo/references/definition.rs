@@ -83,6 +83,11 @@ impl Definition {
         })
     }
 
+    /// Whether one of the two waits to succeed the other.
+    pub fn is_renamed_with(&self, other: &Self) -> bool {
+        (self.adopts || other.adopts) && self.target == other.target && self.name != other.name
+    }
+
     /// Whether a cluster takes both for one object.
     pub fn is_same_object(&self, other: &Self) -> bool {
         let is_ours = |definition: &Self| definition.writer != Writer::Other;

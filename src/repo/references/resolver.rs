@@ -185,6 +185,7 @@ pub fn duplicates(all: &[Inventory]) -> Vec<(Placed<'_>, Placed<'_>, &str)> {
             // One manifest that two roots apply is still one KamusSecret.
             let clashes = |earlier: &&Placed| {
                 earlier.1.place != later.1.place
+                    && !earlier.1.is_renamed_with(later.1)
                     && match earlier.0.best_nearness(later.0) {
                         Some(Nearness::Root | Nearness::Folder) => true,
                         Some(Nearness::Cluster) => !namespace.is_empty(),
@@ -301,7 +302,7 @@ mod tests {
 
     #[test]
     fn two_owners_clash_only_where_they_surely_meet() {
-        let merge = HAS.replace("data", "target: {mode: Merge}, data");
+        let merge = HAS.replace(" data", " target: {mode: Merge}, data");
         let copied = HAS.replace("shop}", "pay}, copyTo: [shop]");
         let renamed = HAS
             .replace("name: db, namespace: shop}", "name: b, namespace: shop}, target: {name: db}");
@@ -311,6 +312,8 @@ mod tests {
             ([("a@", HAS), ("a@", &renamed)], 1),
             ([("a@p/x", HAS), ("b@p/x", &copied)], 1),
             ([("a", HAS), ("a", &merge)], 0),
+            ([("a", HAS), ("a", &renamed.replace("db}", "db, adopt: IfIdentical}"))], 0),
+            ([("a", HAS), ("a", &HAS.replace(" data", " target: {adopt: IfIdentical}, data"))], 1),
             ([("a", HAS), ("b", HAS)], 0),
             ([("a@p/x", HAS), ("b@p/y", HAS)], 0),
         ];
