@@ -7,6 +7,7 @@ use serde_json::json;
 
 use crate::cluster::{KEYS, VALUE};
 use crate::figure::rounds;
+use crate::support::Runner;
 use crate::support::peers::OldRepo;
 use crate::support::repo::Repo;
 use crate::support::server::peak_kib;
@@ -50,6 +51,48 @@ pub fn against_kubeseal() {
         });
         let measured = format!("{ours:.1} ms against {theirs:.1} ms: {}", ratio.times());
         row(work, measured, "0.33×", ratio.median() <= 1.0 / 3.0);
+    }
+}
+
+pub fn among_teams() {
+    let repo_of = |teams: usize, files: usize| {
+        let repo = Repo::new();
+        let rule =
+            json!({"path": "prod/{namespace}", "publicKey": ["key.pub", "keys/{namespace}.pub"]});
+        repo.folder.write(".kamus.yaml", json!({"rules": [rule]}).to_string());
+        for team in 0..teams {
+            repo.add_key(&format!("keys/team-{team}"), "");
+            let first = format!("prod/team-{team}/db.yaml");
+            repo.command(&format!("seal --into {first} --from-literal a=1 --from-literal b=2"))
+                .run()
+                .ok();
+            let sealed = repo.folder.read(&first);
+            (1..files).for_each(|number| {
+                drop(repo.folder.write(&format!("prod/team-{team}/{number}.yaml"), &sealed))
+            });
+        }
+        repo.commit();
+        repo
+    };
+    let repos = [repo_of(40, 100), repo_of(1, 1)];
+    for arguments in ["seal --from-literal a=2 --into", "edit"] {
+        let [large, small, ratio] = rounds(101, || {
+            let [large, small] = repos.each_ref().map(|repo| {
+                let mut command = repo.command(&format!("{arguments} prod/team-0/db.yaml"));
+                command.env("EDITOR", "sed -i 's/^a:.*/a: 2/'");
+                1000.0 * seconds(|| run(command))
+            });
+            [large, small, large / small]
+        });
+        row(
+            &format!(
+                "`kamus {}` among 40 teams and 4,000 files, against one file",
+                &arguments[..4]
+            ),
+            format!("{large:.1} ms against {small:.1} ms: {}", ratio.times()),
+            "1.2×",
+            ratio.median() <= 1.2,
+        );
     }
 }
 

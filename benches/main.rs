@@ -26,7 +26,7 @@ fn main() {
     if std::env::var_os("KAMUS_NODE").is_some() {
         return limits::on_the_node();
     }
-    let groups: [(&str, fn()); 17] = [
+    let groups: [(&str, fn()); 18] = [
         ("sync", sync::new_objects),
         ("shapes", limits::shapes),
         ("pod", limits::default_pod),
@@ -39,6 +39,7 @@ fn main() {
         ("encrypt", apis::encrypt),
         ("decrypt", apis::decrypt),
         ("seal", commands::against_kubeseal),
+        ("teams", commands::among_teams),
         ("files", commands::many_files),
         ("roots", roots::rendering),
         ("review", commands::against_check),

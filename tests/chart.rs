@@ -127,7 +127,9 @@ fn by_default_only_the_controller_has_the_key() {
         all.join(" ").replace("kamus-", "")
     };
     assert_eq!(holders(json!({})), "controller=true encryptor=false");
-    assert_eq!(render(json!({}), "Autoscaler")[0]["spec"]["minReplicas"], 1);
+    assert!(render(json!({}), "Autoscaler").is_empty());
+    let scaled = render(json!({"autoscale": {"enabled": true}}), "Autoscaler");
+    assert_eq!(scaled[0]["spec"]["minReplicas"], 1);
     for values in [
         json!({"decryptor": {"enabled": true, "allowInsecure": true}}),
         json!({"decryptor": {"tls": {"secretName": "tls"}}}),

@@ -57,7 +57,7 @@ fn argo_cds_health_follows_the_status() {
     );
     assert_eq!(health(&tenant.wait_reason("db", "DecryptFailed")), "Degraded");
     tenant.patch("kamussecrets/db", json!({"suspend": true}));
-    assert_eq!(health(&tenant.wait_reason("db", "Suspended")), "Suspended");
+    assert_eq!(health(&tenant.wait_reason("db", "Suspended")), "Degraded");
 
     let with_conditions = |conditions: Value| {
         let status = json!({"observedGeneration": 1, "conditions": conditions});
@@ -65,7 +65,7 @@ fn argo_cds_health_follows_the_status() {
     };
     let failures = ["KeyUnavailable", "ApiError", "Forbidden"]
         .map(|reason| with_conditions(json!([{"type": "Ready", "reason": reason}])));
-    assert_eq!(failures, ["Progressing", "Progressing", "Degraded"]);
+    assert_eq!(failures, ["Degraded"; 3]);
     for (status, expected) in [("False", "Degraded"), ("True", "Healthy")] {
         let synced = json!({"type": "Ready", "reason": "Synced"});
         assert_eq!(

@@ -87,12 +87,13 @@ securityContext: {}
 
 # For the encryptor and the decryptor.
 autoscale:
-  enabled: true
+  # By default where the cluster serves metrics or has the autoscaler already, and with minReplicas or keyManagement.
+  enabled:
   # By default 2, but 1 for the encryptor unless keyManagement is set.
   minReplicas:
   maxReplicas: 10
   targetCPU: 50
-# Their replicas, when autoscale is off.
+# Their replicas, with autoscale.enabled=false.
 replicaCount: 1
 
 service:

@@ -1,12 +1,4 @@
 -- Argo CD's health check for a KamusSecret. docs/gitops.md says where it goes.
-local health = {
-  Synced = "Healthy",
-  Suspended = "Suspended",
-  -- These are mostly outages, which pass with no edit. Any other failure needs a person.
-  KeyUnavailable = "Progressing",
-  ApiError = "Progressing",
-}
-
 local status = obj.status or {}
 local conditions = {}
 for _, condition in ipairs(status.conditions or {}) do
@@ -19,6 +11,7 @@ if decryptable and decryptable.status == "False" then
   return { status = "Degraded", message = "Decryptable: False. " .. (decryptable.message or "") }
 end
 if ready and status.observedGeneration == obj.metadata.generation then
-  return { status = health[ready.reason] or "Degraded", message = ready.message }
+  -- On any other health a sync would wait for ever, and so keep out the commit that fixes it.
+  return { status = ready.reason == "Synced" and "Healthy" or "Degraded", message = ready.message }
 end
 return { status = "Progressing", message = "Waiting for the controller" }

@@ -392,6 +392,7 @@ metadata:
     app.kubernetes.io/component: encryptor
     app.kubernetes.io/version: "0.1.0"
 spec:
+  replicas: 1
   strategy:
     rollingUpdate: {maxUnavailable: 0}
   selector:
@@ -456,25 +457,6 @@ spec:
       volumes:
         - name: public-key
           configMap: {name: kamus-public-key}
----
-# Source: kamus/templates/encryptor.yaml
-apiVersion: autoscaling/v1
-kind: HorizontalPodAutoscaler
-metadata:
-  name: "kamus-encryptor"
-  namespace: "kamus"
-  labels:
-    app: "kamus"
-    release: "kamus"
-    component: encryptor
-    app.kubernetes.io/name: "kamus"
-    app.kubernetes.io/component: encryptor
-    app.kubernetes.io/version: "0.1.0"
-spec:
-  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: kamus-encryptor}
-  minReplicas: 1
-  maxReplicas: 10
-  targetCPUUtilizationPercentage: 50
 ---
 # Source: kamus/templates/admission.yaml
 apiVersion: admissionregistration.k8s.io/v1

@@ -89,7 +89,9 @@ impl DecryptError {
             Self::WrongScope { .. } => {
                 ". Encrypt it again, or correct the namespace or service account"
             }
-            Self::WrongName { .. } => ". Encrypt it again, or correct the name or target.name",
+            Self::WrongName { .. } => {
+                ". Correct the name or target.name, or after a rename run `kamus reencrypt --rebind`"
+            }
             Self::OnlyIntoSecret(_) => ". Encrypt it again without --bind-name",
             Self::PrefixNotAllowed(_) => {
                 ". Pass it with --allow-prefix (in the chart: allowPrefixes), or encrypt the value \

@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use globset::{Glob, GlobSet};
 
 use super::args::parse;
+use super::args::paths::PathArgs;
 use super::terminal::{print, progress_bar, tell};
 use crate::commands::check::{ForbiddenKeys, Options, Summary, check, github};
 use crate::files::public_key;
@@ -11,13 +12,13 @@ use crate::util::command::CommandError;
 use crate::util::text::{abbreviate, printable};
 
 #[derive(clap::Args)]
+#[command(mut_group("paths", |paths| paths.required(true)))]
 #[command(
     after_help = "Examples:\n  kamus check deploy/\n  helm template shop chart/ | kamus check -n shop -"
 )]
 pub struct Args {
-    /// Files and folders, or - for standard input
-    #[arg(required = true, value_name = "PATH")]
-    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    paths: PathArgs,
 
     /// The namespace of manifests that name none, or several between commas
     #[arg(short, long)]
@@ -86,7 +87,7 @@ impl Args {
             ..Options::default()
         };
         let bar = progress_bar(0)?;
-        let summary = check(&self.paths, &options, |done, all| {
+        let summary = check(&self.paths.all(), &options, |done, all| {
             bar.set_length(all as u64);
             bar.set_position(done as u64);
         });
@@ -146,7 +147,8 @@ fn text(summary: &Summary, with_keys: bool) -> String {
         printable(format_args!("{}: {}: {}", it.place(), it.finding.severity, it.finding)) + "\n"
     });
     let keys = summary.keys.iter().filter(|_| with_keys).map(|(key, usage)| {
-        format!("{key}\t{} value(s) in {} file(s)\n", usage.values, usage.files.len())
+        let name = usage.name.as_ref().map(|name| format!("\t{name}")).unwrap_or_default();
+        format!("{key}\t{} value(s) in {} file(s){name}\n", usage.values, usage.files.len())
     });
     findings.chain(keys).collect()
 }

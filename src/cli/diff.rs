@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use super::args::cluster::ClusterArgs;
 use super::args::keys::OpeningArgs;
+use super::args::paths::PathArgs;
 use super::args::{ReportFormat, parse};
 use super::terminal::{Terminal, print, tell};
 use crate::commands::diff;
@@ -12,15 +12,14 @@ use crate::util::command::{CommandError, Console};
 use crate::util::text::printable;
 
 #[derive(clap::Args)]
+#[command(mut_arg("path", |path| path.help("Files and folders, or - for standard input. With none, the cluster's KamusSecrets")))]
 #[command(
     after_help = "Example:\n  KeyManagement__Provider=AESKey kamus diff --legacy-settings appsettings.secrets.json"
 )]
 pub struct Args {
-    /// Take the KamusSecrets from this file, or - for standard input, and not from the cluster. It
-    /// may repeat
-    #[arg(short, long)]
-    file: Vec<PathBuf>,
-    /// Only this namespace of the cluster. With -f: the namespace of manifests that name none
+    #[command(flatten)]
+    paths: PathArgs,
+    /// Only this namespace of the cluster. With paths: the namespace of manifests that name none
     #[arg(short, long, value_parser = parse::namespace)]
     namespace: Option<String>,
     /// The format of the report
@@ -37,7 +36,7 @@ impl Args {
         let cipher = self.opening.cipher().await?;
         let cluster = self.cluster.connect()?;
         let kamus_secrets =
-            diff::kamus_secrets(&self.file, self.namespace.as_deref(), &cluster).await?;
+            diff::kamus_secrets(&self.paths.all(), self.namespace.as_deref(), &cluster).await?;
         tell(format_args!(
             "Comparing {} KamusSecret(s) with {}",
             kamus_secrets.len(),

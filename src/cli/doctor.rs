@@ -4,6 +4,7 @@ use super::args::legacy::LegacyArgs;
 use super::args::{ReportFormat, parse};
 use super::terminal::{print, tell};
 use crate::commands::doctor::{self, Severity};
+use crate::repo::rules::Rules;
 use crate::util::command::CommandError;
 
 #[derive(clap::Args)]
@@ -58,7 +59,7 @@ impl Args {
         )
         .await?;
         print(&match self.output {
-            ReportFormat::Text => report.to_string(),
+            ReportFormat::Text => report.to_text(&Rules::default().key_names(None)),
             ReportFormat::Json => format!("{:#}\n", serde_json::json!(report)),
         })?;
 

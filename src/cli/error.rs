@@ -37,7 +37,7 @@ pub fn without_values(mut error: clap::Error) -> clap::Error {
         && !matches!(error.get(ContextKind::InvalidArg), Some(ContextValue::String(a)) if is_flag(a))
     {
         error.insert(ContextKind::InvalidArg, hidden());
-        let tip = "a value or a file needs its flag, such as -f, and quotes if it has spaces";
+        let tip = "a value needs its flag, and quotes if it has spaces";
         error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
     }
     error

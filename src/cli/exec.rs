@@ -1,19 +1,19 @@
 use std::ffi::OsString;
-use std::path::PathBuf;
 
 use super::args::keys::OpeningArgs;
 use super::args::parse;
+use super::args::paths::PathArgs;
 use super::terminal::Terminal;
 use crate::commands::exec::{Choices, Environment, select};
 use crate::repo::manifests::unseal;
 use crate::util::command::CommandError;
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  kamus exec -f db.yaml --key file:dev.key -- npm start")]
+#[command(mut_group("paths", |paths| paths.required(true)))]
+#[command(after_help = "Example:\n  kamus exec db.yaml --key file:dev.key -- npm start")]
 pub struct Args {
-    /// YAML or JSON manifests, or - for standard input. It may repeat
-    #[arg(short, long, required = true)]
-    file: Vec<PathBuf>,
+    #[command(flatten)]
+    paths: PathArgs,
     /// Take only the KamusSecret of this name
     #[arg(long, value_parser = parse::name)]
     name: Option<String>,
@@ -37,7 +37,7 @@ impl Args {
     pub async fn run(mut self) -> Result<(), CommandError> {
         let cipher = self.opening.cipher().await?;
         let (namespace, name) = (self.namespace.as_deref(), self.name.as_deref());
-        let kamus_secrets = select(&self.file, namespace, name, &Terminal)?;
+        let kamus_secrets = select(&self.paths.all(), namespace, name, &Terminal)?;
         let choices = Choices { allowed: &self.allow_env, omitted: &self.omit };
         let environment = Environment::of(&unseal(&kamus_secrets, &cipher).await?, &choices)?;
         Err(environment.run(&self.command.remove(0), &self.command))

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use clap::Command;
 
 const GROUPS: [(&str, &[&str]); 5] = [
-    ("Every day", &["seal", "encrypt", "exec", "unseal", "decrypt"]),
+    ("Every day", &["edit", "seal", "encrypt", "exec", "unseal", "decrypt"]),
     ("In review and CI", &["check", "review", "list", "diff"]),
     ("For operators", &["doctor", "keygen", "public-key", "reencrypt", "import", "crd"]),
     ("In the cluster", &["controller", "encryptor", "decryptor", "init"]),

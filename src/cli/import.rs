@@ -4,6 +4,7 @@ use globset::{Glob, GlobSet};
 
 use super::args::ReportFormat;
 use super::args::encrypter::EncrypterArgs;
+use super::args::paths::PathArgs;
 use super::terminal::{self, Terminal, print, print_json, tell};
 use crate::commands::import::{Entry, Options, Outcome, Report, SealedKeys, Step, import};
 use crate::repo::rules::Rules;
@@ -12,14 +13,14 @@ use crate::util::command::{CommandError, Console};
 use crate::util::text::{printable, shown};
 
 #[derive(clap::Args)]
+#[command(mut_group("paths", |paths| paths.required(true)))]
 #[command(after_help = "Examples:
   kamus import --dry-run .
   kamus import clusters/prod --edit --sealed-secrets-key main.key
   kamus import clusters/prod --finish")]
 pub struct Args {
-    /// Files and folders
-    #[arg(required = true, value_name = "PATH")]
-    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    paths: PathArgs,
     /// A backup of Sealed Secrets' keys, as PEM or as Secrets, or - for standard input. It may repeat
     #[arg(long, value_name = "FILE")]
     sealed_secrets_key: Vec<PathBuf>,
@@ -66,7 +67,7 @@ impl Args {
         let options = Options {
             step,
             excluded: GlobSet::new(&self.exclude)?,
-            paths: self.paths,
+            paths: self.paths.all(),
             namespaces: self.namespace,
             sealed_keys: SealedKeys::read(&self.sealed_secrets_key)?,
             cluster: self.from_cluster.then(|| self.encrypter.share_cluster()).transpose()?,

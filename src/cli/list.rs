@@ -1,28 +1,32 @@
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use super::args::cluster::ClusterArgs;
+use super::args::paths::PathArgs;
 use super::args::{ReportFormat, parse};
 use super::terminal::{Terminal, print_json, print_table, tell};
-use crate::commands::list::{self, Listing, Row, Spread};
+use crate::commands::list::{self, Commit, Listing, Row, Spread};
 use crate::util::command::{CommandError, Console};
 use crate::util::text::{abbreviate, printable};
 
 #[derive(clap::Args)]
+#[command(mut_arg("path", |path| path.help("Files and folders, or - for standard input. With none, the cluster is listed")))]
+#[command(mut_group("paths", |paths| paths.conflicts_with_all(["kubeconfig", "context"])))]
 #[command(
     after_help = "Examples:\n  kamus list deploy/\n  kamus list -n shop -o json\n  kamus list -n shop --stale --wait 15m"
 )]
 pub struct Args {
-    /// Files and folders, or - for standard input. With none, the cluster is listed
-    #[arg(value_name = "PATH", conflicts_with_all = ["kubeconfig", "context"])]
-    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    paths: PathArgs,
     /// Only this namespace of the cluster. With paths: the namespace of manifests that name none
     #[arg(short, long, value_parser = parse::namespace)]
     namespace: Option<String>,
     /// With paths: read each file alone, without running kustomize
     #[arg(long)]
     no_render: bool,
+    /// With paths: add the commit that last changed each secret, and its author. A rotation is no change
+    #[arg(long, requires = "paths")]
+    blame: bool,
     /// List the containers that started before a key that they read last changed. Exits with 1 if
     /// there are any
     #[arg(long, conflicts_with_all = ["paths", "no_render"])]
@@ -45,15 +49,26 @@ impl Args {
             return super::stale::run(&cluster, namespace, patience, self.output).await;
         }
         let mut headings = vec!["NAME", "KEY", "SCOPE", "KEYS", "SEALED", "EXPIRES"];
-        let Listing { rows, gaps } = if self.paths.is_empty() {
+        let paths = self.paths.all();
+        let Listing { mut rows, gaps } = if paths.is_empty() {
             let cluster = self.cluster.connect()?;
             tell(format_args!("Listing {}", cluster.description()));
             headings.extend(["COPIES", "USED BY"]);
             list::in_cluster(&cluster, namespace.unwrap_or_default()).await?
         } else {
             headings.insert(0, "FILE");
-            list::in_files(&self.paths, namespace, !self.no_render)?
+            list::in_files(&paths, namespace, !self.no_render)?
         };
+        list::name_keys(&mut rows);
+        if self.blame {
+            headings.extend(["COMMIT", "DATE", "AUTHOR"]);
+            list::blame(&mut rows)?;
+            if let count @ 1.. = rows.iter().filter(|row| row.fingerprint.is_none()).count() {
+                Terminal.note(&format!(
+                    "{count} value(s) have no fingerprint, so a rotation counts as a change of them"
+                ));
+            }
+        }
         match self.output {
             ReportFormat::Text => print_table(&headings, rows.iter().map(cells))?,
             ReportFormat::Json => print_json(&rows)?,
@@ -85,11 +100,17 @@ fn cells(row: &Row) -> Vec<String> {
         },
         row.key.clone().unwrap_or_default(),
         Vec::from_iter(scope).join(" "),
-        Vec::from_iter(row.keys.iter().cloned()).join(","),
+        row.key_names.join(", "),
         sealed,
         expires,
     ];
-    place.chain(own).chain(row.spread.iter().flat_map(spread_cells)).collect()
+    let commit = row.last_change.iter().flat_map(|change| match change {
+        Some(Commit { commit, date, author }) => {
+            [format!("{commit:.12}"), format!("{date:.10}"), author.clone()]
+        }
+        None => ["uncommitted", "", ""].map(String::from),
+    });
+    place.chain(own).chain(row.spread.iter().flat_map(spread_cells)).chain(commit).collect()
 }
 
 /// `?` stands for what could not be read.

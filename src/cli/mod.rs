@@ -10,6 +10,7 @@ mod decrypt;
 mod decryptor;
 mod diff;
 mod doctor;
+mod edit;
 mod encrypt;
 mod encryptor;
 mod error;
@@ -55,8 +56,13 @@ enum Command {
     ///
     /// It comes from the cluster, followed by any recovery keys. With --key a new one is made, which works just as well.
     PublicKey(public_key::Args),
-    /// Make a KamusSecret from Secrets, files or generated values, or edit one in place
+    /// Make a KamusSecret from Secrets, files or generated values, or add to one in place
     Seal(Box<seal::Args>),
+    /// Change the values of a KamusSecret in your editor, with no key
+    ///
+    /// It opens VISUAL or EDITOR on a list of `key: value`. Each value shows as <sealed>, or as itself if
+    /// --key opens it. Only what you change is sealed again.
+    Edit(Box<edit::Args>),
     /// Encrypt one value, and print its ciphertext
     ///
     /// The value comes from --secret, --secret-file or standard input, and is taken byte for byte. On a
@@ -155,6 +161,7 @@ fn run(command: Command) -> Result<(), CommandError> {
         Command::Init(args) => Runtime::Plain.run(|| args.run()),
         Command::Seal(args) => Runtime::editing_if(args.edits_a_file()).run(|| args.run()),
         Command::Encrypt(args) => Runtime::editing_if(args.edits_a_file()).run(|| args.run()),
+        Command::Edit(args) => Runtime::BesideAnEditor.run(|| args.run()),
         Command::Reencrypt(args) => Runtime::Editing.run(|| args.run()),
         Command::Import(args) => Runtime::Editing.run(|| args.run()),
         Command::Controller(args) => Runtime::Server { max_threads: 2 }.run(|| args.run()),

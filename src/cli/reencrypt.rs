@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use super::args::keys::KeyArgs;
 use super::args::legacy::LegacyArgs;
 use super::args::parse;
+use super::args::paths::PathArgs;
 use super::terminal::{Terminal, print, progress_bar, report, tell};
 use crate::cipher::Cipher;
 use crate::commands::reencrypt::{
@@ -15,13 +16,13 @@ use crate::types::scope::{Namespaces, Scope};
 use crate::util::command::{CommandError, Console};
 
 #[derive(clap::Args)]
+#[command(mut_group("paths", |paths| paths.required(true)))]
 #[command(after_help = "Examples:
   kamus reencrypt . --key file:new.key --key file:old.key
   kamus reencrypt . --key file:recovery.key --to eu.pub --to us.pub --to recovery.pub")]
 pub struct Args {
-    /// Files and folders
-    #[arg(required = true, value_name = "PATH")]
-    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    paths: PathArgs,
 
     /// Move to exactly the public keys in this file. It may repeat
     #[arg(long, value_name = "FILE")]
@@ -38,6 +39,14 @@ pub struct Args {
     /// Also rewrite the values that have those keys already
     #[arg(long)]
     all: bool,
+
+    /// After a rename, bind each bound value to the name that its Secret has now
+    #[arg(long)]
+    rebind: bool,
+
+    /// First settle the conflicts that a rotation has left in a merge, a rebase or a revert
+    #[arg(long)]
+    resolve: bool,
 
     /// Go ahead with values that seem to be another rule's, or that stop being post-quantum
     #[arg(long)]
@@ -74,13 +83,16 @@ impl Args {
             None if self.to_rules => (Destination::Rules, "sealed as their rules say"),
             None => (Destination::FirstKey, "under the first key"),
         };
-        let files = files(&self.paths, &destination)?;
-        let Self { paths, to_namespace, all, dry_run, namespace, service_account, .. } = self;
+        let paths = self.paths.all();
+        let files = files(&paths, &destination)?;
+        let Self { to_namespace, all, dry_run, namespace, service_account, .. } = self;
         let options = Options {
             destination,
             to_namespaces: to_namespace,
             all,
             allows_other_key: self.allow_other_key,
+            rebinds: self.rebind,
+            resolves: self.resolve,
             dry_run,
             namespace,
             service_account,
@@ -93,7 +105,7 @@ impl Args {
         reencrypt(&paths, &files, &cipher, &options, |file, outcome| {
             totals.add(&outcome);
             bar.inc(1);
-            bar.suspend(|| show(&file.input, &outcome))
+            bar.suspend(|| show(&file.input, &outcome, &options.rules))
         })?;
         bar.finish_and_clear();
 
@@ -107,7 +119,8 @@ impl Args {
         if !matches!(options.destination, Destination::FirstKey) {
             for (change, counts) in [("Added to", added), ("Dropped from", dropped)] {
                 counts.iter().for_each(|(key, count)| {
-                    tell(format_args!("{change} {count} value(s): {key}"))
+                    let names = options.rules.key_names(paths.first().map(AsRef::as_ref));
+                    tell(format_args!("{change} {count} value(s): {}", names.annotate(key)))
                 });
             }
         }
@@ -142,7 +155,7 @@ impl Args {
     }
 
     async fn cipher(&self) -> Result<Cipher, CommandError> {
-        if self.paths.iter().any(|path| path == "-") {
+        if self.paths.all().iter().any(|path| path == "-") {
             return Err(CommandError::usage(
                 "files are changed in place, so standard input won't do",
             ));
@@ -162,8 +175,12 @@ impl Args {
     }
 }
 
-fn show(input: &Input, outcome: &FileOutcome) -> Result<(), CommandError> {
-    outcome.diagnostics.iter().for_each(report);
+fn show(input: &Input, outcome: &FileOutcome, rules: &Rules) -> Result<(), CommandError> {
+    for mut diagnostic in outcome.diagnostics.iter().cloned() {
+        diagnostic.finding.message =
+            rules.key_names(input.path()).annotate(&diagnostic.finding.message);
+        report(&diagnostic);
+    }
     outcome.notes.iter().for_each(|note| Terminal.note(&format!("{input}: {note}")));
     match outcome.counts.moved {
         0 => Ok(()),

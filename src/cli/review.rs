@@ -1,5 +1,6 @@
 use std::path::PathBuf;
 
+use super::args::paths::PathArgs;
 use super::terminal::{print, print_json, print_table, report, tell};
 use crate::commands::review::{Change, Options, markdown, review};
 use crate::repo::diagnostic::Diagnostic;
@@ -7,15 +8,15 @@ use crate::util::command::CommandError;
 use crate::util::text::{abbreviate, printable};
 
 #[derive(clap::Args)]
+#[command(mut_arg("path", |path| path.help("Files and folders; by default the whole repository")))]
 #[command(after_help = "Examples:
   kamus review origin/main... --strict -o markdown
   kamus review origin/main... --unchanged --expect-key <(kamus public-key --context prod)")]
 pub struct Args {
     /// A commit, branch or tag. BRANCH... is where this branch left that one
     revision: String,
-    /// Files and folders; by default the whole repository
-    #[arg(value_name = "PATH")]
-    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    paths: PathArgs,
     /// Fail if any change is marked with !
     #[arg(long)]
     strict: bool,
@@ -44,12 +45,13 @@ impl Args {
     pub fn run(self) -> Result<(), CommandError> {
         let options = Options {
             revision: self.revision,
-            paths: self.paths,
+            paths: self.paths.all(),
             renders: !self.no_render,
             proves: self.unchanged,
             expected_keys: self.expect_key,
         };
-        let review = review(&options)?;
+        let mut review = review(&options)?;
+        review.name_keys(matches!(self.output, Format::Json));
         let changes = &review.changes;
         match self.output {
             Format::Text => {

@@ -1,6 +1,7 @@
 //! The async runtime that a command gets.
 
 use futures::FutureExt;
+use futures::future::BoxFuture;
 use tokio::runtime::Builder;
 
 use crate::api::lifecycle::stop_signal;
@@ -13,6 +14,8 @@ pub enum Runtime {
     Plain,
     /// With a thread that hears Ctrl-C and SIGTERM, so that they leave no draft behind.
     Editing,
+    /// Like `Editing`, but a terminal's Ctrl-C is the editor's. Emacs sends it for each Ctrl-G.
+    BesideAnEditor,
     /// Each thread costs memory, and a large node has far more cores than a server can use.
     Server { max_threads: usize },
 }
@@ -30,9 +33,9 @@ impl Runtime {
         command: impl FnOnce() -> F,
     ) -> Result<(), CommandError> {
         let runtime = self.builder().enable_all().build()?;
-        if self == Self::Editing {
+        if matches!(self, Self::Editing | Self::BesideAnEditor) {
             let _context = runtime.enter();
-            let signal = stop_signal()?;
+            let signal = self.stop_signal()?;
             runtime.spawn(async {
                 signal.await;
                 atomic::exit_between_drafts(130)
@@ -44,10 +47,23 @@ impl Runtime {
         result
     }
 
+    fn stop_signal(self) -> std::io::Result<BoxFuture<'static, ()>> {
+        #[cfg(unix)]
+        if self == Self::BesideAnEditor && std::io::IsTerminal::is_terminal(&std::io::stdin()) {
+            use tokio::signal::unix::{SignalKind, signal};
+
+            // Once heard, a signal no longer ends the process.
+            drop(signal(SignalKind::interrupt())?);
+            let mut terminate = signal(SignalKind::terminate())?;
+            return Ok(async move { terminate.recv().await.unwrap_or_default() }.boxed());
+        }
+        Ok(stop_signal()?.map(drop).boxed())
+    }
+
     fn builder(self) -> Builder {
         let max_threads = match self {
             Self::Plain => return Builder::new_current_thread(),
-            Self::Editing => 1,
+            Self::Editing | Self::BesideAnEditor => 1,
             Self::Server { max_threads } => max_threads,
         };
         let cores = std::thread::available_parallelism().map_or(1, usize::from);

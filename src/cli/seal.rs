@@ -3,8 +3,9 @@ use std::path::PathBuf;
 
 use super::args::encrypter::EncrypterArgs;
 use super::args::parse;
+use super::args::paths::PathArgs;
 use super::terminal::{Terminal, print, tell};
-use crate::commands::seal::{Changes, Options, Output, Recipe, RegistryLogin, ValueInputs, seal};
+use crate::commands::seal::{Options, Output, Recipe, RegistryLogin, ValueInputs, seal};
 use crate::document::dotenv::Dialect;
 use crate::document::render::Format;
 use crate::repo::rules::Rules;
@@ -14,14 +15,15 @@ use crate::util::command::CommandError;
 use crate::util::text::shown;
 
 #[derive(clap::Args)]
+#[command(mut_arg("path", |path| path.help("Files and folders of Secrets. With no other source, standard input is read")))]
+#[command(mut_group("paths", |paths| paths.conflicts_with("ValueArgs")))]
 #[command(after_help = "Examples:
   kamus seal -n shop --name db --from-env-file .env --generate token=hex > db.yaml
   kubectl get secrets -n shop -o yaml | kamus seal > secrets.yaml
   kamus seal --into db.yaml --from-file tls.key --remove token")]
 pub struct Args {
-    /// Secret manifests, in YAML or JSON. It may repeat. With no other source, standard input is read
-    #[arg(short, long, conflicts_with = "ValueArgs")]
-    file: Vec<PathBuf>,
+    #[command(flatten)]
+    paths: PathArgs,
 
     /// The KamusSecret's name
     #[arg(long, value_parser = parse::name)]
@@ -132,7 +134,7 @@ impl Args {
 
     pub async fn run(self) -> Result<(), CommandError> {
         let options = Options {
-            manifests: self.file,
+            manifests: self.paths.all(),
             values: self.values.into(),
             name: self.name,
             namespaces: self.namespace,
@@ -153,14 +155,7 @@ impl Args {
         match output {
             Output::Manifests(text) => print(&text)?,
             Output::Created(file) => tell(format_args!("Created {}", shown(file))),
-            Output::Edited(file, Changes { added, replaced, removed }) => {
-                for (verb, keys) in [("added", added), ("replaced", replaced), ("removed", removed)]
-                {
-                    if !keys.is_empty() {
-                        tell(format_args!("{}: {verb} {}", shown(file), keys.join(", ")));
-                    }
-                }
-            }
+            Output::Edited(file, changes) => changes.lines(file).for_each(tell),
         }
         for (key, text) in public_halves {
             tell(format_args!("{key}:\n{}", text.trim_end()));

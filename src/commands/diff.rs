@@ -11,10 +11,10 @@ use crate::cipher::Cipher;
 use crate::cluster::resources::{DAEMON_SETS, DEPLOYMENTS, KAMUS_SECRETS, SECRETS, STATEFUL_SETS};
 use crate::cluster::{ApiError, Cluster, PodOwner};
 use crate::controller::Preview;
-use crate::files::input::Input;
+use crate::files::walk::manifests_with;
 use crate::repo::manifests;
 use crate::resource::mark::Mark;
-use crate::resource::{Failure, KamusSecret, Sealed};
+use crate::resource::{Failure, KIND, KamusSecret, Sealed};
 use crate::rollout::Forecaster;
 use crate::types::names::{is_dns_subdomain, matches_namespace};
 use crate::types::object_id::ObjectId;
@@ -31,10 +31,11 @@ pub async fn kamus_secrets(
     cluster: &Cluster,
 ) -> Result<Vec<KamusSecret>, CommandError> {
     let mut found = Vec::new();
-    for path in files {
-        found.extend(manifests::read(&Input::new(Some(path)), namespace)?.kamus_secrets);
-    }
-    if files.is_empty() {
+    if !files.is_empty() {
+        for file in manifests_with(KIND, files)? {
+            found.extend(manifests::read(&file.input, namespace)?.kamus_secrets);
+        }
+    } else {
         let namespace = namespace.unwrap_or_default();
         let listed = cluster.list(namespace, |kamus_secret| found.push(kamus_secret)).await;
         let needed = [KAMUS_SECRETS.permission("list", namespace)];

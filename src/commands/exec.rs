@@ -6,7 +6,6 @@ use std::io;
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::files::input::Input;
 use crate::repo::manifests::read_some;
 use crate::resource::{KamusSecret, Unsealed};
 use crate::types::secret::Plaintext;
@@ -38,10 +37,7 @@ pub fn select(
     name: Option<&str>,
     console: &dyn Console,
 ) -> Result<Vec<KamusSecret>, CommandError> {
-    let mut kamus_secrets = Vec::new();
-    for file in files {
-        kamus_secrets.extend(read_some(&Input::new(Some(file)), namespace, console)?);
-    }
+    let mut kamus_secrets = read_some(files, namespace, console)?;
     kamus_secrets.retain(|it| name.is_none_or(|name| it.metadata.name == name));
     match name.filter(|_| kamus_secrets.is_empty()) {
         Some(name) => Err(CommandError::failed(format!("no KamusSecret is named {name}"))),

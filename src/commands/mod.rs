@@ -5,6 +5,7 @@ pub mod check;
 pub mod decrypt;
 pub mod diff;
 pub(crate) mod doctor;
+pub mod edit;
 pub mod encrypt;
 pub mod exec;
 pub mod import;

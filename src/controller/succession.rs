@@ -4,9 +4,11 @@ use std::collections::HashMap;
 
 use parking_lot::Mutex;
 
+use super::Controller;
 use super::decide::succession;
 use super::error::SyncError;
-use super::sync::SyncContext;
+use super::read::Grant;
+use crate::resource::KamusSecret;
 use crate::types::object_id::ObjectId;
 use crate::util::parallel::parallel;
 
@@ -33,31 +35,34 @@ impl Successors {
     }
 }
 
-/// It asks the API server, since the watch may lag.
-pub async fn must_wait(
-    context: &SyncContext<'_>,
-    predecessor: &ObjectId,
-) -> Result<bool, SyncError> {
-    let found = context.controller.read_kamus_secret(predecessor).await?;
-    Ok(found.is_some_and(|found| succession::still_owns(&found, &context.sealed.spec.id)))
-}
+impl Controller {
+    /// It asks the API server, since the watch may lag.
+    pub(super) async fn still_owns(
+        &self,
+        predecessor: &ObjectId,
+        secret: &ObjectId,
+    ) -> Result<bool, SyncError> {
+        let found = self.read_kamus_secret(predecessor).await?;
+        Ok(found.is_some_and(|found| succession::still_owns(&found, secret)))
+    }
 
-/// Before the Secret itself, whose second owner keeps them from being removed as orphans.
-pub async fn take_copies(
-    context: &SyncContext<'_>,
-    predecessor: &ObjectId,
-) -> Result<(), SyncError> {
-    let SyncContext { controller, kamus_secret, sealed, grant, .. } = context;
-    let (marked, successor) = (controller.marked_for(predecessor), &kamus_secret.id());
-    let copies =
-        marked.iter().filter(|it| it.is_copy_of(predecessor) && it.id.name == sealed.spec.id.name);
-    let writes = Vec::from_iter(copies.map(|copy| {
-        controller.modify(&copy.id, None, grant, |live| {
-            succession::pass_copy(live, predecessor, successor)
-        })
-    }));
-    parallel(grant.parallel_writes(), writes.into_iter())
-        .await
-        .into_iter()
-        .try_for_each(|result| result.map(drop))
+    /// Before the Secret itself, whose second owner keeps them from being removed as orphans.
+    pub(super) async fn take_copies(
+        &self,
+        successor: &KamusSecret,
+        predecessor: &ObjectId,
+        grant: &Grant,
+    ) -> Result<(), SyncError> {
+        let (marked, id, target) =
+            (self.marked_for(predecessor), &successor.id(), successor.target_id());
+        let copies =
+            marked.iter().filter(|it| it.is_copy_of(predecessor) && it.id.name == target.name);
+        let writes = Vec::from_iter(copies.map(|copy| {
+            self.modify(&copy.id, None, grant, |live| succession::pass_copy(live, predecessor, id))
+        }));
+        parallel(grant.parallel_writes(), writes.into_iter())
+            .await
+            .into_iter()
+            .try_for_each(|result| result.map(drop))
+    }
 }

@@ -6,6 +6,7 @@ use k8s_openapi::jiff::Timestamp;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
+use super::Controller;
 use super::decide::outcome::{FailedAttempt, Operation, Outcome, Synced};
 use super::decide::repair_backoff::{self, RepairBackoff};
 use super::decide::stamp::stamp;
@@ -13,7 +14,6 @@ use super::decide::succession::{predecessor, wait};
 use super::decide::{digest, target};
 use super::error::{MAX_ATTEMPTS, Superseded, SyncError};
 use super::read::Grant;
-use super::{Controller, succession};
 use crate::cluster::SecretEntry;
 use crate::resource::status::Status;
 use crate::resource::{Failure, KamusSecret, Reason, Sealed, Unsealed};
@@ -169,11 +169,11 @@ impl Attempt<'_> {
         if let Some(live) = live
             && let Some(predecessor) = predecessor(kamus_secret, live)
         {
-            if succession::must_wait(self.context, &predecessor).await? {
+            if controller.still_owns(&predecessor, id).await? {
                 controller.apply(id, &wait(kamus_secret, live), None).await?;
                 return Ok(Outcome { predecessor: Some(predecessor), ..Outcome::default() });
             }
-            succession::take_copies(self.context, &predecessor).await?;
+            controller.take_copies(kamus_secret, &predecessor, self.context.grant).await?;
         }
         if let Some(live) = live.filter(|_| target::was_altered(status, inputs)) {
             controller.require_progress(&plan, live, unsealed).await?;

@@ -61,7 +61,9 @@ pub enum SyntaxError {
          with aliases expanded; simplify or split the file"
     )]
     Limit(usize),
-    #[error("it has Git's conflict markers; finish the merge first")]
+    #[error(
+        "it has Git's conflict markers; finish the merge first. After a rotation, `kamus reencrypt --resolve` does"
+    )]
     Conflict(usize),
 }
 

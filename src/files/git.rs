@@ -1,9 +1,11 @@
 //! The user's own `git`.
 
 use std::ffi::{OsStr, OsString};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{ChildStdin, ChildStdout, Command, Stdio};
 
+use crate::types::limits;
 use crate::util::text::printable;
 
 #[derive(Debug, thiserror::Error)]
@@ -37,6 +39,53 @@ pub fn records(
     Ok(records.map(Vec::from).collect())
 }
 
+pub fn one_line(folder: &Path, arguments: &[&str]) -> Result<Vec<u8>, GitError> {
+    let line = records(folder, arguments, &[""; 0])?.concat();
+    Ok(line.strip_suffix(b"\n").unwrap_or(&line).into())
+}
+
+pub enum Blob {
+    Bytes(Vec<u8>),
+    TooLarge,
+    Missing,
+}
+
+/// Takes one reply of `git cat-file --batch`.
+pub fn read_blob(replies: &mut impl BufRead) -> io::Result<Blob> {
+    let mut header = String::new();
+    replies.read_line(&mut header)?;
+    let size = header.trim_end().rsplit(' ').next().and_then(|size| size.parse::<usize>().ok());
+    let Some(size) = size else { return Ok(Blob::Missing) };
+    let mut bytes = vec![0; if size > limits::INPUT_FILE_BYTES { 0 } else { size }];
+    replies.read_exact(&mut bytes)?;
+    io::copy(&mut replies.take((size + 1 - bytes.len()) as u64), &mut io::sink())?;
+    Ok(if bytes.len() < size { Blob::TooLarge } else { Blob::Bytes(bytes) })
+}
+
+/// Reads blobs one at a time, from one process. That ends when this is dropped.
+pub struct Blobs(ChildStdin, BufReader<ChildStdout>);
+
+impl Blobs {
+    pub fn open(folder: &Path) -> Result<Self, GitError> {
+        let mut git = command(folder, &["cat-file", "--batch"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()?;
+        let pipes = git.stdin.take().zip(git.stdout.take());
+        let (requests, replies) = pipes.ok_or_else(|| io::Error::other("it has no pipes"))?;
+        Ok(Self(requests, BufReader::new(replies)))
+    }
+
+    /// `None` if there is none of that name, or it is too large to be a manifest.
+    pub fn read(&mut self, name: &str) -> Result<Option<Vec<u8>>, GitError> {
+        if name.contains('\n') {
+            return Ok(None);
+        }
+        writeln!(self.0, "{name}")?;
+        Ok(if let Blob::Bytes(bytes) = read_blob(&mut self.1)? { Some(bytes) } else { None })
+    }
+}
+
 /// Those of `path`, in `folder`, that were committed although a rule ignores them. None if Git cannot
 /// tell.
 pub fn tracked_but_ignored(folder: &Path, path: &Path) -> Vec<PathBuf> {
@@ -59,10 +108,21 @@ pub fn remotes(folder: &Path) -> Vec<String> {
     found.iter().filter_map(url).collect()
 }
 
-/// The file as the last commit has it. `None` if that lacks it, or Git cannot tell.
-pub fn committed(file: &Path) -> Option<Vec<u8>> {
+/// Merges ours and theirs, from the base that comes first. `None` if they conflict.
+pub fn merge(sides: &[String; 3]) -> Result<Option<String>, GitError> {
+    let folder = super::scratch::folder("kamus-merge.")?;
+    for (name, text) in ["base", "ours", "theirs"].iter().zip(sides) {
+        std::fs::write(folder.path().join(name), text)?;
+    }
+    let output =
+        command(folder.path(), &["merge-file", "--stdout", "ours", "base", "theirs"]).output()?;
+    Ok(String::from_utf8(output.stdout).ok().filter(|_| output.status.success()))
+}
+
+/// The file as a commit or a stage of the index has it. `None` if that lacks it, or Git cannot tell.
+pub fn stored(file: &Path, revision: &str) -> Option<Vec<u8>> {
     let file = file.canonicalize().ok()?;
-    let mut name = OsString::from("HEAD:./");
+    let mut name = OsString::from(format!("{revision}:./"));
     name.push(file.file_name()?);
     let output = command(file.parent()?, &["cat-file", "blob"]).arg(name).output().ok()?;
     output.status.success().then_some(output.stdout)

@@ -131,6 +131,17 @@ pub fn walk(paths: &[PathBuf], ignored: Ignored) -> Result<Vec<FoundFile>, WalkE
     Ok(files)
 }
 
+/// The named files, and the manifests in the named folders that have `word`. No path is standard input.
+pub fn manifests_with(word: &str, paths: &[PathBuf]) -> Result<Vec<FoundFile>, WalkError> {
+    let stdin = ["-".into()];
+    let mut files = walk(if paths.is_empty() { &stdin } else { paths }, Ignored::Skip)?;
+    files.retain(|file| {
+        let may_have_it = || file.input.any_text().map_or(true, |(text, _)| text.contains(word));
+        file.is_named || (file.input.path().is_some_and(has_manifest_name) && may_have_it())
+    });
+    Ok(files)
+}
+
 pub fn is_excluded(patterns: &GlobSet, path: &Path) -> bool {
     patterns.is_match(path) || path.strip_prefix(".").is_ok_and(|path| patterns.is_match(path))
 }

@@ -1,11 +1,14 @@
 //! The KamusSecrets in a file, and the Secrets that they stand for.
 
+use std::path::PathBuf;
+
 use super::rules::Rules;
 use super::source::SourceFile;
 use crate::cipher::Cipher;
 use crate::document::kamus_secret;
 use crate::document::objects::is_kind;
 use crate::files::input::{FileError, Input};
+use crate::files::walk::{FoundFile, manifests_with};
 use crate::resource::{KIND, KamusSecret, Sealed, Unsealed};
 use crate::util::command::{CommandError, Console};
 use crate::util::text::printable;
@@ -31,20 +34,28 @@ pub fn read(input: &Input, namespace: Option<&str>) -> Result<Manifests, FileErr
     })
 }
 
-/// Fails if `input` has none.
+/// Fails if a named file has none, or all together. No path is standard input.
 pub fn read_some(
-    input: &Input,
+    paths: &[PathBuf],
     namespace: Option<&str>,
     console: &dyn Console,
 ) -> Result<Vec<KamusSecret>, CommandError> {
-    let found = read(input, namespace)?;
-    if found.kamus_secrets.is_empty() {
-        return Err(CommandError::failed(format!("{input} holds no KamusSecret")));
+    let (mut kamus_secrets, mut others) = (Vec::new(), 0);
+    for FoundFile { input, is_named, .. } in manifests_with(KIND, paths)? {
+        let found = read(&input, namespace)?;
+        if found.kamus_secrets.is_empty() && is_named {
+            return Err(CommandError::failed(format!("{input} holds no KamusSecret")));
+        }
+        kamus_secrets.extend(found.kamus_secrets);
+        others += found.others;
     }
-    if found.others > 0 {
-        console.note(&format!("skipped {} object(s) of other kinds", found.others));
+    if kamus_secrets.is_empty() {
+        return Err(CommandError::failed("found no KamusSecret. Check the paths"));
     }
-    Ok(found.kamus_secrets)
+    if others > 0 {
+        console.note(&format!("skipped {others} object(s) of other kinds"));
+    }
+    Ok(kamus_secrets)
 }
 
 /// Returns all of them or none: half a result would look like a whole one.
@@ -53,12 +64,15 @@ pub async fn unseal(
     cipher: &Cipher,
 ) -> Result<Vec<Unsealed>, CommandError> {
     let mut secrets = Vec::new();
-    let mut failures = Vec::new();
+    let (mut failures, rules) = (Vec::new(), Rules::default());
     for kamus_secret in kamus_secrets {
         match Sealed::unseal(kamus_secret, cipher).await {
             Ok(unsealed) => secrets.push(unsealed),
-            Err(failure) => failures
-                .push(printable(format_args!("KamusSecret {}: {failure}", kamus_secret.id()))),
+            Err(failure) => {
+                let failure = rules.key_names(None).annotate(&failure.to_string());
+                failures
+                    .push(printable(format_args!("KamusSecret {}: {failure}", kamus_secret.id())));
+            }
         }
     }
     CommandError::unless_empty(failures).map(|()| secrets)

@@ -1,11 +1,8 @@
-use std::fs::File;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::process::Stdio;
 
-use rustix::fs::{Mode, OFlags, open};
 use rustix::io::ioctl_fionread;
-use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{LocalModes, tcgetattr};
 
 use crate::support::fake::{Answer, Fake};
@@ -58,19 +55,13 @@ fn a_trailing_newline_is_kept_with_a_warning() {
 
 /// Types at the prompt, and checks that nothing is echoed or left over for the shell.
 fn type_in(key: &Key, keys: &[u8]) -> Run {
-    let master =
-        pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
-    pty::grantpt(&master).and_then(|()| pty::unlockpt(&master)).unwrap();
-    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let slave =
-        File::from(open(pty::ptsname(&master, vec![]).unwrap(), flags, Mode::empty()).unwrap());
+    let (mut terminal, slave) = crate::support::terminal();
     let mut command = key.kamus("encrypt -n shop");
     command.stdin(slave.try_clone().unwrap()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let child = command.spawn().unwrap();
 
     let echoes = || tcgetattr(&slave).unwrap().local_modes.contains(LocalModes::ECHO);
     wait_until("echo to be turned off", echoes, |echoes| !echoes);
-    let mut terminal = File::from(master);
     terminal.write_all(keys).unwrap();
     let run = Run::from(child.wait_with_output().unwrap());
     assert!(echoes());

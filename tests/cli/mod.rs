@@ -3,6 +3,7 @@
 mod check;
 mod config;
 mod defaults;
+mod edit;
 mod encrypt;
 mod exec;
 mod expiry;
@@ -17,6 +18,7 @@ mod reencrypt;
 mod rules;
 mod seal;
 mod set_value;
+mod teams;
 mod transcripts;
 mod unseal;
 mod usage;

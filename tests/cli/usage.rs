@@ -5,7 +5,7 @@ fn every_command_has_an_example_and_the_version() {
     let help = kamus("--help").run().ok();
     let listed = help.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
     let commands: Vec<_> = listed.filter(|name| !name.starts_with('-')).collect();
-    assert!(commands.len() >= 19 && commands[0] == "seal", "{help}");
+    assert!(commands.len() >= 19 && commands[0] == "edit", "{help}");
     for command in commands {
         assert_has(&kamus(&format!("{command} --help")).run().ok(), "Example");
         let version = kamus(&format!("{command} --version")).run().ok();

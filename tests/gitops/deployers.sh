@@ -3,7 +3,7 @@
 # start, deploy, state and remove. `state` prints green or red once it has applied the last commit.
 
 declare app product url
-values='{encryptor: {enabled: false}, rollouts: {delay: 1s, soak: 3s, reloaderAnnotations: true}}'
+values='{rollouts: {delay: 1s, soak: 3s, reloaderAnnotations: true}}'
 
 flux_start() {
   local ports=8100 name storage=(--storage-path "$HOME/artifacts" --storage-addr 127.0.0.1:8001 --storage-adv-addr 127.0.0.1:8001)
@@ -109,6 +109,7 @@ spec:
   syncPolicy:
     automated: {prune: true, selfHeal: true}
     syncOptions: [ServerSideApply=true]
+    retry: {limit: 5, refresh: true}
 END
 }
 

@@ -112,6 +112,23 @@ scenario_restarts() {
   eventually '6 3' rollouts_of api web
 }
 
+scenario_waves() {
+  later() { echo "{apiVersion: v1, kind: ConfigMap, data: {a: '$1'}, metadata: {name: later, annotations: {argocd.argoproj.io/sync-wave: '1'}}}" >"$app/later.yaml"; }
+  local round=0 fault
+  seal db password=1
+  later 0
+  push green
+  for fault in 'suspend: true' 'serviceAccount: other'; do
+    echo "$fault" >>"$app/db.yaml"
+    later $((++round))
+    commit
+    eventually Degraded eval "argo_state >/dev/null; field default application/$app '{.status.health.status}'"
+    sed -i '$d' "$app/db.yaml"
+    push green
+    eventually "$round" field "$app" configmap/later '{.data.a}'
+  done
+}
+
 # Helm owns the workload, and corrects drift.
 scenario_helm_release() {
   mkdir -p "charts/$app/templates"

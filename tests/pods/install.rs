@@ -3,13 +3,13 @@
 use serde_json::json;
 
 use crate::release::{DECRYPTOR, Release, process_of};
-use crate::support::{Key, Runner, Tenant, assert_has, base64};
+use crate::support::{Key, Runner, Tenant, assert_has, base64, commands_of};
 use crate::workloads::{output, running, wait_printed, with_init};
 
 #[test]
 fn the_readmes_install_ends_in_a_pod_that_prints_its_value() {
     let release = Release::vacant("kamus");
-    release.shell(&Release::commands_of("README.md")).feed("hunter2").ok();
+    release.shell(&commands_of("README.md")).feed("hunter2").ok();
 
     let shop = Tenant::existing(release.home.plane.clone(), "shop");
     shop.wait("serviceaccounts/default", |account| !account.is_null());

@@ -80,22 +80,13 @@ impl Release {
         command
     }
 
-    /// The shell blocks of a page, with the names of the node's images. It leaves out what builds.
-    pub fn commands_of(page: &str) -> String {
-        let text = std::fs::read_to_string(repository().join(page)).unwrap();
-        let blocks = text.split("```sh\n").skip(1);
-        let lines = blocks.flat_map(|block| block.split_once("```").unwrap().0.lines());
-        let builds =
-            |line: &&str| ["cargo", "docker", "scripts/"].iter().any(|it| line.starts_with(it));
-        let commands = Vec::from_iter(lines.filter(|line| !builds(line))).join("\n");
-        commands.replace("registry.example.com/", "").replace("busybox:stable", "busybox:test")
-    }
-
     /// A reader's shell, in a folder that has the chart. It stops at the first command that fails.
     pub fn shell(&self, commands: &str) -> Command {
         let folder = &self.home.folder;
-        std::os::unix::fs::symlink(repository().join("charts"), folder.path("charts")).unwrap();
-        std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_kamus"), folder.path("kamus")).unwrap();
+        if !folder.path("charts").exists() {
+            std::os::unix::fs::symlink(repository().join("charts"), folder.path("charts")).unwrap();
+            std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_kamus"), folder.path("kamus")).unwrap();
+        }
         folder.write(".gitconfig", "[user]\nname = test\nemail = test@example.com");
         let path = format!("{}:{}", folder.root().display(), std::env::var("PATH").unwrap());
         let mut shell = Command::new("timeout");

@@ -73,7 +73,7 @@ fn a_rotation_is_proved_only_with_the_keys_that_the_reviewer_brings() {
     let rotated = Rotated::new();
     let it = &rotated.it;
     let run = rotated.prove("");
-    assert_has(&run.ok(), "! new recipient: file:");
+    assert_has(&run.ok(), "! new recipient: prod (");
     assert_has(&run.stderr, "1 changed, 2 rewrapped");
     assert_eq!(rotated.prove("--strict").code, Some(1));
     for flags in ["", "--expect-key keys/recovery.pub"] {

@@ -27,7 +27,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 pub use folder::{Folder, Key};
 pub use plane::{Call, Plane, WITH_DECRYPTOR};
-pub use process::{Run, Runner, absent, kamus, repository, script, tool};
+pub use process::{Run, Runner, absent, kamus, repository, script, terminal, tool};
 pub use proxy::api_proxy;
 use serde_json::Value;
 pub use server::{Reply, Server};
@@ -119,6 +119,17 @@ pub fn with(mut base: Value, more: Value) -> Value {
 pub fn yaml_documents(yaml: &str) -> Vec<Value> {
     let documents: Vec<Value> = serde_saphyr::from_multiple(yaml).unwrap();
     documents.into_iter().filter(|document| !document.is_null()).collect()
+}
+
+/// The shell blocks of a page of the docs, less the commands that build.
+pub fn commands_of(page: &str) -> String {
+    let text = std::fs::read_to_string(repository().join(page)).unwrap();
+    let blocks = text.split("```sh\n").skip(1);
+    let lines = blocks.flat_map(|block| block.split_once("```").unwrap().0.lines());
+    let builds =
+        |line: &&str| ["cargo", "docker", "scripts/"].iter().any(|it| line.starts_with(it));
+    let commands = Vec::from_iter(lines.filter(|line| !builds(line))).join("\n");
+    commands.replace("registry.example.com/", "").replace("busybox:stable", "busybox:test")
 }
 
 pub fn vectors(name: &str) -> Value {

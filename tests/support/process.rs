@@ -1,10 +1,13 @@
 //! Commands, run apart from the developer's own cluster, cloud and proxy.
 
+use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::sync::LazyLock;
 
+use rustix::fs::{Mode, OFlags, open};
+use rustix::pty::{self, OpenptFlags};
 use serde_json::Value;
 
 use super::assert_has;
@@ -40,6 +43,15 @@ pub fn script(name: &str) -> Command {
 /// A path that doesn't exist. It is new at each call, since a tool may create its home folder.
 pub fn absent(name: &str) -> String {
     format!("{}/absent-{:016x}-{name}", env!("CARGO_TARGET_TMPDIR"), fastrand::u64(..))
+}
+
+/// A pseudo-terminal: the side that a user types into, and the side that a program gets.
+pub fn terminal() -> (File, File) {
+    let user = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+    pty::grantpt(&user).and_then(|()| pty::unlockpt(&user)).unwrap();
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let program = open(pty::ptsname(&user, vec![]).unwrap(), flags, Mode::empty()).unwrap();
+    (user.into(), program.into())
 }
 
 pub(super) fn isolated(program: &Path) -> Command {

@@ -6,12 +6,13 @@ use std::sync::Once;
 use super::keys::KeyArgs;
 use super::published::PublishedArgs;
 use crate::api::client::{Client, Connection, Endpoint, Service, Token, read_authorities};
+use crate::cipher::Cipher;
 use crate::cli::terminal::{Terminal, tell};
 use crate::cluster::Cluster;
 use crate::envelope::{Envelope, Kem};
 use crate::files::input::Input;
 use crate::files::public_key;
-use crate::repo::rules::Policy;
+use crate::repo::rules::{Policy, RuleKeys};
 use crate::repo::sealing::encrypter::Encrypter;
 use crate::util::command::{CommandError, Console};
 use crate::util::text::shown;
@@ -44,6 +45,9 @@ pub struct EncrypterArgs {
     /// The flags of a cluster serve another purpose too, so they don't choose its public key.
     #[arg(skip)]
     shares_cluster: bool,
+    /// `--key` opens values, and seals only if nothing else says how.
+    #[arg(skip)]
+    shares_key: bool,
 }
 
 impl EncrypterArgs {
@@ -53,6 +57,15 @@ impl EncrypterArgs {
         self.published.cluster.connect()
     }
 
+    /// For a command that opens values with `--key`. `None` if no key is given.
+    pub async fn opener(&mut self) -> Result<Option<Cipher>, CommandError> {
+        self.shares_key = true;
+        match self.keys.names()?.is_empty() {
+            true => Ok(None),
+            false => self.keys.cipher().await.map(Some),
+        }
+    }
+
     pub fn cluster(&self) -> &super::cluster::ClusterArgs {
         &self.published.cluster
     }
@@ -60,21 +73,18 @@ impl EncrypterArgs {
     /// `policy` is that of the file which the result goes to.
     pub async fn connect(&self, policy: Option<&Policy>) -> Result<Encrypter, CommandError> {
         let chooses_cluster = self.published.is_chosen() && !self.shares_cluster;
-        let chosen = [
-            !self.public_key.is_empty(),
-            chooses_cluster,
-            self.keys.is_chosen(),
-            self.kamus_url.is_some(),
-        ];
+        let chooses_key = self.keys.is_chosen() && !self.shares_key;
+        let chosen =
+            [!self.public_key.is_empty(), chooses_cluster, chooses_key, self.kamus_url.is_some()];
         let chosen = chosen.iter().filter(|&&is_chosen| is_chosen).count();
         if chosen > 1 {
             return Err(CommandError::usage(
                 "pass only one of --public-key, --key, --kamus-url and the flags of a cluster",
             ));
         }
-        let rule = policy.and_then(Policy::rule_keys);
+        let rule = policy.and_then(|policy| policy.keys.as_deref());
         if let Some(rule) = &rule
-            && (self.kamus_url.is_some() || self.keys.is_chosen())
+            && (self.kamus_url.is_some() || chooses_key)
         {
             return Err(rule.refusal("--key and --kamus-url would use others"));
         }
@@ -110,7 +120,8 @@ impl EncrypterArgs {
         if let Some(rule) = rule.filter(|rule| rule.keys != keys) {
             return Err(rule.refusal(&format!("{origin} gives the {}", keys.describe())));
         }
-        tell(format_args!("Encrypting with {} from {origin}", keys.describe()));
+        let described = rule.map_or_else(|| keys.describe(), RuleKeys::describe);
+        tell(format_args!("Encrypting with {described} from {origin}"));
         keys.quantum_weakness().iter().for_each(|weakness| Terminal.warn(&weakness.to_string()));
         Ok(Encrypter::Public(keys))
     }

@@ -6,6 +6,7 @@ pub mod kamus_flags;
 pub mod keys;
 pub mod legacy;
 pub mod parse;
+pub mod paths;
 pub mod published;
 pub mod recovery;
 pub mod server;

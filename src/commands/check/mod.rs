@@ -131,6 +131,7 @@ pub fn check(
     findings.extend(private_keys::confirm(suspects, |key| summary.keys.contains_key(key), paths)?);
     findings.retain(|finding| !is_excluded(finding.file.as_ref()));
     summary.add_rendered(options.renders.then_some(counts), findings);
+    summary.name_keys(&options.rules);
     Ok(summary)
 }
 

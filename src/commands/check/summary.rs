@@ -6,7 +6,8 @@ use std::path::Path;
 use serde::Serialize;
 
 use crate::files::input::Input;
-use crate::repo::diagnostic::{Diagnostic, Finding};
+use crate::repo::diagnostic::{Diagnostic, Finding, Rule};
+use crate::repo::rules::Rules;
 use crate::repo::source::values::FoundValue;
 
 /// One file, while it is checked.
@@ -48,6 +49,9 @@ pub struct Roots {
 
 #[derive(Default, Serialize)]
 pub struct Usage {
+    /// That of its file in the rules.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     pub values: usize,
     pub files: BTreeSet<String>,
 }
@@ -98,7 +102,7 @@ impl Summary {
         self.findings.extend(more.findings);
         self.unread.extend(more.unread);
         self.has_importable |= more.has_importable;
-        for (key, Usage { values, files }) in more.keys {
+        for (key, Usage { values, files, .. }) in more.keys {
             let usage = self.keys.entry(key).or_default();
             usage.values += values;
             usage.files.extend(files);
@@ -119,6 +123,22 @@ impl Summary {
             self.findings.extend(findings);
             self.findings
                 .sort_by(|a, b| (Path::new(&a.file), a.line).cmp(&(Path::new(&b.file), b.line)));
+        }
+    }
+
+    pub(super) fn name_keys(&mut self, rules: &Rules) {
+        for (key, usage) in &mut self.keys {
+            let names = rules.key_names(usage.files.first().map(Path::new));
+            usage.name = names.of_reference(key).map(String::from);
+        }
+        let about_keys = |it: &&mut Diagnostic| {
+            matches!(
+                it.finding.rule,
+                Rule::ForbiddenKey | Rule::StaleKey | Rule::PrivateKey | Rule::Unchecked
+            )
+        };
+        for Diagnostic { file, finding, .. } in self.findings.iter_mut().filter(about_keys) {
+            finding.message = rules.key_names(Some(file.as_ref())).annotate(&finding.message);
         }
     }
 

@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+use crate::repo::rules::KeyNames;
 use crate::util::text::abbreviate;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -156,6 +157,13 @@ impl Report {
         fix: impl Into<String>,
     ) -> &mut Finding {
         self.add(Severity::Fault, check, problem, fix)
+    }
+
+    pub fn to_text(&self, names: &KeyNames) -> String {
+        let fingerprints = names.iter().map(|(name, key)| (key.fingerprint(), name));
+        fingerprints.fold(names.annotate(&self.to_string()), |text, (old, name)| {
+            text.replace(&old, &format!("{name} ({old})"))
+        })
     }
 
     /// Effects are not counted.

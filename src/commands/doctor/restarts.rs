@@ -20,8 +20,12 @@ use crate::rollout::{Dialects, Record, Trial, WorkloadId, WorkloadSpec, notes};
 pub struct Restarts {
     /// Those with our own annotation, and whether each has a record.
     asking: Vec<(String, bool)>,
+    /// Argo Rollouts that ask, although their pod template is a Deployment's.
+    misplaced: Vec<String>,
     failed: Vec<(WorkloadId, String)>,
     running: Vec<String>,
+    /// Argo Rollouts on trial that have paused.
+    paused: Vec<String>,
     waiting: Vec<String>,
     /// By the name of the workload that holds them.
     held: BTreeMap<String, Vec<String>>,
@@ -34,7 +38,10 @@ impl Restarts {
         let spec = WorkloadSpec::of(workload);
         let record = Record::parse(spec.record());
         if spec.restart_config(Dialects::default()).is_some() {
-            self.asking.push((id.to_string(), record.is_some()));
+            match spec.template_from {
+                Some(_) => self.misplaced.push(id.to_string()),
+                None => self.asking.push((id.to_string(), record.is_some())),
+            }
         }
         let Some(record) = record else { return };
         let mut suspect = |culprit: &str, names: &[String], since: Timestamp| {
@@ -57,6 +64,9 @@ impl Restarts {
                 suspect(&id.to_string(), &trial.sources, Timestamp::MAX);
                 self.failed.push((id.clone(), failure));
             }
+            Some((_, None)) if workload["status"]["phase"] == "Paused" => {
+                self.paused.push(id.to_string())
+            }
             Some((_, None)) => self.running.push(id.to_string()),
             None => self.waiting.extend(record.pending.is_some().then(|| id.to_string())),
         }
@@ -69,7 +79,16 @@ impl Restarts {
 
 impl Doctor<'_> {
     pub(super) async fn check_restarts(&mut self, all: Restarts, kamus_secrets: &[KamusSecret]) {
-        let Restarts { asking, failed, running, waiting, mut held, mut suspects } = all;
+        let Restarts {
+            asking,
+            misplaced,
+            failed,
+            running,
+            paused,
+            waiting,
+            mut held,
+            mut suspects,
+        } = all;
         let mut warn = |problem: &str, names: &[String], fix: &str| {
             if !names.is_empty() {
                 let problem = format!("{problem}: {}.", abbreviate(names));
@@ -91,6 +110,10 @@ impl Doctor<'_> {
             &unheard,
             "Check that the controller is ready, has rollouts.enabled, and serves their namespaces.",
         );
+        let fix = "Annotate the Deployment that its workloadRef names.";
+        warn("These have no pod template of their own, so they won't restart", &misplaced, fix);
+        let fix = "Promote each that waits for a person. Other users of its Secrets wait for it.";
+        warn("These have paused in their staged restart", &paused, fix);
         let later = "Run this again once they have rolled out.";
         warn("These have not passed their staged restart yet", &running, later);
         warn("These wait for their turn to restart", &waiting, later);

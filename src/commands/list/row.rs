@@ -1,9 +1,12 @@
 //! What is known of one value without a key. Its fields are the JSON report.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use serde::Serialize;
 
+use crate::envelope::WrappedKey;
+use crate::repo::rules::Rules;
 use crate::repo::source::values::{Encrypted, Holder};
 use crate::types::day::Day;
 
@@ -19,6 +22,8 @@ pub struct Row {
     pub scope: Option<RowScope>,
     pub bound_to: Option<String>,
     pub keys: BTreeSet<String>,
+    /// The same keys, each by the name that the rules give it, if any.
+    pub key_names: Vec<String>,
     pub fingerprint: Option<String>,
     pub sealed_at: Option<Day>,
     pub expires_at: Option<Day>,
@@ -28,6 +33,14 @@ pub struct Row {
     /// Only from a cluster.
     #[serde(flatten)]
     pub spread: Option<Spread>,
+    /// Only with `--blame`. It holds `None` for a value that is not committed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_change: Option<Option<Commit>>,
+    #[serde(skip)]
+    pub(super) recipients: Vec<WrappedKey>,
+    /// See [`Encrypted::identity`].
+    #[serde(skip)]
+    pub(super) identity: String,
 }
 
 #[derive(Serialize)]
@@ -35,6 +48,13 @@ pub struct Row {
 pub struct RowScope {
     pub namespaces: Vec<String>,
     pub service_account: Option<String>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Commit {
+    pub commit: String,
+    pub date: String,
+    pub author: String,
 }
 
 /// Where a value goes. `None` is unknown, which an empty list would hide.
@@ -69,6 +89,22 @@ impl Row {
             expires_at: claims.and_then(|claims| claims.expires_on),
             deployed_as: BTreeSet::new(),
             spread: None,
+            key_names: Vec::from_iter(value.key_names()),
+            last_change: None,
+            recipients: value.envelope().iter().flat_map(|value| value.keys()).cloned().collect(),
+            identity: value.identity(),
+        }
+    }
+}
+
+/// By the rules of each row's file, or for a cluster by those of the current folder.
+pub fn name_keys(rows: &mut [Row]) {
+    let rules = Rules::default();
+    for of_file in rows.chunk_by_mut(|a, b| a.file == b.file) {
+        let names = rules.key_names(of_file[0].file.as_deref().map(Path::new));
+        for row in of_file.iter_mut().filter(|row| !row.recipients.is_empty()) {
+            row.key_names = row.recipients.iter().map(|key| names.label(key)).collect();
+            row.key_names.sort();
         }
     }
 }

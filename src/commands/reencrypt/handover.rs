@@ -3,7 +3,7 @@
 //! Copying a production value into `staging/` takes no key. Whoever then moves the repository to
 //! its rules would let staging's key open it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use rayon::prelude::*;
@@ -32,7 +32,7 @@ struct Reader {
 /// rule's place.
 #[derive(Default)]
 pub struct Survey {
-    rules: BTreeMap<String, Readers>,
+    rules: BTreeSet<(String, Readers)>,
     values: BTreeSet<(String, Readers)>,
 }
 
@@ -81,10 +81,10 @@ impl Survey {
         for file in around.iter().filter_map(|file| file.input.path()) {
             if file.ends_with(rules::FILE_NAME) {
                 let all = rules.all_keys(file)?.into_iter();
-                survey.rules.extend(all.map(|it| (it.rule, Readers::of_keys(&it.keys))));
+                survey.rules.extend(all.map(|it| (it.rule.clone(), Readers::of_keys(&it.keys))));
             }
         }
-        if survey.rules.len() > 1 {
+        if survey.rules.first().map(|it| &it.0) != survey.rules.last().map(|it| &it.0) {
             // Nothing shows the key of an old value, so those of other clusters must not count.
             let given = files.par_iter().flat_map_iter(|file| readers_in(file, rules, true));
             let around = around.par_iter().flat_map_iter(|file| readers_in(file, rules, false));
@@ -99,11 +99,13 @@ impl Survey {
         if readers.has_all(&wanted) {
             return None;
         }
-        let mut others = self.rules.iter().filter(|(_, theirs)| !theirs.are(&wanted));
+        // Between the teams of one rule, a value's namespace shows whose it is.
+        let mut others =
+            self.rules.iter().filter(|(rule, theirs)| *rule != own.rule && !theirs.are(&wanted));
         let (rule, _) = others.find(|(rule, theirs)| {
             readers.are(theirs)
                 || readers.0.iter().any(|reader| theirs.has(reader) && !wanted.has(reader))
-                || self.values.iter().any(|(at, seen)| at == *rule && seen.are(readers))
+                || self.values.iter().any(|(at, seen)| at == rule && seen.are(readers))
         })?;
         let finding = Rule::OtherKey.finding(format_args!(
             "may belong under the rule at {rule}, whose keys or values have its recipients, and would \
@@ -132,7 +134,8 @@ fn readers_in(
             Encrypted::Legacy(_) => counts_old_values.then(Readers::default),
         }));
         readers.first()?;
-        let rule = rules.policy(file.input.path()).ok()??.rule;
+        let rule = rules.policy(file.input.path()).ok()??;
+        let rule = rule.keys.map_or(rule.rule, |keys| keys.rule.clone());
         Some(readers.into_iter().map(|readers| (rule.clone(), readers)).collect())
     };
     found().unwrap_or_default()
@@ -175,7 +178,7 @@ mod tests {
                 rules: [("own".into(), readers(own)), ("other".into(), readers(other))].into(),
                 values: [("own".into(), readers(value)), ("other".into(), readers(theirs))].into(),
             };
-            let own = RuleKeys { rule: "own".into(), keys: keys(own) };
+            let own = RuleKeys::unnamed("own", keys(own));
             assert_eq!(survey.objection(&readers(value), &own).is_none(), may_go, "{case}");
         }
     }

@@ -1,5 +1,6 @@
 //! `kamus reencrypt`: moves the values in files to other keys or namespaces, a whole file at a time.
 
+mod conflicts;
 mod counts;
 mod handover;
 mod mover;
@@ -8,14 +9,14 @@ mod rewrite;
 
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
 use tokio::runtime::Handle;
 
 pub use self::counts::Counts;
 use self::handover::Survey;
 use self::mover::Mover;
-use self::plan::Goal;
-use self::rewrite::Rewriter;
-use self::rewrite::Rewritten;
+use self::plan::{Binding, Goal};
+use self::rewrite::{Rewriter, Rewritten, secret_of};
 use crate::cipher::Cipher;
 use crate::envelope::PublicKeys;
 use crate::files::lock::Turn;
@@ -49,6 +50,10 @@ pub struct Options {
     pub all: bool,
     /// Also hand over what seems to be another rule's, and drop post-quantum protection.
     pub allows_other_key: bool,
+    /// Bind each value that is bound to the name that its Secret has now.
+    pub rebinds: bool,
+    /// First settle the conflicts of a merge that only other recipients have caused.
+    pub resolves: bool,
     pub dry_run: bool,
     /// For manifests that name none.
     pub namespace: Option<String>,
@@ -138,7 +143,7 @@ pub fn reencrypt(
     for_each_in_order(files, THREADS_PER_CORE, outcome, &mut each)
 }
 
-/// Only an old value from Kamus, or a move to another namespace, depends on where a file is deployed.
+/// Only an old value from Kamus, a bound name, or a move to another namespace depends on where a file is deployed.
 fn destinations(
     paths: &[PathBuf],
     files: &[FoundFile],
@@ -146,15 +151,42 @@ fn destinations(
     options: &Options,
 ) -> Result<Destinations, CommandError> {
     let moves = options.to_namespaces.is_some();
-    if !options.renders || !(moves || cipher.reads_old_values()) {
+    if !options.renders
+        || !(moves || cipher.reads_old_values() || options.binding() != Binding::Ignore)
+    {
         return Ok(Destinations::default());
     }
-    let deployments = Deployments::around(paths, |_| false)?;
-    let depends = |found: &FoundValue| found.value.is_ok() && (moves || found.envelope().is_none());
-    let wanted = files
-        .iter()
-        .filter(|file| SourceFile::read(file).is_ok_and(|it| it.values().iter().any(depends)));
-    Destinations::of(&deployments, wanted.flat_map(|file| file.input.path()))
+    let depends = |source: &SourceFile, found: &FoundValue| match found.envelope() {
+        None => found.value.is_ok() && (moves || cipher.reads_old_values()),
+        Some(value) => {
+            let written =
+                found.document.and_then(|position| secret_of(&source.documents[position]));
+            let may_be_renamed =
+                |bound| options.rebinds || written.is_some_and(|name| name != bound);
+            moves || value.claims().secret().is_some_and(may_be_renamed)
+        }
+    };
+    let is_wanted = |file: &&FoundFile| {
+        SourceFile::read(file)
+            .is_ok_and(|source| source.values().iter().any(|found| depends(&source, found)))
+    };
+    let wanted: Vec<_> =
+        files.par_iter().filter(is_wanted).filter_map(|file| file.input.path()).collect();
+    if wanted.is_empty() {
+        return Ok(Destinations::default());
+    }
+    Destinations::of(&Deployments::around(paths, |_| false)?, wanted.into_iter())
+}
+
+impl Options {
+    fn binding(&self) -> Binding {
+        match self.destination {
+            _ if self.rebinds => Binding::Follow,
+            // Unrendered, the name in a file may lack a kustomization's prefix.
+            Destination::Rules if self.renders => Binding::Refuse,
+            _ => Binding::Ignore,
+        }
+    }
 }
 
 fn read(file: &FoundFile) -> Result<SourceFile, Finding> {
@@ -170,16 +202,18 @@ fn read(file: &FoundFile) -> Result<SourceFile, Finding> {
 impl Run<'_> {
     async fn reencrypt(
         &self,
-        source: &SourceFile,
+        stored: &SourceFile,
     ) -> Result<Rewritten, Vec<(Option<usize>, Finding)>> {
         let Self { cipher, options, survey, destinations } = self;
-        let (SourceFile { input, text, encoding, .. }, values) = (source, source.values());
         let whole_file = |finding| vec![(None, finding)];
+        let settled = conflicts::settle(stored, options.resolves).map_err(whole_file)?;
+        let source = settled.as_ref().unwrap_or(stored);
+        let (SourceFile { input, text, encoding, .. }, values) = (source, source.values());
         let Some(path) = input.path() else { return Ok(Rewritten::default()) };
         if !options.dry_run {
             atomic::clear_drafts(path);
         }
-        if values.is_empty() {
+        if values.is_empty() && settled.is_none() {
             return Ok(Rewritten::default());
         }
         let namespace = options.rules.default_namespace(options.namespace.as_deref(), Some(path));
@@ -191,6 +225,7 @@ impl Run<'_> {
             namespaces: options.to_namespaces.as_ref(),
             policy: policy.as_ref(),
             all: options.all,
+            binding: options.binding(),
         };
         let rewriter = Rewriter {
             source,
@@ -213,7 +248,10 @@ impl Run<'_> {
                     .help("Commit the file first, or add a new key with --key"),
             ));
         }
-        if rewritten.counts.moved > 0 {
+        rewritten
+            .notes
+            .extend(settled.is_some().then(|| "its conflicts are settled; `git add` it".into()));
+        if rewritten.counts.moved > 0 || settled.is_some() {
             let weakness = keys.and_then(|keys| keys.quantum_weakness());
             rewritten
                 .warnings
@@ -221,7 +259,7 @@ impl Run<'_> {
             if !options.dry_run {
                 let written = atomic::replace(
                     path,
-                    &encoding.encode(text),
+                    &encoding.encode(&stored.text),
                     &encoding.encode(&rewritten.text),
                 );
                 written.map_err(|error| whole_file(Rule::CannotWrite.finding(error)))?;
@@ -240,7 +278,7 @@ fn destination_of(
     let keys = match (&options.destination, &policy) {
         (Destination::FirstKey, _) => None,
         (Destination::PublicKeys(keys), _) => Some(keys.clone()),
-        (Destination::Rules, Some(Policy { keys: Some(keys), .. })) => Some(keys.clone()),
+        (Destination::Rules, Some(Policy { keys: Some(rule), .. })) => Some(rule.keys.clone()),
         (Destination::Rules, _) => {
             return Err(CommandError::failed(format!(
                 "no .kamus.yaml names a public key for {}. Add one to its rule, or pass --to",
@@ -254,7 +292,7 @@ fn destination_of(
 fn are_committed(values: &[String], file: &Path) -> bool {
     // Git may change the ends of lines, within a folded value too.
     let compact = |text: &str| String::from_iter(text.split_whitespace());
-    let committed = || Some(compact(&decode_any(&git::committed(file)?).ok()?.0));
+    let committed = || Some(compact(&decode_any(&git::stored(file, "HEAD")?).ok()?.0));
     values.is_empty()
         || committed().is_some_and(|text| values.iter().all(|value| text.contains(&compact(value))))
 }

@@ -7,7 +7,6 @@ use super::plan::{Goal, Step};
 use crate::cipher::{Cipher, Ciphertext, DecryptError, encrypt_to_recipients, legacy};
 use crate::envelope::{Claims, Envelope, Kem, PublicKeys};
 use crate::repo::diagnostic::{Finding, Rule};
-use crate::repo::rules::Policy;
 use crate::types::scope::Scope;
 use crate::types::secret::Plaintext;
 
@@ -85,8 +84,8 @@ impl Mover<'_> {
                 finding.help("Make the public keys with --post-quantum, or pass --allow-other-key")
             );
         }
-        let rule = self.goal.policy.and_then(Policy::rule_keys);
-        rule.and_then(|rule| survey.objection(readers, &rule)).map_or(Ok(()), Err)
+        let rule = self.goal.policy.and_then(|policy| policy.keys.as_deref());
+        rule.and_then(|rule| survey.objection(readers, rule)).map_or(Ok(()), Err)
     }
 
     async fn seal(

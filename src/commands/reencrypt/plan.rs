@@ -3,6 +3,7 @@
 use crate::envelope::{Claims, Envelope, PublicKeys, Suite};
 use crate::repo::diagnostic::{Finding, Rule};
 use crate::repo::rules::{Breach, Policy};
+use crate::types::names::showable_key;
 use crate::types::scope::Namespaces;
 
 /// Where the values of one file should end up.
@@ -13,6 +14,15 @@ pub struct Goal<'a> {
     pub policy: Option<&'a Policy>,
     /// Also rewrite the values that are there already.
     pub all: bool,
+    pub binding: Binding,
+}
+
+/// What becomes of a value that is bound to another name than its Secret has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Binding {
+    Ignore,
+    Refuse,
+    Follow,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -66,7 +76,18 @@ impl Goal<'_> {
         let must_bind = self.policy.is_some_and(|policy| {
             policy.bind_name == Some(true) && (self.keys.is_some() || policy.keys.is_none())
         });
-        let secret = secret.filter(|_| must_bind && claims.secret().is_none());
+        let secret = match (claims.secret(), secret, self.binding) {
+            (Some(old), Some(new), Binding::Refuse) if old != new => {
+                let problem =
+                    format!("is bound to the Secret {old}, and goes into {}", showable_key(new));
+                return Err(Rule::WrongScope
+                    .finding(problem)
+                    .help("If that was renamed, pass --rebind"));
+            }
+            (Some(_), _, Binding::Follow) => secret,
+            (None, ..) if must_bind => secret,
+            _ => None,
+        };
         claims
             .bound_to(secret)
             .map_err(|error| Rule::CannotSeal.finding(format_args!("cannot be bound: {error}")))
@@ -75,7 +96,7 @@ impl Goal<'_> {
     /// Refuses a new value that would break the file's rule.
     pub fn check(&self, claims: &Claims) -> Result<(), Finding> {
         let Some(policy) = self.policy else { return Ok(()) };
-        if policy.keys.is_some() && self.keys != policy.keys.as_ref() {
+        if policy.keys.is_some() && self.keys != policy.public_keys() {
             let problem = format!("would leave the public keys of the rule at {}", policy.rule);
             return Err(Rule::AgainstRule
                 .finding(problem)
@@ -98,6 +119,7 @@ mod tests {
     use crate::cipher::encrypt_to;
     use crate::envelope::symmetric::{self, DataKey};
     use crate::envelope::{Kem, KeyRef, Provider, PublicKey, WrappedKey};
+    use crate::repo::rules::RuleKeys;
     use crate::types::secret::{Plaintext, SecretKey};
 
     #[test]
@@ -119,7 +141,7 @@ mod tests {
         let (old, multi) = (Envelope::Single(old), encrypt_to(&both, &claims, &value).unwrap());
         let rule = |namespaces: &Namespaces, bind_name| Policy {
             rule: "r".into(),
-            keys: Some(both.clone()),
+            keys: Some(RuleKeys::unnamed("r", both.clone()).into()),
             namespaces: Some(namespaces.clone()),
             bind_name,
         };
@@ -147,8 +169,8 @@ mod tests {
         for (row, (value, is_there, keys, namespaces, policy, expected)) in
             rules.into_iter().enumerate()
         {
-            let step =
-                Goal { keys, namespaces, policy, all: false }.step(value, is_there, Some("db"));
+            let step = Goal { keys, namespaces, policy, all: false, binding: Binding::Refuse }
+                .step(value, is_there, Some("db"));
             assert!(format!("{step:?}").contains(expected), "row {row}: {step:?}");
         }
     }

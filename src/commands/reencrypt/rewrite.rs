@@ -89,12 +89,20 @@ impl<'a> Rewriter<'a> {
     ) -> Result<(), Finding> {
         draft.result.counts.elsewhere +=
             usize::from(self.namespace.is_some_and(|given| !old.claims().namespaces.covers(given)));
-        let secret =
-            found.document.and_then(|position| secret_of(&self.source.documents[position]));
+        let secret = found
+            .document
+            .and_then(|position| self.deployed_secret(&self.source.documents[position]));
         let Some(new) = self.mover.moved(old, secret).await? else {
             draft.result.counts.kept += 1;
             return Ok(());
         };
+        let [from, to] = [old, &new.value].map(|value| value.claims().secret().map(String::from));
+        if let Some((from, to)) = from.zip(to).filter(|(from, to)| from != to) {
+            draft
+                .result
+                .notes
+                .push(format!("{} is now bound to {to}, and not to {from}", found.subject()));
+        }
         let escaped =
             || Rule::CannotWrite.finding("is spelled with escapes").help("Write it plainly");
         let span = found.span.clone().ok_or_else(escaped)?;
@@ -243,6 +251,19 @@ impl<'a> Rewriter<'a> {
         })
     }
 
+    /// With a kustomization's prefix, where that is known. `None` if its roots give it several names.
+    fn deployed_secret(&self, object: &'a Node) -> Option<&'a str> {
+        let written = secret_of(object)?;
+        let names =
+            BTreeSet::from_iter(self.destinations_of(object).iter().map(|it| it.name.as_deref()));
+        match Vec::from_iter(names)[..] {
+            _ if object.text_at(&["target", "name"]).is_some() => Some(written),
+            [] => Some(written),
+            [deployed] => deployed.filter(|name| !is_variable(name)),
+            _ => None,
+        }
+    }
+
     fn destinations_of(&self, object: &Node) -> &'a [Destination] {
         self.source
             .input
@@ -300,6 +321,6 @@ impl Draft<'_> {
 }
 
 /// The name of the Secret that an object's values go into.
-fn secret_of(object: &Node) -> Option<&str> {
+pub fn secret_of(object: &Node) -> Option<&str> {
     target_name(object).filter(|name| is_kind(object, KIND) && !is_variable(name))
 }

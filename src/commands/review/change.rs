@@ -22,6 +22,8 @@ pub struct Review {
     pub restarts: usize,
     /// `None` if no proof was asked for.
     pub is_proved: Option<bool>,
+    /// See [`super::keys::Settings::names`].
+    pub(super) key_names: BTreeMap<String, String>,
 }
 
 #[derive(Serialize)]
@@ -84,6 +86,21 @@ pub enum Weight {
 }
 
 impl Review {
+    /// Calls each key by its name, after its reference if `keeps_references`.
+    pub fn name_keys(&mut self, keeps_references: bool) {
+        for note in self.changes.iter_mut().flat_map(|change| &mut change.notes) {
+            let mut has_keys = false;
+            for key in &mut note.names {
+                let Some(name) = self.key_names.get(key) else { continue };
+                *key = if keeps_references { format!("{key} as {name}") } else { name.clone() };
+                has_keys = true;
+            }
+            if has_keys && !keeps_references {
+                note.names.sort();
+            }
+        }
+    }
+
     /// How many changes have a `!`.
     pub fn marked(&self) -> usize {
         self.changes.iter().filter(|it| it.notes.iter().any(Note::is_marked)).count()

@@ -78,7 +78,8 @@ pub fn review(options: &Options) -> Result<Review, CommandError> {
     };
     let other_files = files.iter().filter(|file| file.is_changed() && !is_listed(file)).count();
     let is_proved = options.proves.then(|| changes.iter().all(Change::is_rotation));
-    let review = Review { changes, other_files, readers, restarts, gaps: deployed.gaps, is_proved };
+    let (gaps, key_names) = (deployed.gaps, settings.names());
+    let review = Review { changes, other_files, readers, restarts, gaps, is_proved, key_names };
     // Freeing a large repository takes as long as printing its report.
     rayon::spawn(|| drop(files));
     Ok(review)

@@ -111,10 +111,7 @@ impl Value {
 
     /// Two values that share it hold the same secret. `None` if it is no ciphertext.
     pub fn identity(&self) -> Option<String> {
-        let encrypted = self.encrypted.as_ref().ok()?;
-        encrypted
-            .fingerprint()
-            .or_else(|| Some(hex::encode(Sha256::digest(format!("{encrypted:?}")))))
+        self.encrypted.as_ref().ok().map(Encrypted::identity)
     }
 
     pub fn recipients(&self) -> Recipients {

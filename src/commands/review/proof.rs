@@ -11,7 +11,7 @@ use super::object::{Recipient, Recipients};
 use super::rewrap::is_rewrap;
 use super::snapshot::{Edit, File, Snapshot, has_inert_comments};
 use super::values::{PolicyOf, Rewrap};
-use crate::envelope::PublicKeys;
+use crate::envelope::{PublicKey, PublicKeys};
 use crate::files::walk::has_manifest_name;
 use crate::repo::source::values::Holder;
 
@@ -77,18 +77,24 @@ fn object_to_values(
     expected: Option<&PublicKeys>,
     policy_of: &PolicyOf<'_>,
 ) -> Option<&'static str> {
-    let has = |keys: &PublicKeys| {
-        rewraps
-            .iter()
-            .all(|it| it.new.envelope().is_some_and(|value| value.is_sealed_to_exactly(keys)))
-    };
-    if expected.is_none() {
+    let Some(expected) = expected else {
         return Some("its recipients changed. Pass the new ones with --expect-key");
-    } else if !expected.is_some_and(has) {
+    };
+    let rule = policy_of(rewraps.first()?.file).and_then(|policy| policy.keys);
+    // No cluster can vouch for a team's key, so it may only stay.
+    let stays = |key: &&PublicKey| {
+        rewraps.iter().all(|it| it.old.envelope().is_some_and(|value| value.is_sealed_to(key)))
+    };
+    let kept = rule.iter().flat_map(|rule| &rule.of_team).filter(stays);
+    let wanted =
+        PublicKeys::new(expected.iter().chain(kept).cloned()).unwrap_or_else(|_| expected.clone());
+    if !rewraps
+        .iter()
+        .all(|it| it.new.envelope().is_some_and(|value| value.is_sealed_to_exactly(&wanted)))
+    {
         return Some("its recipients changed, and --expect-key doesn't give exactly the new ones");
     }
-    let of_rule = policy_of(rewraps.first()?.file)?.keys?;
-    (Some(&of_rule) != expected).then_some("its new recipients are not those of its rule")
+    (rule?.keys != wanted).then_some("its new recipients are not those of its rule")
 }
 
 impl Keys {

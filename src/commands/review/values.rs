@@ -175,7 +175,7 @@ impl Comparison<'_> {
         file: &Path,
     ) -> Vec<Note> {
         let usual = match (self.policy_of)(file).and_then(|policy| policy.keys) {
-            Some(keys) => vec![keys.iter().map(Recipient::from).collect()],
+            Some(rule) => vec![rule.keys.iter().map(Recipient::from).collect()],
             None => {
                 let values = before.iter().flat_map(|it| it.object.values.values());
                 values.map(Value::recipients).filter(|it| !it.is_empty()).collect()

@@ -3,7 +3,7 @@
 //! It compares all bytes itself: attributes and flags in the index can hide a file from `git diff`.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Component, Path, PathBuf};
 use std::process::Stdio;
 
@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use tempfile::TempDir;
 
 use super::snapshot::{Content, Context, Edit, File};
-use crate::files::git::{self, GitError, to_path};
+use crate::files::git::{self, Blob, GitError, one_line, read_blob, to_path};
 use crate::files::input::Input;
 use crate::files::scratch;
 use crate::repo::references::Defaults;
@@ -19,7 +19,6 @@ use crate::types::limits;
 use crate::util::command::CommandError;
 use crate::util::text::shown;
 
-const NO_PATHS: &[&str] = &[];
 const LINK: &str = "120000";
 
 pub struct Versions<'a> {
@@ -199,11 +198,6 @@ fn commit_of(revision: &str) -> Result<String, CommandError> {
     })
 }
 
-fn one_line(folder: &Path, arguments: &[&str]) -> Result<Vec<u8>, GitError> {
-    let line = git::records(folder, arguments, NO_PATHS)?.concat();
-    Ok(line.strip_suffix(b"\n").unwrap_or(&line).into())
-}
-
 fn tree(
     folder: &Path,
     commit: &str,
@@ -247,18 +241,13 @@ impl TreeEntry {
         if self.is_submodule() {
             return Ok(Content::Pointer(self.id.clone().into()));
         }
-        let mut header = String::new();
-        replies.read_line(&mut header)?;
-        let size = header.trim_end().rsplit(' ').next().and_then(|size| size.parse::<usize>().ok());
-        let size =
-            size.ok_or_else(|| io::Error::other("Git lacks a file of that revision; fetch it"))?;
-        let mut bytes = vec![0; if size > limits::INPUT_FILE_BYTES { 0 } else { size }];
-        replies.read_exact(&mut bytes)?;
-        io::copy(&mut replies.take((size + 1 - bytes.len()) as u64), &mut io::sink())?;
-        Ok(match self.mode.as_str() {
-            _ if bytes.len() < size => Content::Pointer(self.id.clone().into()),
-            LINK => Content::Pointer(bytes),
-            _ => Content::Bytes(bytes.into()),
+        Ok(match read_blob(replies)? {
+            Blob::Missing => {
+                return Err(io::Error::other("Git lacks a file of that revision; fetch it"));
+            }
+            Blob::TooLarge => Content::Pointer(self.id.clone().into()),
+            Blob::Bytes(bytes) if self.mode == LINK => Content::Pointer(bytes),
+            Blob::Bytes(bytes) => Content::Bytes(bytes.into()),
         })
     }
 }

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use super::options::Options;
-use super::scope;
 use super::values::PublicHalves;
 use crate::document::render::{Format, render};
 use crate::envelope::Claims;
 use crate::repo::rules::Policy;
+use crate::repo::sealing::amend::scope;
 use crate::repo::sealing::encrypter::{Encrypter, to_strings};
 use crate::repo::sealing::inspect::inspect;
 use crate::repo::sealing::plain::{Manifest, PlainSecret};

@@ -2,18 +2,15 @@
 //! edits one in place (`into`).
 
 mod create;
-mod error;
 mod generate;
 mod into;
 mod options;
-mod scope;
 mod secrets;
 mod values;
 
 use std::path::Path;
 
 pub use generate::Recipe;
-pub use into::Changes;
 pub use options::Options;
 pub use values::{RegistryLogin, ValueInputs};
 
@@ -21,6 +18,7 @@ use self::values::PublicHalves;
 use crate::files::atomic;
 use crate::files::lock::Turn;
 use crate::repo::rules::Policy;
+use crate::repo::sealing::amend::Changes;
 use crate::repo::sealing::encrypter::Encrypter;
 use crate::util::command::{CommandError, Console};
 use crate::util::text::shown;

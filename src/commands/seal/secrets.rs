@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use crate::document::LineError;
 use crate::document::objects::is_kind;
-use crate::files::input::Input;
+use crate::files::walk::{FoundFile, manifests_with};
 use crate::repo::sealing::inspect::has_stray_newline;
 use crate::repo::sealing::plain::{PlainSecret, reason_to_skip};
 use crate::repo::source::SourceFile;
@@ -16,13 +16,12 @@ use crate::util::command::{CommandError, Console};
 
 /// Fails if there is no Secret. With no `files`, reads standard input.
 pub fn read(files: &[PathBuf], console: &dyn Console) -> Result<Vec<PlainSecret>, CommandError> {
-    let inputs = files.iter().map(|file| Input::new(Some(file)));
     let mut secrets = Vec::new();
     let mut names = HashSet::new();
     let mut problems = Vec::new();
     let mut others = Vec::new();
     let mut some_are_live = false;
-    for input in inputs.chain(files.is_empty().then_some(Input::Stdin)) {
+    for FoundFile { input, .. } in manifests_with("Secret", files)? {
         let invalid = |error| input.invalid(error);
         for object in SourceFile::open(input.clone())?.into_objects()? {
             if !is_kind(&object, "Secret") {

@@ -4,30 +4,41 @@ use std::path::{Component, Path, PathBuf};
 
 pub const FILE_NAME: &str = ".kamus.yaml";
 
+#[derive(Clone)]
 pub struct Location {
     pub file: PathBuf,
     pub is_trusted: bool,
 }
 
 impl Location {
-    /// The nearest, up to the root of the repository. `path` must be absolute.
-    pub fn above(path: &Path) -> Option<Self> {
+    /// All of them, from the root of the repository inwards. `path` must be absolute.
+    pub fn above(path: &Path) -> Vec<Self> {
         let root = path.ancestors().find(|folder| folder.join(".git").exists());
         let folders = path.ancestors().skip(1);
-        let file = folders
+        let files = folders
             .take_while(|folder| root.is_none_or(|root| folder.starts_with(root)))
             .map(|folder| folder.join(FILE_NAME))
-            .find(|file| file.is_file())?;
-        Some(Self { is_trusted: root.is_some() || has_same_owner(&file, path), file })
+            .filter(|file| file.is_file());
+        let locate = |file: PathBuf| Self {
+            is_trusted: root.is_some() || has_same_owner(&file, path),
+            file,
+        };
+        let mut all = Vec::from_iter(files.map(locate));
+        all.reverse();
+        all
     }
 }
 
 /// The folder that holds every file which shares rules with `path`: its repository, or else the
-/// folder of its `.kamus.yaml`, or else itself.
+/// folder of its outermost `.kamus.yaml`, or else itself.
 pub fn extent(path: &Path) -> Option<PathBuf> {
     let path = resolve(path);
-    let above = |name| path.ancestors().find(|folder| folder.join(name).exists());
-    above(".git").or_else(|| above(FILE_NAME)).or(path.is_dir().then_some(&path)).map(PathBuf::from)
+    let above = |name| path.ancestors().filter(move |folder| folder.join(name).exists());
+    above(".git")
+        .next()
+        .or_else(|| above(FILE_NAME).last())
+        .or(path.is_dir().then_some(&path))
+        .map(PathBuf::from)
 }
 
 /// Absolute and without links, as far as it exists.

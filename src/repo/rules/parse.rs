@@ -1,21 +1,17 @@
 //! The text of `.kamus.yaml`.
 
-use std::sync::OnceLock;
-
+use super::key_source::KeySource;
 use super::path_pattern::PathPattern;
 use crate::document::node::{Content, Node};
 use crate::document::objects::duplicate_keys;
 use crate::document::{LineError, yaml};
-use crate::envelope::PublicKeys;
 use crate::types::names::showable_key;
 use crate::types::scope::Namespaces;
 
 pub struct Rule {
     pub path: PathPattern,
     pub line: usize,
-    /// Each is a key itself, or the path of a file.
-    pub public_keys: Vec<String>,
-    pub loaded_keys: OnceLock<Option<PublicKeys>>,
+    pub public_keys: Vec<KeySource>,
     pub namespaces: Option<Namespaces>,
     pub bind_name: Option<bool>,
 }
@@ -42,7 +38,13 @@ fn rule(node: &Node) -> Result<Rule, LineError> {
 
     let path = node.get("path").map(|path| text(path, "path")).transpose()?;
     let path = PathPattern::parse(path).map_err(|message| invalid(&message))?;
-    let public_keys = texts(node, "publicKey")?;
+    let public_keys =
+        Vec::from_iter(texts(node, "publicKey")?.iter().map(|item| KeySource::new(item.trim())));
+    if public_keys.iter().any(|key| key.team_file().is_some()) && !path.names_the_namespace() {
+        return Err(invalid(
+            &"{namespace} in publicKey comes from the path, as in apps/{namespace}",
+        ));
+    }
     // A blank one is more likely a slip than a wish for any key.
     if node.entry("publicKey").is_some() && public_keys.is_empty() {
         return Err(invalid(&"publicKey is empty. Name a file or a list of them, or remove it"));
@@ -62,8 +64,7 @@ fn rule(node: &Node) -> Result<Rule, LineError> {
     Ok(Rule {
         path,
         line: node.line,
-        public_keys: public_keys.into_iter().map(|text| text.trim().into()).collect(),
-        loaded_keys: OnceLock::new(),
+        public_keys,
         namespaces: namespaces.transpose()?,
         bind_name: bind_name.transpose()?,
     })

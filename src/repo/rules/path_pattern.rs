@@ -7,7 +7,7 @@ use globset::{GlobBuilder, GlobMatcher};
 use crate::types::names::{is_dns_label, showable_key};
 use crate::types::scope::Namespaces;
 
-const PLACEHOLDER: &str = "{namespace}";
+pub const PLACEHOLDER: &str = "{namespace}";
 
 #[derive(Debug, thiserror::Error)]
 pub enum PatternError {

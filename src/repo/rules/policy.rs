@@ -1,6 +1,10 @@
 //! What one rule demands of a value. `seal`, `encrypt`, `check` and `reencrypt` all judge by it.
 
-use crate::envelope::{Claims, Envelope, PublicKeys};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::key_names::KeyNames;
+use crate::envelope::{Claims, Envelope, PublicKey, PublicKeys};
 use crate::types::scope::Namespaces;
 use crate::util::command::CommandError;
 
@@ -8,7 +12,7 @@ pub struct Policy {
     /// Where the rule stands, as in `.kamus.yaml:3`.
     pub rule: String,
     /// `None` leaves them to whoever seals.
-    pub keys: Option<PublicKeys>,
+    pub keys: Option<Arc<RuleKeys>>,
     /// A value may be for some or all of them.
     pub namespaces: Option<Namespaces>,
     /// `None` leaves it to whoever seals.
@@ -31,43 +35,67 @@ pub enum Breach {
 }
 
 /// The public keys of one rule.
-#[derive(Clone)]
 pub struct RuleKeys {
     /// Where the rule stands.
     pub rule: String,
     pub keys: PublicKeys,
+    /// Those that `{namespace}` chose.
+    pub of_team: Vec<PublicKey>,
+    pub(super) files: Vec<(PathBuf, PublicKeys)>,
+    pub(super) names: KeyNames,
 }
 
 impl RuleKeys {
+    #[cfg(test)]
+    pub fn unnamed(rule: &str, keys: PublicKeys) -> Self {
+        let (of_team, files, names) = Default::default();
+        Self { rule: rule.into(), keys, of_team, files, names }
+    }
+
+    /// As in "public keys prod, recovery".
+    pub fn describe(&self) -> String {
+        let plural = if self.keys.iter().len() > 1 { "s" } else { "" };
+        format!("public key{plural} {}", self.names.list(self.keys.iter()))
+    }
+
     /// For flags that choose other keys, as `contradiction` says.
     pub fn refusal(&self, contradiction: &str) -> CommandError {
         CommandError::failed(format!(
             "the rule at {} names the {}, and {contradiction}. Leave the flag out, or change the rule",
             self.rule,
-            self.keys.describe()
+            self.describe()
         ))
     }
 }
 
 impl Policy {
-    pub fn rule_keys(&self) -> Option<RuleKeys> {
-        Some(RuleKeys { rule: self.rule.clone(), keys: self.keys.clone()? })
+    pub fn public_keys(&self) -> Option<&PublicKeys> {
+        self.keys.as_ref().map(|rule| &rule.keys)
+    }
+
+    /// With what a rule further in says, where this one is silent.
+    pub(super) fn over(self, inner: Self) -> Self {
+        Self {
+            rule: format!("{} and {}", self.rule, inner.rule),
+            keys: self.keys.or(inner.keys),
+            namespaces: self.namespaces.or(inner.namespaces),
+            bind_name: self.bind_name.or(inner.bind_name),
+        }
     }
 
     /// `None` is an old value from Kamus.
     pub fn check(&self, value: Option<&Envelope>) -> Result<(), Breach> {
         value.map_or(Ok(()), |value| self.check_claims(&value.claims()))?;
-        let Some(keys) = &self.keys else { return Ok(()) };
+        let Some(RuleKeys { keys, names, .. }) = self.keys.as_deref() else { return Ok(()) };
         let value = value.ok_or_else(|| Breach::Legacy { rule: self.rule.clone() })?;
         if value.is_sealed_to_exactly(keys) {
             return Ok(());
         }
         // By public key, since two Vaults can have the same reference.
-        let missing = keys.iter().filter(|key| !value.is_sealed_to(key));
-        let missing: Vec<_> = missing.map(|key| key.fingerprint()).collect();
+        let missing = Vec::from_iter(keys.iter().filter(|key| !value.is_sealed_to(key)));
         let extra = (value.keys().len() + missing.len()).saturating_sub(keys.iter().len());
         let differences = [
-            (!missing.is_empty()).then(|| format!("lacks {}", missing.join(", "))),
+            (!missing.is_empty()).then(|| format!("lacks {}", names.list(missing))),
             (extra > 0).then(|| format!("has {extra} that the rule doesn't name")),
         ];
         let differences = Vec::from_iter(differences.into_iter().flatten()).join(", and ");

@@ -1,5 +1,6 @@
 //! What all commands that make new values have in common.
 
+pub mod amend;
 pub mod encrypter;
 pub mod inspect;
 pub mod plain;

@@ -6,6 +6,8 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use sha2::{Digest, Sha256};
+
 use crate::cipher::{Ciphertext, legacy};
 use crate::document::node::Node;
 use crate::document::objects::is_kind;
@@ -229,6 +231,17 @@ impl Encrypted {
 
     pub fn fingerprint(&self) -> Option<String> {
         self.envelope()?.fingerprint()
+    }
+
+    /// Two values that share it hold the same secret.
+    pub fn identity(&self) -> String {
+        let digest = |text: String| hex::encode(Sha256::digest(text));
+        match self {
+            Self::Current(value) => {
+                value.fingerprint().unwrap_or_else(|| digest(value.to_string()))
+            }
+            Self::Legacy(value) => digest(format!("{value:?}")),
+        }
     }
 
     /// As `--list-keys` shows them, and `--forbid-key` takes them.

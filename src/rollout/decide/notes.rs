@@ -7,6 +7,8 @@ use super::spec::{RELEASE, WorkloadId};
 use super::trial::{Outcome, Trial};
 use crate::cluster::events::Event;
 
+const REPAIR: &str = "Correct or revert the change, or repair the workload.";
+
 /// The Events for a write of `after` over `before`. `waiting` is how many wait for its trial.
 pub fn of_write(id: &WorkloadId, before: &Record, after: &Record, waiting: usize) -> Vec<Event> {
     let mut events = Vec::new();
@@ -14,8 +16,12 @@ pub fn of_write(id: &WorkloadId, before: &Record, after: &Record, waiting: usize
         let had_failed =
             before.trial.as_ref().is_some_and(|it| it.started == trial.started && it.has_failed());
         if let Some(failure) = failure(trial).filter(|_| !had_failed) {
-            let note =
-                format!("It {failure}. {waiting} other workload(s) wait for it. {}", remedy(id));
+            let note = match waiting {
+                0 => format!("It {failure}. {REPAIR}"),
+                _ => {
+                    format!("It {failure}. {waiting} other workload(s) wait for it. {}", remedy(id))
+                }
+            };
             events.push(Event::warning("RestartFailed", note));
         }
         if had_failed && !trial.is_open() {
@@ -60,10 +66,7 @@ pub fn failure(trial: &Trial) -> Option<String> {
 }
 
 pub fn remedy(failed: &WorkloadId) -> String {
-    format!(
-        "Correct or revert the change, or repair the workload. To let the next one try regardless: {}",
-        release(failed)
-    )
+    format!("{REPAIR} To let the next one try regardless: {}", release(failed))
 }
 
 fn release(id: &WorkloadId) -> String {

@@ -1,7 +1,6 @@
 //! Which of a file's KamusSecrets an edit is for.
 
-use crate::commands::seal::error::EditError;
-use crate::commands::seal::options::Options;
+use super::error::EditError;
 use crate::document::node::Node;
 use crate::document::objects::{is_kind, target_name};
 use crate::repo::sealing::plain::PlainSecret;
@@ -9,20 +8,23 @@ use crate::resource::KIND;
 use crate::types::scope::Namespaces;
 
 /// Returns the position of the one that the flags name.
-pub fn by_flags(objects: &[Node], options: &Options) -> Result<usize, EditError> {
+pub fn by_flags(
+    objects: &[Node],
+    name: Option<&str>,
+    namespaces: Option<&Namespaces>,
+) -> Result<usize, EditError> {
     let has = |position: &usize, field, wanted: Option<&str>| {
         wanted.is_none() || objects[*position].text_at(&["metadata", field]) == wanted
     };
-    let mut found: Vec<_> =
-        ours(objects).filter(|it| has(it, "name", options.name.as_deref())).collect();
+    let mut found: Vec<_> = ours(objects).filter(|it| has(it, "name", name)).collect();
     if found.len() > 1 {
-        let namespace = options.namespaces.as_ref().map(Namespaces::to_string);
+        let namespace = namespaces.map(Namespaces::to_string);
         found.retain(|position| has(position, "namespace", namespace.as_deref()));
         if found.len() != 1 {
             return Err(EditError::Ambiguous);
         }
     }
-    found.pop().ok_or_else(|| EditError::NotFound(options.name.clone()))
+    found.pop().ok_or_else(|| EditError::NotFound(name.map(String::from)))
 }
 
 /// Returns the position of the one that makes `secret`, if there is any.

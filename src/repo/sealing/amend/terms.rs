@@ -1,8 +1,7 @@
 //! The claims of the values that an edit adds to a KamusSecret.
 
-use crate::commands::seal::error::EditError;
-use crate::commands::seal::options::Options;
-use crate::commands::seal::scope;
+use super::error::EditError;
+use super::{Request, scope};
 use crate::document::node::Node;
 use crate::document::objects::target_name;
 use crate::document::template::is_variable;
@@ -16,10 +15,10 @@ use crate::types::names::is_dns_label;
 pub fn terms<'a>(
     object: &'a Node,
     old: &'a [Claims],
-    options: &'a Options,
+    request: &Request<'a>,
     policy: Option<&Policy>,
 ) -> Result<Terms<'a>, EditError> {
-    let given = options.service_account.as_deref();
+    let given = request.service_account;
     let account = match object.text_at(&["serviceAccount"]).unwrap_or_default() {
         own if is_variable(own) => {
             let of_values = old.first().map(|claims| claims.account().unwrap_or_default());
@@ -31,19 +30,17 @@ pub fn terms<'a>(
 
     let own = object.text_at(&["metadata", "namespace"]).filter(|name| is_dns_label(name));
     let of_values = old.iter().map(|claims| claims.namespaces.clone()).collect();
-    let namespaces =
-        match scope::namespaces_of_kamus_secret(own, &of_values, options.namespaces.as_ref())? {
-            Some(namespaces) => namespaces,
-            None => {
-                options.rules.namespaces(options.into.as_deref())?.ok_or(EditError::NoNamespace)?
-            }
-        };
+    let namespaces = match scope::namespaces_of_kamus_secret(own, &of_values, request.namespaces)? {
+        Some(namespaces) => namespaces,
+        None => request.rules.namespaces(Some(request.file))?.ok_or(EditError::NoNamespace)?,
+    };
 
     let bound_to = old.iter().find_map(Claims::secret);
     let stays_bound =
         bound_to.is_some() && policy.is_none_or(|policy| policy.bind_name != Some(false));
     let name = target_name(object).filter(|name| !is_variable(name)).or(bound_to);
-    let secret =
-        (stays_bound || options.binds_name(policy)).then(|| name.ok_or(EditError::VariableName));
-    Ok(Terms { namespaces, account, secret: secret.transpose()?, expires_on: options.expires_on })
+    let must_bind = policy.is_some_and(|policy| policy.bind_name == Some(true));
+    let secret = (stays_bound || must_bind || request.binds_name)
+        .then(|| name.ok_or(EditError::VariableName));
+    Ok(Terms { namespaces, account, secret: secret.transpose()?, expires_on: request.expires_on })
 }
