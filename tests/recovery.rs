@@ -73,7 +73,7 @@ fn one_file_serves_two_clusters_and_the_offline_key_outlives_both_of_theirs() {
         ["Ready", "Decryptable"].iter().any(|kind| condition(object, kind)["status"] == "False")
     });
     eu.shop.delete("secrets/db");
-    eu.shop.wait_message("db", "UnknownKey", &sealed[0].key_names());
+    eu.shop.wait_message("db", "UnknownKey", &sealed[0].key_references());
     wait_until(
         "a new public key",
         || eu.shop.plane.get(PUBLISHED),

@@ -78,7 +78,7 @@ async fn handle(
         let scope = audit.scope.insert(scope);
         let _permit = encryptor.limits.acquire().await?;
         let envelope = encryptor.encrypt(scope, &value).await?;
-        audit.key = Some(envelope.key_names());
+        audit.key = Some(envelope.key_references());
         Ok(body.reply(envelope.to_string().into()))
     };
     let result = result.await;

@@ -39,4 +39,4 @@ pub use secrets::{Run, SecretEntry};
 pub use tokens::Caller;
 pub use watch::{StreamEvent, WatchStream};
 pub use watched::{Selector, Watched};
-pub use workloads::{ChangedSource, Content, Data};
+pub use workloads::{ChangedSource, Data, SourceData};

@@ -23,14 +23,14 @@ pub type Data = BTreeMap<String, Plaintext>;
 
 /// A Secret or ConfigMap.
 #[derive(Default)]
-pub struct Content {
+pub struct SourceData {
     pub data: Data,
     pub annotations: Strings,
     pub resource_version: String,
     pub changes: KeyChanges,
 }
 
-impl Content {
+impl SourceData {
     fn new(meta: ObjectMeta, data: impl Iterator<Item = (String, Plaintext)>) -> Self {
         Self {
             data: data.collect(),
@@ -73,19 +73,22 @@ impl<K: k8s_openapi::Resource + 'static> Watched for ChangedSource<K> {
 }
 
 impl Cluster {
-    pub async fn get_secret_content(&self, id: &ObjectId) -> Result<Option<Content>, ApiError> {
+    pub async fn get_secret_content(&self, id: &ObjectId) -> Result<Option<SourceData>, ApiError> {
         Ok(self
             .get_secret(id)
             .await?
-            .map(|secret| Content::new(secret.metadata, bytes(secret.data))))
+            .map(|secret| SourceData::new(secret.metadata, bytes(secret.data))))
     }
 
-    pub async fn get_config_map_content(&self, id: &ObjectId) -> Result<Option<Content>, ApiError> {
+    pub async fn get_config_map_content(
+        &self,
+        id: &ObjectId,
+    ) -> Result<Option<SourceData>, ApiError> {
         let api = Api::<ConfigMap>::namespaced(self.client.clone(), &id.namespace);
         Ok(optional(call(api.get(&id.name)).await)?.map(|map| {
             let text =
                 map.data.into_iter().flatten().map(|(key, value)| (key, Plaintext::new(value)));
-            Content::new(map.metadata, text.chain(bytes(map.binary_data)))
+            SourceData::new(map.metadata, text.chain(bytes(map.binary_data)))
         }))
     }
 

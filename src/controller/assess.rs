@@ -8,7 +8,7 @@ use super::decide::outcome::{FailedAttempt, Outcome};
 use super::decide::sample::ValueHealth;
 use super::decide::{digest, last_copy, ownership};
 use super::read::Grant;
-use super::stored::{StoredValues, Trial};
+use super::stored::{Opening, StoredValues};
 use crate::resource::status::Status;
 use crate::resource::{KamusSecret, Reason};
 
@@ -60,19 +60,20 @@ pub async fn assess(
         || status.loss().is_some()
         || (failed_to_decrypt && last.is_none() && outcome.attempt.is_some())
         || !last_copy::due(kamus_secret, &controller.marked_for(&id), false).is_empty();
-    let unproven = Trial::NoLoss { is_proven: false, damaged: recorded };
-    let (trial, is_fresh) = match (values.unconfigured_key().await, recorded, status.loss()) {
+    let unproven = Opening::NoLoss { is_proven: false, damaged: recorded };
+    let (opening, is_fresh) = match (values.unconfigured_key().await, recorded, status.loss()) {
         (Some(lost), ..) => (lost, true),
         _ if outcome.has_decrypted => (values.all_opened(), true),
-        (_, Some(culprit), Some(loss)) => (Trial::Lost(Some(culprit), loss.into()), false),
+        (_, Some(culprit), Some(loss)) => (Opening::Lost(Some(culprit), loss.into()), false),
         _ if is_suspect => (values.try_all().await, true),
         _ => (unproven, false),
     };
 
     // What was lost stays so until it is proven to open, or until there is nothing left to lose.
-    outcome.is_recoverable = matches!(trial, Trial::NoLoss { is_proven: true, .. }) && has_secret;
-    outcome.loss = match &trial {
-        Trial::Lost(_, message)
+    outcome.is_recoverable =
+        matches!(opening, Opening::NoLoss { is_proven: true, .. }) && has_secret;
+    outcome.loss = match &opening {
+        Opening::Lost(_, message)
             if has_secret || controller.has_unmarked_secret(kamus_secret, grant).await =>
         {
             Some(message.clone())
@@ -80,20 +81,22 @@ pub async fn assess(
         _ if outcome.is_recoverable || !has_secret => None,
         _ => status.loss().map(String::from),
     };
-    let standing = match trial {
-        Trial::Lost(Some(culprit), _) if outcome.loss.is_some() => Some(ValueHealth::Lost(culprit)),
-        Trial::Lost(Some(culprit), _) | Trial::NoLoss { damaged: Some(culprit), .. }
+    let standing = match opening {
+        Opening::Lost(Some(culprit), _) if outcome.loss.is_some() => {
+            Some(ValueHealth::Lost(culprit))
+        }
+        Opening::Lost(Some(culprit), _) | Opening::NoLoss { damaged: Some(culprit), .. }
             if reason == Reason::DecryptFailed =>
         {
             Some(ValueHealth::Failing(culprit))
         }
-        Trial::Unknown if has_secret && (is_doubted || outcome.loss.is_some()) => {
+        Opening::Unknown if has_secret && (is_doubted || outcome.loss.is_some()) => {
             outcome.attempt = last.or(outcome.attempt.take());
             outcome.is_unsure = true;
             return;
         }
-        Trial::Lost(..) => None,
-        Trial::NoLoss { .. } | Trial::Unknown => has_secret.then(|| {
+        Opening::Lost(..) => None,
+        Opening::NoLoss { .. } | Opening::Unknown => has_secret.then(|| {
             let written =
                 outcome.secret.as_ref().and_then(|it| it.secret.resource_version.parse().ok());
             ValueHealth::Opens { keys: values.key_ids(), written: written.unwrap_or(u64::MAX) }

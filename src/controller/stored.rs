@@ -24,7 +24,7 @@ pub struct StoredValues<'a> {
 }
 
 /// What opening the values showed.
-pub enum Trial {
+pub enum Opening {
     /// Nothing is lost. That is proven only if a value that stands for the Secret was opened.
     NoLoss { is_proven: bool, damaged: Option<FailedValue> },
     /// With what status should say. A key that is no longer configured has no value to sample.
@@ -55,7 +55,7 @@ impl<'a> StoredValues<'a> {
     }
 
     /// The loss that shows with no call to a KMS, if there is one.
-    pub async fn unconfigured_key(&self) -> Option<Trial> {
+    pub async fn unconfigured_key(&self) -> Option<Opening> {
         let message = match self.origin {
             Origin::Manifest => return None,
             Origin::Keys(keys) => {
@@ -72,10 +72,10 @@ impl<'a> StoredValues<'a> {
                 loss::of_values(&self.written.name, &keys, &unknown.first()?.1, &self.remedy())
             }
         };
-        Some(Trial::Lost(None, message))
+        Some(Opening::Lost(None, message))
     }
 
-    pub async fn try_all(&self) -> Trial {
+    pub async fn try_all(&self) -> Opening {
         let attempts = self.values.iter().map(|(_, value)| self.error_of(value));
         let errors: Vec<_> = parallel(CONCURRENT_UNWRAPS, attempts).await;
         let failed = || {
@@ -88,23 +88,23 @@ impl<'a> StoredValues<'a> {
         if let Some((position, _, _, error)) = lost().next() {
             let keys: Vec<_> = lost().map(|(_, key, ..)| showable_key(key)).collect();
             let message = loss::of_values(&self.written.name, &keys, error, &self.remedy());
-            return Trial::Lost(self.culprit(position), message);
+            return Opening::Lost(self.culprit(position), message);
         }
         if failed().any(|(.., error)| error.is_inconclusive()) {
-            return Trial::Unknown;
+            return Opening::Unknown;
         }
         let damaged = failed().find_map(|(position, ..)| self.culprit(position));
         let mut results = self.values.iter().zip(&errors);
         let one_opens = results.any(|((_, value), error)| error.is_none() && self.includes(value));
         // With no record of the Secret's keys, the damaged value may be the one that was lost.
         let is_proven = one_opens && (damaged.is_none() || self.origin != Origin::Unknown);
-        Trial::NoLoss { is_proven: is_proven || self.origin == Origin::Manifest, damaged }
+        Opening::NoLoss { is_proven: is_proven || self.origin == Origin::Manifest, damaged }
     }
 
     /// The result if every value has opened.
-    pub fn all_opened(&self) -> Trial {
+    pub fn all_opened(&self) -> Opening {
         let is_proven = self.origin == Origin::Manifest || self.included().next().is_some();
-        Trial::NoLoss { is_proven, damaged: None }
+        Opening::NoLoss { is_proven, damaged: None }
     }
 
     /// The value at `position` if that is given, or else any that stands for the Secret.

@@ -16,19 +16,19 @@ pub fn documents(text: &str) -> Option<Result<Vec<Node>, SyntaxError>> {
     }
     let stream = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
     let documents = stream.take(MAX_NODES + 1).collect::<Result<Vec<_>, _>>().ok()?;
-    let mut reader = Reader { text, offset: 0, line: 1, nodes: 0 };
+    let mut reader = Parser { text, offset: 0, line: 1, nodes: 0 };
     Some(documents.into_iter().map(|json| reader.node(json.get(), 0)).collect())
 }
 
 /// Visits slices of `text` in order, and counts the lines between them.
-struct Reader<'a> {
+struct Parser<'a> {
     text: &'a str,
     offset: usize,
     line: usize,
     nodes: usize,
 }
 
-impl Reader<'_> {
+impl Parser<'_> {
     fn node(&mut self, json: &str, depth: usize) -> Result<Node, SyntaxError> {
         let start = json.as_ptr().addr() - self.text.as_ptr().addr();
         self.line += self.text[self.offset..start].matches('\n').count();

@@ -75,13 +75,13 @@ impl SyntaxError {
 
 impl Entry {
     pub fn name(&self) -> &str {
-        self.key.typed().unwrap_or_default()
+        self.key.scalar().unwrap_or_default()
     }
 }
 
 impl Node {
     /// A scalar's text as typed, even if it looks like a number.
-    pub fn typed(&self) -> Option<&str> {
+    pub fn scalar(&self) -> Option<&str> {
         match &self.content {
             Content::Scalar(text, _) => Some(text),
             _ => None,
@@ -90,7 +90,7 @@ impl Node {
 
     /// Its text, if Kubernetes reads it as a string.
     pub fn text(&self) -> Option<&str> {
-        self.typed().filter(|_| self.literal().is_none())
+        self.scalar().filter(|_| self.literal().is_none())
     }
 
     pub fn is_null(&self) -> bool {

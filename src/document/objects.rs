@@ -61,7 +61,7 @@ pub fn name_and_namespace(object: &Node) -> Result<(&str, Option<&str>), LineErr
     let metadata = object.get("metadata").unwrap_or(object);
     let invalid = |field: &str| {
         let place = metadata.get(field).unwrap_or(metadata);
-        if place.typed().is_some_and(|text| text.contains("${") || text.contains("{{")) {
+        if place.scalar().is_some_and(|text| text.contains("${") || text.contains("{{")) {
             return LineError::at(
                 place,
                 format_args!("metadata.{field} holds a variable. Render it first"),

@@ -83,7 +83,7 @@ fn edit(text: &str, document: &Node, path: &ValuePath, new: &str) -> Result<Set,
         Step::Index(_) => None,
     });
     let splices = if depth == path.0.len() {
-        if !last.leaves().is_empty() && last.typed().is_none() {
+        if !last.leaves().is_empty() && last.scalar().is_none() {
             return Err(SetError::HoldsMore(path.clone()));
         }
         let splice = entry.map_or_else(

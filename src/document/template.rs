@@ -18,7 +18,7 @@ pub fn parse(text: &str) -> Result<Vec<Node>, SyntaxError> {
 pub fn has_variables(object: &Node) -> bool {
     let free_text = ["data", "stringData", "templates"];
     let fields = object.entries().iter().filter(|entry| !free_text.contains(&entry.name()));
-    fields.flat_map(|entry| entry.value.leaves()).filter_map(Node::typed).any(is_variable)
+    fields.flat_map(|entry| entry.value.leaves()).filter_map(Node::scalar).any(is_variable)
 }
 
 pub fn is_variable(text: &str) -> bool {
@@ -35,7 +35,9 @@ pub fn is_masked_block(text: &str) -> bool {
 pub fn has_bare_action(node: &Node) -> bool {
     match &node.content {
         Content::List(items) => items.iter().any(has_bare_action),
-        _ => node.entries().iter().any(|it| it.key.typed().is_none() || has_bare_action(&it.value)),
+        _ => {
+            node.entries().iter().any(|it| it.key.scalar().is_none() || has_bare_action(&it.value))
+        }
     }
 }
 

@@ -22,13 +22,15 @@ pub fn documents(text: &str) -> Result<Vec<Node>, SyntaxError> {
     let mut options = Options::default();
     options.set_emit_comments(false);
     let events = Parser::new_from_str_with_options(text, options);
-    let mut reader = Reader { events, anchors: HashMap::new(), used: Size::default(), line: 1 };
+    let mut builder =
+        TreeBuilder { events, anchors: HashMap::new(), used: Size::default(), line: 1 };
     let mut documents = Vec::new();
     loop {
-        match reader.next()? {
+        match builder.next()? {
             (Event::StreamEnd, _) => return Ok(documents),
             (event, span) if event.is_node() => {
-                documents.extend(Some(reader.node(event, span, 0)?).filter(|node| !node.is_null()));
+                documents
+                    .extend(Some(builder.node(event, span, 0)?).filter(|node| !node.is_null()));
             }
             _ => {}
         }
@@ -48,7 +50,7 @@ impl Size {
             Content::List(items) => items.iter().collect(),
             _ => node.entries().iter().flat_map(|entry| [&entry.key, &entry.value]).collect(),
         };
-        let own = Self { nodes: 1, bytes: node.typed().map_or(0, str::len), depth: 0 };
+        let own = Self { nodes: 1, bytes: node.scalar().map_or(0, str::len), depth: 0 };
         children.into_iter().map(Self::of).fold(own, |sum, child| Self {
             nodes: sum.nodes + child.nodes,
             bytes: sum.bytes + child.bytes,
@@ -57,14 +59,14 @@ impl Size {
     }
 }
 
-struct Reader<'a> {
+struct TreeBuilder<'a> {
     events: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, (Node, Size)>,
     used: Size,
     line: usize,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> TreeBuilder<'a> {
     fn next(&mut self) -> Result<(Event<'a>, Span), SyntaxError> {
         let next = self.events.next().ok_or(SyntaxError::Invalid(self.line))?;
         let (event, span) = next.map_err(|error| match error.info() {

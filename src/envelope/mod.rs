@@ -123,7 +123,7 @@ impl Envelope {
     }
 
     /// The references of its keys, as in "file:1a2b, aws:…".
-    pub fn key_names(&self) -> String {
+    pub fn key_references(&self) -> String {
         let names = self.keys().into_iter().map(|key| key.reference().to_string());
         Vec::from_iter(std::collections::BTreeSet::from_iter(names)).join(", ")
     }

@@ -12,14 +12,14 @@ const PREAMBLE_CHARACTERS: usize = PREAMBLE_BYTES / 3 * 4;
 /// No word is this long, so such a run after an unknown preamble is a value from a newer release.
 const UNBROKEN_CHARACTERS: usize = 100;
 
-pub struct Found {
+pub struct ScannedValue {
     pub span: Range<usize>,
     pub line: usize,
     pub value: Result<Envelope, FormatError>,
 }
 
 /// Skips a mere mention of the prefix, and an example that ends in an ellipsis.
-pub fn scan(text: &str) -> Vec<Found> {
+pub fn scan(text: &str) -> Vec<ScannedValue> {
     let mut found = Vec::new();
     let mut line = 1;
     let mut counted = 0;
@@ -27,12 +27,12 @@ pub fn scan(text: &str) -> Vec<Found> {
         let Some((length, value)) = read(&text[start..]) else { continue };
         line += text[counted..start].matches('\n').count();
         counted = start;
-        found.push(Found { span: start..start + length, line, value });
+        found.push(ScannedValue { span: start..start + length, line, value });
     }
     // PowerShell's `>>` appends UTF-16 to a file in UTF-8.
     if let Some(start) = text.find("k\0a\0m\0u\0s\x001\0.\0A") {
         let line = 1 + text[..start].matches('\n').count();
-        found.push(Found { span: start..start, line, value: Err(FormatError::Encoding) });
+        found.push(ScannedValue { span: start..start, line, value: Err(FormatError::Encoding) });
     }
     found
 }

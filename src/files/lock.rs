@@ -9,13 +9,13 @@ use std::path::{Path, PathBuf};
 use super::atomic::{WriteError, folder_of};
 
 /// The turn ends when this is dropped, or the process ends.
-pub struct Turn {
+pub struct WriteLock {
     _locks: Vec<File>,
     /// Deepest first. Those that stay empty are removed again.
     made_folders: Vec<PathBuf>,
 }
 
-impl Turn {
+impl WriteLock {
     /// For a file that may not exist. Its folder is made if need be.
     pub fn to_edit(file: &Path, on_wait: impl FnOnce()) -> Result<Self, WriteError> {
         let file = file.canonicalize().unwrap_or_else(|_| file.into());
@@ -48,7 +48,7 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
+impl Drop for WriteLock {
     fn drop(&mut self) {
         self.made_folders.iter().try_for_each(std::fs::remove_dir).ok();
     }

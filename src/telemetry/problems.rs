@@ -27,11 +27,11 @@ pub enum Problem {
 
 type Kind = &'static str;
 /// Each with its reason.
-type Found = Vec<(Problem, &'static str)>;
+type Reasons = Vec<(Problem, &'static str)>;
 
 /// Only of the objects that have any.
 #[derive(Debug, Clone, Default)]
-pub struct Problems(Arc<Mutex<BTreeMap<(ObjectId, Kind), Found>>>);
+pub struct Problems(Arc<Mutex<BTreeMap<(ObjectId, Kind), Reasons>>>);
 
 /// What is over a limit is counted in a series whose other labels are empty.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,7 +56,7 @@ impl Problem {
 }
 
 impl Problems {
-    pub fn set(&self, kind: Kind, id: &ObjectId, found: Found) {
+    pub fn set(&self, kind: Kind, id: &ObjectId, found: Reasons) {
         let (mut all, key) = (self.0.lock(), (id.clone(), kind));
         if found.is_empty() {
             all.remove(&key);
@@ -71,7 +71,7 @@ impl Problems {
 }
 
 /// Each namespace gets the same share, so that one team's flood hides no other team.
-fn capped(all: &BTreeMap<(ObjectId, Kind), Found>) -> BTreeMap<Series<'_>, i64> {
+fn capped(all: &BTreeMap<(ObjectId, Kind), Reasons>) -> BTreeMap<Series<'_>, i64> {
     let mut namespaces = BTreeMap::<_, Vec<_>>::new();
     for ((id, kind), found) in all {
         let (namespace, name) = (id.namespace.as_str(), id.name.as_str());

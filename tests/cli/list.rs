@@ -18,7 +18,7 @@ fn every_value_has_a_row_with_its_place_claims_and_keys() {
 
     let rows = repo.run("list . -n pay -o json").never_says("hunter2").json();
     let values = repo.envelopes("db.yaml");
-    let keys = Vec::from_iter(values[0].key_names().split(", ").map(String::from));
+    let keys = Vec::from_iter(values[0].key_references().split(", ").map(String::from));
     let expected = json!({
         "file": "./db.yaml", "line": 7, "kind": "KamusSecret", "namespace": "pay", "name": "db",
         "key": "password", "scope": {"namespaces": ["pay", "shop"], "serviceAccount": "api"},

@@ -61,7 +61,7 @@ fn each_recipient_opens_it_alone_and_a_stranger_is_told_all_its_keys() {
             assert_eq!(unseal(&repo, key, "").json()["data"]["a"], base64("1"));
         }
     }
-    let names = repo.envelopes("db.yaml")[0].key_names();
+    let names = repo.envelopes("db.yaml")[0].key_references();
     unseal(&repo, &Key::new(), "")
         .fails(1, &format!("UnknownKey: stringData.a needs one of the keys {names}"));
     assert_eq!(
@@ -281,7 +281,7 @@ fn no_recipient_is_lost_unseen() {
 
     reencrypt(&repo, &repo.key, "--to key.pub us.pub").fails(2, "Put --to before each");
     let [ours, theirs] =
-        [&repo.key, &us].map(|key| envelopes(&key.encrypt("shop", ""))[0].key_names());
+        [&repo.key, &us].map(|key| envelopes(&key.encrypt("shop", ""))[0].key_references());
     repo.commit();
     let moved = reencrypt(&repo, &repo.key, "--to us.pub");
     assert_has(

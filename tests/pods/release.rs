@@ -25,13 +25,13 @@ pub const DECRYPTOR: &str = "--set decryptor.enabled=true,decryptor.allowInsecur
 pub struct Release {
     /// The servers' namespace. Its key is in the Secret `kamus-key`.
     pub home: Tenant,
-    _turn: MutexGuard<'static, ()>,
+    _lock: MutexGuard<'static, ()>,
 }
 
 impl Release {
     /// Waits for its turn, and makes nothing.
     pub fn vacant(namespace: &str) -> Self {
-        let release = Self { _turn: TURN.lock(), home: Tenant::existing(NODE.clone(), namespace) };
+        let release = Self { _lock: TURN.lock(), home: Tenant::existing(NODE.clone(), namespace) };
         // Copies outlive an earlier test's KamusSecrets, and doctor would call them orphans.
         release.kubectl(
             "delete secrets -A -l kamus.soluto.com/managed --ignore-not-found --wait=false",

@@ -92,7 +92,7 @@ impl EncrypterArgs {
             let client = self.client(url)?;
             let (address, told) = (client.address(), Once::new());
             let on_reply = move |value: &Envelope| {
-                let keys = value.key_names();
+                let keys = value.key_references();
                 told.call_once(|| {
                     tell(format_args!("Encrypting with key {keys} from the encryptor at {address}"))
                 });

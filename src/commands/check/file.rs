@@ -111,7 +111,7 @@ impl Checked {
         }
         for object in &source.documents {
             let found = plaintext::find(object, &options.allowed_secrets, Mode::HelmTemplate);
-            self.add_plaintext(plaintext::Found { secrets: 0, ..found });
+            self.add_plaintext(plaintext::Exposures { secrets: 0, ..found });
         }
         self.is_unread = true;
         let finding = Rule::Unchecked.finding("a Helm template can be checked only when rendered");
@@ -174,7 +174,7 @@ impl Checked {
         Ok(())
     }
 
-    fn add_plaintext(&mut self, found: plaintext::Found) {
+    fn add_plaintext(&mut self, found: plaintext::Exposures) {
         self.objects += found.secrets;
         self.findings.extend(found.findings);
     }

@@ -37,7 +37,7 @@ impl Sources<'_> {
             if let Some((path, fields)) = patch.get("path").zip(secret_fields(patch))
                 && self.is_checked(name)
                 && self
-                    .read(path, path.typed().unwrap_or_default(), checked)
+                    .read(path, path.scalar().unwrap_or_default(), checked)
                     .is_some_and(|text| patch_sets_data(&text, fields))
             {
                 checked.add(path.line, plain_secret(name.unwrap_or_default()));
@@ -55,7 +55,7 @@ impl Sources<'_> {
             );
         };
         let mut literals = listed(generator, "literals").iter();
-        if let Some(literal) = literals.find(|it| it.typed().is_some_and(assigns_secret)) {
+        if let Some(literal) = literals.find(|it| it.scalar().is_some_and(assigns_secret)) {
             flag(checked, literal, "literals, which are".into());
         }
         let envs = listed(generator, "envs")
@@ -65,7 +65,7 @@ impl Sources<'_> {
         for (node, is_env) in
             envs.chain(listed(generator, "files").iter().map(|node| (node, false)))
         {
-            let source = node.typed().unwrap_or_default();
+            let source = node.scalar().unwrap_or_default();
             let file = if is_env { source } else { key_and_file(source).1 };
             let Some(text) = self.read(node, file, checked) else { continue };
             let is_plain =

@@ -8,7 +8,7 @@ use crate::document::{kamus_secret, template};
 use crate::envelope::{Envelope, FormatError, PREFIX};
 use crate::kms::reference::has_all_keys;
 use crate::repo::diagnostic::{Finding, Rule};
-use crate::repo::source::stand_in::StandIn;
+use crate::repo::source::placeholder::NonSecret;
 use crate::repo::source::values::FoundValue;
 use crate::resource::SecretSpec;
 use crate::types::names::{is_data_key, showable_key};
@@ -83,11 +83,13 @@ fn bare_base64(object: &Node) -> impl Iterator<Item = (usize, Finding)> {
 }
 
 fn not_encrypted(value: &Node) -> Finding {
-    if value.is_null() && value.typed() != Some("") {
+    if value.is_null() && value.scalar() != Some("") {
         Rule::Unchecked
             .finding("is null, which is right only in a patch")
             .help("Remove it if this is none")
-    } else if value.typed().is_some_and(|it| StandIn::of(it.as_bytes()) == Some(StandIn::Reference))
+    } else if value
+        .scalar()
+        .is_some_and(|it| NonSecret::of(it.as_bytes()) == Some(NonSecret::Reference))
     {
         Rule::Unchecked.finding("is filled in later").help("Pipe the result to `kamus check -`")
     } else {

@@ -5,7 +5,7 @@ use crate::document::node::{Content, Entry, Node};
 use crate::document::objects::is_kind;
 use crate::document::template::{self, is_variable};
 use crate::repo::diagnostic::{Finding, Rule};
-use crate::repo::source::stand_in::StandIn;
+use crate::repo::source::placeholder::NonSecret;
 use crate::resource::{KIND, LAST_APPLIED};
 use crate::types::names::showable_key;
 use crate::util::text::decode_base64;
@@ -21,7 +21,7 @@ pub enum Mode {
 }
 
 #[derive(Default)]
-pub struct Found {
+pub struct Exposures {
     pub secrets: usize,
     /// Each with its line.
     pub findings: Vec<(usize, Finding)>,
@@ -30,7 +30,7 @@ pub struct Found {
 struct Search<'a> {
     allowed: &'a [String],
     mode: Mode,
-    found: Found,
+    found: Exposures,
 }
 
 /// Where in the file a node is.
@@ -43,15 +43,15 @@ struct Place {
 }
 
 /// `allowed` has the names of the Secrets that may have data.
-pub fn find(object: &Node, allowed: &[String], mode: Mode) -> Found {
-    let mut search = Search { allowed, mode, found: Found::default() };
+pub fn find(object: &Node, allowed: &[String], mode: Mode) -> Exposures {
+    let mut search = Search { allowed, mode, found: Exposures::default() };
     search.visit(object, Place::default());
     search.found
 }
 
 /// Whether `bytes` could be someone's secret.
 pub fn is_secret(bytes: &[u8]) -> bool {
-    !bytes.trim_ascii().is_empty() && StandIn::of(bytes).is_none()
+    !bytes.trim_ascii().is_empty() && NonSecret::of(bytes).is_none()
 }
 
 /// The fields in which an entry of `patches` could put a secret, going by its target.
@@ -71,7 +71,7 @@ fn data_fields(selector: Option<&Node>) -> Option<&'static [&'static str]> {
 /// Whether a patch sets plain data in `fields`. It is JSON Patch, or a part of a Secret.
 pub fn patch_sets_data(patch: &str, fields: &[&str]) -> bool {
     let is_open = |value: &Node, field: &str| {
-        is_plain(value, field == "data") && !value.typed().is_some_and(is_sealed)
+        is_plain(value, field == "data") && !value.scalar().is_some_and(is_sealed)
     };
     let sets_data = |node: &Node| {
         // A patch that is a whole Secret or KamusSecret is found as such.
@@ -139,7 +139,7 @@ impl Search<'_> {
             }
         } else if is_kind(node, KIND) && (place.is_nested || self.mode == Mode::HelmTemplate) {
             for (field, entry) in node.values() {
-                if entry.value.typed().is_some_and(|text| !is_sealed(text))
+                if entry.value.scalar().is_some_and(|text| !is_sealed(text))
                     && is_plain(&entry.value, false)
                 {
                     let problem =
@@ -151,7 +151,7 @@ impl Search<'_> {
             }
         } else if let Some(value) = node.get("sourceValue") {
             let sets_data = |target: &&Node| {
-                let mut paths = target.items("fieldPaths").iter().filter_map(Node::typed);
+                let mut paths = target.items("fieldPaths").iter().filter_map(Node::scalar);
                 let fields = data_fields(target.get("select")).unwrap_or_default();
                 paths
                     .any(|path| path.split('.').next().is_some_and(|field| fields.contains(&field)))
@@ -159,7 +159,7 @@ impl Search<'_> {
             for target in node.items("targets").iter().filter(sets_data) {
                 let name = target.text_at(&["select", "name"]).unwrap_or_default();
                 if is_plain(value, false)
-                    && !value.typed().is_some_and(is_sealed)
+                    && !value.scalar().is_some_and(is_sealed)
                     && !self.is_allowed(name)
                 {
                     self.found.findings.push(at(value, plain_secret(name)));
@@ -167,7 +167,8 @@ impl Search<'_> {
             }
         } else if let Some((patch, fields)) = node.get("patch").zip(secret_fields(node)) {
             let name = node.text_at(&["target", "name"]).unwrap_or_default();
-            if patch.typed().is_some_and(|it| patch_sets_data(it, fields)) && !self.is_allowed(name)
+            if patch.scalar().is_some_and(|it| patch_sets_data(it, fields))
+                && !self.is_allowed(name)
             {
                 self.found.findings.push(at(patch, plain_secret(name)));
             }
@@ -175,7 +176,7 @@ impl Search<'_> {
     }
 
     fn last_applied(&mut self, node: &Node, place: Place) {
-        if node.typed().is_some_and(|json| json.contains(r#""kind":"Secret""#)) {
+        if node.scalar().is_some_and(|json| json.contains(r#""kind":"Secret""#)) {
             let finding =
                 Rule::Plaintext.finding("the last-applied annotation holds a plain Secret");
             self.found.findings.push((place.line_offset + node.line, finding.help("Remove it")));
@@ -201,7 +202,7 @@ fn first_plain(secret: &Node, mode: Mode) -> Option<&Entry> {
     // From a .env file, kustomize copies SOPS's own fields too.
     let has_sops_fields = data_of(secret).any(|(entry, _)| entry.name() == "sops_mac");
     let is_exempt = |entry: &Entry| {
-        let text = entry.value.typed().unwrap_or_default();
+        let text = entry.value.scalar().unwrap_or_default();
         (has_sops_fields && entry.name().starts_with("sops_"))
             || (secret.get("sops").is_some() && text.starts_with("ENC["))
             || entry.name() == "$patch"

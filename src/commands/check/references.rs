@@ -7,8 +7,8 @@ use crate::document::node::Node;
 use crate::repo::deployments::{self, Deployments, Place};
 use crate::repo::diagnostic::{Diagnostic, Rule};
 use crate::repo::references::{
-    Definition, Found, Inventory, Link, Nearness, Placed, Resolver, Site, duplicates, line_of_key,
-    links,
+    Definition, Inventory, Link, Nearness, Placed, Resolved, Resolver, Site, duplicates,
+    line_of_key, links,
 };
 use crate::rollout::uses::Need;
 use crate::types::names::showable_key;
@@ -49,7 +49,7 @@ impl References<'_> {
         findings
     }
 
-    fn missing_key(&self, link: &Link<'_>, found: &Found<'_>, key: &str) -> Option<Diagnostic> {
+    fn missing_key(&self, link: &Link<'_>, found: &Resolved<'_>, key: &str) -> Option<Diagnostic> {
         let (_, definition) = *found.lacking(key).first()?;
         let problem = format!(
             "{} needs the key {} of Secret {}, which the KamusSecret at {} doesn't give{}",
@@ -130,7 +130,7 @@ impl References<'_> {
 fn are_for_two_clusters((site, one): Placed<'_>, (_, other): Placed<'_>) -> bool {
     let keys = |place: &Place| {
         let values = deployments::read(&place.file).values().into_iter().flat_map(|it| it.value);
-        BTreeSet::from_iter(values.flat_map(|value| value.key_names()))
+        BTreeSet::from_iter(values.flat_map(|value| value.key_references()))
     };
     matches!(site, Site::Folder(_)) && one.place.file != other.place.file && {
         let (own, theirs) = (keys(&one.place), keys(&other.place));
@@ -138,7 +138,7 @@ fn are_for_two_clusters((site, one): Placed<'_>, (_, other): Placed<'_>) -> bool
     }
 }
 
-fn advice(found: &Found<'_>, wanted: &str) -> String {
+fn advice(found: &Resolved<'_>, wanted: &str) -> String {
     let keys = BTreeSet::from_iter(found.all().flat_map(|(_, it)| it.keys()).map(showable_key));
     match found.nearest_key(wanted) {
         Some(key) => format!("Did you mean {}?", showable_key(key)),

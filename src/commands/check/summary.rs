@@ -75,7 +75,7 @@ impl Summary {
         let file = input.name();
         let values = Vec::from_iter(values.iter().flat_map(|found| &found.value));
         let mut keys = BTreeMap::<_, Usage>::new();
-        for key in values.iter().flat_map(|value| value.key_names()) {
+        for key in values.iter().flat_map(|value| value.key_references()) {
             let usage = keys.entry(key).or_default();
             usage.values += 1;
             usage.files.insert(file.clone());

@@ -14,7 +14,7 @@ use crate::document::node::Node;
 use crate::document::render::{Format, render};
 use crate::files::atomic;
 use crate::files::input::Input;
-use crate::files::lock::Turn;
+use crate::files::lock::WriteLock;
 use crate::repo::rules::{Policy, Rules};
 use crate::repo::sealing::amend::{Changes, Request, choose};
 use crate::repo::sealing::encrypter::Encrypter;
@@ -116,7 +116,7 @@ impl Session<'_> {
         if set.is_empty() && removed.is_empty() {
             return Ok(changes);
         }
-        let _turn = Turn::to_edit(&options.file, || {})?;
+        let _lock = WriteLock::to_edit(&options.file, || {})?;
         let earlier = std::mem::replace(version, Version::read(options, request)?);
         if let Some(key) =
             set.keys().chain(&removed).find(|key| earlier.value(key) != version.value(key))

@@ -9,7 +9,7 @@ use crate::document::set::{Set, set};
 use crate::envelope::Envelope;
 use crate::files::atomic;
 use crate::files::input::Input;
-use crate::files::lock::Turn;
+use crate::files::lock::WriteLock;
 use crate::util::command::{CommandError, Console};
 use crate::util::text::{Encoding, printable, shown};
 
@@ -19,7 +19,7 @@ pub struct Slot<'a> {
     path: &'a ValuePath,
     before: Zeroizing<String>,
     encoding: Encoding,
-    _turn: Turn,
+    _lock: WriteLock,
 }
 
 impl<'a> Slot<'a> {
@@ -28,7 +28,7 @@ impl<'a> Slot<'a> {
         path: &'a ValuePath,
         console: &dyn Console,
     ) -> Result<Self, CommandError> {
-        let _turn = Turn::to_edit(file, || {
+        let _lock = WriteLock::to_edit(file, || {
             console.note("waiting for another command that writes to that folder")
         })?;
         let (before, encoding) = if file.exists() {
@@ -36,7 +36,7 @@ impl<'a> Slot<'a> {
         } else {
             (Zeroizing::default(), Encoding::of(b""))
         };
-        let slot = Self { file, path, before, encoding, _turn };
+        let slot = Self { file, path, before, encoding, _lock };
         slot.with("trial").map(|_| slot)
     }
 

@@ -135,7 +135,7 @@ impl Draft {
 
     /// Takes the options that KSOPS passes to kustomize out of its annotations.
     pub fn follow_ksops(&mut self, metadata: &Node) {
-        let option = |name| metadata.get("annotations")?.get(&format!("{KSOPS}{name}"))?.typed();
+        let option = |name| metadata.get("annotations")?.get(&format!("{KSOPS}{name}"))?.scalar();
         self.behavior = match option("behavior") {
             None | Some("create") => Behavior::Create,
             Some("replace") => Behavior::Replace,

@@ -255,7 +255,7 @@ impl<'a> Editor<'a> {
 
     fn plugins_of(&mut self, kustomization: &Path) -> Vec<PathBuf> {
         let documents = self.documents(kustomization).unwrap_or_default();
-        let names = documents.iter().flat_map(|it| it.items("generators")).filter_map(Node::typed);
+        let names = documents.iter().flat_map(|it| it.items("generators")).filter_map(Node::scalar);
         names
             .map(|name| resolve(&kustomization.with_file_name(name)))
             .filter(|it| it.is_file())
@@ -313,7 +313,7 @@ fn by_hand(file: &Path, change: &str) -> Finding {
 /// Of `file` in the list `field`, whose paths start at `kustomization`.
 fn position(kustomization: &Path, document: &Node, field: &str, file: &Path) -> Option<usize> {
     let is_it = |path| resolve(&kustomization.with_file_name(path)) == file;
-    document.items(field).iter().position(|item| item.typed().is_some_and(is_it))
+    document.items(field).iter().position(|item| item.scalar().is_some_and(is_it))
 }
 
 /// The file need not exist yet.

@@ -21,7 +21,7 @@ use crate::util::command::CommandError;
 use crate::util::text::decode_base64;
 
 #[derive(Default)]
-struct Found {
+struct Originals {
     drafts: Vec<Draft>,
     refused: Vec<Entry>,
     /// The files that generators read.
@@ -38,7 +38,7 @@ pub fn drafts(
     let mut files = walk(&Vec::from_iter(paths), Ignored::Skip)?;
     files
         .retain(|file| !file.input.path().is_some_and(|path| is_excluded(&options.excluded, path)));
-    let mut found = Found::default();
+    let mut found = Originals::default();
     for file in &files {
         let Some(path) = file.input.path() else {
             return Err(CommandError::usage(
@@ -72,7 +72,7 @@ pub fn drafts(
     Ok((found.drafts, found.refused))
 }
 
-impl Found {
+impl Originals {
     fn refuse(&mut self, origin: Origin, problem: Finding) {
         self.refused.push(Entry::refused(origin, problem));
     }
@@ -186,7 +186,7 @@ fn damaged() -> Finding {
 
 fn holds_a_sops_file(secret: &Node) -> bool {
     let values =
-        secret.values().filter_map(|(_, entry)| decode_base64(entry.value.typed()?.as_bytes()));
+        secret.values().filter_map(|(_, entry)| decode_base64(entry.value.scalar()?.as_bytes()));
     { values }.any(|bytes| String::from_utf8_lossy(&bytes).contains(sops::CIPHERTEXT))
 }
 
@@ -194,7 +194,7 @@ fn holds_a_sops_file(secret: &Node) -> bool {
 fn holds_sealed_values(object: &Node) -> bool {
     let json = object.to_json().to_string();
     json.contains("encryptedData")
-        && object.leaves().iter().filter_map(|it| it.typed()).any(|text| {
+        && object.leaves().iter().filter_map(|it| it.scalar()).any(|text| {
             text.split_whitespace().any(|word| {
                 word.len() > 300 && word.trim_start_matches(['"', '\'']).starts_with('A')
             })

@@ -88,7 +88,7 @@ fn inputs(
     generator: &Node,
     dialect: Option<Dialect>,
 ) -> (Vec<GeneratorInput>, String) {
-    let listed = |field| fields::listed(generator, field).iter().filter_map(Node::typed);
+    let listed = |field| fields::listed(generator, field).iter().filter_map(Node::scalar);
     let envs = listed("envs").chain(listed("env")).map(|file| (None, file));
     let files = listed("files").chain(listed("binaryFiles")).map(|it| {
         let (key, file) = fields::key_and_file(it);

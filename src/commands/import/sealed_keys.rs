@@ -69,7 +69,7 @@ fn pems(text: &str) -> Vec<Zeroizing<Vec<u8>>> {
     for document in yaml::documents(text).unwrap_or_default() {
         ValuePath::default().visit(&document, &mut |path, leaf| {
             if matches!(path.0.last(), Some(Step::Key(key)) if key == "tls.key") {
-                let text = leaf.typed().unwrap_or_default().as_bytes();
+                let text = leaf.scalar().unwrap_or_default().as_bytes();
                 found.push(decode_base64(text).unwrap_or_else(|| text.to_vec().into()));
             }
         });

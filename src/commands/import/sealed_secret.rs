@@ -33,7 +33,7 @@ pub fn read(origin: Origin, object: &Node) -> Result<Draft, Finding> {
     let values = encrypted_values(spec)?;
     let texts = template.and_then(|it| it.get("data")).map(Node::entries).unwrap_or_default();
     let templates = texts.iter().map(|entry| {
-        let text = entry.value.typed().filter(|_| !entry.value.is_null()).unwrap_or_default();
+        let text = entry.value.scalar().filter(|_| !entry.value.is_null()).unwrap_or_default();
         (entry.name().into(), translate(entry.name(), text, |key| values.contains_key(key)))
     });
     let templates = templates.collect();

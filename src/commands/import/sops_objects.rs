@@ -11,7 +11,7 @@ use crate::resource::inheritable;
 pub const KINDS: [&str; 2] = ["Secret", "SopsSecret"];
 
 pub fn is_encrypted(node: &Node) -> bool {
-    node.leaves().iter().any(|leaf| leaf.typed().is_some_and(|text| text.starts_with("ENC[")))
+    node.leaves().iter().any(|leaf| leaf.scalar().is_some_and(|text| text.starts_with("ENC[")))
 }
 
 pub fn has_encrypted_names(object: &Node) -> bool {
@@ -124,7 +124,7 @@ fn in_git(part: &Node, metadata: &Node) -> String {
     ];
     let values = part
         .values()
-        .map(|(_, entry)| (entry.name(), entry.value.typed().filter(|it| it.starts_with("ENC["))));
+        .map(|(_, entry)| (entry.name(), entry.value.scalar().filter(|it| it.starts_with("ENC["))));
     serde_json::json!([settings.map(|it| it.map(Node::to_json)), Vec::from_iter(values)])
         .to_string()
 }

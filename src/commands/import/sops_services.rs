@@ -102,7 +102,7 @@ fn settings(text: &str) -> Vec<(String, String)> {
 }
 
 fn flatten(path: &str, node: &Node, found: &mut Vec<(String, String)>) {
-    found.extend(node.typed().map(|text| (path.to_lowercase(), text.into())));
+    found.extend(node.scalar().map(|text| (path.to_lowercase(), text.into())));
     for entry in node.entries() {
         flatten(&format!("{path}.{}", entry.name()), &entry.value, found);
     }

@@ -19,11 +19,11 @@ use crate::util::command::CommandError;
 
 /// Who can open a value. Empty for an old value from Kamus.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Readers(BTreeSet<Reader>);
+pub struct Recipients(BTreeSet<Recipient>);
 
 /// A renewed public key is the same reader, except in a Vault, whose reference names no server.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Reader {
+struct Recipient {
     reference: KeyRef,
     private_half: Option<Vec<u8>>,
 }
@@ -32,11 +32,11 @@ struct Reader {
 /// rule's place.
 #[derive(Default)]
 pub struct Survey {
-    rules: BTreeSet<(String, Readers)>,
-    values: BTreeSet<(String, Readers)>,
+    rules: BTreeSet<(String, Recipients)>,
+    values: BTreeSet<(String, Recipients)>,
 }
 
-impl Reader {
+impl Recipient {
     fn new(key: &WrappedKey, is_public: bool) -> Self {
         let private_half = (is_public && is_ambiguous(key)).then(|| key.bytes().into());
         Self { reference: key.reference().clone(), private_half }
@@ -48,17 +48,17 @@ impl Reader {
     }
 }
 
-impl Readers {
+impl Recipients {
     pub fn of_value(value: &Envelope) -> Self {
         let is_public = value.suite() != Suite::Symmetric;
-        Self(value.keys().into_iter().map(|key| Reader::new(key, is_public)).collect())
+        Self(value.keys().into_iter().map(|key| Recipient::new(key, is_public)).collect())
     }
 
     fn of_keys(keys: &PublicKeys) -> Self {
-        Self(keys.iter().map(|key| Reader::new(key.private_half(), true)).collect())
+        Self(keys.iter().map(|key| Recipient::new(key.private_half(), true)).collect())
     }
 
-    fn has(&self, reader: &Reader) -> bool {
+    fn has(&self, reader: &Recipient) -> bool {
         self.0.iter().any(|own| own.is(reader))
     }
 
@@ -81,7 +81,7 @@ impl Survey {
         for file in around.iter().filter_map(|file| file.input.path()) {
             if file.ends_with(rules::FILE_NAME) {
                 let all = rules.all_keys(file)?.into_iter();
-                survey.rules.extend(all.map(|it| (it.rule.clone(), Readers::of_keys(&it.keys))));
+                survey.rules.extend(all.map(|it| (it.rule.clone(), Recipients::of_keys(&it.keys))));
             }
         }
         if survey.rules.first().map(|it| &it.0) != survey.rules.last().map(|it| &it.0) {
@@ -94,8 +94,8 @@ impl Survey {
     }
 
     /// Why a value with `readers` must not go to `own`, the rule of its path. It completes "a value …".
-    pub fn objection(&self, readers: &Readers, own: &RuleKeys) -> Option<Finding> {
-        let wanted = Readers::of_keys(&own.keys);
+    pub fn objection(&self, readers: &Recipients, own: &RuleKeys) -> Option<Finding> {
+        let wanted = Recipients::of_keys(&own.keys);
         if readers.has_all(&wanted) {
             return None;
         }
@@ -125,13 +125,13 @@ fn readers_in(
     file: &FoundFile,
     rules: &Rules,
     counts_old_values: bool,
-) -> BTreeSet<(String, Readers)> {
+) -> BTreeSet<(String, Recipients)> {
     let found = || {
         let values =
             SourceFile::read(file).ok()?.values().into_iter().flat_map(|found| found.value);
         let readers = BTreeSet::from_iter(values.filter_map(|value| match value {
-            Encrypted::Current(value) => Some(Readers::of_value(&value)),
-            Encrypted::Legacy(_) => counts_old_values.then(Readers::default),
+            Encrypted::Current(value) => Some(Recipients::of_value(&value)),
+            Encrypted::Legacy(_) => counts_old_values.then(Recipients::default),
         }));
         readers.first()?;
         let rule = rules.policy(file.input.path()).ok()??;
@@ -173,7 +173,7 @@ mod tests {
             ("a copy, to a wider rule",       "p",  "ps", "p",  "p",  false),
         ];
         for (case, value, own, other, theirs, may_go) in rules {
-            let readers = |letters| Readers::of_keys(&keys(letters));
+            let readers = |letters| Recipients::of_keys(&keys(letters));
             let survey = Survey {
                 rules: [("own".into(), readers(own)), ("other".into(), readers(other))].into(),
                 values: [("own".into(), readers(value)), ("other".into(), readers(theirs))].into(),

@@ -19,7 +19,7 @@ use self::plan::{Binding, Goal};
 use self::rewrite::{Rewriter, Rewritten, secret_of};
 use crate::cipher::Cipher;
 use crate::envelope::PublicKeys;
-use crate::files::lock::Turn;
+use crate::files::lock::WriteLock;
 use crate::files::walk::{FoundFile, Ignored, walk};
 use crate::files::{atomic, git, public_key};
 use crate::repo::deployments::{Deployments, Destinations};
@@ -117,7 +117,7 @@ pub fn reencrypt(
     let run =
         Run { cipher, options, survey, destinations: destinations(paths, files, cipher, options)? };
     let outcome = |file: &FoundFile| {
-        let _turn = file.input.path().map(Turn::to_rewrite);
+        let _lock = file.input.path().map(WriteLock::to_rewrite);
         let name = file.input.name();
         let rewritten = match read(file) {
             Ok(source) => runtime.block_on(run.reencrypt(&source)),

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::handover::{Readers, Survey};
+use super::handover::{Recipients, Survey};
 use super::plan::{Goal, Step};
 use crate::cipher::{Cipher, Ciphertext, DecryptError, encrypt_to_recipients, legacy};
 use crate::envelope::{Claims, Envelope, Kem, PublicKeys};
@@ -38,7 +38,7 @@ impl Mover<'_> {
         let kem = Kem::new(value.is_post_quantum());
         let step = self.goal.step(value, is_there, secret)?;
         if step != Step::Keep {
-            self.guard(&Readers::of_value(value), value.is_post_quantum())?;
+            self.guard(&Recipients::of_value(value), value.is_post_quantum())?;
         }
         Ok(Some(match (step, value) {
             (Step::Reseal(claims), _) => {
@@ -71,12 +71,12 @@ impl Mover<'_> {
             .goal
             .claims(Claims::new(reader.into(), account).map_err(cannot_encrypt)?, secret)?;
         self.goal.check(&claims)?;
-        self.guard(&Readers::default(), false)?;
+        self.guard(&Recipients::default(), false)?;
         self.seal(claims, Kem::default(), &plaintext).await
     }
 
     /// Refuses to open a value to others than it is meant for.
-    fn guard(&self, readers: &Readers, is_post_quantum: bool) -> Result<(), Finding> {
+    fn guard(&self, readers: &Recipients, is_post_quantum: bool) -> Result<(), Finding> {
         let Some(survey) = self.survey else { return Ok(()) };
         if is_post_quantum && self.goal.keys.is_some_and(|keys| !keys.are_post_quantum()) {
             let finding = Rule::OtherKey.finding("is post-quantum, and would no longer be");

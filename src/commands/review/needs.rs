@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::change::{Change, Kind, Note, Weight};
-use crate::repo::references::{Found, Link, Nearness, Reader, Reference};
+use crate::repo::references::{Link, Nearness, Reader, Reference, Resolved};
 use crate::repo::source::values::Holder;
 use crate::rollout::uses::Need;
 use crate::types::names::showable_key;
@@ -37,7 +37,7 @@ impl<'a> UnmetNeeds<'a> {
     pub fn add(
         &mut self,
         link: Link<'a>,
-        [was, is]: [Option<&Found<'_>>; 2],
+        [was, is]: [Option<&Resolved<'_>>; 2],
         is_lost: impl Fn(&str) -> bool,
     ) {
         let Reference { source, used, .. } = link.reference;

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use serde_json::{Map, Value as Json};
 
 use super::change::{Note, Weight};
-use super::object::{Recipients, Value};
+use super::object::{Recipients, StoredValue};
 use crate::envelope::Claims;
 use crate::repo::deployments::ORIGIN;
 use crate::types::names::{is_qualified_name, showable_key};
 
 /// But for its recipients. `old` is `None` for a value that was added.
-pub fn of_value(old: Option<&Value>, new: &Value) -> Vec<Note> {
+pub fn of_value(old: Option<&StoredValue>, new: &StoredValue) -> Vec<Note> {
     if let Err(problem) = new.encrypted {
         return vec![Note::alarm(format!("it {problem}"))];
     }

@@ -19,10 +19,10 @@ pub struct Object {
     /// Of a KamusSecret, all but its values and status.
     pub fields: Map<String, Json>,
     /// By key, and by a count for a key that repeats.
-    pub values: BTreeMap<(Option<String>, usize), Value>,
+    pub values: BTreeMap<(Option<String>, usize), StoredValue>,
 }
 
-pub struct Value {
+pub struct StoredValue {
     pub line: usize,
     /// The controller decodes what stands in `data` from base64.
     pub is_in_data: bool,
@@ -75,7 +75,7 @@ impl Object {
             let count = self.values.range((key.clone(), 0)..=(key.clone(), usize::MAX)).next_back();
             let count = count.map_or(0, |((_, last), _)| last + 1);
             let text = entries.get(position).filter(|_| found.value.is_err());
-            let value = Value {
+            let value = StoredValue {
                 line: found.line,
                 is_in_data: matches!(found.slot, Slot::Entry { field: "data", .. }),
                 digest: text.map(|it| Sha256::digest(it.value.to_exact_json().to_string()).into()),
@@ -91,7 +91,7 @@ impl Object {
     }
 }
 
-impl Value {
+impl StoredValue {
     pub fn envelope(&self) -> Option<&Envelope> {
         self.encrypted.as_ref().ok()?.envelope()
     }
@@ -124,7 +124,7 @@ impl Value {
                 each.collect()
             }
             _ => {
-                let keys = self.encrypted.iter().flat_map(Encrypted::key_names);
+                let keys = self.encrypted.iter().flat_map(Encrypted::key_references);
                 keys.map(|key| Recipient { key, public_key: None }).collect()
             }
         }

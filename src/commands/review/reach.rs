@@ -8,10 +8,10 @@ use serde_json::Value as Json;
 use super::change::{Change, Kind, Note, Spot, Weight};
 use super::deployed::{Deployed, Instance};
 use super::needs::UnmetNeeds;
-use super::object::{Object, Value};
+use super::object::{Object, StoredValue};
 use super::snapshot::{Edit, File};
 use crate::repo::deployments::RootId;
-use crate::repo::references::{Found, Link, Nearness, Placed, Resolver, Writer, links};
+use crate::repo::references::{Link, Nearness, Placed, Resolved, Resolver, Writer, links};
 use crate::repo::source::values::Holder;
 use crate::resource::{Strings, Template};
 use crate::types::names::showable_key;
@@ -101,15 +101,15 @@ impl<'a> Reach<'a> {
     fn lost_keys<'b>(
         &self,
         link: &Link<'_>,
-        was: &Found<'b>,
-        is: Option<&Found<'_>>,
+        was: &Resolved<'b>,
+        is: Option<&Resolved<'_>>,
     ) -> Vec<(Placed<'b>, &'b str)> {
         // What is left farther off is another cluster's, unless it is the file that moved.
         let has_moved = |(_, it): Placed<'_>| {
             self.file(&it.place.file).is_some_and(|(_, it)| it.edit == Edit::Added)
         };
-        let is_deployed = |found: &Found<'_>| found.all().any(|(site, _)| site.is_deployed());
-        let is_stand_in = |is: &&Found<'_>| match is.nearness {
+        let is_deployed = |found: &Resolved<'_>| found.all().any(|(site, _)| site.is_deployed());
+        let is_stand_in = |is: &&Resolved<'_>| match is.nearness {
             Nearness::Unlisted => false,
             _ if is_deployed(was) && !is_deployed(is) => false,
             _ if is.nearness >= was.nearness.min(Nearness::Cluster) => true,
@@ -159,8 +159,8 @@ impl<'a> Reach<'a> {
     fn add_reader(
         &mut self,
         link: &Link<'_>,
-        was: Option<&Found<'_>>,
-        is: &Found<'_>,
+        was: Option<&Resolved<'_>>,
+        is: &Resolved<'_>,
     ) -> Option<bool> {
         let used = &link.reference.used;
         let before = Vec::from_iter(
@@ -228,7 +228,7 @@ impl<'a> Reach<'a> {
         side: usize,
         source: Source<'_>,
         name: &Option<String>,
-        value: &Value,
+        value: &StoredValue,
     ) -> Vec<usize> {
         let file = source.instance.and_then(|it| it.files.get(name)).map_or(source.file, |it| it);
         let mut rows = self.rows_at(side, file, value.line);
@@ -267,7 +267,7 @@ impl<'a> Reach<'a> {
 }
 
 impl<'a> Source<'a> {
-    fn values(self) -> impl Iterator<Item = (&'a Option<String>, &'a Value)> {
+    fn values(self) -> impl Iterator<Item = (&'a Option<String>, &'a StoredValue)> {
         self.object.values.iter().map(|((name, _), value)| (name, value))
     }
 

@@ -1,10 +1,10 @@
 //! Whether one text is another with only the recipients of its values changed.
 
-use crate::envelope::scan::{Found, refold, scan};
+use crate::envelope::scan::{ScannedValue, refold, scan};
 
 /// `after` are the values of `new`, in order. Returns those of `old` if it is so. Line endings don't count,
 /// since Git converts them.
-pub fn values_before(old: &str, new: &str, after: &[Found]) -> Option<Vec<Found>> {
+pub fn values_before(old: &str, new: &str, after: &[ScannedValue]) -> Option<Vec<ScannedValue>> {
     let is_same = |a: &str, b: &str| a == b || a.replace("\r\n", "\n") == b.replace("\r\n", "\n");
     let before = scan(old);
     (before.len() == after.len() && !after.is_empty()).then_some(())?;

@@ -10,7 +10,7 @@ use super::object::Object;
 use super::rewrap::values_before;
 use crate::document::node::{self, Node};
 use crate::document::objects::is_kind;
-use crate::envelope::scan::{Found, scan};
+use crate::envelope::scan::{ScannedValue, scan};
 use crate::envelope::{PREFIX, PublicKeys};
 use crate::files::input::Input;
 use crate::files::walk::{has_manifest_name, is_kustomization};
@@ -22,7 +22,7 @@ use crate::resource::KIND;
 use crate::util::text::{Encoding, decode_any};
 
 #[derive(PartialEq, Eq)]
-pub enum Content {
+pub enum FileContent {
     Bytes(Zeroizing<Vec<u8>>),
     /// What stands for a link, a submodule, or a file that cannot be read.
     Pointer(Vec<u8>),
@@ -74,8 +74,8 @@ pub struct Context<'a> {
 impl File {
     pub fn new(
         path: PathBuf,
-        old: Option<Content>,
-        new: Option<Content>,
+        old: Option<FileContent>,
+        new: Option<FileContent>,
         context: Context<'_>,
     ) -> Self {
         let edit = match (&old, &new) {
@@ -85,7 +85,7 @@ impl File {
             _ => Edit::Other,
         };
         let decode = |content| match content {
-            Some(Content::Bytes(bytes)) => decode_any(&bytes).ok(),
+            Some(FileContent::Bytes(bytes)) => decode_any(&bytes).ok(),
             _ => None,
         };
         let file = context.top.join(&path);
@@ -135,7 +135,11 @@ impl File {
 /// `found` with the values that `old` has in their places, if `new` only rewraps them.
 fn before_rewrap(old: &str, new: &SourceFile, found: &[FoundValue]) -> Option<Vec<FoundValue>> {
     let spelled = |it: &FoundValue| {
-        Some(Found { span: it.span.clone()?, line: it.line, value: Ok(it.envelope()?.clone()) })
+        Some(ScannedValue {
+            span: it.span.clone()?,
+            line: it.line,
+            value: Ok(it.envelope()?.clone()),
+        })
     };
     let mut after = Vec::from_iter(found.iter().filter_map(spelled));
     after.sort_by_key(|it| it.span.start);

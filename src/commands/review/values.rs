@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::change::{Change, Kind, Note, Spot, Weight};
 use super::notes;
-use super::object::{Object, Recipient, Recipients, Value};
+use super::object::{Object, Recipient, Recipients, StoredValue};
 use super::snapshot::File;
 use crate::repo::rules::Policy;
 use crate::repo::source::values::Holder;
@@ -24,8 +24,8 @@ pub struct Compared<'a> {
 /// A value whose recipients changed.
 pub struct Rewrap<'a> {
     pub file: &'a Path,
-    pub old: &'a Value,
-    pub new: &'a Value,
+    pub old: &'a StoredValue,
+    pub new: &'a StoredValue,
 }
 
 #[derive(Clone, Copy)]
@@ -40,7 +40,7 @@ type Pair<'a> = [Option<Located<'a>>; 2];
 struct Comparison<'a> {
     files: &'a [File],
     policy_of: &'a PolicyOf<'a>,
-    /// Where each value stood before, by [`Value::identity`].
+    /// Where each value stood before, by [`StoredValue::identity`].
     origins: OnceLock<HashMap<String, String>>,
     /// Those of the old values and public keys.
     known_recipients: OnceLock<Recipients>,
@@ -146,8 +146,8 @@ impl Comparison<'_> {
     /// `before` is the object that `new` joins or stays in.
     fn values(
         &self,
-        old: Option<&Value>,
-        new: &Value,
+        old: Option<&StoredValue>,
+        new: &StoredValue,
         before: Option<Located<'_>>,
         file: &Path,
     ) -> (Kind, Vec<Note>) {
@@ -178,7 +178,7 @@ impl Comparison<'_> {
             Some(rule) => vec![rule.keys.iter().map(Recipient::from).collect()],
             None => {
                 let values = before.iter().flat_map(|it| it.object.values.values());
-                values.map(Value::recipients).filter(|it| !it.is_empty()).collect()
+                values.map(StoredValue::recipients).filter(|it| !it.is_empty()).collect()
             }
         };
         let (known, lacking) = match usual.iter().find(|it| *it == own).or(usual.first()) {
@@ -199,7 +199,7 @@ impl Comparison<'_> {
         let [before, after] = [old, new].map(|it| (self.policy_of)(it.path));
         let has_keys = after.as_ref().is_some_and(|policy| policy.keys.is_some());
         let terms = |policy: Option<Policy>| policy.map(|it| (it.rule, it.namespaces));
-        let has_one_namespace = |value: &Value| {
+        let has_one_namespace = |value: &StoredValue| {
             value.envelope().is_some_and(|it| it.claims().namespaces.name().is_some())
         };
         let beside = self.files.iter().filter(|it| it.path.parent() == new.path.parent());
@@ -221,7 +221,7 @@ impl Comparison<'_> {
         Some(Note::alarm(words))
     }
 
-    fn old_values(&self) -> impl Iterator<Item = (&File, &Object, &Option<String>, &Value)> {
+    fn old_values(&self) -> impl Iterator<Item = (&File, &Object, &Option<String>, &StoredValue)> {
         let objects =
             self.files.iter().flat_map(|file| file.old.objects.iter().map(move |it| (file, it)));
         objects.flat_map(|(file, object)| {
@@ -256,7 +256,7 @@ impl Comparison<'_> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::snapshot::{Content, Context};
+    use super::super::snapshot::{Context, FileContent};
     use super::*;
     use crate::repo::fixtures::{kamus_secret, sealed};
     use crate::repo::references::Defaults;
@@ -268,7 +268,7 @@ mod tests {
         let defaults = Defaults { namespace: Some("shop"), rules: &Rules::default() };
         let context = Context { top: "/absent".as_ref(), defaults };
         let content = |text: &str| {
-            (!text.is_empty()).then(|| Content::Bytes(text.as_bytes().to_vec().into()))
+            (!text.is_empty()).then(|| FileContent::Bytes(text.as_bytes().to_vec().into()))
         };
         let files = files
             .iter()

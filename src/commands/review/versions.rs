@@ -10,7 +10,7 @@ use std::process::Stdio;
 use rayon::prelude::*;
 use tempfile::TempDir;
 
-use super::snapshot::{Content, Context, Edit, File};
+use super::snapshot::{Context, Edit, File, FileContent};
 use crate::files::git::{self, Blob, GitError, one_line, read_blob, to_path};
 use crate::files::input::Input;
 use crate::files::scratch;
@@ -130,8 +130,8 @@ impl<'a> Versions<'a> {
             let file = copy.path().join(path);
             file.parent().map_or(Ok(()), std::fs::create_dir_all)?;
             match content {
-                Content::Bytes(bytes) => std::fs::write(file, bytes).map(|()| None),
-                Content::Pointer(to) => Ok((entry.mode == LINK).then(|| (file, to_path(&to)))),
+                FileContent::Bytes(bytes) => std::fs::write(file, bytes).map(|()| None),
+                FileContent::Pointer(to) => Ok((entry.mode == LINK).then(|| (file, to_path(&to)))),
             }
         })?;
         // Its remotes tell which of Flux's and Argo CD's sources are this repository.
@@ -149,7 +149,7 @@ impl<'a> Versions<'a> {
     fn map_contents<T: Send>(
         &self,
         entries: &BTreeMap<PathBuf, TreeEntry>,
-        each: impl Fn(&PathBuf, &TreeEntry, Content) -> io::Result<T> + Sync,
+        each: impl Fn(&PathBuf, &TreeEntry, FileContent) -> io::Result<T> + Sync,
     ) -> io::Result<Vec<T>> {
         let mut batch = git::command(&self.top, &["cat-file", "--batch", "--buffer"]);
         let mut batch = batch.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
@@ -237,28 +237,28 @@ impl TreeEntry {
     }
 
     /// Takes its reply from `git cat-file --batch`.
-    fn read(&self, replies: &mut impl BufRead) -> io::Result<Content> {
+    fn read(&self, replies: &mut impl BufRead) -> io::Result<FileContent> {
         if self.is_submodule() {
-            return Ok(Content::Pointer(self.id.clone().into()));
+            return Ok(FileContent::Pointer(self.id.clone().into()));
         }
         Ok(match read_blob(replies)? {
             Blob::Missing => {
                 return Err(io::Error::other("Git lacks a file of that revision; fetch it"));
             }
-            Blob::TooLarge => Content::Pointer(self.id.clone().into()),
-            Blob::Bytes(bytes) if self.mode == LINK => Content::Pointer(bytes),
-            Blob::Bytes(bytes) => Content::Bytes(bytes.into()),
+            Blob::TooLarge => FileContent::Pointer(self.id.clone().into()),
+            Blob::Bytes(bytes) if self.mode == LINK => FileContent::Pointer(bytes),
+            Blob::Bytes(bytes) => FileContent::Bytes(bytes.into()),
         })
     }
 }
 
 /// `None` if it was deleted.
-fn on_disk(root: &Path, path: &Path) -> Option<Content> {
+fn on_disk(root: &Path, path: &Path) -> Option<FileContent> {
     let file = root.join(path);
     let kind = match file.symlink_metadata() {
         Ok(found) => found.file_type(),
         Err(error) if error.kind() == io::ErrorKind::NotFound => return None,
-        Err(_) => return Some(Content::Pointer(Vec::new())),
+        Err(_) => return Some(FileContent::Pointer(Vec::new())),
     };
     let pointer = if kind.is_symlink() {
         file.read_link().ok().map(|to| to.into_os_string().into_encoded_bytes())
@@ -269,10 +269,10 @@ fn on_disk(root: &Path, path: &Path) -> Option<Content> {
         let entry = git::records(root, &["ls-files", "-z", "--stage"], &[path]).ok();
         entry.and_then(|it| Some(it.first()?.split(|&byte| byte == b' ').nth(1)?.into()))
     } else if let Ok(bytes) = Input::File(file).bytes(limits::INPUT_FILE_BYTES) {
-        return Some(Content::Bytes(bytes));
+        return Some(FileContent::Bytes(bytes));
     } else {
         let id = git::records(root, &["hash-object", "--no-filters"], &[path]).ok();
         id.map(|it| it.concat().trim_ascii().into())
     };
-    Some(Content::Pointer(pointer.unwrap_or_default()))
+    Some(FileContent::Pointer(pointer.unwrap_or_default()))
 }

@@ -16,7 +16,7 @@ pub use values::{RegistryLogin, ValueInputs};
 
 use self::values::PublicHalves;
 use crate::files::atomic;
-use crate::files::lock::Turn;
+use crate::files::lock::WriteLock;
 use crate::repo::rules::Policy;
 use crate::repo::sealing::amend::Changes;
 use crate::repo::sealing::encrypter::Encrypter;
@@ -40,7 +40,7 @@ pub async fn seal<'a>(
         let (text, public_halves) = create::manifests(options, connect, console).await?;
         return Ok((Output::Manifests(text), public_halves));
     };
-    let _turn = Turn::to_edit(file, || {
+    let _lock = WriteLock::to_edit(file, || {
         console.note("waiting for another command that writes to that folder")
     })?;
     if file.metadata().is_ok_and(|found| found.len() > 0) {

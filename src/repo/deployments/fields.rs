@@ -85,7 +85,7 @@ pub fn paths(field: Field, value: &Node) -> Vec<&str> {
     }
     let names = ["path", "files", "envs", "env"];
     let of_item = |item| names.iter().flat_map(move |name| listed(item, name)).chain([item]);
-    let texts = items(value).iter().flat_map(of_item).filter_map(Node::typed);
+    let texts = items(value).iter().flat_map(of_item).filter_map(Node::scalar);
     let is_generator = matches!(field, Field::Generators { .. });
     texts.map(|text| if is_generator { key_and_file(text).1 } else { text }).collect()
 }

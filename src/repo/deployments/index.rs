@@ -171,7 +171,7 @@ fn references(tree: &Tree, kustomization: &Path) -> (Vec<Reference>, bool) {
         // A plugin's paths start at the kustomization too.
         if matches!(field, Field::GeneratorPlugins | Field::TransformerPlugins) {
             for settings in own.iter().flat_map(|it| tree::read(&it.file).documents) {
-                let texts = settings.leaves().into_iter().filter_map(Node::typed);
+                let texts = settings.leaves().into_iter().filter_map(Node::scalar);
                 let found = texts.filter_map(|text| reference(fields::key_and_file(text).1, false));
                 all.extend(found.filter(|it| !is_kustomization(&it.file)));
             }

@@ -111,7 +111,7 @@ impl Masks {
             }
             let text = entry
                 .value
-                .typed()
+                .scalar()
                 .filter(|text| comes_back || values::recognize(text.parse()).is_ok());
             self.token(text, origin, entry.key.line).into()
         };

@@ -93,13 +93,13 @@ impl Object {
         });
         let mut parts = Vec::new();
         node.rewrite(&mut |leaf| {
-            let (_, masked) = stage.masks.find(leaf.typed()?)?;
+            let (_, masked) = stage.masks.find(leaf.scalar()?)?;
             parts.push(Part {
                 start: leaf.span.start,
                 place: masked.place.clone(),
                 document: masked.document,
             });
-            leaf.typed().map(|text| stage.masks.restore(text))
+            leaf.scalar().map(|text| stage.masks.restore(text))
         });
         root.variables.iter().for_each(|variables| variables.apply(&mut node));
 

@@ -41,7 +41,7 @@ impl Variables {
             match siblings.iter().find(is_it) {
                 Some(found) => {
                     for (_, entry) in found.values() {
-                        let value = entry.value.typed().unwrap_or_default();
+                        let value = entry.value.scalar().unwrap_or_default();
                         variables.known.insert(entry.name().into(), value.into());
                         variables
                             .hidden
@@ -76,7 +76,7 @@ impl Variables {
     pub fn apply(&self, object: &mut Node) {
         if self.applies_to(object) {
             object.rewrite(&mut |leaf| {
-                leaf.typed().filter(|it| it.contains('$')).map(|it| self.fill(it))
+                leaf.scalar().filter(|it| it.contains('$')).map(|it| self.fill(it))
             });
         }
     }

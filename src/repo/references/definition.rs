@@ -64,12 +64,12 @@ impl Definition {
         let claimed = namespace.is_empty().then(|| only_namespace(object)).flatten();
         let id = ObjectId::new(claimed.as_deref().unwrap_or(namespace), name);
         let omit = object.get("target").map(|target| target.items("omit")).unwrap_or_default();
-        let omitted = Vec::from_iter(omit.iter().filter_map(Node::typed));
+        let omitted = Vec::from_iter(omit.iter().filter_map(Node::scalar));
         let values = object.values().map(|(_, entry)| entry);
         let templates = object.get("templates").map(Node::entries).unwrap_or_default();
         let keys = values.chain(templates).map(|it| it.name()).filter(|it| !omitted.contains(it));
         let keys = Vec::from_iter(keys).join(" ");
-        let copy_to = Vec::from_iter(object.items("copyTo").iter().filter_map(Node::typed));
+        let copy_to = Vec::from_iter(object.items("copyTo").iter().filter_map(Node::scalar));
         let is_merge = object.text_at(&["target", "mode"]) == Some("Merge");
         Some(Self {
             writer: if is_merge { Writer::Merge } else { Writer::Owner },

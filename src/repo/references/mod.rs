@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub use self::definition::{Definition, Writer};
 pub use self::neighbours::neighbours;
 pub use self::reader::{Reader, Reference, line_of_key};
-pub use self::resolver::{Found, Link, Placed, Resolver, duplicates, links, placed};
+pub use self::resolver::{Link, Placed, Resolved, Resolver, duplicates, links, placed};
 pub use self::site::{Nearness, RootSite, Site};
 use super::deployments::{Deployment, Deployments, Place, Root};
 use super::rules::Rules;

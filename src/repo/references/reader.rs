@@ -219,12 +219,12 @@ pub fn line_of_key(node: &Node, secret: &str, key: &str) -> Option<usize> {
     }
     let is_patch = node.text_at(&["path"]).is_some_and(|it| it.to_lowercase().ends_with("key"));
     let fields = ["key", "valuesKey"].into_iter().chain(is_patch.then_some("value"));
-    let own = fields.filter_map(|field| node.get(field)).find(|it| it.typed() == Some(key));
+    let own = fields.filter_map(|field| node.get(field)).find(|it| it.scalar() == Some(key));
     own.map(|it| it.line).or_else(|| match &node.content {
         Content::List(items) => items.iter().find_map(|it| line_of_key(it, secret, key)),
         Content::Scalar(text, _) if text.contains('\n') && text.contains(key) => {
             let inner = template::parse(text).ok()?;
-            let inner = inner.iter().filter(|it| it.typed().is_none());
+            let inner = inner.iter().filter(|it| it.scalar().is_none());
             Some(node.line - 1 + inner.filter_map(|it| line_of_key(it, secret, key)).next()?)
         }
         _ => node.entries().iter().find_map(|it| line_of_key(&it.value, secret, key)),

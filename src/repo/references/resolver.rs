@@ -19,7 +19,7 @@ pub struct Link<'a> {
     pub reference: &'a Reference,
 }
 
-pub struct Found<'a> {
+pub struct Resolved<'a> {
     pub nearness: Nearness,
     /// Those that may write the whole Secret. With several, nothing says which one does.
     pub candidates: Vec<Placed<'a>>,
@@ -79,7 +79,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// The nearest wins. `None` if the repository doesn't define it for that cluster.
-    pub fn resolve(&self, link: &Link<'_>) -> Option<Found<'a>> {
+    pub fn resolve(&self, link: &Link<'_>) -> Option<Resolved<'a>> {
         let all = self.definitions.get(link.name())?.iter();
         let mut ranked = Vec::from_iter(all.filter_map(|it| Some((link.rank(*it)?, *it))));
         ranked.sort_by_key(|(rank, _)| std::cmp::Reverse(*rank));
@@ -92,7 +92,7 @@ impl<'a> Resolver<'a> {
         };
         let (best, _) = of(false).next().or_else(|| of(true).next())?;
         let nearest = ranked.iter().take_while(|(rank, _)| rank >= best).filter(is_free);
-        Some(Found {
+        Some(Resolved {
             nearness: best.0,
             candidates: nearest.map(|it| it.1).filter(|it| it.1.writer != Writer::Merge).collect(),
             merges: of(true).filter(|it| it.0.0 > Nearness::Unlisted).map(|it| it.1).collect(),
@@ -138,7 +138,7 @@ impl<'a> Link<'a> {
     }
 }
 
-impl<'a> Found<'a> {
+impl<'a> Resolved<'a> {
     pub fn all(&self) -> impl Iterator<Item = Placed<'a>> {
         self.candidates.iter().chain(&self.merges).copied()
     }

@@ -20,7 +20,7 @@ pub fn rules(text: &str) -> Result<Vec<Rule>, LineError> {
     let shape = |line| LineError { line, message: "it must hold one list, `rules`".into() };
     let [root] = &yaml::documents(text)?[..] else { return Err(shape(1)) };
     if let Some(version) = root.entry("version")
-        && !matches!(version.value.typed(), Some("1" | "2"))
+        && !matches!(version.value.scalar(), Some("1" | "2"))
     {
         let message = "version must be 1 or 2. A later one needs a newer release of kamus";
         return Err(LineError::at(&version.key, message));
@@ -71,7 +71,7 @@ fn rule(node: &Node) -> Result<Rule, LineError> {
 }
 
 fn text<'a>(value: &'a Node, field: &str) -> Result<&'a str, LineError> {
-    value.typed().ok_or_else(|| LineError::at(value, format_args!("{field} must be text")))
+    value.scalar().ok_or_else(|| LineError::at(value, format_args!("{field} must be text")))
 }
 
 /// Reads a field that holds a text, or a list of them.

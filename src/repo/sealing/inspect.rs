@@ -7,7 +7,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::envelope::Envelope;
-use crate::repo::source::stand_in::{StandIn, holds_reference};
+use crate::repo::source::placeholder::{NonSecret, holds_reference};
 use crate::types::secret::Plaintext;
 use crate::util::command::{CommandError, Console};
 use crate::util::text::abbreviate;
@@ -27,7 +27,7 @@ pub fn inspect(
     console: &dyn Console,
 ) -> Result<(), CommandError> {
     let mut findings = Findings::default();
-    findings.stand_ins(values);
+    findings.placeholders(values);
     findings.certificate(values, Timestamp::now());
     findings.warnings.iter().for_each(|warning| console.warn(&format!("{name}: {warning}")));
     CommandError::unless_empty(
@@ -56,7 +56,7 @@ pub fn has_stray_newline(value: &Plaintext) -> bool {
 }
 
 impl Findings {
-    fn stand_ins(&mut self, values: &BTreeMap<String, Plaintext>) {
+    fn placeholders(&mut self, values: &BTreeMap<String, Plaintext>) {
         let keys = |test: &dyn Fn(&[u8]) -> bool| {
             let found = values.iter().filter(|(_, value)| test(value.expose()));
             let found: Vec<_> = found.map(|(key, _)| key.clone()).collect();
@@ -64,9 +64,10 @@ impl Findings {
         };
         // Every ciphertext has one of these, and most secrets have none.
         let may_be_ciphertext = |value: &[u8]| value.iter().any(|byte| b"[:{;\n\0".contains(byte));
-        let is =
-            |kind| move |value: &[u8]| may_be_ciphertext(value) && StandIn::of(value) == Some(kind);
-        if let Some(keys) = keys(&is(StandIn::SopsValue)) {
+        let is = |kind| {
+            move |value: &[u8]| may_be_ciphertext(value) && NonSecret::of(value) == Some(kind)
+        };
+        if let Some(keys) = keys(&is(NonSecret::SopsValue)) {
             self.errors.push(format!("SOPS has encrypted {keys}. {DECRYPT_SOPS_FIRST}"));
         }
         let is_ours = |value: &[u8]| {
@@ -74,7 +75,7 @@ impl Findings {
         };
         let warnings = [
             (
-                keys(&is(StandIn::Ciphertext)),
+                keys(&is(NonSecret::Ciphertext)),
                 "looks like another tool's ciphertext, and is sealed as it is",
             ),
             (

@@ -194,7 +194,7 @@ fn scalars<'a>(
         return vec![Err(LineError::at(map, format_args!("{field} must be a map")))];
     }
     let entries = map.entries().iter().map(|entry| {
-        let problem = match entry.value.typed() {
+        let problem = match entry.value.scalar() {
             Some(_) if entry.value.is_null() => {
                 "is ambiguous: it is blank or null. Put quotes around the text"
             }

@@ -53,8 +53,8 @@ async fn check(encrypter: &Encrypter, new: &Envelope, old: &[Envelope]) -> Resul
     if let Some(value) = old.iter().find(|value| value.keys().len() > 1 && !is_covered(value)) {
         let counts = [value, new].map(|value| value.keys().len());
         return Err(OtherKeys::LacksRecipient {
-            old: value.key_names(),
-            new: new.key_names(),
+            old: value.key_references(),
+            new: new.key_references(),
             counts,
         });
     }
@@ -69,7 +69,7 @@ async fn check(encrypter: &Encrypter, new: &Envelope, old: &[Envelope]) -> Resul
     }
     let Some(first) = old.first() else { return Ok(()) };
     let is_covered = is_covered(first);
-    let (old, new) = (first.key_names(), new.key_names());
+    let (old, new) = (first.key_references(), new.key_references());
     Err(if is_covered {
         OtherKeys::AddsRecipient { old, new }
     } else {

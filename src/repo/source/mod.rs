@@ -1,7 +1,7 @@
 //! One file: its text, its documents, and every ciphertext in it.
 
 mod form;
-pub mod stand_in;
+pub mod placeholder;
 pub mod values;
 
 use zeroize::Zeroizing;

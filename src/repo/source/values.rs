@@ -143,7 +143,7 @@ impl<'a> Leaf<'a> {
         let skipped: &[_] = if is_ours { &["data", "stringData"] } else { &["sops"] };
         ValuePath::default().visit(document, &mut |path, node| {
             let is_skipped = matches!(path.0.first(), Some(Step::Key(field)) if skipped.contains(&field.as_str()));
-            if !is_skipped && node.typed().is_some_and(|text| text.len() >= SHORTEST_VALUE) {
+            if !is_skipped && node.scalar().is_some_and(|text| text.len() >= SHORTEST_VALUE) {
                 leaves.push(Self { node, line: node.line, slot: Slot::Field(path.clone()) });
             }
         });
@@ -166,7 +166,7 @@ impl<'a> Leaf<'a> {
         let is_entry = matches!(self.slot, Slot::Entry { .. });
         let is_whole = |found: &mut FoundValue| {
             matches!(found.value, Ok(Encrypted::Current(_)))
-                && found.span.clone().map(|span| &text[span]) == self.node.typed()
+                && found.span.clone().map(|span| &text[span]) == self.node.scalar()
         };
         let place = |value: FoundValue, spelling: Option<FoundValue>| match spelling {
             Some(FoundValue { line, span, .. }) => {
@@ -245,7 +245,7 @@ impl Encrypted {
     }
 
     /// As `--list-keys` shows them, and `--forbid-key` takes them.
-    pub fn key_names(&self) -> BTreeSet<String> {
+    pub fn key_references(&self) -> BTreeSet<String> {
         match self {
             Self::Current(value) => {
                 value.keys().iter().map(|key| key.reference().to_string()).collect()

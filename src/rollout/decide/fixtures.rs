@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::digester::Digester;
 use super::record::Lookup;
 use super::spec::WorkloadSpec;
-use crate::cluster::Content;
+use crate::cluster::SourceData;
 use crate::types::secret::Plaintext;
 
 pub fn digester() -> Digester {
@@ -21,5 +21,5 @@ pub fn workload(annotations: Value, pod: Value) -> WorkloadSpec {
 
 pub fn found(values: &[(&str, &str)]) -> Lookup {
     let data = values.iter().map(|(key, value)| (key.to_string(), Plaintext::new(*value)));
-    Lookup::Found(Content { data: data.collect(), ..Content::default() })
+    Lookup::Found(SourceData { data: data.collect(), ..SourceData::default() })
 }

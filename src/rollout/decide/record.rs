@@ -10,7 +10,7 @@ use super::faults::Faults;
 use super::reloader::Filter;
 use super::trial::Trial;
 use super::uses::{Need, Source, Use};
-use crate::cluster::{Content, Data};
+use crate::cluster::{Data, SourceData};
 
 /// Stored on workloads as JSON, so fields are only ever added, and with a default.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,7 +77,7 @@ pub struct Digests {
 
 /// The result of reading a source.
 pub enum Lookup {
-    Found(Content),
+    Found(SourceData),
     Missing,
     /// The read failed, or its namespace has not agreed.
     Unreadable,
@@ -128,7 +128,7 @@ pub fn observe(
         Observation::Blocking
     };
     match (lookup, used.need) {
-        (Lookup::Found(Content { data, .. }), _) => match missing_key(used, data) {
+        (Lookup::Found(SourceData { data, .. }), _) => match missing_key(used, data) {
             Some(key) => blocking(&format!("has no key {key}")),
             None => {
                 let values = data.iter().filter(|(key, _)| used.reads(key));

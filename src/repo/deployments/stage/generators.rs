@@ -66,7 +66,7 @@ impl Stage<'_> {
         let mut tokens = Vec::new();
         for literal in listed(generator, "literals") {
             let (key, value) =
-                literal.typed().and_then(|it| it.split_once('=')).unwrap_or_default();
+                literal.scalar().and_then(|it| it.split_once('=')).unwrap_or_default();
             let value = (!is_secret).then(|| value.trim_matches(['"', '\'']));
             tokens.push((key.into(), self.masks.token(value, origin, literal.line)));
         }
@@ -74,7 +74,7 @@ impl Stage<'_> {
             listed(generator, "envs").iter().chain(listed(generator, "env")).map(|it| (it, true));
         let files = listed(generator, "files").iter().chain(listed(generator, "binaryFiles"));
         for (node, is_env) in envs.chain(files.map(|it| (it, false))) {
-            let source = node.typed().unwrap_or_default();
+            let source = node.scalar().unwrap_or_default();
             let (key, path) = if is_env { ("", source) } else { key_and_file(source) };
             let file = match self.resolve_text(path, node, origin, context, false) {
                 Ok(Some(file)) => file,

@@ -343,7 +343,7 @@ impl<'a> Stage<'a> {
         may_edit: bool,
     ) -> Staged<Option<Arc<Path>>> {
         self.resolve_text(
-            reference.typed().unwrap_or_default(),
+            reference.scalar().unwrap_or_default(),
             reference,
             origin,
             context,

@@ -18,7 +18,7 @@ impl Stage<'_> {
     ) -> Staged<Vec<Json>> {
         self.is_patched = true;
         let inline = get(item, "patch").or(get(item, "jsonOp"));
-        let parts = match (get(item, "path"), inline, item.typed()) {
+        let parts = match (get(item, "path"), inline, item.scalar()) {
             (Some(path), ..) => self.read(path, origin, context)?,
             (_, Some(inline), _) => parse(inline, origin)?,
             (.., Some(text)) if text.contains(['\n', '{']) => parse(item, origin)?,
@@ -84,7 +84,7 @@ impl Stage<'_> {
                 let targets = listed(replacement, "targets").iter().map(Node::to_json);
                 let targets = Vec::from_iter(targets.filter_map(outside_documents));
                 let literal = get(replacement, "sourceValue")
-                    .map(|it| self.masks.token(it.typed(), origin, it.line));
+                    .map(|it| self.masks.token(it.scalar(), origin, it.line));
                 let entry = json!({"source": source.map(Node::to_json), "sourceValue": literal, "targets": targets});
                 entries.extend((!targets.is_empty()).then_some(entry));
             }
@@ -105,7 +105,7 @@ impl Stage<'_> {
 
 /// The documents in the text of `node`, or else the node itself.
 pub(super) fn parse(node: &Node, origin: &Origin) -> Staged<Vec<(Origin, Node)>> {
-    let Some(text) = node.typed() else {
+    let Some(text) = node.scalar() else {
         return Ok(items(node).iter().map(|it| (origin.clone(), it.clone())).collect());
     };
     let inside = origin.inside(node);

@@ -31,7 +31,7 @@ impl Stage<'_> {
         origin: &Origin,
         context: &mut Context<'_>,
     ) -> Staged<()> {
-        let text = item.typed().unwrap_or_default();
+        let text = item.scalar().unwrap_or_default();
         let all = match self.tree.resolve(context.folder, text) {
             _ if text.contains(['\n', '{']) => parse(item, origin)?,
             // A kustomization that builds the settings.
@@ -119,7 +119,7 @@ impl Stage<'_> {
             let added = context.fields.get_mut("secretgenerator").and_then(Json::as_array_mut);
             if let Some(entry) = added.and_then(|all| all.last_mut()) {
                 entry["options"]["disableNameSuffixHash"] =
-                    json!(needs_hash.and_then(Node::typed) != Some("true"));
+                    json!(needs_hash.and_then(Node::scalar) != Some("true"));
             }
         }
         for path in listed(settings, "files") {

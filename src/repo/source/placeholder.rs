@@ -14,7 +14,7 @@ const SOPS_VALUE: &str = r"ENC\[AES256_GCM,data:[^\]\s]*\]";
 const OTHER_CIPHERTEXT: &str = r"ENC\[(?:PKCS7|GPG),[^\]]+\]|EJ\[1:\S+\]|vault:v[0-9]+:[[:word:]+/=]+|\{cipher\}\S+|encrypted:B[[:alnum:]+/]{120,}=*|\$ANSIBLE_VAULT;\S+[\s[:xdigit:]]*|(?s:-----BEGIN (?:AGE ENCRYPTED FILE|PGP MESSAGE)-----.*-----|age-encryption\.org/v1\n.*|\x00GITCRYPT\x00.*|# STRONGBOX ENCRYPTED RESOURCE.*)";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum StandIn {
+pub enum NonSecret {
     Reference,
     Placeholder,
     SopsValue,
@@ -37,7 +37,7 @@ static ANYWHERE: LazyLock<Regex> =
 static QUOTED_DEFAULT: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"\bdefault[\s(]+["'][^"']"#).expect("a valid pattern"));
 
-impl StandIn {
+impl NonSecret {
     /// `None` unless all of `value` is one. A password that merely holds such characters is none.
     pub fn of(value: &[u8]) -> Option<Self> {
         let text = String::from_utf8_lossy(value);
@@ -64,7 +64,7 @@ pub fn holds_reference(value: &[u8]) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::StandIn::*;
+    use super::NonSecret::*;
     use super::*;
 
     #[test]
@@ -134,7 +134,7 @@ mod tests {
         for (expected, values) in kinds {
             values
                 .iter()
-                .for_each(|value| assert_eq!(StandIn::of(value.as_bytes()), expected, "{value}"));
+                .for_each(|value| assert_eq!(NonSecret::of(value.as_bytes()), expected, "{value}"));
         }
     }
 
