@@ -34,14 +34,14 @@ pub enum Dialect {
 #[derive(Debug, Default)]
 pub struct Problems {
     pub errors: Vec<LineError>,
-    /// A dialect would settle some of them.
+    /// A dialect would settle some of the errors.
     pub has_ambiguity: bool,
 }
 
 enum Problem {
     Ambiguous(String),
     Invalid(String),
-    /// Nothing after it can be read.
+    /// The rest of the file cannot be read.
     Unclosed(String),
 }
 
@@ -49,16 +49,16 @@ const BLANKS: [char; 2] = [' ', '\t'];
 
 pub fn parse(text: &str, dialect: Option<Dialect>) -> Result<Parsed, Problems> {
     let text = Zeroizing::new(text.replace("\r\n", "\n"));
-    let only = |error| Problems { errors: vec![error], has_ambiguity: false };
+    let sole_problem = |error| Problems { errors: vec![error], has_ambiguity: false };
     if let Some(at) = text.find(['\r', '\0']) {
         let message =
             "it has a lone carriage return or a NUL. Save the file with LF or CRLF line ends";
         let line = 1 + text[..at].matches('\n').count();
-        return Err(only(LineError { line, message: message.into() }));
+        return Err(sole_problem(LineError { line, message: message.into() }));
     }
 
     let (mut parsed, mut problems) = (Parsed::default(), Problems::default());
-    let mut is_in_doubt = false;
+    let mut follows_invalid_line = false;
     let mut rest = text.as_str();
     let mut line = 1;
     while !rest.is_empty() {
@@ -69,21 +69,21 @@ pub fn parse(text: &str, dialect: Option<Dialect>) -> Result<Parsed, Problems> {
             match assignment(rest, line, dialect, &mut parsed) {
                 Ok(end) => after = end,
                 Err(_) if SyntaxError::starts_conflict(first) => {
-                    return Err(only(SyntaxError::Conflict(line).into()));
+                    return Err(sole_problem(SyntaxError::Conflict(line).into()));
                 }
                 // These lines may be the rest of a secret, so not even a key is shown.
-                Err(Problem::Unclosed(_)) if is_in_doubt => {
+                Err(Problem::Unclosed(_)) if follows_invalid_line => {
                     report("its quote is not closed".into());
                     break;
                 }
-                Err(_) if is_in_doubt => report("it cannot be read either".into()),
+                Err(_) if follows_invalid_line => report("it cannot be read either".into()),
                 Err(Problem::Ambiguous(message)) => {
                     report(message);
                     problems.has_ambiguity = true;
                 }
                 Err(Problem::Invalid(message)) => {
                     report(message);
-                    is_in_doubt = true;
+                    follows_invalid_line = true;
                 }
                 Err(Problem::Unclosed(message)) => {
                     report(message);

@@ -21,7 +21,7 @@ pub struct Edited {
 }
 
 /// Puts `set` in the `stringData` of the object at `position`, and drops the keys in `remove`. The
-/// result is read again, and refused unless it means exactly that.
+/// result is parsed again, and refused if anything else changed.
 pub fn edit(
     text: &str,
     position: usize,
@@ -56,11 +56,12 @@ fn try_edit(text: &str, position: usize, set: &Strings, remove: &[String]) -> Op
     // Remove one entry at a time, because neighbours in braces share a comma.
     let object = loop {
         let object = template::parse(&text).ok()?.into_iter().nth(position)?;
-        let goes = |field, key: &str| {
-            remove.iter().any(|one| one == key) || (field == "data" && set.contains_key(key))
+        let is_removed = |field, key: &str| {
+            remove.iter().any(|removed| removed == key)
+                || (field == "data" && set.contains_key(key))
         };
         let Some((field, entry)) =
-            object.values().find(|(field, entry)| goes(*field, entry.name()))
+            object.values().find(|(field, entry)| is_removed(*field, entry.name()))
         else {
             break object;
         };

@@ -16,8 +16,8 @@ pub fn documents(text: &str) -> Option<Result<Vec<Node>, SyntaxError>> {
     }
     let stream = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
     let documents = stream.take(MAX_NODES + 1).collect::<Result<Vec<_>, _>>().ok()?;
-    let mut reader = Parser { text, offset: 0, line: 1, nodes: 0 };
-    Some(documents.into_iter().map(|json| reader.node(json.get(), 0)).collect())
+    let mut parser = Parser { text, offset: 0, line: 1, nodes: 0 };
+    Some(documents.into_iter().map(|json| parser.node(json.get(), 0)).collect())
 }
 
 /// Visits slices of `text` in order, and counts the lines between them.

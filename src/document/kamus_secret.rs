@@ -8,7 +8,7 @@ use super::objects::{duplicate_keys, misspelt_metadata, name_and_namespace};
 use crate::resource::{API_VERSION, KamusSecret, crd};
 use crate::types::names::showable_key;
 
-/// `namespace` is the default for an object that names none. An error has at least one error.
+/// `namespace` is the default for an object that names none. An `Err` is never empty.
 pub fn read(object: &Node, namespace: Option<&str>) -> Result<KamusSecret, Vec<LineError>> {
     let mut errors = [duplicate_keys(object), misspelt_metadata(object)].concat();
     // v1alpha1's `data` meant today's `stringData`, so reading it as ours would give other bytes.

@@ -39,7 +39,7 @@ pub fn append(text: &str, field: &str, item: &Value) -> Option<String> {
             insert(at, format!("{eol}{field}:{eol}  - {new}"))
         }
     };
-    checked(text, &documents, splice, |all| {
+    apply_verified(text, &documents, splice, |all| {
         let items = map.items(field).iter().map(Node::to_json);
         all.first_mut()?
             .as_object_mut()?
@@ -48,7 +48,7 @@ pub fn append(text: &str, field: &str, item: &Value) -> Option<String> {
     })
 }
 
-/// Removes an item of the list `field`, and with its last item the field.
+/// Removes an item of the list `field`. Removing the only item removes the field too.
 pub fn remove_item(text: &str, document: usize, field: &str, position: usize) -> Option<String> {
     let documents = yaml::documents(text).ok()?;
     let map = documents.get(document)?;
@@ -66,7 +66,7 @@ pub fn remove_item(text: &str, document: usize, field: &str, position: usize) ->
         Some(next) => item.span.start..next.span.start,
         None => splice::end(text, &items[position - 1])..end,
     };
-    checked(text, &documents, Splice { span, text: String::new() }, |all| {
+    apply_verified(text, &documents, Splice { span, text: String::new() }, |all| {
         all[document][field].as_array_mut().map(|items| drop(items.remove(position)))
     })
 }
@@ -83,7 +83,7 @@ pub fn remove_entry(text: &str, document: usize, path: &[&str]) -> Option<String
     let padded = [line_end(text), text].concat();
     let padded_documents = yaml::documents(&padded).ok()?;
     let map = parents.iter().try_fold(padded_documents.get(document)?, |map, key| map.get(key))?;
-    let edited = checked(&padded, &documents, splice::remove(&padded, map, key)?, |all| {
+    let edited = apply_verified(&padded, &documents, splice::remove(&padded, map, key)?, |all| {
         let map = parents.iter().try_fold(&mut all[document], |map, key| map.get_mut(key))?;
         map.as_object_mut()?.remove(*key).map(drop)
     })?;
@@ -93,17 +93,18 @@ pub fn remove_entry(text: &str, document: usize, path: &[&str]) -> Option<String
 /// Removes a document, with its comments and one of the `---` beside it. The file's header stays.
 pub fn remove_document(text: &str, position: usize) -> Option<String> {
     let documents = yaml::documents(text).ok()?;
-    let own = documents.get(position)?.span.start;
-    let breaks = || text.match_indices("\n---").map(|(at, _)| at + 1);
-    let next = breaks().find(|at| *at > own).unwrap_or(text.len());
-    let span = breaks().take_while(|at| *at < own).last().unwrap_or(line_start(text, own))..next;
-    checked(text, &documents, Splice { span, text: String::new() }, |all| {
+    let start = documents.get(position)?.span.start;
+    let separators = || text.match_indices("\n---").map(|(at, _)| at + 1);
+    let next = separators().find(|at| *at > start).unwrap_or(text.len());
+    let span =
+        separators().take_while(|at| *at < start).last().unwrap_or(line_start(text, start))..next;
+    apply_verified(text, &documents, Splice { span, text: String::new() }, |all| {
         all.remove(position);
         Some(())
     })
 }
 
-fn checked(
+fn apply_verified(
     text: &str,
     documents: &[Node],
     splice: Splice,

@@ -27,7 +27,7 @@ pub enum Content {
     Scalar(Zeroizing<String>, Style),
     List(Vec<Node>),
     Map(Vec<Entry>, Layout),
-    /// Its YAML tag gives it a meaning that we don't know.
+    /// A node whose YAML tag gives it a meaning that we don't know.
     Tagged,
 }
 
@@ -88,9 +88,9 @@ impl Node {
         }
     }
 
-    /// Its text, if Kubernetes reads it as a string.
+    /// The scalar's text, if Kubernetes reads it as a string.
     pub fn text(&self) -> Option<&str> {
-        self.scalar().filter(|_| self.literal().is_none())
+        if self.literal().is_none() { self.scalar() } else { None }
     }
 
     pub fn is_null(&self) -> bool {
@@ -176,7 +176,7 @@ impl Node {
         self.convert(|literal, _| literal)
     }
 
-    /// For a comparison. Each number keeps its text, since [`literal`] loses most.
+    /// For comparing documents. Numbers keep their text, since [`literal`] turns most into 0.
     pub fn to_exact_json(&self) -> Value {
         self.convert(|literal, text| if literal.is_number() { [text].into() } else { literal })
     }

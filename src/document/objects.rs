@@ -25,10 +25,10 @@ const METADATA_FIELDS: [&str; 15] = [
 
 /// The documents of a text, with each `List` replaced by its items.
 pub fn parse(text: &str) -> Result<Vec<Node>, SyntaxError> {
-    Ok(yaml::documents(text)?.into_iter().flat_map(unlist).collect())
+    Ok(yaml::documents(text)?.into_iter().flat_map(flatten_lists).collect())
 }
 
-fn unlist(document: Node) -> Vec<Node> {
+fn flatten_lists(document: Node) -> Vec<Node> {
     let kind = document.text_at(&["kind"]).and_then(|kind| kind.strip_suffix("List"));
     let items = match (kind, document.get("items").map(|items| &items.content), &document.content) {
         (Some(_), Some(Content::List(items)), _) | (_, _, Content::List(items)) => {
@@ -38,9 +38,9 @@ fn unlist(document: Node) -> Vec<Node> {
     };
     // The API server leaves the kind out of the items of a `SecretList`.
     let with_kind = |mut item: Node| {
-        let lacks_one = item.get("kind").is_none() && kind == Some("Secret");
+        let lacks_kind = item.get("kind").is_none() && kind == Some("Secret");
         if let (true, Content::Map(fields, _), Some(field)) =
-            (lacks_one, &mut item.content, document.entry("kind"))
+            (lacks_kind, &mut item.content, document.entry("kind"))
         {
             let value = Node {
                 content: Content::Scalar("Secret".to_owned().into(), Style::Plain),
@@ -50,7 +50,7 @@ fn unlist(document: Node) -> Vec<Node> {
         }
         item
     };
-    items.map(with_kind).flat_map(unlist).collect()
+    items.map(with_kind).flat_map(flatten_lists).collect()
 }
 
 pub fn is_kind(object: &Node, kind: &str) -> bool {

@@ -27,12 +27,12 @@ pub enum SetError {
 
 pub struct Set {
     pub text: String,
-    /// What stood there before, which may be plaintext.
+    /// The replaced value, which may be plaintext.
     pub old: Option<Node>,
 }
 
 /// `new` is a ciphertext, which needs no escapes. The result is read again, and refused unless it
-/// differs in exactly that.
+/// differs only in that value.
 pub fn set(text: &str, path: &ValuePath, new: &str) -> Result<Set, SetError> {
     let documents = yaml::documents(text).map_err(|error: SyntaxError| LineError::from(error))?;
     let mut expected: Vec<_> = documents.iter().map(Node::to_json).collect();
@@ -40,7 +40,7 @@ pub fn set(text: &str, path: &ValuePath, new: &str) -> Result<Set, SetError> {
         expected.push(Value::Null);
         (0, Set { text: append(text, &keys_from(path, 0)?, new), old: None })
     } else {
-        let position = choose(&documents, path)?;
+        let position = choose_document(&documents, path)?;
         (position, edit(text, &documents[position], path, new)?)
     };
 
@@ -49,7 +49,7 @@ pub fn set(text: &str, path: &ValuePath, new: &str) -> Result<Set, SetError> {
         Step::Index(index) => json.get_mut(index),
     });
     let found = yaml::documents(&result.text).map_err(|_| SetError::Unsafe)?;
-    // A block adds its line break, which no reader of a ciphertext minds.
+    // A block scalar adds a line break, which readers of a ciphertext ignore.
     let written = found.get(position).and_then(|it| trail(it, path).last()?.text());
     *place.ok_or(SetError::Unsafe)? =
         json!(written.filter(|it| it.trim_end() == new).unwrap_or(new));
@@ -64,8 +64,8 @@ fn trail<'a>(document: &'a Node, path: &ValuePath) -> Vec<&'a Node> {
     std::iter::successors(Some(document), |node| steps.next()?.follow(node)).collect()
 }
 
-/// The one that has the most of the path.
-fn choose(documents: &[Node], path: &ValuePath) -> Result<usize, SetError> {
+/// The position of the document in which the most steps of `path` exist.
+fn choose_document(documents: &[Node], path: &ValuePath) -> Result<usize, SetError> {
     let depth = |position: &usize| trail(&documents[*position], path).len();
     let deepest = (0..documents.len()).map(|it| depth(&it)).max();
     match Vec::from_iter((0..documents.len()).filter(|it| Some(depth(it)) == deepest))[..] {
@@ -88,13 +88,14 @@ fn edit(text: &str, document: &Node, path: &ValuePath, new: &str) -> Result<Set,
         }
         let splice = entry.map_or_else(
             || splice::replace(text, last, new, true),
-            |it| splice::set(text, it, new),
+            |entry| splice::set(text, entry, new),
         );
         splice.map(|splice| vec![splice])
     } else if last.is_null() || matches!(last.content, Content::Map(..)) {
         let is_indented =
-            parent.is_some_and(|(it, _)| splice::layout(it) == Some(Layout::Indented));
-        splice::nest(text, last, entry.filter(|_| is_indented), &keys_from(path, depth)?, new)
+            parent.is_some_and(|(parent, _)| splice::layout(parent) == Some(Layout::Indented));
+        let holder = if is_indented { entry } else { None };
+        splice::nest(text, last, holder, &keys_from(path, depth)?, new)
     } else {
         return Err(SetError::NoPlace(ValuePath(path.0[..=depth].into())));
     };

@@ -81,7 +81,8 @@ pub fn add(text: &str, object: &Node, field: &str, new: &[(&str, &str)]) -> Opti
             let has_conditions =
                 text.get(top..map.span.end)?.lines().any(|it| it.trim_start().starts_with("{{"));
             let splice = |(place, new): (usize, _)| {
-                let before = place.checked_sub(1).filter(|_| !has_conditions);
+                // Anywhere but at the top, a key could end up under a template's condition.
+                let before = if has_conditions { None } else { place.checked_sub(1) };
                 let after = before.map_or(top, |before| entry_end(text, &map.entries()[before]));
                 let after = if place == map.entries().len() && !has_conditions {
                     end(text, map)
@@ -97,7 +98,7 @@ pub fn add(text: &str, object: &Node, field: &str, new: &[(&str, &str)]) -> Opti
                 .map(|(place, new)| add_in_braces(text, map, place, &members_of(new)));
             splices.collect()
         }
-        // It is null, or `{}`.
+        // The field is null, or `{}`.
         _ => {
             let start = after_colon(text, object.entry(field)?)?;
             let span = start..if map.span.is_empty() { start } else { map.span.end };
@@ -114,8 +115,8 @@ pub fn add(text: &str, object: &Node, field: &str, new: &[(&str, &str)]) -> Opti
     }
 }
 
-/// Adds `keys`, each inside the last, with the ciphertext `new` at their end. They go into `map`,
-/// which may be null or empty. `holder` is the entry whose value that is, if it stands on a line of its own.
+/// Adds `keys` to `map`, each nested in the one before, with the ciphertext `new` as the value.
+/// `map` may be null or empty. `holder` is the entry that holds `map`, if its parent is indented.
 pub fn nest(
     text: &str,
     map: &Node,
@@ -182,8 +183,8 @@ pub fn remove(text: &str, map: &Node, key: &str) -> Option<Splice> {
     Some(Splice { span, text: String::new() })
 }
 
-/// Groups `new`, which is sorted, by the position of the entry that it goes before. Where the keys are
-/// sorted they stay so, and two branches that each add one seldom touch the same line.
+/// Groups the sorted `new` by the position of the entry that each goes before. A sorted map stays
+/// sorted, so two branches that each add a key seldom touch the same line.
 fn places<'a>(
     map: &Node,
     new: &'a [(&'a str, &'a str)],
@@ -200,8 +201,8 @@ fn places<'a>(
 fn add_in_braces(text: &str, map: &Node, place: usize, members: &[String]) -> Option<Splice> {
     let last = map.entries().last()?;
     let before = &text[..last.key.span.start];
-    let layout = &before[before.trim_end().len()..];
-    let gap = match layout.rsplit_once('\n') {
+    let whitespace = &before[before.trim_end().len()..];
+    let gap = match whitespace.rsplit_once('\n') {
         Some((_, indent)) => format!("{}{indent}", line_end(text)),
         None => " ".into(),
     };

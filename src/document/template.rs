@@ -3,7 +3,7 @@
 use super::node::{Content, Node, SyntaxError};
 use super::objects;
 
-/// As long as an action's braces.
+/// Four bytes, like the `{{` and `}}` that it replaces.
 const MASKED_LINE: &str = "#   ";
 
 /// Like [`objects::parse`], but a template's actions become variables. Spans fit `text`.
@@ -35,13 +35,14 @@ pub fn is_masked_block(text: &str) -> bool {
 pub fn has_bare_action(node: &Node) -> bool {
     match &node.content {
         Content::List(items) => items.iter().any(has_bare_action),
-        _ => {
-            node.entries().iter().any(|it| it.key.scalar().is_none() || has_bare_action(&it.value))
-        }
+        _ => node
+            .entries()
+            .iter()
+            .any(|entry| entry.key.scalar().is_none() || has_bare_action(&entry.value)),
     }
 }
 
-/// Makes a template YAML, byte for byte as long. An action that is alone on its lines becomes a
+/// Turns a template into YAML of the same length. An action that is alone on its lines becomes a
 /// comment, and any other a variable.
 pub fn mask(text: &str) -> String {
     // Jinja's statements.

@@ -12,7 +12,7 @@ use crate::types::limits;
 
 /// Every document of a YAML or JSON text that isn't empty.
 pub fn documents(text: &str) -> Result<Vec<Node>, SyntaxError> {
-    // Even if it parses: in a plain scalar, the markers would become part of the value.
+    // Checked even if the text parses: in a plain scalar, the markers would join the value.
     if let Some(before) = text.lines().position(SyntaxError::starts_conflict) {
         return Err(SyntaxError::Conflict(before + 1));
     }

@@ -45,7 +45,7 @@ pub enum Rule {
     OtherKey,
     /// What is deployed is not what the file says.
     Overlaid,
-    /// No KamusSecret can stand for it.
+    /// An object that no KamusSecret can stand for.
     Unsupported,
     /// Another file, or the cluster, is in the way.
     Conflict,
@@ -70,9 +70,9 @@ pub struct Finding {
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Diagnostic {
-    /// Or an object of a cluster.
+    /// The name of a file, or of an object in a cluster.
     pub file: String,
-    /// `None` if it is about all of that.
+    /// `None` if the finding is about the whole file or object.
     pub line: Option<usize>,
     pub finding: Finding,
 }
@@ -125,7 +125,7 @@ impl From<LineError> for Finding {
     }
 }
 
-/// It completes "a value …".
+/// The message completes "a value …".
 impl From<&DecryptError> for Finding {
     fn from(error: &DecryptError) -> Self {
         let rule =

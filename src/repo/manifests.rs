@@ -34,7 +34,8 @@ pub fn read(input: &Input, namespace: Option<&str>) -> Result<Manifests, FileErr
     })
 }
 
-/// Fails if a named file has none, or all together. No path is standard input.
+/// Fails if a named file holds no KamusSecret, or if no file does. With no paths, reads standard
+/// input.
 pub fn read_some(
     paths: &[PathBuf],
     namespace: Option<&str>,
@@ -58,7 +59,7 @@ pub fn read_some(
     Ok(kamus_secrets)
 }
 
-/// Returns all of them or none: half a result would look like a whole one.
+/// Returns every Secret or none: half a result would look like a whole one.
 pub async fn unseal(
     kamus_secrets: &[KamusSecret],
     cipher: &Cipher,

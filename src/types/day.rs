@@ -30,7 +30,7 @@ impl Day {
         Self::from_number(u32::try_from(seconds / (24 * 60 * 60)).ok()?)
     }
 
-    /// Its first moment, as Kubernetes writes times.
+    /// The day's first moment, as Kubernetes writes times.
     pub fn to_timestamp(self) -> String {
         format!("{self}T00:00:00Z")
     }

@@ -29,7 +29,7 @@ impl Stage {
         }
     }
 
-    /// It goes before "on DAY".
+    /// The word before "on DAY" in a message.
     pub fn verb(self) -> &'static str {
         match self {
             Self::Expiring => "expires",

@@ -14,7 +14,7 @@ pub struct ObjectId(Arc<Parts>);
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Parts {
-    /// Empty for an object that has none.
+    /// Empty for an object that has no namespace.
     pub namespace: String,
     pub name: String,
 }

@@ -111,17 +111,17 @@ impl Namespaces {
         }
     }
 
-    /// In order.
+    /// In sorted order.
     pub fn iter(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(String::as_str)
     }
 
-    /// `None` if there are several.
+    /// The only name or prefix. `None` if there are several.
     pub fn only(&self) -> Option<&str> {
-        self.iter().next().filter(|_| self.0.len() == 1)
+        if self.0.len() == 1 { self.iter().next() } else { None }
     }
 
-    /// The one namespace that they stand for. `None` for several, or a prefix.
+    /// The only namespace. `None` for several, or a prefix.
     pub fn name(&self) -> Option<&str> {
         self.only().filter(|only| !is_prefix(only))
     }
@@ -142,7 +142,7 @@ impl From<&Scope> for Namespaces {
     }
 }
 
-/// Between commas.
+/// Parses names and prefixes with commas between them.
 impl FromStr for Namespaces {
     type Err = ScopeError;
 

@@ -13,5 +13,5 @@ pub fn items(value: &Value) -> &[Value] {
 pub fn is_ready(pod: &Value) -> bool {
     items(&pod["status"]["conditions"])
         .iter()
-        .any(|it| it["type"] == "Ready" && it["status"] == "True")
+        .any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
 }

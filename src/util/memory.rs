@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 const MIB: usize = 1024 * 1024;
-/// What a controller takes with no object, and for each KamusSecret or copy, at most.
+/// The most that a controller takes with no object, and then for each KamusSecret or copy.
 const IDLE_BYTES: usize = 20 * MIB;
 const OBJECT_BYTES: usize = 1280;
 
@@ -12,10 +12,10 @@ const OBJECT_BYTES: usize = 1280;
 pub struct MemoryLimit(pub usize);
 
 impl MemoryLimit {
-    /// The chart's. A server with no limit sizes its budget from this one.
+    /// The chart's default limit. A server with no limit sizes its budget from this one.
     pub const DEFAULT: Self = Self(128 * MIB);
 
-    /// For work in flight.
+    /// The bytes that work in flight may take.
     pub fn budget(self) -> usize {
         self.0 / 8 * 3
     }
@@ -56,7 +56,7 @@ impl MemoryLimit {
         Self::lowest(&limit_files(Path::new("/sys/fs/cgroup"), &membership))
     }
 
-    /// For no limit, v2 says `max`, and v1 a number beyond what `parse` takes.
+    /// Skips files that set no limit: cgroup v2 says `max`, and v1 a number too large for `parse`.
     fn lowest(files: &[PathBuf]) -> Option<Self> {
         files
             .iter()
@@ -71,7 +71,8 @@ impl std::fmt::Display for MemoryLimit {
     }
 }
 
-/// Where limits may stand. A container sees its own cgroup at the top, whatever path it is told.
+/// The files that may hold a limit. A container sees its own cgroup at the top of `mount`, whatever
+/// path `membership` gives.
 fn limit_files(mount: &Path, membership: &str) -> Vec<PathBuf> {
     let mut files = Vec::new();
     for line in membership.lines() {

@@ -73,7 +73,7 @@ impl Encoding {
         let mut text = Zeroizing::new(String::with_capacity(room.unwrap_or_default()));
         let (result, _) = decoder.decode_to_string_without_replacement(bytes, &mut text, true);
         // UTF-32 and binary files pass for UTF-16, but with NULs.
-        let nul = text.find('\0').filter(|_| encoding != UTF_8);
+        let nul = if encoding == UTF_8 { None } else { text.find('\0') };
         match nul.or((result != DecoderResult::InputEmpty).then_some(text.len())) {
             Some(end) => Err(ReadError::NotText(1 + text[..end].matches('\n').count())),
             None => Ok(text),

@@ -29,16 +29,20 @@ pub fn changes_its_template(spec: &Json) -> bool {
     let generators = items(&spec["generators"]).filter_map(Json::as_object);
     let mut templates = generators.flat_map(|it| it.values()).map(|it| &it["template"]["spec"]);
     // Argo CD itself writes an empty template into each generator.
-    let has_place = |spec: &Json| {
-        [&spec["source"]["path"], &spec["destination"]["namespace"]].iter().any(|it| it.is_string())
+    let sets_path_or_namespace = |spec: &Json| {
+        [&spec["source"]["path"], &spec["destination"]["namespace"]]
+            .iter()
+            .any(|field| field.is_string())
     };
     let patch = spec["templatePatch"].as_str().unwrap_or_default();
-    templates.any(has_place) || patch.contains("source") || patch.contains("destination")
+    templates.any(sets_path_or_namespace)
+        || patch.contains("source")
+        || patch.contains("destination")
 }
 
 fn generate(tree: &Tree, generator: &Json) -> Vec<Parameters> {
     let mut all = candidates(tree, generator);
-    // An empty one stands for those that are unknown.
+    // An empty set of parameters stands for the Applications that we cannot know.
     all.retain(|parameters| parameters.is_empty() || selects(&generator["selector"], parameters));
     all
 }
@@ -64,11 +68,11 @@ fn candidates(tree: &Tree, generator: &Json) -> Vec<Parameters> {
         elements.iter().map(|element| flatten("", element)).chain(unknown).collect()
     } else if let Some(patterns) = generator["git"]["directories"].as_array() {
         let values = &generator["git"]["values"];
-        let with_values = |mut own: Parameters| {
-            own.extend(flatten("values.", &fill(values, &own)));
-            own
+        let with_values = |mut parameters: Parameters| {
+            parameters.extend(flatten("values.", &fill(values, &parameters)));
+            parameters
         };
-        folders(tree, patterns).iter().map(|path| with_values(of_path(path))).collect()
+        folders(tree, patterns).iter().map(|path| with_values(path_parameters(path))).collect()
     } else if let Some([first, second]) =
         generator["matrix"]["generators"].as_array().map(Vec::as_slice)
     {
@@ -101,7 +105,7 @@ fn folders(tree: &Tree, patterns: &[Json]) -> Vec<String> {
     paths.filter(is_chosen).collect()
 }
 
-fn of_path(path: &str) -> Parameters {
+fn path_parameters(path: &str) -> Parameters {
     let name = path.rsplit('/').next().unwrap_or(path);
     let is_odd = |c: char| !c.is_ascii_alphanumeric() && c != '.';
     let normalized = name.to_lowercase().replace(is_odd, "-");
@@ -136,7 +140,7 @@ fn fill(template: &Json, parameters: &Parameters) -> Json {
         Json::String(text) => PARAMETER.replace_all(text, value).into(),
         Json::Array(items) => items.iter().map(|item| fill(item, parameters)).collect(),
         Json::Object(map) => {
-            map.iter().map(|(key, it)| (key.clone(), fill(it, parameters))).collect()
+            map.iter().map(|(key, value)| (key.clone(), fill(value, parameters))).collect()
         }
         _ => template.clone(),
     }
@@ -175,6 +179,6 @@ mod tests {
             "{{server}} {{ .path.basename | upper }}",
         ]);
         let expected = json!(["apps/My_App My_App apps", "apps/My_App my-app My_App", template[2]]);
-        assert_eq!(fill(&template, &of_path("apps/My_App")), expected);
+        assert_eq!(fill(&template, &path_parameters("apps/My_App")), expected);
     }
 }

@@ -23,23 +23,23 @@ pub struct Destination {
     pub is_patched: bool,
     /// Each value of the object comes from the document.
     pub is_sole_source: bool,
-    /// Flux's, which it fills in after it has decrypted the object.
+    /// The variables that Flux fills in after it has decrypted the object.
     pub variables: Option<Variables>,
     pub clusters: Vec<Cluster>,
-    /// Those of the document that the object has.
+    /// The document's values that reach the object.
     pub values: Vec<Encrypted>,
 }
 
-/// The default knows of none.
 #[derive(Default)]
 pub struct Destinations {
     /// By the place of a document, or of a generator.
     found: HashMap<Place, Vec<Destination>>,
-    /// By each file that a root reads: why its destinations may be others.
+    /// For each file that a root reads: why its destinations may differ from those found.
     doubts: HashMap<Arc<Path>, BTreeSet<Diagnostic>>,
-    /// By each file: the places of the roots that read it, and build.
+    /// For each file: the places of the roots that read it and that build.
     readers: HashMap<Arc<Path>, BTreeSet<String>>,
-    /// The objects of Flux and Argo CD that lead to no root, and the roots of theirs that don't build.
+    /// Flux and Argo CD objects that lead to no root, and roots that hold such objects but don't
+    /// build.
     pub unfollowed: Vec<Diagnostic>,
 }
 
@@ -77,22 +77,22 @@ impl Destinations {
 
     /// `None` if no root reads `file`.
     pub fn get(&self, file: &Path, line: usize) -> Option<&[Destination]> {
-        let file = self.known(file)?;
+        let file = self.canonical_key(file)?;
         Some(self.found.get(&Place { file, line }).map_or(&[], Vec::as_slice))
     }
 
     /// A root that deploys nothing of the document, although others do.
     pub fn dropped_by(&self, file: &Path, line: usize) -> Option<&String> {
         let found = self.get(file, line).filter(|found| !found.is_empty())?;
-        let readers = self.readers.get(&self.known(file)?)?;
+        let readers = self.readers.get(&self.canonical_key(file)?)?;
         readers.iter().find(|root| found.iter().all(|it| it.root != **root))
     }
 
     pub fn doubts(&self, file: &Path) -> impl Iterator<Item = &Diagnostic> {
-        self.known(file).into_iter().flat_map(|file| &self.doubts[&file])
+        self.canonical_key(file).into_iter().flat_map(|file| &self.doubts[&file])
     }
 
-    fn known(&self, file: &Path) -> Option<Arc<Path>> {
+    fn canonical_key(&self, file: &Path) -> Option<Arc<Path>> {
         let file = (!self.doubts.is_empty()).then(|| file.canonicalize().ok())??;
         self.doubts.get_key_value(&*file).map(|(file, _)| file.clone())
     }
@@ -120,9 +120,11 @@ impl Destinations {
             .filter(|file| wanted.contains(&**file))
             .map(|file| (file, doubts.clone()))
             .collect();
-        let read = own.doubts.keys().filter(|_| doubts.is_empty());
-        own.readers =
-            read.map(|file| (file.clone(), [deployments.show(&root.place)].into())).collect();
+        if doubts.is_empty() {
+            let read = own.doubts.keys();
+            own.readers =
+                read.map(|file| (file.clone(), [deployments.show(&root.place)].into())).collect();
+        }
         Ok(own)
     }
 

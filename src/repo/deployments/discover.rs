@@ -1,7 +1,7 @@
 //! Finds the roots of a tree.
 //!
-//! A kustomization that nothing includes is a root, unless Flux or Argo CD deploys it. Their objects
-//! are often patched themselves, so they are read from what their own roots render.
+//! A kustomization that nothing includes is a root, unless Flux or Argo CD deploys it. Deployers
+//! (their objects) are often patched too, so each is read from the output of its own root.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -19,18 +19,19 @@ use crate::document::node::Node;
 use crate::files::walk::is_kustomization;
 use crate::repo::diagnostic::{Finding, Rule};
 
-/// Of deployers that deploy deployers. A variable that grows each time would never end.
+/// How deep deployers may deploy deployers. A variable that grows at each level would never end.
 const MAX_DEPTH: usize = 8;
 
-/// All that follows from one root. Roots are shared, since even a set of one has room for a dozen.
+/// All that one root leads to. Roots are in `Arc`s, since even a set of one allocates a dozen
+/// slots.
 #[derive(Clone, Default)]
 pub struct Family {
     pub roots: BTreeSet<Arc<Root>>,
     /// The deployers that lead to no root.
     pub unfollowed: BTreeSet<(Place, Finding)>,
-    /// The roots with deployers that didn't render, so those were read as they are written.
+    /// The roots that hold deployers but didn't render. Their deployers were read as written.
     pub undecided: BTreeSet<Arc<Root>>,
-    /// For each root that Flux or Argo CD deploys, the files from which all that leads to it is applied.
+    /// For each root that Flux or Argo CD deploys, the unreferenced files that lead to it.
     pub starts: BTreeMap<Arc<Root>, Vec<Arc<Path>>>,
 }
 
@@ -50,7 +51,7 @@ pub fn roots(index: &Index) -> Family {
             deployed_by.get_mut(&reference.file).into_iter().for_each(|by| by.push(position));
         }
     }
-    // Of two that deploy each other, the later stays.
+    // If two starts deploy each other, the later one stays.
     let (mut all, mut dropped) = (Family::default(), BTreeSet::new());
     for (position, (start, family)) in starts.iter().zip(families).enumerate() {
         if deployed_by[start].iter().any(|by| *by != position && !dropped.contains(by)) {
@@ -58,8 +59,10 @@ pub fn roots(index: &Index) -> Family {
         } else {
             let is_deployed = family.roots.iter().any(|root| root.place.file != *start)
                 || !is_kustomization(start);
-            for root in family.roots.iter().filter(|_| is_deployed) {
-                all.starts.entry(root.clone()).or_default().push(start.clone());
+            if is_deployed {
+                for root in &family.roots {
+                    all.starts.entry(root.clone()).or_default().push(start.clone());
+                }
             }
             all.add(family);
         }
@@ -90,7 +93,7 @@ impl Search<'_> {
         let bare = Arc::new(Root::bare(&self.index.tree, start.clone()));
         let mut family = self.descendants(&BTreeSet::from([bare.clone()]));
         let deploys_start = |root: &&Arc<Root>| {
-            self.index.reach(root.references()).iter().any(|it| it.file == *start)
+            self.index.reach(root.references()).iter().any(|reference| reference.file == *start)
         };
         // Flux deploys its own folder, and only that root has the cluster's variables.
         let own = BTreeSet::from_iter(family.roots.iter().filter(deploys_start).cloned());
@@ -128,15 +131,17 @@ impl Search<'_> {
         let mut family = Family::default();
         let objects: Vec<(Place, Node)> = match render(parent) {
             Ok(deployment) => {
-                deployment.objects.into_iter().map(|it| (it.origin, it.node)).collect()
+                deployment.objects.into_iter().map(|object| (object.origin, object.node)).collect()
             }
             Err(_) => {
                 family.undecided.insert(parent.clone());
-                let written = files.iter().filter(|it| it.is_resource).flat_map(|it| {
-                    let placed =
-                        |node: Node| (Place { file: it.file.clone(), line: node.line }, node);
-                    tree::read(&it.file).documents.into_iter().map(placed)
-                });
+                let written =
+                    files.iter().filter(|reference| reference.is_resource).flat_map(|reference| {
+                        let placed = |node: Node| {
+                            (Place { file: reference.file.clone(), line: node.line }, node)
+                        };
+                        tree::read(&reference.file).documents.into_iter().map(placed)
+                    });
                 written.collect()
             }
         };

@@ -4,7 +4,8 @@ use crate::document::node::{Content, Node};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Field {
-    // In the order in which kustomize gathers objects, so that each knows what it may lack.
+    // In the order in which kustomize gathers objects, so that staging knows at each field whether
+    // objects are missing.
     Resources,
     Charts,
     Generators {
@@ -13,17 +14,18 @@ pub enum Field {
     GeneratorPlugins,
     Components,
     TransformerPlugins,
-    /// Each is a map with a `patch` or a `path`, or in an old form only one of those.
+    /// Each item is a map with a `patch` or a `path`. In the old form, it is the bare patch or
+    /// path.
     Patches,
     Replacements,
     Files,
     /// A map that may have a `path`.
     Schema,
-    /// It fails unless an object of that name exists.
+    /// A field that fails the build unless the object that it names exists.
     Selective,
-    /// It names no file.
+    /// A field that names no file.
     Setting,
-    /// It cannot move or change a value.
+    /// A field that cannot move or change a value.
     Irrelevant,
     Unknown,
 }

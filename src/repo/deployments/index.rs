@@ -21,7 +21,7 @@ use crate::repo::source::Form;
 pub struct Reference {
     /// A folder is given as its kustomization.
     pub file: Arc<Path>,
-    /// It only adds objects, and so changes no others.
+    /// The file only adds objects, and so changes no others.
     pub is_resource: bool,
 }
 
@@ -32,7 +32,7 @@ pub struct Index {
     references: BTreeMap<Arc<Path>, Box<[Reference]>>,
     components: BTreeSet<Arc<Path>>,
     pub deployer_files: BTreeSet<Arc<Path>>,
-    /// Those that seem to hold such an object, and are templates or invalid.
+    /// Files that seem to hold a Flux or Argo CD object, but are templates or invalid.
     pub unread: Vec<Arc<Path>>,
 }
 
@@ -47,7 +47,8 @@ enum Entry {
 }
 
 impl Index {
-    /// In Git an overlay may be anywhere. Elsewhere, it looks only in and above `given`.
+    /// Searches a whole Git repository, as an overlay may be anywhere. Outside Git, searches only
+    /// in and above `given`.
     pub fn read(tree: Tree, given: &[PathBuf]) -> Result<Self, WalkError> {
         let folders = given.iter().flat_map(|path| path.ancestors());
         let above = folders.filter(|folder| folder.starts_with(tree.top()));
@@ -106,7 +107,7 @@ impl Index {
             }
             match self.references.get(&next.file) {
                 Some(known) => waiting.extend(known.iter().cloned()),
-                // The walk has missed it, as it does a base that Git ignores.
+                // The walk missed this kustomization, perhaps because Git ignores it.
                 None => waiting.extend(references(&self.tree, &next.file).0),
             }
         }
@@ -150,7 +151,7 @@ impl Entry {
     }
 }
 
-/// Also returns whether it is a Component.
+/// Also returns whether the kustomization is a Component.
 fn references(tree: &Tree, kustomization: &Path) -> (Vec<Reference>, bool) {
     let source = tree::read(kustomization);
     let reference = |text: &str, is_resource| {
@@ -158,7 +159,7 @@ fn references(tree: &Tree, kustomization: &Path) -> (Vec<Reference>, bool) {
         Reference::to(tree, path, is_resource).filter(|it| *it.file != *kustomization)
     };
     let (Form::Manifest, [document, ..]) = (&source.form, &source.documents[..]) else {
-        // Any word may be a path, and the files that it would deploy must not pass as verified.
+        // Any word may be a path, and the files that it names must not pass as verified.
         let words = source.text.split(|c: char| c.is_whitespace() || "[]{},'\"".contains(c));
         return (words.filter_map(|word| reference(word, true)).collect(), false);
     };

@@ -19,20 +19,20 @@ pub enum BuildError {
     Refused(String),
 }
 
-/// How it says where it was, in scratch paths that mean nothing to the user.
+/// The start of kustomize's error: a trail of scratch paths that mean nothing to the user.
 #[expect(clippy::expect_used, reason = "the pattern is constant, and the tests compile it")]
 static TRAIL: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^(?s:.*)(?:(?:of path|from path|resources from) '[^']*': |(?:to a file|a directory)': |(?m:^)[Ee]rror: )")
         .expect("a valid pattern")
 });
-/// Where it may quote a part of a file.
+/// The parts of kustomize's error that may quote a file.
 #[expect(clippy::expect_used, reason = "the pattern is constant, and the tests compile it")]
 static QUOTE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(field "[[:word:].]+")|"[^"]*"|'[^']*'|(?:[{`"'\n]|\[patch|map\[)(?s:.*)"#)
         .expect("a valid pattern")
 });
 
-/// Builds the folder `0` among `files`, which only this user can read meanwhile.
+/// Writes `files` to a folder that only this user can read, and builds the folder `0` in it.
 pub fn build(files: &[(String, String)]) -> Result<String, BuildError> {
     let scratch = scratch::folder("kamus-render.")?;
     for (name, text) in files {
@@ -62,11 +62,11 @@ pub fn build(files: &[(String, String)]) -> Result<String, BuildError> {
 
 /// The innermost cause, less whatever could be a value.
 fn reason(error: &str) -> String {
-    // Having failed to read a file, it tries the same name as a folder.
+    // When kustomize fails to read a file, it tries the same name as a folder.
     let error = error.split("': must build at directory").next().unwrap_or(error).trim();
     let cause = TRAIL.replace(error, "");
     let cause = QUOTE.replace_all(&cause, |found: &regex::Captures<'_>| {
-        found.get(1).map_or("…", |it| it.as_str()).to_owned()
+        found.get(1).map_or("…", |field| field.as_str()).to_owned()
     });
     printable(truncate(&cause, 300))
 }

@@ -24,16 +24,16 @@ const HIDDEN: &str = "${secret}";
 #[derive(Clone)]
 pub struct Origin {
     pub file: Arc<Path>,
-    /// The line of the file's document that holds them.
+    /// The first line of the file's document that holds the nodes.
     pub document: usize,
     pub lines: Lines,
 }
 
 #[derive(Clone, Copy)]
 pub enum Lines {
-    /// This many lines come before their text.
+    /// This many lines of the file come before the document's text.
     After(usize),
-    /// They were made here, and all count as this line.
+    /// The nodes are in no file, and all count as this line.
     At(usize),
 }
 
@@ -78,7 +78,7 @@ impl Masks {
         format!("{START}{}{END}", self.0.len() - 1)
     }
 
-    /// `kind` is that of the object, if `node` is only a patch for it.
+    /// `kind` is the kind of the patched object, if `node` is a patch.
     pub fn mask(&mut self, node: &Node, origin: &Origin, kind: Option<&str>) -> Json {
         match &node.content {
             Content::Scalar(text, _) if must_be_masked(text) => {
@@ -148,20 +148,21 @@ impl Masks {
 /// `map` may be an object, a part of one, or an operation of a JSON Patch.
 fn holds_secrets(map: &Node, entry: &Entry, kind: Option<&str>) -> bool {
     let is_data = |name: &str| {
-        ["data", "stringData", "encryptedData"].iter().any(|it| it.eq_ignore_ascii_case(name))
+        ["data", "stringData", "encryptedData"].iter().any(|field| field.eq_ignore_ascii_case(name))
     };
     let is_set_by_patch = || {
         entry.name() == "value"
             && map.get("op").is_some()
             && map.text_at(&["path"]).is_some_and(|path| path.split('/').any(is_data))
     };
-    // Other kinds have lists of that name, in which replacements select.
+    // In other kinds `data` may be a list, whose items replacements must be able to select.
     let may_be_data =
         !matches!(entry.value.content, Content::List(_)) || matches!(kind, Some("Secret" | KIND));
     kind != Some("ConfigMap") && may_be_data && (is_data(entry.name()) || is_set_by_patch())
 }
 
-/// A value, a document that may hold a Secret, or what JSON allows and YAML doesn't.
+/// Whether `text` holds a ciphertext, a document that may hold a Secret, or a character that JSON
+/// allows and YAML doesn't.
 fn must_be_masked(text: &str) -> bool {
     let has_data = text.contains("stringData")
         || text.contains("/data")

@@ -49,9 +49,9 @@ pub struct NoKustomize;
 /// One cluster, as far as the repository tells them apart.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Cluster {
-    /// The file that nothing includes, and from which its objects of Flux or Argo CD follow.
+    /// The file that nothing includes, and that leads to the cluster's Flux or Argo CD objects.
     pub start: Arc<Path>,
-    /// As they name it, unless it is the one that they are in.
+    /// The name that those objects give the cluster. `None` for the cluster that holds them.
     pub remote: Option<String>,
 }
 
@@ -103,7 +103,8 @@ impl Deployments {
             && file.canonicalize().is_ok_and(|file| self.deployed.contains(&*file))
     }
 
-    /// In order, the roots that read a file which `is_wanted`, and those that might deploy one.
+    /// In order, the roots that read a wanted file, and the undecided roots, which might deploy
+    /// one.
     pub fn roots(&self, is_wanted: impl Fn(&Path) -> bool) -> Vec<&Root> {
         let reads_one = |root: &&Root| {
             self.is_undecided(root)
@@ -113,14 +114,14 @@ impl Deployments {
         self.family.roots.iter().map(Arc::as_ref).filter(reads_one).collect()
     }
 
-    /// None if neither Flux nor Argo CD deploys it.
+    /// Empty if neither Flux nor Argo CD deploys `root`.
     pub fn clusters_of(&self, root: &Root) -> Vec<Cluster> {
         let cluster =
             |start: &Arc<Path>| Cluster { start: start.clone(), remote: root.remote.clone() };
         self.family.starts.get(root).into_iter().flatten().map(cluster).collect()
     }
 
-    /// Each file that it reads, and whether that only adds objects.
+    /// Each file that `root` reads, and whether the file only adds objects.
     pub fn files_of(&self, root: &Root) -> impl Iterator<Item = (Arc<Path>, bool)> + use<> {
         self.reach(root).into_iter().map(|it| (it.file, it.is_resource))
     }
@@ -159,7 +160,7 @@ impl Deployments {
         self.indexes.keys().filter(|tree| tree.is_in_git()).map(Tree::top)
     }
 
-    /// Whether it has objects of Flux or Argo CD, and didn't render.
+    /// Whether `root` has objects of Flux or Argo CD, and didn't render.
     pub fn is_undecided(&self, root: &Root) -> bool {
         self.family.undecided.contains(root)
     }
@@ -175,7 +176,7 @@ impl Deployments {
             || self.reach(root).iter().any(|it| !it.is_resource && self.is_given(&it.file))
     }
 
-    /// The outer error matters only to whoever needs this root.
+    /// The outer error is for a missing kustomize, and the inner one for a root that doesn't build.
     pub fn render(&self, root: &Root) -> Result<Result<Deployment, Diagnostic>, NoKustomize> {
         let Failure { cause, is_incomplete } = match render::render(root) {
             Ok(deployment) => return Ok(Ok(deployment)),
@@ -201,9 +202,10 @@ impl Deployments {
             "what this deploys is unverified, because it doesn't build{without}: {reason}"
         );
         let finding = Rule::Unverified.finding(message).help(help);
-        // It may well build where it is deployed, or it holds nothing of ours.
-        let may_be_sound = is_incomplete || matches!(cause, Cause::File(_, Fault::Template));
-        let is_error = !may_be_sound && self.holds_values(root);
+        // Only a warning if the root may well build where it is deployed, or holds none of our
+        // values.
+        let may_build_elsewhere = is_incomplete || matches!(cause, Cause::File(_, Fault::Template));
+        let is_error = !may_build_elsewhere && self.holds_values(root);
         Ok(Err(self.at(&root.place, if is_error { finding } else { finding.into_warning() })))
     }
 
@@ -235,7 +237,7 @@ impl Deployments {
         format!("{}:{}", self.name_of(&place.file).display(), place.line)
     }
 
-    /// As a walk of the given paths names it, or else from the current folder.
+    /// The name of `file` in a walk of the given paths, or else its path from the current folder.
     pub fn name_of(&self, file: &Path) -> PathBuf {
         let below = |path: &Path| match file.strip_prefix(path).ok()? {
             rest if rest == "" => self.given.get(path).cloned(),

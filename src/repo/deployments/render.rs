@@ -10,21 +10,21 @@ use crate::document::node::Node;
 use crate::document::objects;
 use crate::repo::source::values::{FoundValue, Leaf};
 
-/// As long as kustomize makes it, with its dash.
-const HASH_SUFFIX: usize = 11;
+/// The length of the hash that kustomize adds to a generated name, with its dash.
+const HASH_SUFFIX_LENGTH: usize = 11;
 
 pub struct Deployment {
     pub objects: Vec<Object>,
     pub left_out: Vec<LeftOut>,
-    /// It has patches or replacements.
+    /// The root has patches or replacements.
     pub is_patched: bool,
 }
 
 pub struct Object {
-    /// Its lines are not those of any file, and a Secret's values are hidden.
+    /// The rendered object. Its line numbers match no file, and a Secret's values are hidden.
     pub node: Node,
     pub origin: Place,
-    /// Its own, or else the one that Argo CD gives it.
+    /// The object's own namespace, or else the one that Argo CD gives it.
     pub namespace: Option<String>,
     /// Known for Secrets and their like.
     pub effect: Effect,
@@ -33,10 +33,10 @@ pub struct Object {
 
 /// A value of an object, and where it was written.
 pub struct Part {
-    /// Where it starts in [`Object::node`].
+    /// The value's offset in [`Object::node`].
     start: usize,
     pub place: Place,
-    /// The line of the document that has it.
+    /// The first line of the document that holds the value.
     pub document: usize,
 }
 
@@ -51,7 +51,7 @@ pub enum Effect {
 
 pub struct Failure {
     pub cause: Cause,
-    /// Parts were left out, which may be why.
+    /// Parts of the root were left out, which may have caused the failure.
     pub is_incomplete: bool,
 }
 
@@ -84,7 +84,7 @@ impl Object {
     fn new(mut node: Node, root: &Root, stage: &Stage<'_>) -> Self {
         let marked =
             node.text_at(&["metadata", "annotations", ORIGIN]).and_then(|it| stage.masks.find(it));
-        // A patch may have replaced all annotations. Then nothing shows what else it did.
+        // If a patch replaced all annotations, our mark is gone, and anything may have changed.
         let effect = marked.map_or(Effect::Content, |(number, _)| {
             stage
                 .originals
@@ -117,7 +117,7 @@ impl Object {
         self.parts.iter().find(|part| part.start == leaf.span.start)
     }
 
-    /// Each with the part that holds it, and with its line in that part's file.
+    /// Each ciphertext, with the part that holds it and its line in that part's file.
     pub fn values(&self) -> Vec<(&Part, FoundValue)> {
         let of_leaf = |leaf: Leaf<'_>| {
             let part = self.part_at(leaf.node)?;
@@ -135,11 +135,11 @@ impl Effect {
         let [old, new] =
             [original, rendered].map(|it| it["metadata"]["name"].as_str().unwrap_or_default());
         let has_hash =
-            *is_generated && new.starts_with(old) && new.len() == old.len() + HASH_SUFFIX;
+            *is_generated && new.starts_with(old) && new.len() == old.len() + HASH_SUFFIX_LENGTH;
         // A generator's options set these.
         let skipped: &[_] = if *is_generated { &["metadata", "immutable"] } else { &["metadata"] };
         let differs =
-            |old: &Json, new: &Json, skipped| essence(old, skipped) != essence(new, skipped);
+            |old: &Json, new: &Json, skipped| comparable(old, skipped) != comparable(new, skipped);
         if differs(original, rendered, skipped) {
             Self::Content
         } else if old != new && !has_hash {
@@ -155,17 +155,17 @@ impl Effect {
 }
 
 /// Without the fields in `skipped`, our annotation, and the empty ones that kustomize drops or adds.
-fn essence(json: &Json, skipped: &[&str]) -> Json {
+fn comparable(json: &Json, skipped: &[&str]) -> Json {
     match json {
         Json::Object(fields) => {
             let kept = fields
                 .iter()
                 .filter(|(name, _)| *name != ORIGIN && !skipped.contains(&name.as_str()));
-            let kept = kept.map(|(name, value)| (name.clone(), essence(value, &[])));
+            let kept = kept.map(|(name, value)| (name.clone(), comparable(value, &[])));
             let kept = serde_json::Map::from_iter(kept.filter(|(_, value)| !value.is_null()));
             if kept.is_empty() { Json::Null } else { kept.into() }
         }
-        Json::Array(items) => items.iter().map(|item| essence(item, &[])).collect(),
+        Json::Array(items) => items.iter().map(|item| comparable(item, &[])).collect(),
         _ => json.clone(),
     }
 }

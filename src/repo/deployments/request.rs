@@ -23,7 +23,7 @@ const EDITS: [&str; 7] = [
 
 pub enum Source {
     Url(String),
-    /// By its name.
+    /// The name of a GitRepository.
     GitRepository(String),
     /// An image or a bucket, which a pipeline makes of some folder.
     Artifact,
@@ -36,31 +36,31 @@ pub struct Request {
     /// Fields of a kustomization. Both tools write them into the path's own.
     pub edits: Map<String, Json>,
     pub ignores_missing_components: bool,
-    /// For objects that name none.
+    /// For objects that name no namespace.
     pub default_namespace: Option<String>,
     pub variables: Option<Variables>,
-    /// The files in its path that Argo CD lays over its source.
+    /// The files in `path` with which Argo CD overrides the Application's source.
     pub overrides: Vec<Arc<Path>>,
-    /// The cluster that it names. `None` is the one that holds the deployer.
+    /// The target cluster. `None` for the cluster that holds the deployer.
     pub remote: Option<String>,
 }
 
 /// How a folder becomes objects.
 pub enum Reading {
-    /// Its kustomization, or else all of its YAML and the kustomizations below.
+    /// The folder's kustomization, or else all of its YAML and the kustomizations below.
     Flux,
-    /// Its chart or its kustomization, or else its own manifests.
+    /// The folder's chart or kustomization, or else the manifests directly in it.
     Argo,
     Directory {
         recurses: bool,
         include: Option<String>,
         exclude: Option<String>,
     },
-    /// By a tool that is not run here, which this names.
+    /// The name of a tool that is not run here.
     Other(&'static str),
 }
 
-/// None unless `object` is a deployer. Its `siblings` may have variables for it.
+/// Empty unless `object` is a deployer. `siblings` may hold its variables.
 pub fn of(tree: &Tree, object: &Node, siblings: &[&Node]) -> Vec<Request> {
     let version = object.text_at(&["apiVersion"]).unwrap_or_default();
     let is_of = |group| version.is_empty() || version.starts_with(group);
@@ -76,8 +76,9 @@ pub fn of(tree: &Tree, object: &Node, siblings: &[&Node]) -> Vec<Request> {
                 application_set::expand(tree, &spec).iter().flat_map(|it| argo(tree, it)),
             );
             if application_set::changes_its_template(&spec) {
-                all.iter_mut()
-                    .for_each(|it| it.reading = Reading::Other("a patch of its template"));
+                for request in &mut all {
+                    request.reading = Reading::Other("a patch of its template");
+                }
             }
             all
         }
@@ -111,20 +112,21 @@ fn flux(spec: &Json, namespace: Option<&str>, siblings: &[&Node]) -> Request {
 
 fn argo(tree: &Tree, application: &Json) -> Vec<Request> {
     let spec = &application["spec"];
-    let only = [&spec["source"], &spec["sourceHydrator"]["drySource"]];
+    let single = [&spec["source"], &spec["sourceHydrator"]["drySource"]];
     let sources = match spec["sources"].as_array() {
         Some(several) if !several.is_empty() => several.iter().collect(),
-        _ => Vec::from(only),
+        _ => Vec::from(single),
     };
     let remote = ["server", "name"].iter().find_map(|field| text(&spec["destination"][field]));
     let remote = remote.filter(|it| it != "in-cluster" && !it.contains("//kubernetes.default"));
     let request = |source: &Json| {
-        // One with no path is a chart from a registry, or only lends its files.
+        // A source with no path is a chart from a registry, or only lends its files.
         let path = text(&source["path"])?;
-        let own = format!("-{}", application["metadata"]["name"].as_str().unwrap_or_default());
+        let app_suffix =
+            format!("-{}", application["metadata"]["name"].as_str().unwrap_or_default());
         let file =
             |infix| tree.resolve(tree.top(), &format!("./{path}/.argocd-source{infix}.yaml")).ok();
-        let overrides = Vec::from_iter(["", &own].into_iter().filter_map(file));
+        let overrides = Vec::from_iter(["", &app_suffix].into_iter().filter_map(file));
         let documents = overrides.iter().flat_map(|file| tree::read(file).documents);
         let url = text(&source["repoURL"]).unwrap_or_default();
         let source = documents.fold(source.clone(), |source, it| merged(source, it.to_json()));

@@ -19,7 +19,7 @@ use crate::repo::rules;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Root {
-    /// Of its kustomization, or of the object that deploys it.
+    /// The place of the root's kustomization, or of the object that deploys the root.
     pub place: Place,
     pub(super) tree: Tree,
     pub folder: Arc<Path>,
@@ -34,7 +34,7 @@ pub struct Root {
     pub(super) remote: Option<String>,
 }
 
-/// It stays the same in another copy of the repository.
+/// Identifies a root, even across copies of the repository.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RootId(pub(in crate::repo) u64);
 
@@ -67,7 +67,7 @@ impl Root {
         }
     }
 
-    /// `None` if it deploys nothing from this repository.
+    /// `None` if `request` deploys nothing from this repository.
     pub(super) fn requested(
         index: &Index,
         place: Place,
@@ -136,7 +136,7 @@ impl Root {
         RootId(BuildHasherDefault::<DefaultHasher>::default().hash_one((paths, settings)))
     }
 
-    /// The text that its deployer adds to its files.
+    /// The texts that the deployer adds to the root's files.
     pub fn settings(&self) -> impl Iterator<Item = &str> {
         let own = self.edits.iter().chain(&self.default_namespace).map(String::as_str);
         own.chain(self.variables.iter().flat_map(Variables::values))
@@ -147,13 +147,15 @@ impl Root {
         self.edits.is_some() || self.files().iter().any(|file| is_kustomization(file))
     }
 
-    /// The files that it names itself.
+    /// The files that the root names directly.
     pub(super) fn references(&self) -> Vec<Reference> {
         let edits: Json =
             serde_json::from_str(self.edits.as_deref().unwrap_or_default()).unwrap_or_default();
-        let components = edits["components"].as_array().into_iter().flatten().filter_map(|it| {
-            Reference::to(&self.tree, self.tree.resolve(&self.folder, it.as_str()?).ok()?, false)
-        });
+        let components =
+            edits["components"].as_array().into_iter().flatten().filter_map(|component| {
+                let path = self.tree.resolve(&self.folder, component.as_str()?).ok()?;
+                Reference::to(&self.tree, path, false)
+            });
         let own = self
             .files()
             .iter()

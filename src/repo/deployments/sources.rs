@@ -23,17 +23,18 @@ pub struct Sources {
 }
 
 impl Sources {
-    /// `urls` are those of GitRepositories, and `requests` have their paths.
+    /// `urls` has each GitRepository's name and URL, and `requests` each request's source and path.
     pub fn new(tree: &Tree, urls: Vec<(String, String)>, requests: &[(Source, String)]) -> Self {
         let remotes = if requests.is_empty() { Vec::new() } else { git::remotes(tree.top()) };
         let is_here = |path: &str| {
             tree.resolve(tree.top(), path.trim_start_matches('/'))
-                .is_ok_and(|it| *it != *tree.top())
+                .is_ok_and(|found| *found != *tree.top())
         };
         Self::decide(&remotes, urls, requests, is_here)
     }
 
-    /// The remotes decide. A fork has only their name, and a mirror or an archive only their paths.
+    /// Matches sources to the remotes by `owner/name`. Failing that, by name alone, as for a fork.
+    /// Failing that, by the paths that exist here, as for a mirror or an archive.
     fn decide(
         remotes: &[String],
         urls: Vec<(String, String)>,
@@ -47,9 +48,10 @@ impl Sources {
         let all = BTreeSet::from_iter(requests.iter().flat_map(|(it, _)| sources.repositories(it)));
         let remotes = Vec::from_iter(remotes.iter().map(|url| repository(url)));
         let matching = |key: fn(&str) -> Option<&str>| {
-            let is_remote = |it: &&String| remotes.iter().any(|remote| key(remote) == key(it));
+            let is_remote =
+                |candidate: &&String| remotes.iter().any(|remote| key(remote) == key(candidate));
             Some(BTreeSet::from_iter(all.iter().filter(is_remote).cloned()))
-                .filter(|it| !it.is_empty())
+                .filter(|found| !found.is_empty())
         };
         let by_paths = || {
             let here = requests.iter().filter(|(_, path)| is_here(path));
@@ -76,7 +78,7 @@ impl Sources {
 
     fn repositories(&self, source: &Source) -> Vec<String> {
         match source {
-            // One that is filled in later could be any.
+            // A URL that is filled in later could name any repository.
             Source::Url(url) if url.contains("{{") || url.contains("${") => Vec::new(),
             Source::Url(url) => vec![repository(url)],
             Source::GitRepository(name) => {

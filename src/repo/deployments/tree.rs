@@ -27,7 +27,8 @@ pub enum Unreachable {
 }
 
 impl Tree {
-    /// Outside Git it is the current folder, as in an unpacked archive, or else the path's own.
+    /// The Git repository around `path`. Outside Git, the current folder if it holds `path`, as in
+    /// an unpacked archive, or else the path's own folder.
     pub fn around(path: &Path) -> Self {
         let here = std::env::current_dir().and_then(|here| here.canonicalize()).ok();
         let top = path.ancestors().find(|folder| folder.join(".git").exists());
@@ -61,7 +62,7 @@ impl Tree {
 
     pub fn kustomization_in(&self, folder: &Path) -> Option<Arc<Path>> {
         let present = KUSTOMIZATION_NAMES.iter().map(|name| folder.join(name));
-        // By its own name, since a link's paths start where the link is.
+        // Not canonicalized: a linked kustomization's paths are relative to the link.
         present.filter(|file| file.is_file()).find(|file| self.holds(file)).map(Arc::from)
     }
 
@@ -69,7 +70,7 @@ impl Tree {
         !file.is_symlink() || file.canonicalize().is_ok_and(|real| self.contains(&real))
     }
 
-    /// Git's own files may hold a token.
+    /// Leaves out `.git`, whose files may hold a token.
     fn contains(&self, path: &Path) -> bool {
         path.strip_prefix(&self.0).is_ok_and(|inside| inside.iter().all(|part| part != ".git"))
     }

@@ -19,9 +19,9 @@ static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Variables {
     known: BTreeMap<String, String>,
-    /// Those from a Secret, whose values we don't have.
+    /// The names that come from a Secret, whose values we don't have.
     hidden: BTreeSet<String>,
-    /// No others can come from the cluster, so a default applies.
+    /// No other variables can come from the cluster, so a default applies.
     are_all_known: bool,
 }
 
@@ -30,15 +30,15 @@ impl Variables {
     pub fn new(post_build: &Json, namespace: Option<&str>, siblings: &[&Node]) -> Self {
         let mut variables = Self { are_all_known: true, ..Self::default() };
         for reference in post_build["substituteFrom"].as_array().into_iter().flatten() {
-            let is_it = |it: &&&Node| {
-                reference["kind"].as_str().is_some_and(|kind| is_kind(it, kind))
-                    && it.text_at(&["metadata", "name"]) == reference["name"].as_str()
-                    && it
+            let is_referenced = |sibling: &&&Node| {
+                reference["kind"].as_str().is_some_and(|kind| is_kind(sibling, kind))
+                    && sibling.text_at(&["metadata", "name"]) == reference["name"].as_str()
+                    && sibling
                         .text_at(&["metadata", "namespace"])
                         .zip(namespace)
                         .is_none_or(|(a, b)| a == b)
             };
-            match siblings.iter().find(is_it) {
+            match siblings.iter().find(is_referenced) {
                 Some(found) => {
                     for (_, entry) in found.values() {
                         let value = entry.value.scalar().unwrap_or_default();
@@ -48,7 +48,7 @@ impl Variables {
                             .extend(is_kind(found, "Secret").then(|| entry.name().into()));
                     }
                 }
-                // It may override any of the earlier ones.
+                // A source that we cannot see may override any earlier variable.
                 None => variables = Self::default(),
             }
         }
@@ -76,7 +76,7 @@ impl Variables {
     pub fn apply(&self, object: &mut Node) {
         if self.applies_to(object) {
             object.rewrite(&mut |leaf| {
-                leaf.scalar().filter(|it| it.contains('$')).map(|it| self.fill(it))
+                leaf.scalar().filter(|text| text.contains('$')).map(|text| self.fill(text))
             });
         }
     }
@@ -92,7 +92,7 @@ impl Variables {
             Some(name) if self.known.contains_key(name) => !self.hidden.contains(name),
             Some(_) => self.are_all_known && found.get(2).is_some(),
         };
-        // What is left over is one of Flux's functions.
+        // Any `${` that is left over is one of Flux's functions.
         let is_plain = !VARIABLE.replace_all(text, "").contains("${");
         (is_plain && VARIABLE.captures_iter(text).all(is_sure)).then(|| self.fill(text))
     }
@@ -100,10 +100,12 @@ impl Variables {
     fn fill(&self, text: &str) -> String {
         let value = |found: &Captures<'_>| {
             let Some(name) = found.get(1) else { return "$".into() };
-            let default = found.get(2).map(|it| it.as_str());
+            let default = found.get(2).map(|text| text.as_str());
             match self.known.get(name.as_str()) {
-                Some(known) => default.filter(|_| known.is_empty()).unwrap_or(known),
-                None => default.filter(|_| self.are_all_known).unwrap_or(&found[0]),
+                Some(known) if known.is_empty() => default.unwrap_or(known),
+                Some(known) => known.as_str(),
+                None if self.are_all_known => default.unwrap_or(&found[0]),
+                None => &found[0],
             }
             .to_owned()
         };

@@ -11,20 +11,21 @@ use crate::rollout::uses::{Kind, Source};
 use crate::types::names::is_dns_subdomain;
 use crate::types::object_id::ObjectId;
 
-/// A large repository has many, so lists are kept as words in one text.
+/// A large repository has many definitions, so each list is kept as words in one string.
 #[derive(Clone)]
 pub struct Definition {
     pub place: Place,
-    /// Its namespace is empty if nothing says.
+    /// The target's namespace is empty if nothing sets one.
     pub target: Source,
     pub writer: Writer,
-    /// It has `target.adopt`, so it may share the Secret with the owner that it succeeds.
+    /// The KamusSecret has `target.adopt`, so it may share the Secret with the owner that it
+    /// succeeds.
     pub adopts: bool,
-    /// Its Secret outlives it.
+    /// The Secret outlives its KamusSecret.
     pub keeps: bool,
     /// The KamusSecret's own name, unless that is its target's.
     name: Option<Box<str>>,
-    /// `None` if they are not known.
+    /// `None` if the keys are not known.
     keys: Option<Box<str>>,
     omitted: Box<str>,
     copy_to: Box<str>,
@@ -34,7 +35,7 @@ pub struct Definition {
 pub enum Writer {
     Owner,
     Merge,
-    /// No KamusSecret. Such a manifest may be a stub that a controller fills.
+    /// Not a KamusSecret. Such a manifest may be a stub that a controller fills.
     Other,
 }
 
@@ -94,7 +95,7 @@ impl Definition {
         (&self.target, &self.name, is_ours(self)) == (&other.target, &other.name, is_ours(other))
     }
 
-    /// None if they are not known.
+    /// Empty if the keys are not known.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.keys.iter().flat_map(|keys| keys.split_whitespace())
     }

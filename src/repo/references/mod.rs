@@ -50,7 +50,7 @@ impl Inventory {
         Self::of(Site::of_root(deployments, root, is_whole), objects, defaults)
     }
 
-    /// Of a file that no root reads. `file` is its real path. `None` if it has nothing to list.
+    /// For a file that no root reads. `file` is its real path. `None` if it has nothing to list.
     pub fn of_file(source: &SourceFile, file: &Path, defaults: Defaults<'_>) -> Option<Self> {
         (source.form == Form::Manifest)
             .then(|| Self::of_documents(Site::of_file(file), &source.documents, file, defaults))
@@ -88,7 +88,7 @@ impl Inventory {
         Self { site, definitions, readers }
     }
 
-    /// Adds itself to `all`, in the room of the last one if that has the same site.
+    /// Appends to `all`, or merges into the last inventory if that has the same site.
     pub fn join(self, all: &mut Vec<Self>) {
         match all.last_mut().filter(|last| last.site == self.site) {
             Some(last) => {

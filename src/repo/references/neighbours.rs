@@ -1,5 +1,5 @@
 //! The rest of a repository, as far as it may write or read the Secrets of some inventories. Rendering
-//! all of it would take too long, so the words of its files choose.
+//! all of it would take too long, so only roots whose files mention those Secrets are rendered.
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -30,10 +30,10 @@ pub struct Neighbours {
 struct Wanted<'a> {
     names: HashSet<&'a str>,
     namespaces: HashSet<&'a str>,
-    /// A copy may go to any of many.
+    /// A definition has `copyTo`, which may reach any namespace.
     any_namespace: bool,
-    /// A reference is not answered where it stands.
-    is_open: bool,
+    /// A reference needs keys of a Secret that its own inventory doesn't define.
+    has_unresolved_reference: bool,
 }
 
 /// What some text says of the wanted Secrets.
@@ -71,15 +71,18 @@ pub fn neighbours(
     let by_file: HashMap<Arc<Path>, _> =
         files.into_par_iter().map(|(file, _)| (file.clone(), mentions_in(&file))).collect();
     let of_root = |root: &&Root| {
-        let in_files = deployments.files_of(root).filter_map(|(it, _)| by_file.get(&it).copied());
+        let in_files =
+            deployments.files_of(root).filter_map(|(file, _)| by_file.get(&file).copied());
         let in_settings = root.settings().map(|text| wanted.mentions(text));
-        let mentions = in_files.chain(in_settings).fold(Mentions::default(), Mentions::and);
+        let mentions = in_files.chain(in_settings).fold(Mentions::default(), Mentions::union);
         (mentions.name && mentions.namespace).then_some(())?;
         let site = Site::of_root(deployments, root, true);
-        let nearness = known.iter().filter_map(|it| it.site.best_nearness(&site)).max()?;
+        let nearness =
+            known.iter().filter_map(|inventory| inventory.site.best_nearness(&site)).max()?;
         // A root that may be another cluster's, and has its own such Secret, has no use for ours.
-        (nearness >= Nearness::Cluster || wanted.is_open || !mentions.definition).then_some(())?;
-        let inventory = |it| Inventory::of_root(deployments, root, &it, defaults);
+        (nearness >= Nearness::Cluster || wanted.has_unresolved_reference || !mentions.definition)
+            .then_some(())?;
+        let inventory = |deployment| Inventory::of_root(deployments, root, &deployment, defaults);
         Some(deployments.render(root).map(|built| built.map(inventory)))
     };
     let mut all = Neighbours::default();
@@ -93,7 +96,8 @@ pub fn neighbours(
     let files = walk(&tops, Ignored::Skip)?;
     all.inventories.par_extend(files.par_iter().filter(|it| !it.leads_outside).filter_map(
         |found| {
-            let file = found.input.path().filter(|it| has_manifest_name(it) && !has_file(it))?;
+            let file =
+                found.input.path().filter(|path| has_manifest_name(path) && !has_file(path))?;
             (mentions_in(file).name && !deployments.includes(file))
                 .then(|| Inventory::of_file(&deployments::read(file), file, defaults))?
         },
@@ -112,7 +116,7 @@ impl<'a> Wanted<'a> {
             let read = references.filter(|it| it.used.need == Need::Required);
             let read = read.filter(|it| it.source.kind == Kind::Secret);
             let defined = HashSet::<_>::from_iter(definitions.iter().map(|it| &it.target.id));
-            wanted.is_open |=
+            wanted.has_unresolved_reference |=
                 read.clone().any(|it| !it.used.keys.is_empty() && !defined.contains(&it.source.id));
             wanted.any_namespace |= definitions.iter().any(|it| it.copy_to().next().is_some());
             for source in ours.map(|it| &it.target).chain(read.map(|it| &it.source)) {
@@ -138,7 +142,7 @@ impl<'a> Wanted<'a> {
 }
 
 impl Mentions {
-    fn and(self, other: Self) -> Self {
+    fn union(self, other: Self) -> Self {
         Self {
             name: self.name || other.name,
             namespace: self.namespace || other.namespace,

@@ -17,7 +17,7 @@ use crate::types::names::{is_dns_label, is_dns_subdomain};
 use crate::types::object_id::ObjectId;
 
 const POD_FIELDS: [&str; 4] = ["containers", "initContainers", "volumes", "imagePullSecrets"];
-/// Whatever these say of Secrets, they read none.
+/// Kinds that may name Secrets, but read none.
 const NO_READERS: [&str; 7] = [
     KIND,
     "Secret",
@@ -27,7 +27,7 @@ const NO_READERS: [&str; 7] = [
     "CustomResourceDefinition",
     "ApplicationSet",
 ];
-/// How the names of fields end that name a whole Secret, in lower case.
+/// The lower-case endings of the fields that name a whole Secret.
 const SECRET_FIELDS: [&str; 6] =
     ["secret", "secrets", "secretname", "secretref", "certificaterefs", "credentialname"];
 const DEFAULT_VALUES_KEY: &str = "values.yaml";
@@ -54,7 +54,7 @@ enum Restart {
 }
 
 impl Reader {
-    /// `siblings` are applied with it, and may hold its Helm values.
+    /// `siblings` are applied with `object`, and may hold its Helm values.
     pub(super) fn of(
         object: &Node,
         place: &Place,
@@ -64,14 +64,14 @@ impl Reader {
         let kind = object.text_at(&["kind"]).filter(|kind| !NO_READERS.contains(kind))?;
         let name = object.text_at(&["metadata", "name"])?;
         let mut uses = Uses::default();
-        // Argo CD's own namespace is not that of what it deploys.
+        // An Application reads Secrets in its destination's namespace, not in its own.
         let home = object.text_at(&["spec", "destination", "namespace"]).unwrap_or(namespace);
         search(object, "", home, &mut uses);
         let target = object.text_at(&["spec", "targetNamespace"]).unwrap_or(namespace);
         for values in values_from_config_maps(object, siblings) {
             search(values, "values", target, &mut uses);
         }
-        // Such as a ClusterIssuer. Its controller's settings say where it reads.
+        // A cluster-wide kind, such as ClusterIssuer, reads where its controller's settings say.
         uses.0.retain(|source, _| !(source.id.namespace.is_empty() && kind.starts_with("Cluster")));
 
         let config =
@@ -104,7 +104,7 @@ impl fmt::Display for Reader {
 }
 
 impl Reference {
-    /// Whether its workload asks to restart for a source with these annotations.
+    /// Whether the workload asks to restart for a source with these annotations.
     pub fn restarts(&self, annotations: &Strings) -> bool {
         match self.restart {
             Restart::Never => false,
@@ -137,10 +137,10 @@ fn values_from_config_maps<'a>(
     sources.filter(|it| is_kind(it, "ConfigMap") && it.get("targetPath").is_none()).filter_map(
         move |source| {
             let namespace = |object: &'a Node| object.text_at(&["metadata", "namespace"]);
-            let map = siblings.iter().find(|it| {
-                is_kind(it, "ConfigMap")
-                    && it.text_at(&["metadata", "name"]) == source.text_at(&["name"])
-                    && namespace(it) == namespace(release)
+            let map = siblings.iter().find(|sibling| {
+                is_kind(sibling, "ConfigMap")
+                    && sibling.text_at(&["metadata", "name"]) == source.text_at(&["name"])
+                    && namespace(sibling) == namespace(release)
             });
             map?.get("data")?.get(source.text_at(&["valuesKey"]).unwrap_or(DEFAULT_VALUES_KEY))
         },
@@ -149,11 +149,13 @@ fn values_from_config_maps<'a>(
 
 /// `node` is the value of `field`, or an item of it.
 fn search(node: &Node, field: &str, namespace: &str, uses: &mut Uses) {
-    if let Some(text) = node.text().filter(|_| field == "values") {
+    if let Some(text) = node.text()
+        && field == "values"
+    {
         return template::parse(text)
             .iter()
             .flatten()
-            .for_each(|it| search(it, "", namespace, uses));
+            .for_each(|document| search(document, "", namespace, uses));
     }
     if let Content::List(items) = &node.content {
         return items.iter().for_each(|item| search(item, field, namespace, uses));
@@ -171,7 +173,8 @@ fn search(node: &Node, field: &str, namespace: &str, uses: &mut Uses) {
         let namespace = match entry.name() {
             "annotations" | "labels" | "matchLabels" | "status" => continue,
             name if is_pod && POD_FIELDS.contains(&name) => continue,
-            // A HelmRelease reads `valuesFrom` at home, and its chart's pods run there.
+            // A HelmRelease reads `valuesFrom` in its own namespace, but its pods run in the
+            // target.
             "values" => node.text_at(&["targetNamespace"]).unwrap_or(namespace),
             _ => namespace,
         };
@@ -185,12 +188,13 @@ fn search(node: &Node, field: &str, namespace: &str, uses: &mut Uses) {
 fn as_reference<'a>(node: &'a Node, field: &str) -> Option<(&'a str, Option<&'a str>, Need)> {
     let name = node.text().or(node.text_at(&["name"])).filter(|name| is_dns_subdomain(name))?;
     let field = field.to_ascii_lowercase();
-    // The shape of Kubernetes' own selector of a key, which operators use for Secrets unless they say so.
+    // Operators use the shape of Kubernetes' key selector for Secrets, unless the field says
+    // "config".
     let is_selector = || {
-        let is_its_field =
-            |it: &Entry| ["name", "key", "namespace", "optional"].contains(&it.name());
+        let is_selector_field =
+            |entry: &Entry| ["name", "key", "namespace", "optional"].contains(&entry.name());
         field.contains("secret")
-            || !field.contains("config") && node.entries().iter().all(is_its_field)
+            || !field.contains("config") && node.entries().iter().all(is_selector_field)
     };
     let key = match (node.text_at(&["kind"]), node.text_at(&["key"])) {
         (Some("Secret"), _) if field == "valuesfrom" => {
@@ -221,13 +225,16 @@ pub fn line_of_key(node: &Node, secret: &str, key: &str) -> Option<usize> {
     let fields = ["key", "valuesKey"].into_iter().chain(is_patch.then_some("value"));
     let own = fields.filter_map(|field| node.get(field)).find(|it| it.scalar() == Some(key));
     own.map(|it| it.line).or_else(|| match &node.content {
-        Content::List(items) => items.iter().find_map(|it| line_of_key(it, secret, key)),
+        Content::List(items) => items.iter().find_map(|item| line_of_key(item, secret, key)),
         Content::Scalar(text, _) if text.contains('\n') && text.contains(key) => {
             let inner = template::parse(text).ok()?;
-            let inner = inner.iter().filter(|it| it.scalar().is_none());
-            Some(node.line - 1 + inner.filter_map(|it| line_of_key(it, secret, key)).next()?)
+            let inner = inner.iter().filter(|document| document.scalar().is_none());
+            Some(
+                node.line - 1
+                    + inner.filter_map(|document| line_of_key(document, secret, key)).next()?,
+            )
         }
-        _ => node.entries().iter().find_map(|it| line_of_key(&it.value, secret, key)),
+        _ => node.entries().iter().find_map(|entry| line_of_key(&entry.value, secret, key)),
     })
 }
 
@@ -245,8 +252,12 @@ mod tests {
         let place = Place { file: Path::new("a").into(), line: 1 };
         let reader = Reader::of(&source("a.yaml", &text).documents[0], &place, "shop", &[]);
         let references = reader.into_iter().flat_map(|reader| reader.references);
-        let show = |it: Reference| {
-            format!("{}:{}", it.source.id, Vec::from_iter(it.used.required_keys()).join(","))
+        let show = |reference: Reference| {
+            format!(
+                "{}:{}",
+                reference.source.id,
+                Vec::from_iter(reference.used.required_keys()).join(",")
+            )
         };
         Vec::from_iter(references.map(show)).join(" ")
     }

@@ -21,14 +21,14 @@ pub struct Link<'a> {
 
 pub struct Resolved<'a> {
     pub nearness: Nearness,
-    /// Those that may write the whole Secret. With several, nothing says which one does.
+    /// The definitions that may write the whole Secret. With several, nothing says which one does.
     pub candidates: Vec<Placed<'a>>,
     pub merges: Vec<Placed<'a>>,
 }
 
 pub type Placed<'a> = (&'a Site, &'a Definition);
 
-/// By the name of a Secret.
+/// Definitions and readers, by the name of their Secret.
 pub struct Resolver<'a> {
     definitions: HashMap<&'a str, Vec<Placed<'a>>>,
     readers: HashMap<&'a str, Vec<Link<'a>>>,
@@ -37,7 +37,7 @@ pub struct Resolver<'a> {
 /// How a definition reaches a namespace, from least to most sure.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Route {
-    /// One of the two names none.
+    /// The definition or the reference names no namespace.
     Unknown,
     Copy,
     Own,
@@ -45,7 +45,9 @@ enum Route {
 
 pub fn links<'a>(all: impl IntoIterator<Item = &'a Inventory>) -> impl Iterator<Item = Link<'a>> {
     all.into_iter().flat_map(|Inventory { site, readers, .. }| {
-        let each = readers.iter().flat_map(|it| it.references.iter().map(move |one| (it, one)));
+        let each = readers
+            .iter()
+            .flat_map(|reader| reader.references.iter().map(move |reference| (reader, reference)));
         each.flat_map(move |(reader, reference)| {
             site.clusters().map(move |cluster| Link { site, cluster, reader, reference })
         })
@@ -78,35 +80,42 @@ impl<'a> Resolver<'a> {
         Self { definitions, readers }
     }
 
-    /// The nearest wins. `None` if the repository doesn't define it for that cluster.
+    /// The nearest definition wins. `None` if the repository has none for the link's cluster.
     pub fn resolve(&self, link: &Link<'_>) -> Option<Resolved<'a>> {
         let all = self.definitions.get(link.name())?.iter();
         let mut ranked = Vec::from_iter(all.filter_map(|it| Some((link.rank(*it)?, *it))));
         ranked.sort_by_key(|(rank, _)| std::cmp::Reverse(*rank));
         let is_free =
             |(rank, (site, _)): &&((Nearness, Route), Placed)| !self.is_taken(link, site, *rank);
-        let of = |is_merge| {
-            let own =
-                ranked.iter().filter(move |(_, (_, it))| (it.writer == Writer::Merge) == is_merge);
+        let free_writers = |is_merge| {
+            let own = ranked.iter().filter(move |(_, (_, definition))| {
+                (definition.writer == Writer::Merge) == is_merge
+            });
             own.filter(is_free)
         };
-        let (best, _) = of(false).next().or_else(|| of(true).next())?;
+        let (best, _) = free_writers(false).next().or_else(|| free_writers(true).next())?;
         let nearest = ranked.iter().take_while(|(rank, _)| rank >= best).filter(is_free);
         Some(Resolved {
             nearness: best.0,
-            candidates: nearest.map(|it| it.1).filter(|it| it.1.writer != Writer::Merge).collect(),
-            merges: of(true).filter(|it| it.0.0 > Nearness::Unlisted).map(|it| it.1).collect(),
+            candidates: nearest
+                .map(|(_, placed)| *placed)
+                .filter(|(_, definition)| definition.writer != Writer::Merge)
+                .collect(),
+            merges: free_writers(true)
+                .filter(|((nearness, _), _)| *nearness > Nearness::Unlisted)
+                .map(|(_, placed)| *placed)
+                .collect(),
         })
     }
 
-    /// No cluster holds one workload twice, so a definition that lies nearer to its twin is another
+    /// No cluster holds one workload twice, so a definition nearer to another copy of it is another
     /// cluster's. If the namespace is unknown, any nearer reader has the better claim.
     fn is_taken(&self, link: &Link<'_>, site: &Site, (nearness, route): (Nearness, Route)) -> bool {
         let is_rival =
-            |it: &&Link| route == Route::Unknown || it.reader.holder == link.reader.holder;
+            |other: &&Link| route == Route::Unknown || other.reader.holder == link.reader.holder;
         let mut rivals = self.readers.get(link.name()).into_iter().flatten().filter(is_rival);
         matches!(nearness, Nearness::Nearby(..))
-            && rivals.any(|it| it.site.nearness(it.cluster, site) > Some(nearness))
+            && rivals.any(|rival| rival.site.nearness(rival.cluster, site) > Some(nearness))
     }
 }
 
@@ -149,10 +158,10 @@ impl<'a> Resolved<'a> {
         self.candidates.iter().filter(|(_, it)| !is_merged && !it.may_give(key)).copied().collect()
     }
 
-    /// A KamusSecret that defines it, if nothing that is applied does.
+    /// The KamusSecret that defines the Secret, if only files that no kustomization lists do.
     pub fn unlisted(&self) -> Option<&'a Definition> {
         let ours = self.all().map(|(_, it)| it).find(|it| it.writer == Writer::Owner);
-        ours.filter(|_| self.nearness == Nearness::Unlisted)
+        if self.nearness == Nearness::Unlisted { ours } else { None }
     }
 
     /// The key that `wanted` is likely a slip for.
@@ -169,14 +178,16 @@ impl<'a> Resolved<'a> {
     }
 }
 
-/// Each KamusSecret that owns a Secret which an earlier one owns too, with that one and the namespace.
+/// Each pair of KamusSecrets that own one Secret, as (later, earlier, namespace).
 pub fn duplicates(all: &[Inventory]) -> Vec<(Placed<'_>, Placed<'_>, &str)> {
     let mut owners = BTreeMap::<_, Vec<_>>::new();
-    for placed @ (_, it) in placed(all).filter(|(_, it)| it.writer == Writer::Owner) {
-        let home = it.target.id.namespace.as_str();
-        let copies = it.copy_to().filter(|name| is_dns_label(name) && *name != home);
+    for placed @ (_, definition) in
+        placed(all).filter(|(_, definition)| definition.writer == Writer::Owner)
+    {
+        let home = definition.target.id.namespace.as_str();
+        let copies = definition.copy_to().filter(|name| is_dns_label(name) && *name != home);
         for namespace in copies.chain([home]) {
-            owners.entry((namespace, it.target.id.name.as_str())).or_default().push(placed);
+            owners.entry((namespace, definition.target.id.name.as_str())).or_default().push(placed);
         }
     }
     let mut found = Vec::new();
@@ -192,8 +203,12 @@ pub fn duplicates(all: &[Inventory]) -> Vec<(Placed<'_>, Placed<'_>, &str)> {
                         _ => false,
                     }
             };
-            found
-                .extend(rivals[..position].iter().find(clashes).map(|it| (*later, *it, namespace)));
+            found.extend(
+                rivals[..position]
+                    .iter()
+                    .find(clashes)
+                    .map(|earlier| (*later, *earlier, namespace)),
+            );
         }
     }
     found

@@ -13,7 +13,7 @@ pub enum Site {
     Alone(Arc<Path>),
     /// The manifests of one folder that no root reads.
     Folder(Arc<Path>),
-    /// The same beside a kustomization, so nothing applies them.
+    /// Manifests beside a kustomization that doesn't list them, so nothing applies them.
     Unlisted(Arc<Path>),
     Root(Box<RootSite>),
 }
@@ -23,14 +23,14 @@ pub struct RootSite {
     pub id: RootId,
     pub place: Place,
     pub folder: Arc<Path>,
-    /// The folders of those that it reads.
+    /// The folders of the kustomizations that the root reads.
     pub(super) kustomizations: Vec<Arc<Path>>,
     pub clusters: Vec<Cluster>,
-    /// Nothing that could change its objects was left out.
+    /// Nothing that could change the root's objects was left out.
     pub is_whole: bool,
 }
 
-/// From least to most.
+/// How sure it is that two sites meet in one cluster, from least to most.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Nearness {
     /// They would meet if the root's kustomization listed the file.
@@ -76,13 +76,13 @@ impl Site {
         if let Self::Root(root) = self { Some(root) } else { None }
     }
 
-    /// Each cluster that gets it, or one `None` if nothing says.
+    /// Each cluster that gets this site, or one `None` if nothing says.
     pub(super) fn clusters(&self) -> impl Iterator<Item = Option<&Cluster>> {
         let all = self.known_clusters();
         all.iter().map(Some).chain(all.is_empty().then_some(None))
     }
 
-    /// For this site in `cluster`. `None` if they never meet.
+    /// How near `other` is to this site in `cluster`. `None` if they never meet.
     pub(super) fn nearness(&self, cluster: Option<&Cluster>, other: &Self) -> Option<Nearness> {
         let (own_folder, other_folder) = match (self, other) {
             (Self::Alone(own), Self::Alone(other)) if own == other => return Some(Nearness::Root),
@@ -100,12 +100,16 @@ impl Site {
             _ => (self.folder()?, other.folder()?),
         };
         let theirs = other.known_clusters();
-        // Those of one folder are often applied together, and sometimes each to a cluster of its own.
-        let may_be =
+        // Starts in one folder are often applied together, and sometimes each to its own cluster.
+        let may_be_same =
             |a: &Cluster, b: &Cluster| a.remote == b.remote && a.start.parent() == b.start.parent();
         match cluster {
             Some(own) if theirs.contains(own) => Some(Nearness::Cluster),
-            Some(own) if !theirs.is_empty() && !theirs.iter().any(|it| may_be(own, it)) => None,
+            Some(own)
+                if !theirs.is_empty() && !theirs.iter().any(|their| may_be_same(own, their)) =>
+            {
+                None
+            }
             _ => {
                 let common = own_folder.iter().zip(other_folder).take_while(|(a, b)| a == b);
                 let common = common.count();
@@ -119,7 +123,7 @@ impl Site {
         }
     }
 
-    /// In whichever of its clusters that is most.
+    /// The greatest nearness in any of this site's clusters.
     pub(super) fn best_nearness(&self, other: &Self) -> Option<Nearness> {
         self.clusters().filter_map(|cluster| self.nearness(cluster, other)).max()
     }

@@ -9,13 +9,13 @@ use crate::resource::KIND;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Form {
-    /// It is only searched for values.
+    /// A file that is only searched for values.
     Text,
     Manifest,
-    /// Some tool must fill it in first.
+    /// A manifest that some tool must fill in first.
     Template,
     HelmTemplate,
-    /// It should be a manifest, and doesn't parse.
+    /// A file that should be a manifest, and doesn't parse.
     Invalid(LineError),
 }
 

@@ -62,12 +62,12 @@ impl SourceFile {
         Self::new(Input::Stdin, (text.to_owned().into(), Encoding::Bytes), true)
     }
 
-    /// In the order of its documents, and then those outside them.
+    /// The ciphertexts of each document in order, and then those outside any document.
     pub fn values(&self) -> Vec<FoundValue> {
         values::in_file(&self.text, &self.documents, self.form == Form::Manifest)
     }
 
-    /// Its objects as kubectl would read them, to which a template's actions are text.
+    /// The objects as kubectl would read them: a template's actions count as text.
     pub fn into_objects(self) -> Result<Vec<Node>, FileError> {
         if self.form == Form::Manifest {
             return Ok(self.documents);

@@ -1,4 +1,4 @@
-//! Text that stands where a secret would, and is none. `check` passes it, and `seal` is wary of it.
+//! Text that stands in for a secret. `check` passes it, and `seal` is wary of it.
 
 use std::sync::LazyLock;
 
@@ -18,7 +18,7 @@ pub enum NonSecret {
     Reference,
     Placeholder,
     SopsValue,
-    /// Of any other tool, or a whole file of SOPS.
+    /// Another tool's ciphertext, or a whole SOPS file.
     Ciphertext,
 }
 
@@ -38,7 +38,7 @@ static QUOTED_DEFAULT: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"\bdefault[\s(]+["'][^"']"#).expect("a valid pattern"));
 
 impl NonSecret {
-    /// `None` unless all of `value` is one. A password that merely holds such characters is none.
+    /// `None` unless all of `value` matches, since a password may hold the same characters.
     pub fn of(value: &[u8]) -> Option<Self> {
         let text = String::from_utf8_lossy(value);
         if text.contains("ENC[AES256_GCM,")
@@ -58,8 +58,12 @@ impl NonSecret {
 /// Whether some part of `value` looks like what a tool would fill in.
 pub fn holds_reference(value: &[u8]) -> bool {
     // Most values have none of these, and compiling the pattern takes longer than sealing them.
-    let may = |text: &&str| ["${", "$(", "{{", "#{", "%{", ":"].iter().any(|it| text.contains(it));
-    std::str::from_utf8(value).ok().filter(may).is_some_and(|text| ANYWHERE.is_match(text.trim()))
+    let has_marker =
+        |text: &&str| ["${", "$(", "{{", "#{", "%{", ":"].iter().any(|it| text.contains(it));
+    std::str::from_utf8(value)
+        .ok()
+        .filter(has_marker)
+        .is_some_and(|text| ANYWHERE.is_match(text.trim()))
 }
 
 #[cfg(test)]

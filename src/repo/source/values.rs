@@ -1,7 +1,7 @@
 //! The one finder of ciphertexts.
 //!
-//! The text shows where each is spelled, and what stands in comments and templates' actions. The
-//! documents show whose each is, and what escapes and aliases stand for.
+//! The text shows where each ciphertext is spelled, even in comments and templates' actions. The
+//! documents show which object holds it, and what escapes and aliases stand for.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -29,9 +29,9 @@ pub enum Encrypted {
 
 pub struct FoundValue {
     pub line: usize,
-    /// Where the file spells it. `None` behind an alias or an escape.
+    /// Where the file spells the value. `None` behind an alias or an escape.
     pub span: Option<Range<usize>>,
-    /// Its position among the file's documents.
+    /// The position of the value's document in the file.
     pub document: Option<usize>,
     pub slot: Slot,
     pub value: Result<Encrypted, FormatError>,
@@ -81,7 +81,7 @@ pub fn in_file(text: &str, documents: &[Node], is_plain: bool) -> Vec<FoundValue
             );
         }
     }
-    // In a manifest, a damaged one that is left stands in a comment.
+    // In a manifest, a damaged value that no leaf claimed is in a comment, and is ignored.
     let rest = spelled.into_iter().flatten().filter(|found| found.value.is_ok() || !is_plain);
     all.extend(rest.map(|found| {
         let start = found.span.as_ref().map_or(0, |span| span.start);
@@ -161,7 +161,8 @@ impl<'a> Leaf<'a> {
             .collect()
     }
 
-    /// Its values. Each takes its own spelling out of `spelled`, which lie within its span.
+    /// The leaf's values. Each takes its spelling out of `spelled`, the values within the leaf's
+    /// span.
     fn claim(&self, text: &str, spelled: &mut [Option<FoundValue>]) -> Vec<FoundValue> {
         let is_entry = matches!(self.slot, Slot::Entry { .. });
         let is_whole = |found: &mut FoundValue| {
@@ -182,11 +183,11 @@ impl<'a> Leaf<'a> {
             return vec![FoundValue { span, ..self.found(line, value) }];
         }
         let values = self.values().into_iter().map(|found| {
-            let is_it = |other: &mut FoundValue| match (&found.value, &other.value) {
+            let is_same_value = |other: &mut FoundValue| match (&found.value, &other.value) {
                 (Ok(Encrypted::Legacy(_)), Ok(Encrypted::Legacy(_))) | (Err(_), Err(_)) => true,
                 (own, other) => own == other,
             };
-            let spelling = spelled.iter_mut().find_map(|other| other.take_if(is_it));
+            let spelling = spelled.iter_mut().find_map(|other| other.take_if(is_same_value));
             place(found, spelling)
         });
         values.collect()
@@ -215,7 +216,7 @@ impl FoundValue {
         }
     }
 
-    /// What a message calls it.
+    /// What a message calls this value.
     pub fn subject(&self) -> String {
         match &self.slot {
             Slot::Entry { field, key } => format!("{field}.{}", showable_key(key)),
@@ -233,7 +234,7 @@ impl Encrypted {
         self.envelope()?.fingerprint()
     }
 
-    /// Two values that share it hold the same secret.
+    /// Two values with the same identity hold the same secret.
     pub fn identity(&self) -> String {
         let digest = |text: String| hex::encode(Sha256::digest(text));
         match self {
@@ -244,7 +245,7 @@ impl Encrypted {
         }
     }
 
-    /// As `--list-keys` shows them, and `--forbid-key` takes them.
+    /// The value's keys, as `--list-keys` shows them and `--forbid-key` takes them.
     pub fn key_references(&self) -> BTreeSet<String> {
         match self {
             Self::Current(value) => {

@@ -22,7 +22,7 @@ impl Stage<'_> {
         origin: &Origin,
         context: &mut Context<'_>,
     ) -> Staged<()> {
-        // It counts as a document of its own.
+        // A generator counts as a document of its own.
         let origin = &Origin { document: origin.place(generator.line).line, ..origin.clone() };
         let tokens = self.tokens(generator, is_secret, origin, context)?;
         let setting =
@@ -36,10 +36,13 @@ impl Stage<'_> {
         let name = entry["name"].as_str();
         let lacks_its_base = self.is_incomplete() && !self.may_have(Some(kind), name);
         if lacks_its_base
-            || entry["behavior"].as_str().is_none_or(|it| it != "merge" && it != "replace")
+            || entry["behavior"]
+                .as_str()
+                .is_none_or(|behavior| behavior != "merge" && behavior != "replace")
         {
-            let data =
-                BTreeMap::from_iter(tokens.iter().map(|(key, it)| (key, STANDARD.encode(it))));
+            let data = BTreeMap::from_iter(
+                tokens.iter().map(|(key, token)| (key, STANDARD.encode(token))),
+            );
             let secret_type = entry.get("type").cloned().unwrap_or("Opaque".into());
             let original = json!({
                 "apiVersion": "v1", "kind": kind, "metadata": {"name": name}, "type": secret_type, "data": data,
@@ -93,7 +96,7 @@ impl Stage<'_> {
                     self.masks.token(text.as_deref().map(|it| &**it), &inside, 1),
                 ));
             } else if let Ok(parsed) = dotenv::parse(&read(), Some(Dialect::Kubectl)) {
-                // These go when the file is decrypted.
+                // SOPS drops its `sops_` keys when it decrypts the file.
                 let is_sops = parsed.variables.iter().any(|it| it.key == "sops_mac");
                 for variable in
                     parsed.variables.iter().filter(|it| !is_sops || !it.key.starts_with("sops_"))

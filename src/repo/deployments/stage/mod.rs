@@ -67,7 +67,7 @@ pub enum Omission {
 pub struct LeftOut {
     pub place: Place,
     pub what: Omission,
-    /// It could change or move an object that holds values.
+    /// The omitted part could change or move an object that holds values.
     pub may_edit: bool,
 }
 
@@ -79,10 +79,10 @@ pub struct Original {
 
 pub struct Stage<'a> {
     tree: &'a Tree,
-    /// Each name and text. The root is the folder `0`.
+    /// Each file's name and text. The root is the folder `0`.
     pub files: Vec<(String, String)>,
     pub masks: Masks,
-    /// Of Secrets, their like and generated objects, by the number of their origin's token.
+    /// Secrets, similar kinds and generated objects, by the number of their origin's token.
     pub originals: HashMap<usize, Original>,
     pub left_out: Vec<LeftOut>,
     pub is_patched: bool,
@@ -98,7 +98,7 @@ pub struct Stage<'a> {
 /// The kustomization that is being written.
 struct Context<'a> {
     number: usize,
-    /// Where its paths start in the repository.
+    /// The folder of the repository that the kustomization's paths are relative to.
     folder: &'a Path,
     fields: Map<String, Json>,
 }
@@ -145,9 +145,9 @@ impl<'a> Stage<'a> {
                         return Err((Place { file: file.clone(), line: 1 }, Fault::RulesUnderFlux));
                     } else if let Ok(mut documents) = documents(file) {
                         // A folder may hold other YAML too.
-                        documents.retain(|it| {
-                            it.get("kind").is_some()
-                                && (!needs_names || it.get("metadata").is_some())
+                        documents.retain(|document| {
+                            document.get("kind").is_some()
+                                && (!needs_names || document.get("metadata").is_some())
                         });
                         self.add_objects(file, &documents, &mut context);
                     }
@@ -165,7 +165,7 @@ impl<'a> Stage<'a> {
         Ok(())
     }
 
-    /// Returns its folder, as another kustomization names it.
+    /// Returns the staged folder's path, as another kustomization names it.
     fn add_kustomization(&mut self, file: &Arc<Path>) -> Staged<String> {
         let (folder, next) = (folder_of(file), self.folders.len());
         let number = *self.folders.entry(folder.into()).or_insert(next);
@@ -195,8 +195,9 @@ impl<'a> Stage<'a> {
     ) -> Staged<()> {
         let mut entries = Vec::from_iter(kustomization.entries());
         // Kustomize applies the old kind of patch first.
-        entries.sort_by_key(|it| {
-            (Field::named(it.name()), !it.name().eq_ignore_ascii_case("patchesStrategicMerge"))
+        entries.sort_by_key(|entry| {
+            let name = entry.name();
+            (Field::named(name), !name.eq_ignore_ascii_case("patchesStrategicMerge"))
         });
         for entry in entries.into_iter().filter(|entry| !entry.value.is_null()) {
             let (name, field) = (entry.name().to_ascii_lowercase(), Field::named(entry.name()));
@@ -205,7 +206,9 @@ impl<'a> Stage<'a> {
                 Field::Selective if self.is_incomplete() => {}
                 Field::Setting | Field::Selective => {
                     let is_affix = name == "nameprefix" || name == "namesuffix";
-                    self.affixes.extend(entry.value.text().filter(|_| is_affix).map(String::from));
+                    if is_affix {
+                        self.affixes.extend(entry.value.text().map(String::from));
+                    }
                     context.fields.insert(name, self.masks.mask(&entry.value, origin, None));
                 }
                 Field::Unknown => {
@@ -329,12 +332,12 @@ impl<'a> Stage<'a> {
         let Some(file) = self.resolve(reference, origin, context, true)? else { return Ok(None) };
         let masked = documents(&file)?
             .iter()
-            .map(|it| self.masks.mask(it, &Origin::of(&file, it), None))
+            .map(|document| self.masks.mask(document, &Origin::of(&file, document), None))
             .collect::<Vec<_>>();
         Ok(Some(self.write(&masked, context)))
     }
 
-    /// `None` if it is left out.
+    /// `None` if the file is left out.
     fn resolve(
         &mut self,
         reference: &Node,
@@ -380,8 +383,9 @@ impl<'a> Stage<'a> {
 
     /// Whether an object may be there by now, with or without its prefixes and suffixes.
     fn may_have(&self, kind: Option<&str>, name: Option<&str>) -> bool {
-        let bare =
-            |name: &str| self.affixes.iter().fold(name.to_owned(), |name, it| name.replace(it, ""));
+        let bare = |name: &str| {
+            self.affixes.iter().fold(name.to_owned(), |name, affix| name.replace(affix, ""))
+        };
         let name = name.map(bare);
         self.names.iter().any(|(own_kind, own_name)| {
             kind.is_none_or(|kind| kind == own_kind)
@@ -398,7 +402,7 @@ impl<'a> Stage<'a> {
     }
 
     fn finish(&mut self, mut context: Context<'_>) {
-        // Kustomize refuses one that is empty, as it may be with its parts left out.
+        // Kustomize refuses an empty kustomization, which leaving parts out can produce.
         context.fields.entry("resources").or_insert_with(|| json!([]));
         let text = Json::Object(context.fields).to_string();
         self.files.push((format!("{}/kustomization.yaml", context.number), text));

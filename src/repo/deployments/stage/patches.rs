@@ -31,7 +31,7 @@ impl Stage<'_> {
         let [target, options] = ["target", "options"].map(|it| get(item, it).map(Node::to_json));
         // The parser has taken the list of a JSON Patch apart.
         let is_json_patch = masked.first().is_some_and(|first| first.get("op").is_some());
-        // No token equals another.
+        // A `test` of a masked value would always fail, since no two tokens are equal.
         masked
             .retain(|it| it["op"] != "test" || self.masks.find(&it["value"].to_string()).is_none());
         if masked.is_empty() {
@@ -39,7 +39,7 @@ impl Stage<'_> {
         }
         let patches = if is_json_patch { vec![Json::Array(masked)] } else { masked };
         let entry = |patch: Json| {
-            // One with no target must find its object, and one with a target needn't.
+            // A patch with no target fails if its object is missing. A patch with a target doesn't.
             let target = target.clone().or_else(|| self.is_incomplete().then(|| target_of(&patch)));
             json!({"patch": patch.to_string(), "target": target, "options": options})
         };
@@ -61,12 +61,13 @@ impl Stage<'_> {
         for (origin, replacement) in &all {
             let source = get(replacement, "source");
             let [kind, name] = ["kind", "name"].map(|field| get(source?, field)?.text());
-            let is_partial = source.and_then(|it| get(get(it, "options")?, "delimiter")).is_some();
-            let is_masked = |it: &Original| {
-                it.json["metadata"]["name"].as_str() == name
-                    && kind.is_none_or(|kind| it.json["kind"] == kind)
+            let has_delimiter =
+                source.and_then(|it| get(get(it, "options")?, "delimiter")).is_some();
+            let is_masked = |original: &Original| {
+                original.json["metadata"]["name"].as_str() == name
+                    && kind.is_none_or(|kind| original.json["kind"] == kind)
             };
-            let is_partial = is_partial
+            let is_partial = has_delimiter
                 && source.and_then(|it| it.text_at(&["fieldPath"])).is_some_and(|path| {
                     path.to_lowercase().contains("data.") && !path.starts_with("metadata")
                 });
@@ -82,7 +83,7 @@ impl Stage<'_> {
                 self.leave_out(origin, replacement, Omission::SourceOfReplacement, may_edit);
             } else {
                 let targets = listed(replacement, "targets").iter().map(Node::to_json);
-                let targets = Vec::from_iter(targets.filter_map(outside_documents));
+                let targets = Vec::from_iter(targets.filter_map(without_paths_into_files));
                 let literal = get(replacement, "sourceValue")
                     .map(|it| self.masks.token(it.scalar(), origin, it.line));
                 let entry = json!({"source": source.map(Node::to_json), "sourceValue": literal, "targets": targets});
@@ -120,8 +121,9 @@ pub(super) fn target_of(patch: &Json) -> Json {
     json!({"kind": pattern(&patch["kind"]), "name": pattern(&metadata["name"]), "namespace": pattern(&metadata["namespace"])})
 }
 
-/// Without the fields inside a ConfigMap's files. Those may be tokens, and say nothing of where a value goes.
-fn outside_documents(mut target: Json) -> Option<Json> {
+/// Drops the field paths that lead inside a ConfigMap's files. Those files may be tokens, and say
+/// nothing of where a value goes.
+fn without_paths_into_files(mut target: Json) -> Option<Json> {
     let is_inside = |path: &str| {
         let key = path.strip_prefix("data.").unwrap_or_default();
         let key =
@@ -134,7 +136,7 @@ fn outside_documents(mut target: Json) -> Option<Json> {
     {
         let before = paths.len();
         paths.retain(|path| !path.as_str().is_some_and(is_inside));
-        // With no path, it would set the name.
+        // With no field path, the replacement would set the object's name.
         if before > 0 && paths.is_empty() {
             return None;
         }

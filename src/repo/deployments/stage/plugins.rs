@@ -9,7 +9,7 @@ use crate::document::node::Node;
 use crate::repo::deployments::fields::{get, listed};
 use crate::repo::deployments::masks::Origin;
 
-/// These read no file.
+/// The built-in transformers that read no file.
 const SELF_CONTAINED: [&str; 9] = [
     "AnnotationsTransformer",
     "HashTransformer",
@@ -97,7 +97,7 @@ impl Stage<'_> {
         for (kind, mut fields) in transformers {
             fields["apiVersion"] = "builtin".into();
             fields["kind"] = kind.into();
-            // A NamespaceTransformer has its namespace there.
+            // A NamespaceTransformer takes its namespace from its metadata.
             let name = format!("transformer-{}", self.files.len());
             fields["metadata"] = json!({"name": name, "namespace": fields["metadata"]["namespace"].as_str().unwrap_or_default()});
             let file = self.write(&[fields], context);
@@ -124,11 +124,12 @@ impl Stage<'_> {
         }
         for path in listed(settings, "files") {
             let Some(file) = self.resolve(path, origin, context, false)? else { continue };
-            let is_new = |it: &Node| {
-                it.text_at(&["metadata", "annotations", KSOPS_BEHAVIOR])
-                    .is_none_or(|it| it == "create")
+            let is_new = |secret: &Node| {
+                secret
+                    .text_at(&["metadata", "annotations", KSOPS_BEHAVIOR])
+                    .is_none_or(|behavior| behavior == "create")
                     || (self.is_incomplete()
-                        && !self.may_have(Some("Secret"), it.text_at(&["metadata", "name"])))
+                        && !self.may_have(Some("Secret"), secret.text_at(&["metadata", "name"])))
             };
             let (objects, changes): (Vec<_>, Vec<_>) =
                 documents(&file)?.into_iter().partition(is_new);
@@ -137,7 +138,7 @@ impl Stage<'_> {
                 let mut patch: Json = self.masks.mask(&change, &Origin::of(&file, &change), None);
                 if change.text_at(&["metadata", "annotations", KSOPS_BEHAVIOR]) == Some("replace") {
                     for field in ["data", "stringData"] {
-                        // Null removes the base's.
+                        // Null removes the base's field.
                         match &mut patch[field] {
                             Json::Object(values) => {
                                 drop(values.insert("$patch".into(), "replace".into()))
