@@ -8,7 +8,8 @@ use crate::types::scope::{Reader, Scope};
 use crate::types::secret::Plaintext;
 use crate::util::command::CommandError;
 
-/// With no `scope`, it opens whatever the value's claims, as whoever holds the key can anyway.
+/// With no `scope`, the value's claims are not checked: whoever holds the key could ignore them
+/// anyway.
 pub async fn decrypt(
     input: &Input,
     scope: Option<&Scope>,

@@ -39,13 +39,15 @@ pub fn select(
 ) -> Result<Vec<KamusSecret>, CommandError> {
     let mut kamus_secrets = read_some(files, namespace, console)?;
     kamus_secrets.retain(|it| name.is_none_or(|name| it.metadata.name == name));
-    match name.filter(|_| kamus_secrets.is_empty()) {
-        Some(name) => Err(CommandError::failed(format!("no KamusSecret is named {name}"))),
-        None => Ok(kamus_secrets),
+    if let Some(name) = name
+        && kamus_secrets.is_empty()
+    {
+        return Err(CommandError::failed(format!("no KamusSecret is named {name}")));
     }
+    Ok(kamus_secrets)
 }
 
-/// What the user has said of single keys.
+/// The keys named by `--allow-env` and `--omit`.
 pub struct Choices<'a> {
     /// Passed although they choose what code runs.
     pub allowed: &'a [String],
@@ -84,7 +86,7 @@ impl Environment {
         ))
     }
 
-    /// It returns only if the program cannot start.
+    /// Returns only if the program cannot start.
     pub fn run(&self, program: &OsString, arguments: &[OsString]) -> CommandError {
         let mut command = Command::new(program);
         let variables =

@@ -11,7 +11,7 @@ use crate::resource::{API_VERSION, KamusSecret, Mode, Unsealed};
 #[serde(untagged)]
 pub enum Printed {
     Secret(Box<Secret>),
-    /// Of a kind that no cluster takes: applied as a Secret, it would remove the owner's keys.
+    /// Has a kind that no cluster accepts: applied as a Secret, it would remove the owner's keys.
     MergedKeys(Value),
 }
 

@@ -18,11 +18,11 @@ use crate::util::command::CommandError;
 pub struct CheckedRoot {
     pub counts: Roots,
     pub findings: Vec<Diagnostic>,
-    /// `None` if it was not rendered.
+    /// `None` if the root was not rendered.
     pub inventory: Option<Inventory>,
 }
 
-/// `has_values` if any given file has one.
+/// `has_values` says whether any given file has an encrypted value.
 pub fn check(
     deployments: &Deployments,
     root: &Root,
@@ -34,7 +34,9 @@ pub fn check(
     let deployment = match deployments.render(root) {
         Ok(Ok(deployment)) => deployment,
         Ok(Err(failure)) => {
-            return Ok(unverified([vec![failure], repeats(deployments, root, options)].concat()));
+            return Ok(unverified(
+                [vec![failure], duplicates_as_written(deployments, root, options)].concat(),
+            ));
         }
         Err(error)
             if deployments.holds_values(root) || has_values && deployments.is_undecided(root) =>
@@ -44,7 +46,7 @@ pub fn check(
         Err(_) => return Ok(unverified(Vec::new())),
     };
 
-    // Given one manifest, its neighbours' faults are not its own.
+    // A user who names one manifest is not told of its neighbours' faults.
     let reports_all = deployments.is_steered_by_given(root);
     let is_reported = |file: &Path| reports_all || deployments.is_given(file);
     let place = deployments.show(&root.place);
@@ -63,7 +65,11 @@ pub fn check(
 }
 
 /// Kustomize refuses a copied KamusSecret without naming either file.
-fn repeats(deployments: &Deployments, root: &Root, options: &Options) -> Vec<Diagnostic> {
+fn duplicates_as_written(
+    deployments: &Deployments,
+    root: &Root,
+    options: &Options,
+) -> Vec<Diagnostic> {
     let resources = deployments.files_of(root).filter(|(_, is_resource)| *is_resource);
     let written = resources.filter_map(|(file, _)| {
         let site = references::Site::Folder(file.parent()?.into());
@@ -111,7 +117,9 @@ fn check_object(
     let mut findings = Vec::from_iter(found.into_iter().map(|(at, finding)| (place(at), finding)));
     if is_kind(node, KIND) {
         findings.extend(
-            kamus_secret::check_fields(node, true).into_iter().map(|(_, it)| (origin.clone(), it)),
+            kamus_secret::check_fields(node, true)
+                .into_iter()
+                .map(|(_, finding)| (origin.clone(), finding)),
         );
     }
     Ok(findings)

@@ -18,7 +18,8 @@ use crate::repo::source::{Form, SourceFile, names_a_secret};
 use crate::resource::{GROUP, KIND};
 use crate::types::expiry::Stage;
 
-/// `is_deployed` if a root reads it. Where its values go is then judged with that root.
+/// `is_deployed` says whether a root reads the file. If so, the scope of its values is checked with
+/// that root.
 pub fn check_source(
     source: &SourceFile,
     options: &Options,
@@ -104,7 +105,7 @@ impl Checked {
         Ok(())
     }
 
-    /// What is written out in it is checked. The rest depends on the values.
+    /// Checks only the literal text, since the rest depends on the chart's values.
     fn helm_template(&mut self, source: &SourceFile, options: &Options) {
         if !names_a_secret(&source.text) {
             return;
@@ -118,17 +119,17 @@ impl Checked {
         self.add(1, finding.help("Run: helm template … | kamus check -"));
     }
 
-    /// What holds for a value wherever it stands.
+    /// The checks that apply to a value anywhere in a file.
     fn values(
         &mut self,
         source: &SourceFile,
         values: &[FoundValue],
         options: &Options,
     ) -> Result<(), FileError> {
-        let mut whole = Vec::new();
+        let mut intact = Vec::new();
         for found in values {
             match &found.value {
-                Ok(value) => whole.push((found.line, value)),
+                Ok(value) => intact.push((found.line, value)),
                 Err(FormatError::NotACiphertext) => {}
                 Err(error) => {
                     self.add(
@@ -146,25 +147,25 @@ impl Checked {
             }
         }
         let public_keys = public_key::scan(&source.text);
-        self.findings.extend(options.forbidden.check(&whole, &public_keys));
-        self.findings.extend(keys::check_quantum_weakness(&whole));
+        self.findings.extend(options.forbidden.check(&intact, &public_keys));
+        self.findings.extend(keys::check_quantum_weakness(&intact));
         if let Some(current) = &options.current_keys {
-            self.findings.extend(keys::check_stale(&whole, &public_keys, current));
+            self.findings.extend(keys::check_stale(&intact, &public_keys, current));
         }
-        if whole.is_empty() {
+        if intact.is_empty() {
             return Ok(());
         }
         match (options.rules.policy(source.input.path()), source.input.path()) {
             (Err(PolicyError::File(error)), _) => return Err(error),
             (Ok(None), _) => {}
             (Ok(Some(policy)), Some(_)) => {
-                self.findings.extend(keys::check_policy(&whole, &policy))
+                self.findings.extend(keys::check_policy(&intact, &policy))
             }
             (Err(PolicyError::NoRule(no_rule)), Some(_)) => {
                 let finding = Rule::NoRule
                     .finding(format_args!("{no_rule} this value"))
                     .help("Move it, or add a rule");
-                self.findings.extend(whole.iter().map(|(line, _)| (*line, finding.clone())));
+                self.findings.extend(intact.iter().map(|(line, _)| (*line, finding.clone())));
             }
             (_, None) => {
                 let problem = "it has no path, so the rules of .kamus.yaml were not checked";

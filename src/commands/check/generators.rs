@@ -70,14 +70,14 @@ impl Sources<'_> {
             let Some(text) = self.read(node, file, checked) else { continue };
             let is_plain =
                 is_secret(text.as_bytes()) && (!is_env || text.lines().any(assigns_secret));
-            if is_plain || has_escaped_sops(&text) {
+            if is_plain || has_value_missed_by_sops(&text) {
                 flag(checked, node, format!("the file {}, which is", printable(file)));
             }
         }
     }
 
-    /// `None` for a file that Git ignores or the user excludes, and with a warning for one that cannot
-    /// be read.
+    /// `None` for a file that Git ignores or the user excludes. An unreadable file gives `None` and
+    /// a warning.
     fn read(
         &self,
         place: &Node,
@@ -93,7 +93,7 @@ impl Sources<'_> {
             .and_then(|own| deployments::file_named(own, file))
             .and_then(|path| Input::File(path).any_text().ok());
         if text.is_none() {
-            // Not by name: after `=`, it may be a value under the wrong field.
+            // The message omits the file's name, which may be a secret typed under the wrong field.
             let message = "the file that is named here cannot be read, so it was not checked";
             checked.add(
                 place.line,
@@ -109,21 +109,24 @@ impl Sources<'_> {
 }
 
 /// `line` is `KEY=VALUE`, a comment, or a key whose value comes from the environment.
-fn assigned(line: &str) -> Option<&str> {
-    let (_, value) = line.split_once('=').filter(|_| !line.trim_start().starts_with('#'))?;
+fn assigned_value(line: &str) -> Option<&str> {
+    if line.trim_start().starts_with('#') {
+        return None;
+    }
+    let (_, value) = line.split_once('=')?;
     Some(value.trim().trim_matches(['"', '\'']))
 }
 
 fn assigns_secret(line: &str) -> bool {
-    assigned(line).is_some_and(|value| is_secret(value.as_bytes()))
+    assigned_value(line).is_some_and(|value| is_secret(value.as_bytes()))
 }
 
 /// Whether a file of SOPS has a plain value by mistake: it was added after every other was encrypted,
 /// or the rule for what to encrypt matched nothing.
-fn has_escaped_sops(text: &str) -> bool {
+fn has_value_missed_by_sops(text: &str) -> bool {
     let documents = objects::parse(text).unwrap_or_default();
     let values: Vec<_> = if text.contains("sops_mac=") {
-        text.lines().filter(|line| !line.starts_with("sops_")).filter_map(assigned).collect()
+        text.lines().filter(|line| !line.starts_with("sops_")).filter_map(assigned_value).collect()
     } else {
         let encrypted = documents.iter().filter(|document| document.get("sops").is_some());
         let fields = encrypted.flat_map(Node::entries).filter(|field| field.name() != "sops");

@@ -9,7 +9,7 @@ pub fn annotations(findings: &[Diagnostic]) -> String {
     findings.iter().map(|found| annotation(found, in_repository(found.file.as_ref()))).collect()
 }
 
-/// GitHub knows a file only by its path from the top.
+/// GitHub knows a file only by its path from the top of the repository.
 fn in_repository(file: &Path) -> Option<String> {
     let real = file.canonicalize().ok()?;
     let top = real.ancestors().find(|folder| folder.join(".git").exists());
@@ -24,7 +24,7 @@ fn annotation(found: &Diagnostic, file: Option<String>) -> String {
         format!("file={file},line={},", found.line.unwrap_or(1))
     });
     let rule = serde_json::json!(found.finding.rule);
-    // The job's log shows only the message, so that has the place too.
+    // The job's log shows only the message, so the message repeats the place.
     format!(
         "::{} {}title={}::{}\n",
         found.finding.severity,

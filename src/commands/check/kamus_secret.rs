@@ -13,7 +13,7 @@ use crate::repo::source::values::FoundValue;
 use crate::resource::SecretSpec;
 use crate::types::names::{is_data_key, showable_key};
 
-/// `values` are those of `object`, which start with its own entries.
+/// `values` are all the values in `object`, with the entries of `data` and `stringData` first.
 pub fn check_values(object: &Node, values: &[&FoundValue]) -> Vec<(usize, Finding)> {
     let (mut findings, mut in_data) = (Vec::new(), HashSet::new());
     let entries = Vec::from_iter(object.values().zip(values));
@@ -29,8 +29,8 @@ pub fn check_values(object: &Node, values: &[&FoundValue]) -> Vec<(usize, Findin
             problems.into_iter().flatten().map(|it| (found.line, it.about(found.subject()))),
         );
     }
-    let whole = entries.iter().filter_map(|(_, found)| found.value.as_ref().ok());
-    if have_different_recipients(&Vec::from_iter(whole.map(|value| value.envelope()))) {
+    let intact = entries.iter().filter_map(|(_, found)| found.value.as_ref().ok());
+    if have_different_recipients(&Vec::from_iter(intact.map(|value| value.envelope()))) {
         let problem =
             "its values have different recipients, so it opens only with a key that they all have";
         findings.push((
@@ -41,9 +41,10 @@ pub fn check_values(object: &Node, values: &[&FoundValue]) -> Vec<(usize, Findin
     findings
 }
 
-/// The controller's own rules, for all but the values. Unless it `is_final`, a root may yet complete it.
+/// The controller's own rules, for all but the values. Unless `is_final`, a root may still complete
+/// the object.
 pub fn check_fields(object: &Node, is_final: bool) -> Vec<(usize, Finding)> {
-    // Any namespace will do for those.
+    // These rules don't depend on the namespace.
     match kamus_secret::read(object, Some("any")) {
         _ if template::has_variables(object) => {
             let problem =
@@ -64,7 +65,8 @@ pub fn check_fields(object: &Node, is_final: bool) -> Vec<(usize, Finding)> {
     }
 }
 
-/// Kamus encrypted only for a service account, so without one it is no value from Azure.
+/// Kamus always encrypted for a service account, so without one, bare base64 cannot be an old value
+/// from Azure.
 fn bare_base64(object: &Node) -> impl Iterator<Item = (usize, Finding)> {
     let is_bare = |text: &str| {
         !text.starts_with(PREFIX)
@@ -98,7 +100,8 @@ fn not_encrypted(value: &Node) -> Finding {
     }
 }
 
-/// `None` is an old value. Those with one key each are not compared, since they differ during a rotation.
+/// `None` stands for an old value from Kamus. Values with one key each are not compared, since
+/// their keys differ during a rotation.
 fn have_different_recipients(values: &[Option<&Envelope>]) -> bool {
     let keys = || values.iter().map(|value| value.map(Envelope::keys).unwrap_or_default());
     let most = keys().max_by_key(Vec::len).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! The rules about which keys values and public keys may need. All come with their lines.
+//! The rules about which keys values and public keys may need. Each finding comes with its line.
 
 use crate::envelope::{Envelope, Provider, PublicKey, PublicKeys, WrappedKey};
 use crate::kms::KeyPattern;
@@ -60,7 +60,7 @@ impl ForbiddenKeys {
             );
             (*line, Rule::ForbiddenKey.finding(problem).help(RENEW))
         });
-        of_keys.chain(each(values, of_value)).collect()
+        of_keys.chain(judge_each(values, of_value)).collect()
     }
 
     fn contains(&self, key: &WrappedKey) -> bool {
@@ -85,7 +85,7 @@ pub fn check_stale(
         );
         (line, Rule::StaleKey.finding(problem).help(RENEW))
     });
-    each(values, |value| stale_value(value, &current)).chain(of_keys).collect()
+    judge_each(values, |value| stale_value(value, &current)).chain(of_keys).collect()
 }
 
 fn stale_value(value: &Encrypted, current: &[&WrappedKey]) -> Option<Finding> {
@@ -120,16 +120,16 @@ pub fn check_policy(values: &Values<'_>, policy: &Policy) -> Vec<(usize, Finding
         let help = format!("If it belongs here, run `kamus reencrypt{to_rules}{to_namespace}`");
         Some(Rule::AgainstRule.finding(breach).about("a value").help(help))
     };
-    each(values, of_value).collect()
+    judge_each(values, of_value).collect()
 }
 
-/// Warns once a file.
+/// Warns at most once for each file.
 pub fn check_quantum_weakness(values: &Values<'_>) -> Option<(usize, Finding)> {
-    each(values, |value| Some(Rule::Unchecked.finding(value.envelope()?.quantum_weakness()?)))
+    judge_each(values, |value| Some(Rule::Unchecked.finding(value.envelope()?.quantum_weakness()?)))
         .next()
 }
 
-fn each(
+fn judge_each(
     values: &Values<'_>,
     judge: impl Fn(&Encrypted) -> Option<Finding>,
 ) -> impl Iterator<Item = (usize, Finding)> {

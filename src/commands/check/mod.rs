@@ -39,10 +39,10 @@ use crate::util::command::CommandError;
 use crate::util::parallel::for_each_in_order;
 
 pub struct Options {
-    /// For manifests that name none.
+    /// For manifests that name no namespace.
     pub namespaces: Option<Namespaces>,
     pub forbidden: ForbiddenKeys,
-    /// A value must have the key of each, and a public key that of one.
+    /// A value must be sealed to all of these keys, and a public key must match one of them.
     pub current_keys: Option<PublicKeys>,
     /// The names of plain Secrets that may have data.
     pub allowed_secrets: Vec<String>,
@@ -135,7 +135,7 @@ pub fn check(
     Ok(summary)
 }
 
-/// `all` are those of the given files and of their `roots`.
+/// `all` has the inventories of the given files and of their `roots`.
 fn check_references(
     references: &References<'_>,
     mut all: Vec<Inventory>,
@@ -190,7 +190,7 @@ impl CheckedFile {
             Some(_) if *is_deployed => None,
             Some(path) => path.canonicalize().ok().and_then(|real| match options.renders {
                 true => Inventory::of_file(&source, &real, options.defaults()),
-                // Beside a kustomization, it may be a patch.
+                // A file beside a kustomization may be a patch.
                 false => alone(&real).filter(|_| matches!(Site::of_file(&real), Site::Folder(_))),
             }),
         };

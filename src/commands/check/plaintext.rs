@@ -38,7 +38,7 @@ struct Search<'a> {
 struct Place {
     is_nested: bool,
     embedding: usize,
-    /// The lines before the string that holds it.
+    /// For an embedded document, the number of lines before its string.
     line_offset: usize,
 }
 
@@ -70,7 +70,7 @@ fn data_fields(selector: Option<&Node>) -> Option<&'static [&'static str]> {
 
 /// Whether a patch sets plain data in `fields`. It is JSON Patch, or a part of a Secret.
 pub fn patch_sets_data(patch: &str, fields: &[&str]) -> bool {
-    let is_open = |value: &Node, field: &str| {
+    let is_exposed = |value: &Node, field: &str| {
         is_plain(value, field == "data") && !value.scalar().is_some_and(is_sealed)
     };
     let sets_data = |node: &Node| {
@@ -79,11 +79,11 @@ pub fn patch_sets_data(patch: &str, fields: &[&str]) -> bool {
             let mut values = node.values().filter(|(field, _)| fields.contains(field));
             return !is_kind(node, "Secret")
                 && !is_kind(node, KIND)
-                && values.any(|(field, it)| it.name() != "$patch" && is_open(&it.value, field));
+                && values.any(|(field, it)| it.name() != "$patch" && is_exposed(&it.value, field));
         };
         let field = path.split('/').nth(1).filter(|field| fields.contains(field));
         let values = node.get("value").map(Node::leaves).unwrap_or_default();
-        field.is_some_and(|field| values.iter().any(|value| is_open(value, field)))
+        field.is_some_and(|field| values.iter().any(|value| is_exposed(value, field)))
     };
     template::parse(patch).is_ok_and(|nodes| nodes.iter().any(sets_data))
 }
@@ -130,11 +130,13 @@ impl Search<'_> {
         let at = |node: &Node, finding| (place.line_offset + node.line, finding);
         let is_core = node.text_at(&["apiVersion"]).is_none_or(|version| !version.contains('/'));
         if is_kind(node, "Secret") && is_core {
-            // Nested, most such maps only refer to a Secret.
+            // A nested map of this kind usually only refers to a Secret.
             self.found.secrets += usize::from(!place.is_nested || data_of(node).next().is_some());
             let name =
                 node.text_at(&["metadata", "name"]).or(node.text_at(&["name"])).unwrap_or_default();
-            if let Some(entry) = first_plain(node, self.mode).filter(|_| !self.is_allowed(name)) {
+            if let Some(entry) = first_plain(node, self.mode)
+                && !self.is_allowed(name)
+            {
                 self.found.findings.push(at(&entry.key, plain_secret(name)));
             }
         } else if is_kind(node, KIND) && (place.is_nested || self.mode == Mode::HelmTemplate) {

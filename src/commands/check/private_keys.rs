@@ -1,5 +1,5 @@
-//! Finds the keys of the `file:` provider among the files. Any 32 bytes look like one, so only those
-//! count that a value or a public key of the repository needs.
+//! Finds the keys of the `file:` provider among the files. Any 32 bytes look like such a key, so a
+//! key counts only if a value or a public key of the repository needs it.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -30,7 +30,8 @@ pub fn suspects(source: &SourceFile) -> Vec<Suspect> {
     kms::file::scan(&source.text).into_iter().map(suspect).collect()
 }
 
-/// `seen` are the keys of the values in `paths`. For any other it searches their repositories.
+/// `seen` says whether a value in `paths` needs a key. For any other suspect, the whole
+/// repositories of `paths` are searched.
 pub fn confirm(
     suspects: Vec<Suspect>,
     seen: impl Fn(&str) -> bool,

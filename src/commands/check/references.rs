@@ -21,18 +21,21 @@ pub struct References<'a> {
 }
 
 impl References<'_> {
-    /// `is_given` tells whether the user asked about a file of a site. Either end of a fault will do.
+    /// `is_given` tells whether the user asked about a file of a site. A fault between two files is
+    /// reported if either is given.
     pub fn check(
         &self,
         all: &[Inventory],
         is_given: impl Fn(&Site, &Path) -> bool,
     ) -> Vec<Diagnostic> {
-        let is_ours = |(site, definition): &Placed| is_given(site, &definition.place.file);
+        let is_in_given_file = |(site, definition): &Placed| is_given(site, &definition.place.file);
         let resolver = Resolver::new(all);
         let mut findings = Vec::new();
         for link in links(all).filter(|it| it.reference.used.need == Need::Required) {
             let Some(found) = resolver.resolve(&link) else { continue };
-            if is_given(link.site, &link.reader.place.file) || found.all().any(|it| is_ours(&it)) {
+            if is_given(link.site, &link.reader.place.file)
+                || found.all().any(|it| is_in_given_file(&it))
+            {
                 if found.nearness == Nearness::Unlisted {
                     findings.extend(found.unlisted().map(|it| self.unlisted(&link, it)));
                     continue;
@@ -42,7 +45,9 @@ impl References<'_> {
             }
         }
         for (later, earlier, namespace) in duplicates(all) {
-            if (is_ours(&later) || is_ours(&earlier)) && !are_for_two_clusters(later, earlier) {
+            if (is_in_given_file(&later) || is_in_given_file(&earlier))
+                && !are_for_two_clusters(later, earlier)
+            {
                 findings.push(self.duplicate(later, earlier, namespace));
             }
         }
@@ -73,7 +78,7 @@ impl References<'_> {
         Some(self.deployments.at(&self.place_of(link, key), finding))
     }
 
-    /// It may be applied by hand, so this is no error.
+    /// Only a warning, since the KamusSecret may be applied by hand.
     fn unlisted(&self, link: &Link<'_>, definition: &Definition) -> Diagnostic {
         let problem = format!(
             "no kustomization lists it, and {} needs its Secret{}",
@@ -126,7 +131,7 @@ impl References<'_> {
     }
 }
 
-/// A plain folder may have a file for each cluster, and then they have no key in common.
+/// A plain folder may have a file for each cluster. Such files have no encryption key in common.
 fn are_for_two_clusters((site, one): Placed<'_>, (_, other): Placed<'_>) -> bool {
     let keys = |place: &Place| {
         let values = deployments::read(&place.file).values().into_iter().flat_map(|it| it.value);

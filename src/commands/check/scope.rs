@@ -16,13 +16,13 @@ use crate::types::names::showable_key;
 use crate::types::scope::Namespaces;
 
 pub struct Site<'a> {
-    /// `None` if nothing says.
+    /// `None` if no manifest, flag or rule gives a namespace.
     pub namespaces: Option<Namespaces>,
-    /// What kind of root deploys it, and that root's place.
+    /// The kind of root that deploys the object, and that root's place.
     pub root: Option<(&'static str, &'a str)>,
 }
 
-/// `own` if that is a name. Otherwise the flag or the rule of `file` decides.
+/// The object's `own` namespace, if valid. Otherwise `-n`, or else the rule for `file`, decides.
 pub fn namespaces(
     own: Option<&str>,
     file: Option<&Path>,
@@ -41,10 +41,10 @@ pub fn check(
     values: &[&FoundValue],
     site: &Site<'_>,
 ) -> Vec<(Option<usize>, Finding)> {
-    let is_ours = is_kind(object, KIND);
+    let is_kamus_secret = is_kind(object, KIND);
     let mut findings = Vec::new();
     let mut namespaces = site.namespaces.clone();
-    if namespaces.is_none() && is_ours {
+    if namespaces.is_none() && is_kamus_secret {
         let problem = "it names no namespace, so its values are only compared with each other";
         findings.push((None, Rule::Unchecked.finding(problem).help("Pass one with -n")));
     }
@@ -57,10 +57,10 @@ pub fn check(
                 namespaces.get_or_insert_with(|| claims.namespaces.clone()),
                 site,
             ),
-            _ if is_ours => None,
+            _ if is_kamus_secret => None,
             _ => namespaces
                 .as_ref()
-                .and_then(|it| elsewhere(&claims, it, site))
+                .and_then(|it| wrong_namespace(&claims, it, site))
                 .or_else(|| only_for_secrets(&claims)),
         };
         findings.extend(problem.map(|mut finding| {
@@ -79,7 +79,7 @@ fn in_kamus_secret(
 ) -> Option<Finding> {
     let account = object.text_at(&["serviceAccount"]);
     let account = if account.is_some_and(is_variable) { claims.account() } else { account };
-    if let Some(finding) = elsewhere(claims, namespaces, site) {
+    if let Some(finding) = wrong_namespace(claims, namespaces, site) {
         return Some(finding);
     } else if namespaces.iter().any(|it| !claims.admits(it, account)) {
         let problem = format!("was encrypted for [{claims}], not for this serviceAccount");
@@ -96,7 +96,7 @@ fn in_kamus_secret(
     })
 }
 
-fn elsewhere(claims: &Claims, namespaces: &Namespaces, site: &Site<'_>) -> Option<Finding> {
+fn wrong_namespace(claims: &Claims, namespaces: &Namespaces, site: &Site<'_>) -> Option<Finding> {
     let namespace = namespaces.iter().find(|it| !claims.namespaces.covers(it))?;
     let source = site.root.map(|(kind, _)| format!(", which {kind} gives it")).unwrap_or_default();
     let problem = format!("was encrypted for [{claims}], not for namespace {namespace}{source}");

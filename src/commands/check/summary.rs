@@ -17,7 +17,7 @@ pub struct Checked {
     pub findings: Vec<(usize, Finding)>,
     /// KamusSecrets and Secrets.
     pub objects: usize,
-    /// It could hold a Secret, and could not be read as manifests.
+    /// The file could hold a Secret, and could not be read as manifests.
     pub is_unread: bool,
     pub is_importable: bool,
 }
@@ -33,7 +33,7 @@ pub struct Summary {
     /// The files that could not be read as manifests.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unread: Vec<String>,
-    /// A file is Sealed Secrets' or SOPS's.
+    /// Some file holds a SealedSecret, or is encrypted with SOPS.
     #[serde(skip)]
     pub has_importable: bool,
 }
@@ -42,14 +42,14 @@ pub struct Summary {
 pub struct Roots {
     pub rendered: usize,
     pub unverified: usize,
-    /// In what was rendered.
+    /// The KamusSecrets in the rendered roots.
     #[serde(skip)]
     pub kamus_secrets: usize,
 }
 
 #[derive(Default, Serialize)]
 pub struct Usage {
-    /// That of its file in the rules.
+    /// The key's name, which comes from its file in the rules.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     pub values: usize,
@@ -109,7 +109,8 @@ impl Summary {
         }
     }
 
-    /// A file's own finding has the better line, so it stays in place of the same one from a root.
+    /// Where a file and a root give the same finding, the file's is kept, since it has the better
+    /// line.
     pub(super) fn add_rendered(
         &mut self,
         roots: Option<Roots>,
@@ -131,9 +132,9 @@ impl Summary {
             let names = rules.key_names(usage.files.first().map(Path::new));
             usage.name = names.of_reference(key).map(String::from);
         }
-        let about_keys = |it: &&mut Diagnostic| {
+        let about_keys = |diagnostic: &&mut Diagnostic| {
             matches!(
-                it.finding.rule,
+                diagnostic.finding.rule,
                 Rule::ForbiddenKey | Rule::StaleKey | Rule::PrivateKey | Rule::Unchecked
             )
         };

@@ -27,11 +27,11 @@ pub struct Options<'a> {
     pub account: &'a str,
     pub secret: Option<&'a str>,
     pub expires_on: Option<Day>,
-    /// Without it, the value comes from `input`.
+    /// If `None`, the value comes from `input`.
     pub value: Option<&'a OsStr>,
     pub input: Input,
     pub ignores_newline: bool,
-    /// It may replace a value that is under other keys.
+    /// The new value may replace one that is under other keys.
     pub allows_other_key: bool,
     pub destination: Destination<'a>,
 }
@@ -59,7 +59,7 @@ pub enum Output {
     Edited(String),
 }
 
-/// It checks everything else before it reads the value, so that nobody types a secret in vain.
+/// Checks everything else before reading the value, so that nobody types a secret in vain.
 pub async fn encrypt(
     options: &Options<'_>,
     connect: impl AsyncFnOnce(Option<&Policy>) -> Result<Encrypter, CommandError>,

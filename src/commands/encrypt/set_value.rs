@@ -45,7 +45,7 @@ impl<'a> Slot<'a> {
         self.with("trial").ok()?.old?.text()?.parse().ok()
     }
 
-    /// Returns whether it replaced something.
+    /// Returns whether an old value was replaced.
     pub fn fill(self, new: &Envelope) -> Result<bool, CommandError> {
         let Set { text, old } = self.with(&new.to_string())?;
         atomic::replace(

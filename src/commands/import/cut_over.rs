@@ -30,7 +30,8 @@ pub fn refusal(obstacle: &Obstacle) -> String {
     format!("# There are no commands, because {}.\nfalse\n", printable(obstacle))
 }
 
-/// Empty if there is nothing to run. If commits will apply the new files, it doesn't.
+/// Empty if there is nothing to run. If `is_by_commits`, the script leaves applying the new files
+/// to commits.
 pub fn script(entries: &[Entry], is_by_commits: bool) -> Result<String, Obstacle> {
     let mut moves = moves(entries, is_by_commits)?;
     moves.retain(|it| it.entry.outcome != Outcome::Planned);
@@ -57,8 +58,9 @@ pub fn script(entries: &[Entry], is_by_commits: bool) -> Result<String, Obstacle
     let applied =
         || moves.iter().filter(|it| !is_by_commits && it.entry.name.as_deref() == Some(it.name));
     let mut by_namespace = BTreeMap::<_, String>::new();
-    applied().for_each(|it| {
-        *by_namespace.entry(it.namespace).or_default() += &format!(" kamussecret/{}", it.name)
+    applied().for_each(|secret| {
+        *by_namespace.entry(secret.namespace).or_default() +=
+            &format!(" kamussecret/{}", secret.name)
     });
     let wait = |(namespace, all)| {
         format!("kubectl -n {namespace} wait --for condition=Ready --timeout 5m{all}")
@@ -87,7 +89,7 @@ pub fn script(entries: &[Entry], is_by_commits: bool) -> Result<String, Obstacle
         format!("# {purpose}\n{}\n", Vec::from_iter(commands).join("\n"))
     });
     Ok(match String::from_iter(steps) {
-        none if none.is_empty() => none,
+        empty if empty.is_empty() => empty,
         steps => format!(
             "# Run this against the cluster, from this folder. It can be run again.\n(\nset -e\n{steps})\n"
         ),

@@ -24,17 +24,18 @@ pub const KSOPS: &str = "kustomize.config.k8s.io/";
 pub struct Draft {
     pub origin: Origin,
     pub source: Source,
-    /// Its labels and annotations go on the KamusSecret. It has no values until it is opened.
+    /// The labels and annotations go on the KamusSecret. The values are empty until the draft is
+    /// opened.
     pub secret: PlainSecret,
     pub target: Target,
     pub templates: BTreeMap<String, Result<Translation, Untranslatable>>,
-    /// Today kustomize adds a hash to its Secret's name.
+    /// Before the import, kustomize adds a hash to the Secret's name.
     pub has_suffix: bool,
-    /// What KSOPS does to another Secret of its name.
+    /// What KSOPS does to another Secret of the same name.
     pub behavior: Behavior,
     /// The SOPS operator takes its Secret back from any new owner.
     pub is_enforced: bool,
-    /// How its meaning changes.
+    /// How the import changes the Secret's meaning.
     pub notes: Vec<String>,
 }
 
@@ -55,7 +56,7 @@ pub struct Origin {
     /// The name of the SealedSecret or SopsSecret.
     #[serde(skip)]
     pub owner: Option<String>,
-    /// It tells a second run whether the original has changed.
+    /// Tells a second run whether the original has changed.
     #[serde(skip)]
     pub digest: String,
 }
@@ -63,7 +64,7 @@ pub struct Origin {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Tool {
     SealedSecret,
-    /// One that SOPS has encrypted.
+    /// A Secret that SOPS has encrypted.
     Secret,
     SopsSecret,
     #[serde(rename = "secretGenerator")]
@@ -75,7 +76,7 @@ pub enum Source {
     Sealed(SealedScope, BTreeMap<String, Vec<u8>>),
     /// The old form of a SealedSecret: a whole Secret in one piece.
     SealedBlob(SealedScope, Vec<u8>),
-    /// By the position of its object in the file, and its own in that object.
+    /// The file, the object's position in the file, and the Secret's position in the object.
     Sops(Arc<SopsFile>, usize, usize),
     Generator(Vec<GeneratorInput>),
 }
@@ -151,7 +152,7 @@ impl Draft {
         }
     }
 
-    /// The files under SOPS that its generator reads.
+    /// The SOPS files that the draft's generator reads.
     pub fn encrypted_inputs(&self) -> impl Iterator<Item = &PathBuf> {
         let inputs = if let Source::Generator(inputs) = &self.source { &inputs[..] } else { &[] };
         let files = inputs.iter().filter_map(GeneratorInput::file);

@@ -25,7 +25,7 @@ use crate::util::text::{Encoding, printable, shown};
 #[derive(Clone)]
 pub struct Editor<'a> {
     deployments: &'a Deployments,
-    /// By each file as it resolves.
+    /// By resolved path.
     files: BTreeMap<PathBuf, Text>,
     pub edits: Vec<Edit>,
 }
@@ -34,7 +34,7 @@ pub struct Editor<'a> {
 struct Text {
     encoding: Encoding,
     old: Arc<str>,
-    /// `None` once it is deleted.
+    /// `None` once the file is deleted.
     new: Option<Arc<str>>,
 }
 
@@ -61,7 +61,7 @@ impl<'a> Editor<'a> {
     pub fn list(&mut self, entry: &Entry) -> Edited {
         let Some(output) = &entry.output else { return Ok(()) };
         let output = resolve(output);
-        for kustomization in self.listers(&entry.origin.file) {
+        for kustomization in self.kustomizations_listing(&entry.origin.file) {
             let is_listed =
                 |document: &Node| position(&kustomization, document, "resources", &output);
             if self.documents(&kustomization)?.first().and_then(is_listed).is_none() {
@@ -75,8 +75,8 @@ impl<'a> Editor<'a> {
         Ok(())
     }
 
-    /// `entries` are those of one document or generator. Later ones of a file must come first, so
-    /// that its lines stay true.
+    /// `entries` all come from one document or generator. Remove a file's later originals first, so
+    /// that the earlier ones keep their line numbers.
     pub fn remove(&mut self, entries: &[&Entry]) -> Edited {
         let Some(&first) = entries.first() else { return Ok(()) };
         let (file, line) = (&resolve(&first.origin.file), first.origin.line);
@@ -123,9 +123,9 @@ impl<'a> Editor<'a> {
         Ok(())
     }
 
-    /// For a generator's input, which goes unless a kustomization or KSOPS still names it.
+    /// Deletes a generator's input, unless a kustomization or KSOPS still names it.
     pub fn delete_if_unused(&mut self, input: &Path) -> Edited {
-        let (input, mut readers) = (&resolve(input), self.listers(input));
+        let (input, mut readers) = (&resolve(input), self.kustomizations_listing(input));
         readers.extend(readers.clone().iter().flat_map(|it| self.plugins_of(it)));
         let name = input.file_name().unwrap_or_default().to_string_lossy();
         for reader in readers {
@@ -136,7 +136,7 @@ impl<'a> Editor<'a> {
         self.delete(input)
     }
 
-    /// Puts all back if a root that reads one of the files then doesn't build.
+    /// Undoes every edit if a root that reads an edited file no longer builds.
     pub fn save(&self, paths: &[PathBuf]) -> Result<(), CommandError> {
         let broken = |deployments: &Deployments| -> Result<Vec<_>, CommandError> {
             let roots =
@@ -155,7 +155,10 @@ impl<'a> Editor<'a> {
             resolve(path).ancestors().find(|it| it.exists()).map(PathBuf::from)
         }));
         let after = broken(&Deployments::around(&paths, |_| false)?)?;
-        let Some(new) = after.first().filter(|_| after.len() > before.len()) else { return Ok(()) };
+        if after.len() <= before.len() {
+            return Ok(());
+        }
+        let failure = &after[0];
         for (file, Text { encoding, old, .. }) in
             self.files.iter().filter(|(_, it)| it.is_changed())
         {
@@ -163,8 +166,8 @@ impl<'a> Editor<'a> {
         }
         Err(CommandError::failed(format!(
             "no edit was kept, because of what they do to {}: {}. Remove any patch or link that names an original, or --exclude that original",
-            new.place(),
-            printable(&new.finding.message),
+            failure.place(),
+            printable(&failure.finding.message),
         )))
     }
 
@@ -212,7 +215,7 @@ impl<'a> Editor<'a> {
             let change = format!("remove document {}", document + 1);
             return self.edit(file, change, |text| lists::remove_document(text, document));
         }
-        for kustomization in self.listers(file) {
+        for kustomization in self.kustomizations_listing(file) {
             let plugins = self.plugins_of(&kustomization).into_iter().map(|it| (it, "files"));
             let own =
                 ["resources", "bases", "generators"].map(|field| (kustomization.clone(), field));
@@ -240,13 +243,13 @@ impl<'a> Editor<'a> {
         let patch = json!({"$patch": "delete", "apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}});
         let item: Value =
             json!({"target": {"kind": "Secret", "name": name}, "patch": patch.to_string()});
-        self.listers(&entry.origin.file).iter().try_for_each(|kustomization| {
+        self.kustomizations_listing(&entry.origin.file).iter().try_for_each(|kustomization| {
             let change = format!("add {item} to patches");
             self.edit(kustomization, change, |text| lists::append(text, "patches", &item))
         })
     }
 
-    fn listers(&self, file: &Path) -> Vec<PathBuf> {
+    fn kustomizations_listing(&self, file: &Path) -> Vec<PathBuf> {
         match is_kustomization(file) {
             true => vec![resolve(file)],
             false => self.deployments.listers_of(file).iter().map(|it| it.to_path_buf()).collect(),
@@ -310,10 +313,10 @@ fn by_hand(file: &Path, change: &str) -> Finding {
         .help(format_args!("By hand, {change}"))
 }
 
-/// Of `file` in the list `field`, whose paths start at `kustomization`.
+/// The position of `file` in the list `field`, whose paths are relative to `kustomization`.
 fn position(kustomization: &Path, document: &Node, field: &str, file: &Path) -> Option<usize> {
-    let is_it = |path| resolve(&kustomization.with_file_name(path)) == file;
-    document.items(field).iter().position(|item| item.scalar().is_some_and(is_it))
+    let is_same_file = |path| resolve(&kustomization.with_file_name(path)) == file;
+    document.items(field).iter().position(|item| item.scalar().is_some_and(is_same_file))
 }
 
 /// The file need not exist yet.

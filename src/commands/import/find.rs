@@ -190,7 +190,8 @@ fn holds_a_sops_file(secret: &Node) -> bool {
     { values }.any(|bytes| String::from_utf8_lossy(&bytes).contains(sops::CIPHERTEXT))
 }
 
-/// As Helm values and inline patches do. The CRD has the same word, with no ciphertext under it.
+/// Helm values and inline patches can hold sealed values. The CRD has `encryptedData` too, but no
+/// ciphertext.
 fn holds_sealed_values(object: &Node) -> bool {
     let json = object.to_json().to_string();
     json.contains("encryptedData")

@@ -14,7 +14,8 @@ use crate::types::names::is_prefix;
 use crate::types::object_id::ObjectId;
 use crate::util::command::CommandError;
 
-/// Of one cluster: each imported KamusSecret's digest of its original, and what is wrong with it.
+/// For each imported KamusSecret of one cluster: the digest of its original, and its problem if
+/// any.
 type Live = BTreeMap<ObjectId, (String, Option<String>)>;
 
 pub async fn finish(
@@ -75,22 +76,22 @@ fn remove(unit: &[Entry], is_whole: bool, editor: &mut Editor<'_>) -> Result<(),
 
 async fn read(cluster: &Cluster) -> Result<(Vec<String>, Live), CommandError> {
     let (mut uids, mut live) = (Vec::new(), Live::new());
-    let each = |it: KamusSecret| {
-        let Some(digest) = it.metadata.annotations.get(IMPORTED_FROM) else { return };
-        let status = it
+    let each = |kamus_secret: KamusSecret| {
+        let Some(digest) = kamus_secret.metadata.annotations.get(IMPORTED_FROM) else { return };
+        let status = kamus_secret
             .status
             .as_ref()
-            .filter(|status| status.observed_generation == Some(it.metadata.generation));
+            .filter(|status| status.observed_generation == Some(kamus_secret.metadata.generation));
         let problem = match status {
             Some(status) if status.is_ready() => None,
             _ => Some(
                 status
-                    .and_then(|it| it.failure())
-                    .map_or("it is not ready".into(), |it| it.message),
+                    .and_then(|status| status.failure())
+                    .map_or("it is not ready".into(), |failure| failure.message),
             ),
         };
-        uids.push(it.metadata.uid.clone());
-        live.insert(it.id(), (digest.clone(), problem));
+        uids.push(kamus_secret.metadata.uid.clone());
+        live.insert(kamus_secret.id(), (digest.clone(), problem));
     };
     let (listed, needed) = (cluster.list("", each).await, [KAMUS_SECRETS.permission("list", "")]);
     let action = || format!("list the KamusSecrets of {}", cluster.description());
@@ -99,33 +100,34 @@ async fn read(cluster: &Cluster) -> Result<(Vec<String>, Live), CommandError> {
 }
 
 fn has_moved(entry: &Entry, clusters: &[Live]) -> Result<(), Finding> {
-    let waits = |problem: String, help: &str| Err(Rule::Unverified.finding(problem).help(help));
+    let not_yet = |problem: String, help: &str| Err(Rule::Unverified.finding(problem).help(help));
     if entry.outcome == Outcome::Planned {
-        return waits("it has not been imported".into(), "Run `kamus import --edit` first");
+        return not_yet("it has not been imported".into(), "Run `kamus import --edit` first");
     }
     let places = &entry.handover.places;
-    // With a variable in its name, the digest alone tells.
-    let is_it = |(id, (digest, _)): &(&ObjectId, &(String, _))| {
+    // If the name has a variable, only the digest identifies the KamusSecret.
+    let is_its_import = |(id, (digest, _)): &(&ObjectId, &(String, _))| {
         *digest == entry.origin.digest
             && entry.handover.name.as_ref().is_none_or(|it| *it == id.name)
     };
-    let found =
-        Vec::from_iter(clusters.iter().map(|live| Vec::from_iter(live.iter().filter(is_it))));
+    let found = Vec::from_iter(
+        clusters.iter().map(|live| Vec::from_iter(live.iter().filter(is_its_import))),
+    );
     if let Some((id, (_, Some(problem)))) = found.iter().flatten().find(|(_, (_, it))| it.is_some())
     {
         return Err(Rule::Conflict.finding(format_args!("KamusSecret {id} says: {problem}")));
     }
-    let lacks_it = |namespace: &&String| {
+    let lacks_import = |namespace: &&String| {
         !is_prefix(namespace) && !found.iter().flatten().any(|(id, _)| id.namespace == **namespace)
     };
     let count = found.iter().filter(|it| !it.is_empty()).count();
     let help = "Commit it and let it sync, or name each of its clusters with --finish=CONTEXT,…";
-    match entry.namespaces.iter().find(lacks_it) {
-        Some(namespace) => waits(
+    match entry.namespaces.iter().find(lacks_import) {
+        Some(namespace) => not_yet(
             format!("namespace {namespace} has no KamusSecret for it, or an earlier one"),
             help,
         ),
-        None if count < places.cluster_count.max(1) => waits(
+        None if count < places.cluster_count.max(1) => not_yet(
             format!("it has moved in {count} of its {} cluster(s)", places.cluster_count.max(1)),
             help,
         ),

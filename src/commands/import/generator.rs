@@ -20,7 +20,7 @@ use crate::types::names::{is_data_key, is_dns_subdomain, showable_key};
 use crate::types::secret::Plaintext;
 use crate::util::text::{decode, shown};
 
-/// `None` if it reads no such file.
+/// `None` if the generator reads no SOPS file.
 pub fn read(
     origin: Origin,
     kustomization: &Node,
@@ -82,7 +82,7 @@ pub fn read_ksops(origin: Origin, entry: &Node) -> Result<Draft, Finding> {
     Ok(draft)
 }
 
-/// Also returns the text of those files that Git has.
+/// Also returns the text of the inputs that are in Git, for the digest.
 fn inputs(
     holder: &Path,
     generator: &Node,
@@ -90,8 +90,8 @@ fn inputs(
 ) -> (Vec<GeneratorInput>, String) {
     let listed = |field| fields::listed(generator, field).iter().filter_map(Node::scalar);
     let envs = listed("envs").chain(listed("env")).map(|file| (None, file));
-    let files = listed("files").chain(listed("binaryFiles")).map(|it| {
-        let (key, file) = fields::key_and_file(it);
+    let files = listed("files").chain(listed("binaryFiles")).map(|item| {
+        let (key, file) = fields::key_and_file(item);
         (Some(key.to_owned()), file)
     });
     let (mut inputs, mut in_git) = (Vec::new(), String::new());
@@ -100,9 +100,11 @@ fn inputs(
         let source =
             path.is_file().then(|| SourceFile::open(Input::File(path.clone())).ok()).flatten();
         let format = source.as_ref().and_then(Format::of);
-        // By lines, since Git may change their ends.
+        // Line by line, since Git may convert line endings.
         let is_in_git = format.is_some() || is_tracked(&path);
-        in_git.extend(source.iter().filter(|_| is_in_git).flat_map(|source| source.text.lines()));
+        if is_in_git {
+            in_git.extend(source.iter().flat_map(|source| source.text.lines()));
+        }
         let file = SopsFile::new(&path, format);
         inputs.push(match key {
             Some(key) => GeneratorInput::File(key, file),

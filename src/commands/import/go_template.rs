@@ -11,7 +11,7 @@ use crate::types::secret::Plaintext;
 /// What Go's templates count as space.
 const SPACE: [char; 4] = [' ', '\t', '\r', '\n'];
 
-/// It completes "the template NAME …", and quotes none of the template's text.
+/// Each message completes "the template NAME …", and quotes none of the template's text.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Untranslatable {
     #[error("uses {0}, which has no counterpart")]
@@ -49,7 +49,7 @@ struct Tag {
 struct Function {
     name: &'static str,
     filter: &'static str,
-    /// The inputs for which the two give the same bytes.
+    /// The inputs for which Go's function and our filter give the same bytes. `None` means all.
     agrees_on: Option<fn(&str) -> bool>,
 }
 
@@ -63,7 +63,7 @@ static FUNCTIONS: [Function; 6] = [
     Function { name: "urlquery", filter: "urlencode", agrees_on: Some(|it| !it.contains(' ')) },
 ];
 
-/// Go escapes the last two, and its versions differ on the first two.
+/// Go escapes U+2028 and U+2029, and its versions differ on backspace and form feed.
 fn is_plain_json(text: &str) -> bool {
     !text.contains(['\u{8}', '\u{c}', '\u{2028}', '\u{2029}'])
 }
@@ -85,7 +85,7 @@ pub fn translate(
         return Err(Untranslatable::Shadows);
     }
     let mut translation = Translation { text: String::new(), tags: Vec::new() };
-    // It is escaped only once it is whole, since `<` and `%` may come from two places.
+    // Literal text is escaped only once it is whole, since `<` and `%` may come from two places.
     let mut literal = String::new();
     let mut rest = source;
     while let Some((before, action)) = rest.split_once("{{") {
@@ -201,7 +201,7 @@ impl Tag {
         Self { key: key.into(), functions: Vec::new() }
     }
 
-    /// With its first `count` functions.
+    /// The tag in our syntax, with only its first `count` functions.
     fn text(&self, count: usize) -> String {
         let filters = self.functions[..count].iter().map(|it| format!(" | {}", it.filter));
         format!("<%= {}{} %>", self.key, String::from_iter(filters))
@@ -223,7 +223,7 @@ impl Translation {
                 let input = render(&tag.text(position))?;
                 if function
                     .agrees_on
-                    .is_some_and(|it| !std::str::from_utf8(input.expose()).is_ok_and(it))
+                    .is_some_and(|agrees| !std::str::from_utf8(input.expose()).is_ok_and(agrees))
                 {
                     return Err(Untranslatable::Differs(tag.key.clone(), function.name));
                 }

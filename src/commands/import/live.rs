@@ -60,7 +60,7 @@ fn take_from(live: &Secret, draft: &mut Draft) -> Result<(), Finding> {
     draft.secret.secret_type.clone_from(&live.type_);
     draft.secret.immutable = live.immutable == Some(true);
     let Source::Sealed(_, sealed) = &draft.source else {
-        // Those of the file may be encrypted.
+        // The labels and annotations in the file may be encrypted.
         draft.secret.labels = inheritable(live.labels());
         draft.secret.annotations = inheritable(live.annotations());
         draft.secret.values = data;
@@ -72,7 +72,7 @@ fn take_from(live: &Secret, draft: &mut Draft) -> Result<(), Finding> {
     draft.secret.values.clone_from(&values);
     for (name, template) in std::mem::take(&mut draft.templates) {
         let (name, result) = value(&name)?;
-        if template.as_ref().is_ok_and(|it| it.render(&values).is_ok_and(|it| it == result)) {
+        if template.as_ref().is_ok_and(|ours| ours.render(&values).is_ok_and(|it| it == result)) {
             draft.templates.insert(name, template);
         } else {
             draft.notes.push(format!(

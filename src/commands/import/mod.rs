@@ -45,14 +45,14 @@ use crate::util::command::CommandError;
 const BATCH: usize = 32;
 
 /// Where the rule of `.kamus.yaml` that covers a file stands.
-type KeyChoice = Option<String>;
+type RuleLocation = Option<String>;
 
 pub struct Options {
     pub paths: Vec<PathBuf>,
     /// For files whose namespace nothing else gives.
     pub namespaces: Option<Namespaces>,
     pub sealed_keys: SealedKeys,
-    /// If set, the values come from its Secrets.
+    /// If set, the values come from this cluster's Secrets.
     pub cluster: Option<Cluster>,
     pub ignores_mac: bool,
     pub excluded: GlobSet,
@@ -65,7 +65,7 @@ pub struct Options {
 pub enum Step {
     /// Writes the new files. A script applies them.
     Write,
-    /// Lists them in their kustomizations too, so that a commit applies them.
+    /// Also lists the new files in their kustomizations, so that a commit applies them.
     Edit,
     /// Removes the originals of what has moved in these clusters.
     Finish(Vec<Cluster>),
@@ -149,7 +149,7 @@ pub async fn import(
 /// The outer error is a misuse, which would fail for every file.
 async fn write_with(
     job: &mut Job,
-    encrypters: &mut BTreeMap<KeyChoice, Result<Encrypter, Finding>>,
+    encrypters: &mut BTreeMap<RuleLocation, Result<Encrypter, Finding>>,
     connect: &impl AsyncFn(Option<&Policy>) -> Result<Encrypter, CommandError>,
 ) -> Result<Result<(), Finding>, CommandError> {
     let choice = job.policy.as_ref().map(|policy| policy.rule.clone());

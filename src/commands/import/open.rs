@@ -64,7 +64,8 @@ pub fn open(job: &mut Job, options: &Options) -> Result<(), Finding> {
     Ok(())
 }
 
-/// Fills Flux's variables in, which it cannot do inside a sealed value. Returns a note if any did change.
+/// Fills Flux's variables in, since Flux cannot do so inside a sealed value. Returns a note if any
+/// value changed.
 fn substitute<'a>(
     values: &mut Values,
     keys: impl Iterator<Item = &'a str>,
@@ -97,7 +98,7 @@ fn substitute<'a>(
     Ok((!filled.is_empty()).then_some(note))
 }
 
-/// Of several `namespaces`, it keeps the one that the values were sealed for.
+/// Narrows `namespaces` to the one that the values were sealed for.
 fn unseal(
     sealed: &BTreeMap<String, Vec<u8>>,
     scope: SealedScope,
@@ -110,7 +111,7 @@ fn unseal(
             .finding("it needs a key")
             .help("Pass --sealed-secrets-key FILE, or --from-cluster"));
     }
-    let mut closed: Option<Vec<String>> = None;
+    let mut fewest_unopened: Option<Vec<String>> = None;
     for namespace in namespaces.clone().iter() {
         let label = match scope {
             SealedScope::Strict => format!("{namespace}/{name}"),
@@ -120,19 +121,20 @@ fn unseal(
         let opened =
             sealed.iter().filter_map(|(key, it)| Some((key.clone(), keys.open(it, &label)?)));
         let values: Values = opened.collect();
-        let left = Vec::from_iter(sealed.keys().filter(|key| !values.contains_key(*key)).cloned());
-        if left.is_empty() {
+        let unopened =
+            Vec::from_iter(sealed.keys().filter(|key| !values.contains_key(*key)).cloned());
+        if unopened.is_empty() {
             if scope != SealedScope::ClusterWide {
                 *namespaces = Namespaces::new([namespace])
                     .map_err(|error| Rule::CannotOpen.finding(error))?;
             }
             return Ok(values);
         }
-        closed = closed.into_iter().chain([left]).min_by_key(Vec::len);
+        fewest_unopened = fewest_unopened.into_iter().chain([unopened]).min_by_key(Vec::len);
     }
     Err(Rule::CannotOpen.finding(format_args!("none of the {} key(s) opens {} for {namespaces}/{name}",
         keys.count(),
-        abbreviate(&closed.unwrap_or_default()),
+        abbreviate(&fewest_unopened.unwrap_or_default()),
     )).help("Make a new backup, since Sealed Secrets adds a key every 30 days; check the name, namespace and scope; or pass --from-cluster"))
 }
 

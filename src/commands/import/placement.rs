@@ -10,15 +10,15 @@ use crate::types::scope::Namespaces;
 use crate::util::text::abbreviate;
 
 pub struct Facts<'a> {
-    /// The namespace in its file.
+    /// The namespace in the draft's file.
     pub own: Option<&'a str>,
-    /// `None` if no root reads its file.
+    /// `None` if no root reads the file.
     pub destinations: Option<&'a [Destination]>,
-    /// Why they may be others.
+    /// Why `destinations` may be wrong or incomplete.
     pub doubt: Option<&'a Diagnostic>,
-    /// From the flag, or else from its rule.
+    /// From `-n`, or else from the file's rule.
     pub default: Option<Namespaces>,
-    /// KSOPS puts it in the place of a base's Secret.
+    /// KSOPS replaces a base's Secret with this one.
     pub replaces: bool,
 }
 
@@ -53,7 +53,7 @@ pub fn place(
     let note = note_on_overlays(destinations, replaces)?;
     let mut names = BTreeSet::new();
     for Destination { root, namespace, .. } in destinations {
-        // SOPS may have encrypted it.
+        // SOPS may have encrypted the namespace.
         let namespace =
             namespace.as_deref().and_then(|it| if it.starts_with("ENC[") { own } else { Some(it) });
         match (namespace.filter(|name| is_dns_label(name)), &default) {
@@ -90,9 +90,10 @@ fn note_on_overlays(
     let refuse = |problem| {
         Err(Rule::Overlaid.finding(problem).help(format_args!("Seal the result: {SEAL_LIVE}")))
     };
-    // A patch finds its object by name, so it could not be applied here.
-    let is_hidden = |it: &&Destination| {
-        it.is_patched && it.name.as_ref().is_some_and(|name| name.contains("ENC["))
+    // A patch finds its object by name, so rendering cannot apply it to an encrypted name.
+    let is_hidden = |destination: &&Destination| {
+        destination.is_patched
+            && destination.name.as_ref().is_some_and(|name| name.contains("ENC["))
     };
     if let Some(Destination { root, .. }) = destinations.iter().find(is_hidden) {
         return refuse(format!(

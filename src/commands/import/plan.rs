@@ -26,9 +26,9 @@ const IMPORT_MARK: [&str; 3] = ["metadata", "annotations", IMPORTED_FROM];
 pub struct Job {
     pub draft: Draft,
     pub namespaces: Namespaces,
-    /// Its roots give it those.
+    /// `namespaces` come from the roots that deploy the draft.
     pub is_deployed: bool,
-    /// Those of each root that deploys it.
+    /// Flux's variables, for each root that deploys the draft.
     pub variables: BTreeSet<Option<Variables>>,
     pub places: Places,
     pub output: PathBuf,
@@ -41,7 +41,7 @@ impl Places {
         let names = BTreeSet::from_iter(all().map(|it| it.name.clone()));
         let clusters = all().flat_map(|it| &it.clusters).map(|it| (&it.start, &it.remote));
         Self {
-            name: names.first().filter(|_| names.len() == 1).cloned().flatten(),
+            name: if names.len() == 1 { names.first().cloned().flatten() } else { None },
             cluster_count: BTreeSet::from_iter(clusters).len(),
             is_unused: has_deployers && destinations.is_none(),
         }
@@ -54,7 +54,7 @@ pub fn unknown_name() -> Finding {
         .help(format_args!("Seal the result: {SEAL_LIVE}"))
 }
 
-/// An entry is final: the Secret is done already, or needs a person.
+/// An `Err` is a final entry: the Secret is imported already, or needs a person.
 pub fn jobs(
     drafts: Vec<Draft>,
     destinations: &Destinations,
@@ -128,7 +128,7 @@ fn output(draft: &Draft, infix: &str) -> PathBuf {
     draft.origin.file.with_file_name(format!("{name}{infix}.kamus.yaml"))
 }
 
-/// `namesakes` has the namespaces of each Secret of its name in its folder.
+/// `namesakes` has the namespaces of each Secret with the draft's name in the draft's folder.
 fn distinct_output(
     draft: &Draft,
     own: &Namespaces,
@@ -136,12 +136,16 @@ fn distinct_output(
 ) -> Result<PathBuf, Finding> {
     let twins = namesakes.iter().filter(|it| it.as_ref() == Some(own)).count();
     let plain = output(draft, "");
-    let distinct = own.name().filter(|_| twins == 1).map(|it| output(draft, &format!(".{it}")));
+    let distinct = match own.name() {
+        Some(namespace) if twins == 1 => Some(output(draft, &format!(".{namespace}"))),
+        _ => None,
+    };
     // An earlier run may have been given other paths, and so have seen other namesakes.
     let earlier = imported(&plain);
     let earlier = earlier.as_ref().and_then(|it| it.text_at(&["metadata", "namespace"]));
-    let is_own = |it: &str| {
-        own.covers(it) || has_variable(it) && draft.secret.namespace.as_deref() == Some(it)
+    let is_own = |namespace: &str| {
+        own.covers(namespace)
+            || has_variable(namespace) && draft.secret.namespace.as_deref() == Some(namespace)
     };
     match (distinct, earlier.map(is_own)) {
         (Some(distinct), _) if distinct.exists() => Ok(distinct),
@@ -174,9 +178,12 @@ impl Job {
             ));
         }
         // With --from-cluster, the live value replaces a template that cannot be translated.
-        let mut templates = self.draft.templates.iter().filter(|_| options.cluster.is_none());
-        let broken =
-            templates.find_map(|(name, it)| Some(untranslatable(name, it.as_ref().err()?)));
+        let broken = if options.cluster.is_none() {
+            let mut templates = self.draft.templates.iter();
+            templates.find_map(|(name, it)| Some(untranslatable(name, it.as_ref().err()?)))
+        } else {
+            None
+        };
         match broken.map_or_else(|| self.claims().map(drop), Err) {
             Ok(()) => Ok(self),
             Err(problem) => Err(Box::new(self.draft.refused(problem))),
@@ -229,17 +236,18 @@ impl Job {
         }
     }
 
-    /// For the new file. Of several, its own stays, since some root may give it no other.
+    /// The namespace to write in the new file. Among several, the original's stays, since some root
+    /// may set none.
     pub fn namespace(&self) -> Option<&str> {
         let own = self.draft.secret.namespace.as_deref().filter(|own| self.namespaces.covers(own));
         let variable = self.draft.secret.namespace.as_deref().filter(|own| has_variable(own));
         variable.or(self.namespaces.name()).or(own)
     }
 
-    /// The name that its Secret has in the cluster, if that is one, and known.
+    /// The Secret's name in the cluster, if it is known and the same everywhere.
     pub fn name(&self) -> Option<&str> {
         let written = &self.draft.secret.name;
-        let deployed = self.places.name.as_ref().filter(|_| has_variable(written));
+        let deployed = if has_variable(written) { self.places.name.as_ref() } else { None };
         Some(deployed.unwrap_or(written).as_str()).filter(|name| !has_variable(name))
     }
 

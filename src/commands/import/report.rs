@@ -15,7 +15,7 @@ pub const SEAL_LIVE: &str = "kubectl get secret NAME -o yaml | kamus seal";
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     pub secrets: Vec<Entry>,
-    /// To the repository's other files, in order.
+    /// The edits to the repository's other files, in order.
     pub edits: Vec<Edit>,
     /// A shell script.
     pub cut_over: String,
@@ -26,7 +26,7 @@ pub struct Report {
     pub warnings: Vec<Diagnostic>,
 }
 
-/// It completes "There are no commands, because".
+/// Each message completes "There are no commands, because".
 #[derive(Debug, thiserror::Error)]
 pub enum Obstacle {
     #[error("the file of {0} has a name that cannot be typed. Rename its folder")]
@@ -48,7 +48,7 @@ pub struct Entry {
     pub outcome: Outcome,
     #[serde(serialize_with = "lossy_if_any")]
     pub output: Option<PathBuf>,
-    /// How its meaning changes.
+    /// How the import changes the Secret's meaning.
     pub notes: Vec<String>,
     pub rule: Option<Rule>,
     pub problem: Option<String>,
@@ -59,9 +59,9 @@ pub struct Entry {
 /// What the cut-over and the edits need to know.
 #[derive(Default)]
 pub struct Handover {
-    /// In the cluster. `None` if a variable hides it.
+    /// The Secret's name in the cluster. `None` if a variable hides it.
     pub name: Option<String>,
-    /// In the new file.
+    /// The namespace written in the new file.
     pub namespace: Option<String>,
     pub places: Places,
     pub is_merge: bool,
@@ -77,7 +77,7 @@ pub struct Handover {
 pub enum Outcome {
     Imported,
     Planned,
-    /// By an earlier run.
+    /// Imported by an earlier run.
     Done,
     /// Its original has been removed.
     Finished,
@@ -137,9 +137,9 @@ pub struct Edit {
 /// What the roots say of one Secret.
 #[derive(Clone, Default)]
 pub struct Places {
-    /// If all give it the same.
+    /// The Secret's name, if all roots agree on it.
     pub name: Option<String>,
     pub cluster_count: usize,
-    /// Flux or Argo CD deploys from its repository, but not this.
+    /// Flux or Argo CD deploys from the repository, but not this Secret.
     pub is_unused: bool,
 }

@@ -33,7 +33,8 @@ pub fn read(origin: Origin, object: &Node) -> Result<Draft, Finding> {
     let values = encrypted_values(spec)?;
     let texts = template.and_then(|it| it.get("data")).map(Node::entries).unwrap_or_default();
     let templates = texts.iter().map(|entry| {
-        let text = entry.value.scalar().filter(|_| !entry.value.is_null()).unwrap_or_default();
+        let text =
+            if entry.value.is_null() { "" } else { entry.value.scalar().unwrap_or_default() };
         (entry.name().into(), translate(entry.name(), text, |key| values.contains_key(key)))
     });
     let templates = templates.collect();
@@ -81,12 +82,12 @@ pub fn read(origin: Origin, object: &Node) -> Result<Draft, Finding> {
     Ok(draft)
 }
 
-/// `name` is that of one of Sealed Secrets' annotations.
+/// `name` is an annotation of Sealed Secrets, without its prefix.
 pub fn is_on(annotations: &Strings, name: &str) -> bool {
     annotations.get(&format!("{PREFIX}{name}")).is_some_and(|value| value == "true")
 }
 
-/// All that was meant for the Secret itself.
+/// The labels or annotations that were meant for the Secret itself.
 pub fn carried(strings: &Strings) -> Strings {
     let mut carried = strings.clone();
     carried.retain(|key, _| {

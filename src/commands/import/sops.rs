@@ -14,7 +14,7 @@ use crate::types::limits;
 use crate::types::secret::Plaintext;
 use crate::util::text::decode;
 
-/// How each of its values starts.
+/// How each value that SOPS has encrypted starts.
 pub const CIPHERTEXT: &str = "ENC[AES256_GCM,";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,7 +30,7 @@ pub struct SopsFile {
     pub path: PathBuf,
     /// `None` for a generator's file that is not encrypted.
     pub format: Option<Format>,
-    /// The format of its plaintext, if that is another.
+    /// The format to decrypt into, if not `format`.
     pub output: Option<Format>,
     objects: OnceLock<Result<Vec<Node>, Finding>>,
 }
@@ -90,7 +90,7 @@ impl SopsFile {
         matches!(self.format, Some(Format::Yaml | Format::Json))
     }
 
-    /// It decrypts once, however many Secrets the file has.
+    /// Decrypts once, however many Secrets the file has.
     pub fn objects(&self, ignores_mac: bool) -> Result<&Vec<Node>, Finding> {
         let read = || {
             let text = decode(self.decrypt(ignores_mac)?.expose())
@@ -118,7 +118,7 @@ impl SopsFile {
         sops.args(["--output-type", self.output.unwrap_or(format).name()]);
         // The dot keeps a name from being read as a flag.
         sops.args(ignores_mac.then_some("--ignore-mac")).arg(Path::new(".").join(&self.path));
-        // Its errors can quote the file.
+        // The errors of `sops` can quote the file.
         let output = sops.stdin(Stdio::null()).stderr(Stdio::null()).output().map_err(|error| {
             Rule::CannotOpen
                 .finding(format_args!("cannot run sops: {error}"))

@@ -42,10 +42,10 @@ pub fn drafts(
     let owner = (!is_secret).then(|| names(object)).transpose()?.map(|it| it.0.into());
     let draft = |(index, (part, metadata)): (usize, (&Node, &Node))| {
         let tool = if is_secret { Tool::Secret } else { Tool::SopsSecret };
-        let origin =
-            Origin { owner: owner.clone(), ..origin.clone() }.with(tool, &in_git(part, metadata));
+        let origin = Origin { owner: owner.clone(), ..origin.clone() }
+            .with(tool, &text_to_digest(part, metadata));
         let mut draft = Draft::new(origin, source(index), settings(object, index)?);
-        if let Some(metadata) = object.get("metadata").filter(|_| is_secret) {
+        if is_secret && let Some(metadata) = object.get("metadata") {
             draft.follow_ksops(metadata);
         }
         let enforces = object.get("spec").and_then(|spec| spec.get("enforceOwnership"));
@@ -114,8 +114,9 @@ pub fn settings(object: &Node, index: usize) -> Result<PlainSecret, Finding> {
     })
 }
 
-/// Its settings, and of its values only the ciphertexts: one that was added by hand may be plain.
-fn in_git(part: &Node, metadata: &Node) -> String {
+/// The text to digest: the Secret's settings and ciphertexts. A value that was added by hand may be
+/// plain, so it is left out.
+fn text_to_digest(part: &Node, metadata: &Node) -> String {
     let settings = [
         part.get("type"),
         part.get("immutable"),

@@ -37,12 +37,15 @@ impl OwnVaults {
         Self(named.find(|value| !value.is_empty()).unwrap_or("none".into()))
     }
 
-    /// The variables to run `sops` with. Before 3.13 it has no allowlist, so the token is replaced
-    /// too. Without the variable, sops would read `~/.vault-token`.
+    /// The variables to run `sops` with. Before 3.13, `sops` has no allowlist, so the token is
+    /// withheld too. It is replaced and not unset, or `sops` would read `~/.vault-token`.
     pub fn variables(&self, access: &Access) -> Vec<(&'static str, &str)> {
-        let withheld = [("VAULT_TOKEN", "withheld"), ("VAULT_HEADERS", "")];
-        let withheld = withheld.into_iter().filter(|_| *access == Access::WithoutVault);
-        withheld.chain([(ALLOWLIST, self.0.as_str())]).collect()
+        let mut variables = Vec::new();
+        if *access == Access::WithoutVault {
+            variables.extend([("VAULT_TOKEN", "withheld"), ("VAULT_HEADERS", "")]);
+        }
+        variables.push((ALLOWLIST, self.0.as_str()));
+        variables
     }
 
     /// Fails if the file names an address that no real key has.
@@ -74,7 +77,7 @@ impl OwnVaults {
 fn is_azure(url: &str) -> bool {
     Url::parse(url).is_ok_and(|parsed| {
         let host = parsed.host_str().unwrap_or_default();
-        // Nothing else may be in it, so that Go reads the same host.
+        // The URL may hold nothing but the host, so that Go reads the same host.
         url.trim_end_matches('/')
             .trim_end_matches(":443")
             .eq_ignore_ascii_case(&format!("https://{host}"))

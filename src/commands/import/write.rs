@@ -40,7 +40,7 @@ pub async fn write(job: &mut Job, encrypter: &Encrypter) -> Result<(), Finding> 
     draft.notes.extend(
         check_size(&draft.secret.name, &json).map_err(|error| Rule::CannotSeal.finding(error))?,
     );
-    // The controller's own rules. Any names will do for those.
+    // Checks the controller's own rules, which don't depend on the names.
     json["metadata"]["namespace"] = json!("any");
     json["metadata"]["name"] = json!("any");
     SecretSpec::read(

@@ -23,7 +23,7 @@ pub async fn all<'a>(
 ) -> Result<Vec<(&'a str, Plaintext)>, CommandError> {
     let deadline = Instant::now() + retry_for;
     let attempts = mounted.values.iter().map(async |(key, ciphertext)| {
-        (key.as_str(), one(client, key, ciphertext, deadline, console).await)
+        (key.as_str(), decrypt_with_retries(client, key, ciphertext, deadline, console).await)
     });
     let mut results = stream::iter(attempts).buffered(PARALLEL_REQUESTS);
     let mut values = Vec::new();
@@ -42,7 +42,7 @@ pub async fn all<'a>(
     CommandError::unless_empty(failures).map(|()| values)
 }
 
-async fn one(
+async fn decrypt_with_retries(
     client: &Client,
     key: &str,
     ciphertext: &str,

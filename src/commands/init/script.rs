@@ -33,7 +33,7 @@ pub fn run(
     values: &[(&str, Typed<'_>)],
 ) -> Result<Zeroizing<String>, TemplateError> {
     let compiled = ejs::compile(template)?;
-    let no_memory = |_| TemplateError::Threw { line: None, problem: problem("InternalError") };
+    let no_memory = |_| TemplateError::Threw { line: None, problem: advice_for("InternalError") };
     let runtime = Runtime::new().map_err(no_memory)?;
     let deadline = Instant::now() + TIME;
     runtime.set_memory_limit(MEMORY_BYTES);
@@ -51,7 +51,7 @@ pub fn run(
                     place.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()?;
                 compiled.lines.get(line.checked_sub(1)?).or(compiled.lines.last()).copied()
             });
-            TemplateError::Threw { line, problem: problem(&field("name").unwrap_or_default()) }
+            TemplateError::Threw { line, problem: advice_for(&field("name").unwrap_or_default()) }
         })
     })
 }
@@ -109,7 +109,7 @@ fn encode(bytes: Vec<u8>, encoding: String) -> Option<String> {
     }
 }
 
-fn problem(class: &str) -> &'static str {
+fn advice_for(class: &str) -> &'static str {
     match class {
         "SyntaxError" => "SyntaxError; check the JavaScript there, or the JSON that it parses",
         "ReferenceError" => {

@@ -111,8 +111,11 @@ impl Inventory {
         for namespace in copies.iter().flatten().chain([&source.id.namespace]) {
             let id = ObjectId::new(namespace, &source.id.name);
             used_by.extend(self.users.of(&Source { kind: source.kind, id }, keys));
-            let failed =
-                self.users.failures.iter().filter(|it| it.0.is_empty() || it.0 == *namespace);
+            let failed = self
+                .users
+                .failures
+                .iter()
+                .filter(|failure| failure.0.is_empty() || failure.0 == *namespace);
             unread.extend(failed.map(|(namespace, resource, _)| describe(namespace, resource)));
         }
         let used_by = Some(used_by).filter(|found| !found.is_empty() || unread.is_empty());

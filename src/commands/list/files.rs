@@ -97,17 +97,18 @@ fn in_source(
     listing
 }
 
-/// The holder with the namespace that it gets, if that is one; and all that it becomes.
+/// The holder, with its deployed namespace if all roots agree on one; and the labels of all that it
+/// is deployed as.
 fn place(
     written: Holder,
     destinations: &[&Destination],
     default: Option<&str>,
 ) -> (Holder, BTreeSet<String>) {
     let or_default = |namespace: Option<String>| namespace.or(default.map(String::from));
-    let deployed = destinations.iter().map(|it| Holder {
+    let deployed = destinations.iter().map(|destination| Holder {
         kind: None,
-        namespace: or_default(it.namespace.clone()),
-        name: it.name.clone(),
+        namespace: or_default(destination.namespace.clone()),
+        name: destination.name.clone(),
     });
     let deployed = BTreeSet::from_iter(deployed);
     let mut namespaces = BTreeSet::from_iter(deployed.iter().map(|it| it.namespace.clone()));

@@ -18,7 +18,7 @@ pub struct Row {
     #[serde(flatten)]
     pub holder: Holder,
     pub key: Option<String>,
-    /// An old value from Kamus doesn't state it.
+    /// An old value from Kamus doesn't state its scope.
     pub scope: Option<RowScope>,
     pub bound_to: Option<String>,
     pub keys: BTreeSet<String>,
@@ -33,7 +33,7 @@ pub struct Row {
     /// Only from a cluster.
     #[serde(flatten)]
     pub spread: Option<Spread>,
-    /// Only with `--blame`. It holds `None` for a value that is not committed.
+    /// Only with `--blame`. `Some(None)` for a value that is not committed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_change: Option<Option<Commit>>,
     #[serde(skip)]
@@ -61,11 +61,11 @@ pub struct Commit {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Spread {
-    /// Namespaces.
+    /// The namespaces that have a copy.
     pub copies: Option<BTreeSet<String>>,
     /// As `Deployment shop/api`.
     pub used_by: Option<BTreeSet<String>>,
-    /// The lists that failed, and could have added to these.
+    /// The API listings that failed, and could have added to `copies` or `used_by`.
     pub unread: BTreeSet<String>,
 }
 
@@ -97,7 +97,8 @@ impl Row {
     }
 }
 
-/// By the rules of each row's file, or for a cluster by those of the current folder.
+/// The names come from the rules of each row's file, or for a cluster from the rules of the current
+/// folder.
 pub fn name_keys(rows: &mut [Row]) {
     let rules = Rules::default();
     for of_file in rows.chunk_by_mut(|a, b| a.file == b.file) {

@@ -19,7 +19,7 @@ impl Users {
     pub async fn read(&mut self, cluster: &Cluster, namespace: &str) {
         for kind in PodOwner::lasting().chain([PodOwner::JOB]) {
             let each = |workload: &Value| {
-                // Its CronJob stands for it.
+                // The owner is taken to be a CronJob, which is listed in place of the Job.
                 if kind == PodOwner::JOB && workload["metadata"]["ownerReferences"].is_array() {
                     return;
                 }
@@ -34,7 +34,7 @@ impl Users {
         }
     }
 
-    /// Those that get any of `keys` from `source`.
+    /// The workloads that get any of `keys` from `source`.
     pub fn of(&self, source: &Source, keys: &BTreeSet<&str>) -> Vec<String> {
         let gets_one = |used: &Use| keys.iter().any(|key| used.reads(key));
         let users = self.by_source.get(source).into_iter().flatten();

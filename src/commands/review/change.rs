@@ -13,11 +13,11 @@ use crate::repo::source::values::Holder;
 #[derive(Default)]
 pub struct Review {
     pub changes: Vec<Change>,
-    /// Those that changed, and have no row.
+    /// How many changed files have no row.
     pub other_files: usize,
     /// The roots whose workloads are unknown.
     pub gaps: Vec<Diagnostic>,
-    /// The workloads that it reaches, in all clusters, and those of them that restart.
+    /// How many workloads the change reaches in all clusters, and how many of them restart.
     pub readers: usize,
     pub restarts: usize,
     /// `None` if no proof was asked for.
@@ -38,7 +38,7 @@ pub struct Change {
     pub notes: Vec<Note>,
     pub read_by: BTreeSet<String>,
     pub restarts: BTreeSet<String>,
-    /// Where its value or object stood before, and stands now.
+    /// Where the value or object stood before, and stands now.
     #[serde(skip)]
     pub(super) spots: [Option<Spot>; 2],
     /// For what a root does to an object, that root before and now.
@@ -73,14 +73,14 @@ pub struct Note {
     pub names: Vec<String>,
 }
 
-/// All but a remark get a `!`. The gravest comes first.
+/// Every weight but `Remark` gets a `!`. The gravest comes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Weight {
     /// A workload would lack what it reads.
     Outage,
     /// Plaintext may go somewhere new.
     Alarm,
-    /// One comes or goes, as in a rotation.
+    /// A recipient comes or goes, as in a rotation.
     Recipient,
     Remark,
 }
@@ -130,7 +130,7 @@ impl Change {
         matches!(self.change, Kind::Moved | Kind::Rewrapped)
     }
 
-    /// Whether a rotation can cause it.
+    /// Whether a rotation can cause this change.
     pub fn is_rotation(&self) -> bool {
         match self.notes.iter().map(|note| note.weight).min() {
             Some(Weight::Outage | Weight::Alarm) => false,
@@ -139,10 +139,12 @@ impl Change {
         }
     }
 
-    /// The workloads that it reaches, as notes.
+    /// The workloads that this change reaches, as notes.
     pub fn reach(&self) -> impl Iterator<Item = Note> {
-        let is_named = |it: &&String| {
-            self.notes.iter().any(|note| note.weight == Weight::Outage && note.names.contains(it))
+        let is_named = |workload: &&String| {
+            self.notes
+                .iter()
+                .any(|note| note.weight == Weight::Outage && note.names.contains(workload))
         };
         let others =
             Vec::from_iter(self.read_by.difference(&self.restarts).filter(|it| !is_named(it)));

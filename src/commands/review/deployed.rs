@@ -27,7 +27,7 @@ pub struct Deployed<'a> {
     neighbours: Vec<Inventory>,
     /// The roots with values that built before, and don't now.
     pub broken: Vec<Diagnostic>,
-    /// Those that didn't build before either.
+    /// The other roots that don't build.
     pub gaps: Vec<Diagnostic>,
 }
 
@@ -120,7 +120,7 @@ impl<'a> Deployed<'a> {
             let was_loose = was.is_some() && old.map_or(is_loose, |old| old.is_loose(&file.path));
             (
                 file.is_changed() || was_loose != is_loose,
-                [was.filter(|_| was_loose), is.filter(|_| is_loose)],
+                [if was_loose { was } else { None }, if is_loose { is } else { None }],
             )
         };
         for (is_touched, [was, is]) in files.par_iter().map(listed).collect::<Vec<_>>() {
@@ -199,7 +199,7 @@ impl Tree {
         !self.deployments.includes(&file)
     }
 
-    /// With its paths as under `top`.
+    /// The paths in the result are moved under `top`.
     fn render(
         &self,
         ids: &HashSet<RootId>,
@@ -237,7 +237,9 @@ impl Rendered {
 
 impl Instance {
     fn of(rendered: &deployments::Object, rebase: impl Fn(&mut Arc<Path>)) -> Option<Self> {
-        (is_kind(&rendered.node, KIND) || is_kind(&rendered.node, "ConfigMap")).then_some(())?;
+        if !is_kind(&rendered.node, KIND) && !is_kind(&rendered.node, "ConfigMap") {
+            return None;
+        }
         let values = rendered.values();
         let mut files = BTreeMap::from_iter(
             values.iter().map(|(part, it)| (it.key(), part.place.file.clone())),

@@ -23,7 +23,8 @@ pub struct Settings<'a> {
 
 pub struct RuleFile<'a> {
     pub file: &'a File,
-    /// Each rule's keys before and after, once for each team, whose own key counts only if it changes. `None` if more than those changed, or one cannot be read.
+    /// Each rule's shared keys before and after, and a further pair for each team whose own key
+    /// changes. `None` if more than keys changed, or a key cannot be read.
     pub keys: Option<Vec<[Recipients; 2]>>,
 }
 
@@ -37,8 +38,8 @@ impl<'a> Settings<'a> {
         settings
     }
 
-    /// By how a recipient prints, its name. A change could put any key into the file called `prod`, so one
-    /// that comes or goes shows its fingerprint too.
+    /// Maps each recipient, as printed, to its name. A change could put any key into the file
+    /// called `prod`, so a key that comes or goes shows its fingerprint too.
     pub fn names(&self) -> BTreeMap<String, String> {
         let [old, new] = self.key_files.clone().map(KeyNames::new);
         let each = old.iter().chain(new.iter()).map(|(name, key)| {
@@ -76,7 +77,7 @@ impl<'a> Settings<'a> {
         (old_rest == new_rest).then_some(all)
     }
 
-    /// Those that all teams of a rule have.
+    /// The keys that all teams of a rule have.
     fn shared_keys(
         &mut self,
         side: usize,
@@ -101,7 +102,7 @@ impl<'a> Settings<'a> {
     fn keys_in(&mut self, side: usize, path: &Path, top: &Path) -> Option<PublicKeys> {
         let keys = match self.files.binary_search_by(|it| it.path.as_path().cmp(path)) {
             Ok(at) => self.files[at].sides()[side].public_keys.clone(),
-            // It lies outside the given paths.
+            // The key file lies outside the given paths.
             Err(_) => public_key::read(&top.join(path)).ok(),
         };
         self.key_files[side].extend(keys.clone().map(|keys| (path.into(), keys)));
@@ -113,14 +114,14 @@ impl<'a> Settings<'a> {
             let [old, new] = file.sides().map(|side| recipients(&side.public_keys));
             (file, notes(&old, &new))
         });
-        let of_rules = self.rule_files.iter().filter(|it| it.file.is_changed()).map(|it| {
-            let mut all = match &it.keys {
+        let of_rules = self.rule_files.iter().filter(|it| it.file.is_changed()).map(|rule_file| {
+            let mut all = match &rule_file.keys {
                 Some(keys) => keys.iter().flat_map(|[old, new]| notes(old, new)).collect(),
                 None => vec![Note::alarm("the rules of sealing changed")],
             };
             all.sort();
             all.dedup();
-            (it.file, all)
+            (rule_file.file, all)
         });
         let row = |(file, notes): (&File, _)| {
             Change::new(&file.path, &Holder::default(), kind_of(file), notes)
@@ -149,7 +150,7 @@ fn notes(old: &Recipients, new: &Recipients) -> Vec<Note> {
     notes.into_iter().flatten().collect()
 }
 
-/// All but the keys that teams share, and each rule's list of keys.
+/// The rules without their shared keys, and each rule's list of keys.
 fn read_rules(text: &str) -> Option<(Json, Vec<Vec<KeySource>>)> {
     let lists = Vec::from_iter(rules::parse(text).ok()?.into_iter().map(|rule| rule.public_keys));
     let mut rest = yaml::documents(text).ok()?.first()?.to_exact_json();
@@ -163,7 +164,7 @@ fn read_rules(text: &str) -> Option<(Json, Vec<Vec<KeySource>>)> {
     Some((rest, lists))
 }
 
-/// By the names alone, since one side is not on the disk.
+/// Doesn't consult the disk, which has only one side of the change.
 fn resolve(file: &Path, relative: &Path) -> PathBuf {
     let mut resolved = PathBuf::new();
     for part in file.with_file_name(relative).components() {

@@ -9,7 +9,7 @@ use crate::util::text::{code_span, truncate};
 /// Six lists of this size fit the 65,536 characters of a comment on GitHub.
 const LIST_BYTES: usize = 9_000;
 const LIST_ITEMS: usize = 25;
-const NAMES: usize = 5;
+const MAX_NAMES: usize = 5;
 const NAME_BYTES: usize = 200;
 
 /// One line of a list, with the lines below it.
@@ -26,7 +26,7 @@ pub fn render(review: &Review) -> String {
         Some(true) => "**Recipients change, as expected**",
         _ => "**Recipients change**",
     };
-    // Each has a list of its own, so that many of one kind hide no other.
+    // Each weight has its own list, so that many notes of one weight hide no others.
     let marks = [
         ("**Workloads would break**", Weight::Outage),
         ("**Needs a look**", Weight::Alarm),
@@ -87,7 +87,7 @@ fn by_object<'a>(changes: &[&'a Change]) -> Vec<Item<'a>> {
     changes
         .iter()
         .for_each(|it| groups.entry((&it.file, &it.holder, it.change)).or_default().push(it));
-    // Those that say only what needs a look are in that list.
+    // A row about a whole file appears only in the lists of marked notes.
     groups.retain(|(_, holder, _), all| {
         holder.name.is_some() || all.iter().any(|it| it.key.is_some() || it.notes.is_empty())
     });
@@ -97,7 +97,7 @@ fn by_object<'a>(changes: &[&'a Change]) -> Vec<Item<'a>> {
         whole.restarts.extend(all.iter().flat_map(|it| it.restarts.clone()));
         let remarks =
             BTreeSet::from_iter(all.iter().flat_map(|it| &it.notes).filter(|it| !it.is_marked()));
-        let notes = whole.reach().chain(remarks.into_iter().take(NAMES).cloned());
+        let notes = whole.reach().chain(remarks.into_iter().take(MAX_NAMES).cloned());
         let below = String::from_iter(notes.map(|note| format!("\n  - {}", text_of(&note))));
         (whole.restarts.len(), Item { file: &all[0].file, text: headline(&all) + &below })
     }));
@@ -143,7 +143,7 @@ fn by_folder(items: &[Item<'_>]) -> String {
         }
         counts
     };
-    let few = [2, 1].into_iter().map(counts).find(|it| it.len() <= NAMES);
+    let few = [2, 1].into_iter().map(counts).find(|it| it.len() <= MAX_NAMES);
     let parts = few.map(|few| {
         Vec::from_iter(few.iter().map(|(it, count)| format!("{count} in {}", name(it))))
     });
@@ -159,8 +159,8 @@ fn text_of(note: &Note) -> String {
 }
 
 fn names(all: &[String]) -> String {
-    let first = Vec::from_iter(all.iter().take(NAMES).map(|it| name(it))).join(", ");
-    match all.len().saturating_sub(NAMES) {
+    let first = Vec::from_iter(all.iter().take(MAX_NAMES).map(|it| name(it))).join(", ");
+    match all.len().saturating_sub(MAX_NAMES) {
         0 => first,
         more => format!("{first} and {more} more"),
     }

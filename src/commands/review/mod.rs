@@ -36,7 +36,7 @@ use crate::util::text::shown;
 
 pub struct Options {
     pub revision: String,
-    /// With none, it compares the whole repository.
+    /// If empty, the whole repository is compared.
     pub paths: Vec<PathBuf>,
     pub renders: bool,
     /// All that is no part of a rotation gets an alarm.

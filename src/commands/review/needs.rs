@@ -20,7 +20,7 @@ struct Marks<'a> {
 
 pub struct UnmetNeeds<'a> {
     before: BTreeMap<Workload<'a>, Vec<&'a Reference>>,
-    /// By the key that is missing, if it is only that.
+    /// By workload and missing key. The key is `None` if the whole Secret is missing.
     found: BTreeMap<(Workload<'a>, Option<&'a str>), Marks<'a>>,
     /// The Secrets that each workload reads now, and that the repository doesn't define.
     undefined: Vec<Link<'a>>,
@@ -60,8 +60,8 @@ impl<'a> UnmetNeeds<'a> {
             return;
         }
         for key in used.required_keys().filter(|key| is.surely_lacks(key) && !is_lost(key)) {
-            let needed_it = earlier.iter().any(|it| it.used.required_keys().any(|own| own == key));
-            if !(needed_it && was.is_some_and(|it| it.surely_lacks(key))) {
+            let was_needed = earlier.iter().any(|it| it.used.required_keys().any(|own| own == key));
+            if !(was_needed && was.is_some_and(|it| it.surely_lacks(key))) {
                 let meant =
                     Note::remark("perhaps it means").of(is.nearest_key(key).map(showable_key));
                 self.mark(

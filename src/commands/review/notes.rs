@@ -10,7 +10,7 @@ use crate::envelope::Claims;
 use crate::repo::deployments::ORIGIN;
 use crate::types::names::{is_qualified_name, showable_key};
 
-/// But for its recipients. `old` is `None` for a value that was added.
+/// The notes on everything but the value's recipients. `old` is `None` for a value that was added.
 pub fn of_value(old: Option<&StoredValue>, new: &StoredValue) -> Vec<Note> {
     if let Err(problem) = new.encrypted {
         return vec![Note::alarm(format!("it {problem}"))];
@@ -43,7 +43,7 @@ pub fn of_recipients(old: &Recipients, new: &Recipients) -> Vec<Note> {
 }
 
 fn of_claims(old: &Claims, new: &Claims) -> [Option<Note>; 4] {
-    let lost = |old: Option<&str>, new| old.filter(|_| old != new).map(String::from);
+    let lost = |old: Option<&str>, new| if old != new { old.map(String::from) } else { None };
     let expiry = match new.expires_on {
         _ if new.expires_on == old.expires_on => None,
         Some(day) => Some(Note::remark(format!("it expires on {day}"))),
@@ -71,18 +71,20 @@ pub fn of_fields(old: &Map<String, Json>, new: &Map<String, Json>) -> Vec<Note> 
             "copyTo" => Note::alarm("copies go to").of(texts(after).difference(&texts(before))),
             "templates" => note("templates changed").of(parts()),
             "target" => {
-                let name = after["name"].as_str().filter(|_| before["name"] != after["name"]);
-                notes.extend(note("it writes the Secret").of(name.map(showable_key)));
+                if before["name"] != after["name"] {
+                    let name = after["name"].as_str();
+                    notes.extend(note("it writes the Secret").of(name.map(showable_key)));
+                }
                 note("target changed").of(parts())
             }
             "metadata" => {
                 let propagates = new.get("propagateAnnotations").is_some_and(|it| it == true);
                 let [labels, annotations] =
                     ["labels", "annotations"].map(|it| differing_keys(&before[it], &after[it]));
-                // These reach the Secret, where other tools may act on them.
+                // The `live` keys reach the Secret, where other tools may act on them.
                 let (live, inert): (Vec<_>, Vec<_>) = labels
                     .iter()
-                    .map(|it| (it, !describes(it)))
+                    .map(|it| (it, !is_descriptive(it)))
                     .chain(annotations.iter().map(|it| (it, propagates)))
                     .partition(|(_, is_live)| *is_live);
                 let [live, inert] = [live, inert].map(|all| all.into_iter().map(|(key, _)| key));
@@ -99,7 +101,7 @@ pub fn of_fields(old: &Map<String, Json>, new: &Map<String, Json>) -> Vec<Note> 
             _ => None,
         };
         let any_change = Note::remark("a field changed").of([showable_key(field)]);
-        notes.extend(note.or(any_change.filter(|_| !old.is_empty())));
+        notes.extend(if old.is_empty() { note } else { note.or(any_change) });
     }
     notes
 }
@@ -117,7 +119,7 @@ fn differing_keys(old: &Json, new: &Json) -> Vec<String> {
 }
 
 /// Whether a label only says what an object belongs to, and so changes with each release.
-fn describes(label: &str) -> bool {
+fn is_descriptive(label: &str) -> bool {
     label.starts_with("app.kubernetes.io/") || ["app", "version", "helm.sh/chart"].contains(&label)
 }
 

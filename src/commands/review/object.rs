@@ -16,7 +16,7 @@ use crate::resource::KIND;
 pub struct Object {
     pub holder: Holder,
     pub line: usize,
-    /// Of a KamusSecret, all but its values and status.
+    /// A KamusSecret's fields, except its values and status.
     pub fields: Map<String, Json>,
     /// By key, and by a count for a key that repeats.
     pub values: BTreeMap<(Option<String>, usize), StoredValue>,
@@ -27,25 +27,26 @@ pub struct StoredValue {
     /// The controller decodes what stands in `data` from base64.
     pub is_in_data: bool,
     pub encrypted: Result<Encrypted, FormatError>,
-    /// Of the text of an entry that is no ciphertext.
+    /// The digest of an entry that is no ciphertext.
     digest: Option<[u8; 32]>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Recipient {
     key: String,
-    /// Only suite 3 has its fingerprint.
+    /// The public key's fingerprint, which only an [`Envelope::Multi`] states.
     public_key: Option<String>,
 }
 
 pub type Recipients = BTreeSet<Recipient>;
 
 impl Object {
-    /// `found` are its values. `None` if it is no KamusSecret, and has none.
+    /// `found` are the document's values. `None` if the document is no KamusSecret and has no
+    /// values.
     pub fn of(document: &Node, found: Vec<FoundValue>) -> Option<Self> {
         let mut object =
             Self { holder: Holder::of(document), line: document.line, ..Self::default() };
-        // The stand-in for a template's action means nothing to its reader.
+        // The placeholder for a template's action would mean nothing to a reviewer.
         for part in [&mut object.holder.namespace, &mut object.holder.name].into_iter().flatten() {
             if part.contains("${_") {
                 *part = part.replace('_', "").replace("${}", "{{…}}");
@@ -54,9 +55,9 @@ impl Object {
         if !is_kind(document, KIND) {
             return (!found.is_empty()).then(|| object.with(found, &[]));
         }
-        let is_values = |it: &Entry| {
-            ["data", "stringData"].contains(&it.name())
-                && matches!(it.value.content, Content::Map(..))
+        let is_values = |entry: &Entry| {
+            ["data", "stringData"].contains(&entry.name())
+                && matches!(entry.value.content, Content::Map(..))
         };
         let fields = document.entries().iter().filter(|it| !is_values(it) && it.name() != "status");
         object.fields = fields.map(|it| (it.name().into(), it.value.to_exact_json())).collect();
@@ -74,7 +75,7 @@ impl Object {
             let key = found.key();
             let count = self.values.range((key.clone(), 0)..=(key.clone(), usize::MAX)).next_back();
             let count = count.map_or(0, |((_, last), _)| last + 1);
-            let text = entries.get(position).filter(|_| found.value.is_err());
+            let text = if found.value.is_err() { entries.get(position) } else { None };
             let value = StoredValue {
                 line: found.line,
                 is_in_data: matches!(found.slot, Slot::Entry { field: "data", .. }),
@@ -109,7 +110,7 @@ impl StoredValue {
         }
     }
 
-    /// Two values that share it hold the same secret. `None` if it is no ciphertext.
+    /// Two values with the same identity hold the same secret. `None` if this is no ciphertext.
     pub fn identity(&self) -> Option<String> {
         self.encrypted.as_ref().ok().map(Encrypted::identity)
     }
@@ -117,9 +118,9 @@ impl StoredValue {
     pub fn recipients(&self) -> Recipients {
         match self.envelope() {
             Some(envelope @ Envelope::Multi(_)) => {
-                let each = envelope.identities().map(|it| Recipient {
-                    key: it.private_half.reference().to_string(),
-                    public_key: Some(it.fingerprint()),
+                let each = envelope.identities().map(|identity| Recipient {
+                    key: identity.private_half.reference().to_string(),
+                    public_key: Some(identity.fingerprint()),
                 });
                 each.collect()
             }
@@ -132,7 +133,7 @@ impl StoredValue {
 }
 
 impl Recipient {
-    /// As a value of suite 1 or 2 names it.
+    /// The recipient as an [`Envelope::Single`] names it.
     pub fn without_public_key(&self) -> Self {
         Self { key: self.key.clone(), public_key: None }
     }

@@ -13,14 +13,16 @@ use crate::repo::source::values::Holder;
 type Placed<'a> = (&'a RootSite, &'a Instance);
 
 /// The rows that the files have, by their real paths.
-struct Known<'a>(BTreeMap<PathBuf, Vec<&'a Change>>);
+struct FileRows<'a>(BTreeMap<PathBuf, Vec<&'a Change>>);
 
-/// Only what `known`, the rows of the files, don't say already.
+/// Returns only what the files' own rows, `known`, don't say already.
 pub fn compare(deployed: &Deployed<'_>, known: &[Change]) -> Vec<Change> {
     let inside = |file: &Path| file.strip_prefix(deployed.top).unwrap_or(file).to_owned();
-    let mut rows = Known(BTreeMap::new());
-    for row in known.iter().filter(|_| deployed.roots.iter().any(|side| !side.is_empty())) {
-        rows.0.entry(deployed.top.join(&row.file)).or_default().push(row);
+    let mut rows = FileRows(BTreeMap::new());
+    if deployed.roots.iter().any(|side| !side.is_empty()) {
+        for row in known {
+            rows.0.entry(deployed.top.join(&row.file)).or_default().push(row);
+        }
     }
 
     let (mut changes, mut seen) = (Vec::new(), BTreeSet::new());
@@ -64,7 +66,7 @@ pub fn compare(deployed: &Deployed<'_>, known: &[Change]) -> Vec<Change> {
     changes.into_iter().chain(broken).collect()
 }
 
-impl Known<'_> {
+impl FileRows<'_> {
     fn any(&self, file: &Path, test: impl Fn(&Change) -> bool) -> bool {
         self.0.get(file).is_some_and(|rows| rows.iter().any(|row| test(row)))
     }
@@ -87,7 +89,10 @@ impl Known<'_> {
             let stays = was
                 .and_then(|it| it.object.values.get(slot))
                 .is_some_and(|it| it.has_secret_of(value));
-            let file = is.files.get(key).filter(|_| !stays)?;
+            if stays {
+                return None;
+            }
+            let file = is.files.get(key)?;
             let is_its_row = |row: &Change| {
                 row.spots[1].is_some_and(|spot| spot.line == value.line) && !row.keeps_the_secret()
             };
@@ -106,8 +111,8 @@ impl Known<'_> {
     }
 }
 
-/// By cluster, namespace and name. A root that nothing deploys stands for a cluster, unless Flux or Argo CD
-/// has just taken it up or given it up.
+/// Pairs the KamusSecrets of both sides by cluster, namespace and name. A root that nothing deploys
+/// counts as a cluster, unless Flux or Argo CD deploys it on the other side.
 fn pairs<'a>(deployed: &'a Deployed<'_>) -> impl Iterator<Item = [Option<Placed<'a>>; 2]> {
     let roots = |side: usize| {
         deployed.roots[side].iter().filter_map(|it| Some((it.inventory.site.root()?, it)))

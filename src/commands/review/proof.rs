@@ -24,7 +24,8 @@ pub struct Rotation<'a> {
 
 struct Keys {
     expected: Recipients,
-    /// Those that the rewrapped values had, and the expected ones. No other may leave a list.
+    /// The former recipients of the rewrapped values, and the expected ones. No other key may leave
+    /// a list.
     involved: Recipients,
     /// For a list whose keys changed in another way.
     objection: &'static str,
@@ -71,7 +72,7 @@ pub fn object(
     }
 }
 
-/// `rewraps` are those of one file.
+/// `rewraps` all belong to one file.
 fn object_to_values(
     rewraps: &[Rewrap<'_>],
     expected: Option<&PublicKeys>,
@@ -101,8 +102,11 @@ impl Keys {
     fn of(Rotation { rewraps, expected }: &Rotation<'_>) -> Self {
         let expected =
             Recipients::from_iter(expected.iter().flat_map(|it| it.iter()).map(Recipient::from));
-        let lists = |it: &Rewrap<'_>| {
-            it.old.envelope().map(|it| Vec::from_iter(it.identities().map(|it| it.checksum)))
+        let lists = |rewrap: &Rewrap<'_>| {
+            rewrap
+                .old
+                .envelope()
+                .map(|value| Vec::from_iter(value.identities().map(|key| key.checksum)))
         };
         let distinct = HashMap::<_, _>::from_iter(rewraps.iter().map(|it| (lists(it), it.old)));
         let former = distinct.values().flat_map(|value| value.recipients());
@@ -117,13 +121,13 @@ impl Keys {
     fn object_to_key_file(&self, file: &File) -> Option<&'static str> {
         let [old, new] = file.sides().map(|side| recipients(&side.public_keys));
         let is_rotated = old.is_subset(&self.involved) && new.is_subset(&self.expected);
-        // It must not lose a key that the values keep, such as the recovery key.
+        // The file must not lose a key that the values keep, such as the recovery key.
         let drops_a_current =
             file.edit != Edit::Removed && old.difference(&new).any(|it| self.expected.contains(it));
         (old != new && (!is_rotated || drops_a_current)).then_some(self.objection)
     }
 
-    /// Its lists can change while it doesn't, by the files that they name.
+    /// Even an unchanged rule file can get other keys, through the key files that it names.
     fn object_to_rules(
         &self,
         RuleFile { file, keys }: &RuleFile<'_>,

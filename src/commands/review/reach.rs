@@ -25,7 +25,7 @@ struct Reach<'a> {
     changes: &'a mut Vec<Change>,
     /// The positions of the rows, by their spot on each side.
     rows: [HashMap<Spot, Vec<usize>>; 2],
-    /// The same for the rows of `overlays`.
+    /// The positions of the rows from `overlays`, by root and holder on each side.
     overlaid: [BTreeMap<(RootId, Holder), usize>; 2],
     /// By the position of a row, the workloads that it takes something from.
     losers: BTreeMap<usize, BTreeSet<String>>,
@@ -104,18 +104,19 @@ impl<'a> Reach<'a> {
         was: &Resolved<'b>,
         is: Option<&Resolved<'_>>,
     ) -> Vec<(Placed<'b>, &'b str)> {
-        // What is left farther off is another cluster's, unless it is the file that moved.
-        let has_moved = |(_, it): Placed<'_>| {
-            self.file(&it.place.file).is_some_and(|(_, it)| it.edit == Edit::Added)
+        // A more distant definition belongs to another cluster, unless it is the same file after a
+        // move.
+        let has_moved = |(_, definition): Placed<'_>| {
+            self.file(&definition.place.file).is_some_and(|(_, file)| file.edit == Edit::Added)
         };
         let is_deployed = |found: &Resolved<'_>| found.all().any(|(site, _)| site.is_deployed());
-        let is_stand_in = |is: &&Resolved<'_>| match is.nearness {
+        let is_replacement = |is: &&Resolved<'_>| match is.nearness {
             Nearness::Unlisted => false,
             _ if is_deployed(was) && !is_deployed(is) => false,
             _ if is.nearness >= was.nearness.min(Nearness::Cluster) => true,
             _ => was.nearness < Nearness::Cluster && is.all().any(has_moved),
         };
-        let is = is.filter(is_stand_in);
+        let is = is.filter(is_replacement);
         let ours = was
             .all()
             .filter(|(_, it)| it.writer != Writer::Other && was.nearness != Nearness::Unlisted);
@@ -128,7 +129,8 @@ impl<'a> Reach<'a> {
         lost
     }
 
-    /// On the row of the value that went, or else on that of its KamusSecret.
+    /// Records the workload on the row of the value that went, or else on the row of its
+    /// KamusSecret.
     fn add_loser(&mut self, link: &Link<'_>, placed: Placed<'_>, key: &str) {
         let Some(source) = self.source(OLD, placed) else { return };
         let inputs = source.values().filter(|(name, _)| source.feeds(name, key));
@@ -155,7 +157,7 @@ impl<'a> Reach<'a> {
         }
     }
 
-    /// Returns whether it restarts, unless no row reaches it.
+    /// Returns whether the workload restarts, or `None` if no row reaches it.
     fn add_reader(
         &mut self,
         link: &Link<'_>,
@@ -202,7 +204,7 @@ impl<'a> Reach<'a> {
         reached.iter().map(|(_, restarts)| *restarts).max()
     }
 
-    /// `None` if the change doesn't touch it.
+    /// `None` if the change doesn't touch the definition.
     fn source(&self, side: usize, (site, definition): Placed<'_>) -> Option<Source<'a>> {
         let place = &definition.place;
         if let Some(root) = site.root() {
@@ -232,14 +234,15 @@ impl<'a> Reach<'a> {
     ) -> Vec<usize> {
         let file = source.instance.and_then(|it| it.files.get(name)).map_or(source.file, |it| it);
         let mut rows = self.rows_at(side, file, value.line);
-        // A line of JSON may have several. A patch or a generator knows a value by another name.
+        // One line of JSON may have several values. A patch or a generator knows a value by another
+        // name.
         if rows.iter().any(|at| self.changes[*at].holder.kind == source.object.holder.kind) {
             rows.retain(|at| self.changes[*at].key == *name);
         }
         rows
     }
 
-    /// Its own, and those that `overlays` made for it.
+    /// The object's own rows, and the row that `overlays` made for it.
     fn rows_of_object(&self, side: usize, source: Source<'_>) -> Vec<usize> {
         let mut rows = self.rows_at(side, source.file, source.line);
         let overlaid = source
@@ -288,9 +291,10 @@ impl<'a> Source<'a> {
 
     /// Whether the value `name` goes into a key that `is_wanted`. Any value of a ConfigMap may.
     fn is_read(self, name: &Option<String>, is_wanted: impl Fn(&str) -> bool) -> bool {
-        let Some(name) = name.as_deref().filter(|_| self.object.is_kamus_secret()) else {
+        if !self.object.is_kamus_secret() {
             return true;
-        };
+        }
+        let Some(name) = name.as_deref() else { return true };
         self.recipes().filter(|(key, _)| is_wanted(key)).any(|(key, template)| match template {
             Some(text) => Template::parse(text, |_| true).is_ok_and(|it| it.uses(name)),
             None => key == name,
@@ -301,7 +305,7 @@ impl<'a> Source<'a> {
         self.is_read(name, |own| own == key)
     }
 
-    /// Those of its Secret.
+    /// The annotations that the Secret gets.
     fn annotations(self) -> Strings {
         let inherited =
             (self.field("propagateAnnotations") == true).then(|| self.field("metadata"));

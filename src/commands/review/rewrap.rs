@@ -2,12 +2,14 @@
 
 use crate::envelope::scan::{ScannedValue, refold, scan};
 
-/// `after` are the values of `new`, in order. Returns those of `old` if it is so. Line endings don't count,
-/// since Git converts them.
+/// The values of `old`, if `new` only rewraps them. `after` has the values of `new`, in order. Line
+/// endings don't count, since Git converts them.
 pub fn values_before(old: &str, new: &str, after: &[ScannedValue]) -> Option<Vec<ScannedValue>> {
     let is_same = |a: &str, b: &str| a == b || a.replace("\r\n", "\n") == b.replace("\r\n", "\n");
     let before = scan(old);
-    (before.len() == after.len() && !after.is_empty()).then_some(())?;
+    if before.len() != after.len() || after.is_empty() {
+        return None;
+    }
     let (mut old_end, mut new_end) = (0, 0);
     for (was, is) in before.iter().zip(after) {
         let (old_value, new_value) = (was.value.as_ref().ok()?, is.value.as_ref().ok()?);
@@ -18,7 +20,9 @@ pub fn values_before(old: &str, new: &str, after: &[ScannedValue]) -> Option<Vec
         let is_rewrapped = old_value.has_secret_of(new_value)
             && (!has_folds || is_same(&refold(old_text, new_value), new_text))
             && is_same(old.get(old_end..was.span.start)?, new.get(new_end..is.span.start)?);
-        is_rewrapped.then_some(())?;
+        if !is_rewrapped {
+            return None;
+        }
         (old_end, new_end) = (was.span.end, is.span.end);
     }
     is_same(&old[old_end..], &new[new_end..]).then_some(before)

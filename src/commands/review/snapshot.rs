@@ -40,26 +40,26 @@ pub struct File {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Edit {
     None,
-    /// Of nothing but the recipients of its values.
+    /// Only the recipients of the file's values changed.
     Rewrap,
     Added,
     Removed,
     Other,
-    /// It became executable, or stopped being so.
+    /// The file became executable, or stopped being so.
     Mode,
 }
 
-/// That of an absent file is empty.
+/// An absent file has an empty snapshot.
 #[derive(Default)]
 pub struct Snapshot {
     pub objects: Vec<Object>,
-    /// As if no root read it.
+    /// As if no root read the file.
     pub inventory: Option<Inventory>,
-    /// If that is all that it holds.
+    /// Set if the file holds nothing but public keys.
     pub public_keys: Option<PublicKeys>,
     /// Beside a KamusSecret, the lines in which another tool may read more than we do.
     pub odd_lines: Vec<Zeroizing<String>>,
-    /// It may be a kustomization, or hold objects of Flux or Argo CD.
+    /// The file may be a kustomization, or hold objects of Flux or Argo CD.
     pub may_deploy: bool,
     /// Kept for `.kamus.yaml`, public keys, and a file that may have moved.
     pub text: Option<(Zeroizing<String>, Encoding)>,
@@ -134,25 +134,25 @@ impl File {
 
 /// `found` with the values that `old` has in their places, if `new` only rewraps them.
 fn before_rewrap(old: &str, new: &SourceFile, found: &[FoundValue]) -> Option<Vec<FoundValue>> {
-    let spelled = |it: &FoundValue| {
+    let spelled = |current: &FoundValue| {
         Some(ScannedValue {
-            span: it.span.clone()?,
-            line: it.line,
-            value: Ok(it.envelope()?.clone()),
+            span: current.span.clone()?,
+            line: current.line,
+            value: Ok(current.envelope()?.clone()),
         })
     };
     let mut after = Vec::from_iter(found.iter().filter_map(spelled));
     after.sort_by_key(|it| it.span.start);
     let before = values_before(old, &new.text, &after)?;
-    let earlier = |it: &FoundValue| {
-        let was = match &it.span {
+    let earlier = |current: &FoundValue| {
+        let was = match &current.span {
             Some(span) => after.binary_search_by_key(&span.start, |own| own.span.start).ok(),
             // An alias has the value of its anchor.
-            None => after.iter().position(|own| own.value.as_ref().ok() == it.envelope()),
+            None => after.iter().position(|own| own.value.as_ref().ok() == current.envelope()),
         };
         let value = was.map(|at| before[at].value.clone().map(Encrypted::Current));
-        let (span, slot) = (it.span.clone(), it.slot.clone());
-        FoundValue { span, slot, value: value.unwrap_or_else(|| it.value.clone()), ..*it }
+        let (span, slot) = (current.span.clone(), current.slot.clone());
+        FoundValue { span, slot, value: value.unwrap_or_else(|| current.value.clone()), ..*current }
     };
     Some(found.iter().map(earlier).collect())
 }
@@ -176,13 +176,13 @@ impl Snapshot {
 
         let public_keys = objects.is_empty().then(|| text.parse().ok()).flatten();
         let keeps_text = may_have_moved || public_keys.is_some() || file.ends_with(FILE_NAME);
-        let is_ours = documents.iter().any(|it| is_kind(it, KIND));
+        let has_kamus_secret = documents.iter().any(|it| is_kind(it, KIND));
         Self {
             objects,
             inventory: Inventory::of_file(source, file, context.defaults)
                 .filter(|_| has_manifest_name(file)),
             public_keys,
-            odd_lines: match is_ours && !matches!(edit, Edit::None | Edit::Rewrap) {
+            odd_lines: match has_kamus_secret && !matches!(edit, Edit::None | Edit::Rewrap) {
                 true => odd_lines(source),
                 false => Vec::new(),
             },
@@ -194,14 +194,15 @@ impl Snapshot {
     }
 }
 
-/// Whether a comment is one for every tool. YAML 1.1, which kubectl reads, has three more line breaks.
+/// Whether every tool would read the comments as comments. YAML 1.1, which kubectl reads, has three
+/// more line breaks.
 pub fn has_inert_comments(text: &str) -> bool {
     !text.contains("{{")
         && !text.contains("{%")
         && (text.is_ascii() || !text.contains(['\u{85}', '\u{2028}', '\u{2029}']))
 }
 
-/// Without their values, which have rows of their own.
+/// The lines come without their encrypted values, which have rows of their own.
 fn odd_lines(SourceFile { text, documents, .. }: &SourceFile) -> Vec<Zeroizing<String>> {
     let mut numbers = BTreeSet::new();
     for document in documents.iter().filter(|it| is_kind(it, KIND)) {

@@ -42,7 +42,7 @@ struct Comparison<'a> {
     policy_of: &'a PolicyOf<'a>,
     /// Where each value stood before, by [`StoredValue::identity`].
     origins: OnceLock<HashMap<String, String>>,
-    /// Those of the old values and public keys.
+    /// The recipients of the old values and public keys.
     known_recipients: OnceLock<Recipients>,
 }
 
@@ -74,7 +74,8 @@ pub fn compare<'a>(files: &'a [File], policy_of: &PolicyOf<'_>) -> Compared<'a> 
     Compared { changes, rewraps: rewraps.collect() }
 }
 
-/// By kind and name: within a file, or else if just one left a file and one came to another.
+/// Pairs objects by kind and name: within a file, or across files if exactly one left a file and
+/// one came to another.
 fn pair(files: &[File]) -> Vec<Pair<'_>> {
     let (mut pairs, mut unpaired) = (Vec::new(), BTreeMap::<&Holder, [Vec<Located>; 2]>::new());
     for (position, file) in files.iter().enumerate().filter(|(_, file)| file.is_changed()) {
@@ -123,7 +124,7 @@ impl Comparison<'_> {
         };
         notes.extend(moved.and_then(|old| self.doubt_of_move(old, place)));
         let mut changes = Vec::new();
-        // With no values, it would otherwise come or go unseen.
+        // An object with no values would otherwise come or go unseen.
         if !notes.is_empty() || kind != Kind::Changed && place.object.values.is_empty() {
             changes.push(row(kind, notes, &|object| Some(object.line)));
         }
@@ -167,7 +168,8 @@ impl Comparison<'_> {
         (if old.is_some() { Kind::Changed } else { Kind::Added }, notes)
     }
 
-    /// They should be those of its rule, or else of the values beside it, or else known ones.
+    /// An added value should have the recipients of its rule, or else of the values beside it, or
+    /// else known ones.
     fn recipients_of_added(
         &self,
         own: &Recipients,

@@ -1,6 +1,7 @@
 //! Each file as a revision has it, and as the working tree does.
 //!
-//! It compares all bytes itself: attributes and flags in the index can hide a file from `git diff`.
+//! All bytes are compared here, since attributes and flags in the index can hide a file from `git
+//! diff`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufRead, BufReader, Write};
@@ -38,7 +39,7 @@ struct TreeEntry {
 #[derive(Default)]
 struct Staged {
     entry: Option<TreeEntry>,
-    /// A sparse checkout may leave it out.
+    /// A sparse checkout may leave the file out.
     is_skipped: bool,
 }
 
@@ -55,13 +56,13 @@ impl<'a> Versions<'a> {
         Ok(Self { top, commit, paths })
     }
 
-    /// The real paths that it compares, as far as they exist.
+    /// The real paths under review, as far as they exist.
     pub fn extent(&self) -> Vec<PathBuf> {
         let given = self.paths.iter().filter_map(|path| path.canonicalize().ok());
         given.chain(self.paths.is_empty().then(|| self.top.clone())).collect()
     }
 
-    /// In order.
+    /// The files are sorted by path.
     pub fn read(&self, defaults: Defaults<'_>) -> Result<Vec<File>, CommandError> {
         let folder = if self.paths.is_empty() { &self.top } else { Path::new(".") };
         let (old, index) =
@@ -102,7 +103,7 @@ impl<'a> Versions<'a> {
         old: &BTreeMap<PathBuf, TreeEntry>,
         index: &BTreeMap<PathBuf, Staged>,
     ) -> BTreeSet<PathBuf> {
-        const PATHS_A_CALL: usize = 100;
+        const PATHS_PER_CALL: usize = 100;
         let staged = |file: &File| {
             index.get(&file.path).filter(|it| it.entry.as_ref() == old.get(&file.path))
         };
@@ -112,7 +113,7 @@ impl<'a> Versions<'a> {
         let edited = files.iter().filter(|it| it.edit == Edit::Other && staged(it).is_some());
         let edited =
             Vec::from_iter(edited.map(|it| &it.path).filter(|it| self.top.join(it).is_file()));
-        let same = edited.chunks(PATHS_A_CALL).flat_map(|paths| {
+        let same = edited.chunks(PATHS_PER_CALL).flat_map(|paths| {
             let ids = git::records(&self.top, &["hash-object"], paths).unwrap_or_default().concat();
             let ids = Vec::from_iter(ids.lines().map_while(Result::ok));
             paths.iter().zip(ids).filter(|(path, id)| old[**path].id == *id).map(|(path, _)| *path)
@@ -134,10 +135,10 @@ impl<'a> Versions<'a> {
                 FileContent::Pointer(to) => Ok((entry.mode == LINK).then(|| (file, to_path(&to)))),
             }
         })?;
-        // Its remotes tell which of Flux's and Argo CD's sources are this repository.
+        // Git's remotes tell which of Flux's and Argo CD's sources are this repository.
         let git_dir = one_line(&self.top, &["rev-parse", "--absolute-git-dir"])?;
         std::fs::write(copy.path().join(".git"), [b"gitdir: ", &git_dir[..]].concat())?;
-        // Last, so that nothing is written through one.
+        // Links come last, so that nothing is written through one.
         #[cfg(unix)]
         links
             .into_iter()
@@ -236,7 +237,7 @@ impl TreeEntry {
         self.mode == "160000"
     }
 
-    /// Takes its reply from `git cat-file --batch`.
+    /// Reads this entry's reply from `git cat-file --batch`.
     fn read(&self, replies: &mut impl BufRead) -> io::Result<FileContent> {
         if self.is_submodule() {
             return Ok(FileContent::Pointer(self.id.clone().into()));
@@ -252,7 +253,7 @@ impl TreeEntry {
     }
 }
 
-/// `None` if it was deleted.
+/// `None` if the file was deleted.
 fn on_disk(root: &Path, path: &Path) -> Option<FileContent> {
     let file = root.join(path);
     let kind = match file.symlink_metadata() {

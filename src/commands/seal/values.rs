@@ -37,7 +37,7 @@ pub struct ValueInputs {
 
 pub struct RegistryLogin {
     pub username: String,
-    /// Without it, the password is read from standard input.
+    /// If `None`, the password is read from standard input.
     pub password: Option<String>,
     pub server: Option<String>,
     pub email: Option<String>,

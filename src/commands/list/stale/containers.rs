@@ -20,7 +20,7 @@ pub struct Managed {
     changes: KeyChanges,
     /// In someone else's Secret, the keys that are ours.
     merged_keys: Option<BTreeSet<String>>,
-    /// The kubelet then stops watching it.
+    /// The kubelet doesn't watch an immutable Secret.
     is_immutable: bool,
 }
 
@@ -32,15 +32,15 @@ pub struct StaleContainer {
     pub pod: String,
     pub container: String,
     pub secret: String,
-    /// Empty if it is not known which.
+    /// Empty if it is not known which keys changed.
     pub keys: Vec<String>,
     pub started_at: String,
     /// `None` if the Secret is gone.
     pub changed_at: Option<String>,
-    /// Otherwise the Secret was written then, with no record of which keys changed.
+    /// If false, the Secret was written at `changed_at`, with no record of which keys changed.
     #[serde(rename = "certain")]
     pub is_certain: bool,
-    /// It has the keys as files that the kubelet keeps up to date.
+    /// The container has the keys as files that the kubelet keeps up to date.
     #[serde(rename = "refreshed")]
     pub is_refreshed: bool,
 }
@@ -85,11 +85,12 @@ impl Managed {
     }
 }
 
-/// Every Secret that exists. Those that are none of our business have no entry of their own.
+/// Every Secret that exists, with `None` for one that holds no value of the KamusSecrets asked
+/// about.
 pub type Secrets = HashMap<ObjectId, Option<Box<Managed>>>;
 
 pub fn stale_in(json: &str, secrets: &Secrets) -> Vec<StaleContainer> {
-    // Every field that names a Secret begins so. Most of the time goes to parsing.
+    // Parsing takes most of the time, and every field that names a Secret has one of these words.
     let object = (json.contains("\"secret") || json.contains("SecretRef\""))
         .then(|| serde_json::from_str::<Value>(json).ok());
     let Some((pod, object)) = object.flatten().and_then(|it| Pod::of(&it).zip(Some(it))) else {
@@ -107,7 +108,8 @@ pub fn stale_in(json: &str, secrets: &Secrets) -> Vec<StaleContainer> {
                         Some((keys, change)) => (keys, Some(change), !secret.is_immutable),
                         None => continue,
                     },
-                    // It could not have started without the Secret, which has gone since.
+                    // The container could not have started without the Secret, which has gone
+                    // since.
                     None if used.need == Need::Required && container.is_alive() => {
                         (vec![], None, false)
                     }

@@ -23,7 +23,7 @@ const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub struct Staleness {
     pub containers: Vec<StaleContainer>,
-    /// Each KamusSecret or Secret that may give even new pods an earlier value, in a sentence.
+    /// A sentence for each KamusSecret or Secret that may give even new pods an earlier value.
     pub behind: Vec<String>,
     /// There is a KamusSecret, or a copy.
     pub has_subject: bool,
@@ -67,10 +67,10 @@ async fn look(cluster: &Cluster, namespace: &str) -> Result<Staleness, Failure> 
         cluster.diagnose_result(listed, || format!("list {}", resource.name), &needed).await
     };
     let (mut found, mut has_copies) = (Staleness::default(), false);
-    let each = |it: KamusSecret| {
-        has_copies |= may_have_copies(&it);
+    let each = |kamus_secret: KamusSecret| {
+        has_copies |= may_have_copies(&kamus_secret);
         found.has_subject = true;
-        found.behind.extend(lag_of(&it));
+        found.behind.extend(lag_of(&kamus_secret));
     };
     explain(cluster.list(namespace, each).await.map(drop), KAMUS_SECRETS, namespace).await?;
 
@@ -92,14 +92,19 @@ async fn look(cluster: &Cluster, namespace: &str) -> Result<Staleness, Failure> 
     let senders = managed().filter_map(|(_, secret)| secret.kamus_secret.as_ref());
     let senders = BTreeSet::from_iter(senders.filter(|id| !is_asked(id)));
     for home in BTreeSet::from_iter(senders.iter().map(|id| &id.namespace)) {
-        let each = |it: KamusSecret| {
-            found.behind.extend(lag_of(&it).filter(|_| senders.contains(&it.id())))
+        let each = |kamus_secret: KamusSecret| {
+            if senders.contains(&kamus_secret.id()) {
+                found.behind.extend(lag_of(&kamus_secret));
+            }
         };
         explain(cluster.list(home, each).await.map(drop), KAMUS_SECRETS, home).await?;
     }
 
-    let others = managed().map(|(id, _)| id.namespace.as_str()).filter(|_| !namespace.is_empty());
-    for namespace in BTreeSet::from_iter(others.chain([namespace])) {
+    let mut namespaces = BTreeSet::from([namespace]);
+    if !namespace.is_empty() {
+        namespaces.extend(managed().map(|(id, _)| id.namespace.as_str()));
+    }
+    for namespace in namespaces {
         let each = |json: &str| found.containers.extend(stale_in(json, &secrets));
         explain(cluster.list_pods(namespace, "", each).await, PODS, namespace).await?;
     }

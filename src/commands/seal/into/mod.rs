@@ -32,7 +32,7 @@ struct Job {
 struct Editor<'a> {
     request: &'a Request<'a>,
     options: &'a Options,
-    /// Those of `--generate` whose keys are missing, or are to be made again.
+    /// The recipes of `--generate` whose keys are missing, or are to be made again.
     recipes: Vec<&'a Recipe>,
     console: &'a dyn Console,
 }
@@ -74,7 +74,7 @@ pub async fn edit(
         (policy, Some(encrypter))
     };
 
-    let is_one = jobs.len() == 1;
+    let is_only_job = jobs.len() == 1;
     let mut text = before.to_string();
     let (mut changes, mut public_halves) = (Changes::default(), PublicHalves::new());
     for Job { position, secret } in jobs {
@@ -87,7 +87,7 @@ pub async fn edit(
             sealed = sealer.seal(&values, &options.remove).await?;
         }
         text = request.apply(&text, position, &sealed, &options.remove)?;
-        let prefix = if is_one { String::new() } else { format!("{}/", name_of(object)) };
+        let prefix = if is_only_job { String::new() } else { format!("{}/", name_of(object)) };
         changes.add(object, &sealed, &options.remove, &prefix);
     }
     if text != *before {

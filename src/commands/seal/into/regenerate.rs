@@ -47,7 +47,9 @@ pub fn due_recipes<'a>(
     let remade: Vec<_> = due.iter().flat_map(|recipe| recipe.keys()).collect();
     let other =
         keys.iter().find(|key| key.ends_with(".crt") && !remade.iter().any(|made| made == *key));
-    if let Some(other) = other.filter(|_| renewed > 0) {
+    if renewed > 0
+        && let Some(other) = other
+    {
         console.warn(&format!("{other} stays, and is in no chain with what is generated now"));
     }
     Ok(due)
