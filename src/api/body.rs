@@ -48,9 +48,9 @@ pub async fn read(
         let detail = "send the header Content-Type: application/json";
         return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, detail));
     }
-    let most = header(CONTENT_LENGTH).parse().unwrap_or(limits::REQUEST_BYTES);
-    if most > limits::REQUEST_BYTES {
-        // Many clients read the reply only when they have sent it all, and would get a reset.
+    let max_length = header(CONTENT_LENGTH).parse().unwrap_or(limits::REQUEST_BYTES);
+    if max_length > limits::REQUEST_BYTES {
+        // Many clients read the reply only after sending the whole body, and would get a reset.
         if !headers.contains_key(EXPECT) {
             tokio::spawn(timeout(DEADLINE, body.into_data_stream().try_for_each(async |_| Ok(()))));
         }
@@ -63,7 +63,7 @@ pub async fn read(
     while let Some(chunk) = chunks.next().await? {
         if !budget.try_grow(&mut received.charge, chunks.length, chunk.len()) {
             let queued = Instant::now();
-            if budget.reserve(&mut received.charge, most, namespace).await.is_err() {
+            if budget.reserve(&mut received.charge, max_length, namespace).await.is_err() {
                 drop((received, chunk));
                 // A client that is still sending would get a reset in place of the reply.
                 while chunks.next().await?.is_some() {}
@@ -71,7 +71,7 @@ pub async fn read(
             }
             // The client is not to blame for our queue.
             chunks.deadline += queued.elapsed();
-            let rest = most.saturating_sub(received.bytes.len());
+            let rest = max_length.saturating_sub(received.bytes.len());
             received.bytes.reserve_exact(rest);
         }
         received.bytes.extend_from_slice(&chunk);
@@ -82,7 +82,7 @@ pub async fn read(
 
 struct Chunks {
     stream: BodyDataStream,
-    /// Of all chunks so far.
+    /// The total of all chunks so far.
     length: usize,
     deadline: Instant,
 }

@@ -1,7 +1,8 @@
 //! The memory that request bodies may take.
 //!
 //! A body first draws on a common pool as its bytes arrive, so a stalled one holds only what it has
-//! sent. When that pool is empty, it waits to reserve its whole length, so that some always finish.
+//! sent. When that pool is empty, a body waits to reserve its whole length, so that some bodies
+//! always finish.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -15,10 +16,11 @@ use crate::types::limits;
 
 /// Bodies up to this size never wait. Nearly every real request is smaller.
 const SMALL_BYTES: usize = 32 * 1024;
-/// Each holds a connection and its buffer.
+/// Each waiting body holds a connection and its buffer.
 const MAX_WAITING: usize = 32;
 
-/// A body waits for as long as those ahead of it keep arriving, and gives up once none has for this long.
+/// A body waits for as long as the bodies ahead keep arriving, and gives up when none has arrived
+/// for this long.
 const MAX_STANDSTILL: Duration = Duration::from_secs(30);
 
 pub struct BodyBudget {
@@ -151,7 +153,8 @@ mod tests {
         tokio::task::unconstrained(reserve).boxed_local()
     }
 
-    /// How many of 100 go ahead, how many wait, and how many are refused. They hold on until dropped.
+    /// How many of 100 bodies go ahead, wait, and are refused. Dropping the second result frees
+    /// them.
     async fn flood<'a>(
         budget: &'a BodyBudget,
         namespace: Option<&'a str>,

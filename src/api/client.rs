@@ -204,7 +204,7 @@ impl Client {
         Ok(Self { http, endpoint })
     }
 
-    /// Without the rest of the URL, which may hold a password.
+    /// Only the origin: the rest of the URL may hold a password.
     pub fn address(&self) -> String {
         self.endpoint.url.origin().ascii_serialization()
     }
@@ -229,7 +229,7 @@ impl Client {
             std::str::from_utf8(&reply).ok().and_then(|text| text.parse::<Envelope>().ok());
         let is_for_scope = |envelope: &Envelope| {
             let mut claims = envelope.claims().into_owned().undated();
-            // A certificate brings its own.
+            // The encryptor adds a certificate's own expiry.
             claims.expires_on = None;
             claims == Claims::from(scope)
         };
@@ -242,11 +242,11 @@ impl Client {
 
     async fn post(&self, body: &Value) -> Result<Zeroizing<Vec<u8>>, ClientError> {
         let Endpoint { service, url } = &self.endpoint;
-        let broke = |error| ClientError::transport(*service, error);
+        let transport_error = |error| ClientError::transport(*service, error);
         let request = self.http.post(url.clone()).header(CONTENT_TYPE, "application/json");
-        let mut response = request.body(body.to_string()).send().await.map_err(broke)?;
+        let mut response = request.body(body.to_string()).send().await.map_err(transport_error)?;
         let mut reply = Zeroizing::new(Vec::new());
-        while let Some(chunk) = response.chunk().await.map_err(broke)? {
+        while let Some(chunk) = response.chunk().await.map_err(transport_error)? {
             reply.extend_from_slice(&chunk);
             if reply.len() > limits::REQUEST_BYTES {
                 return Err(ClientError::TooLarge);

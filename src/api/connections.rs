@@ -16,7 +16,7 @@ const EVICTABLE_AFTER: Duration = Duration::from_secs(2);
 const STALLED_AFTER: Duration = Duration::from_secs(60);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
-/// A connection can hold three times its buffer, so only this many get a large one.
+/// A connection can hold three times its buffer, so only this many connections get a large one.
 const LARGE_BUFFERS: usize = 32;
 const LARGE_BUFFER_BYTES: usize = 64 * 1024;
 const SMALL_BUFFER_BYTES: usize = 16 * 1024;
@@ -24,7 +24,7 @@ const SMALL_BUFFER_BYTES: usize = 16 * 1024;
 /// Hands out the sizes of the connections' buffers, which also limit a request's head.
 pub struct Buffers(Arc<Semaphore>);
 
-/// One connection's, until this is dropped.
+/// One connection's buffer size, which is reserved until this is dropped.
 pub struct Buffer(Option<OwnedSemaphorePermit>);
 
 impl Buffers {
@@ -61,7 +61,7 @@ impl Activity {
         self.0.lock().since.elapsed()
     }
 
-    /// A request has deadlines of its own.
+    /// Never during a request, which has deadlines of its own.
     fn is_stalled(&self) -> bool {
         let phase = self.0.lock();
         !phase.is_in_request && phase.since.elapsed() >= STALLED_AFTER

@@ -54,7 +54,7 @@ impl Encryptor {
     async fn encrypt(&self, scope: &Scope, value: &Plaintext) -> Result<Envelope, EncryptError> {
         let own = match (&self.key, &self.recovery) {
             (EncryptionKey::Key(cipher), None) => return cipher.encrypt(scope, value).await,
-            // Of the same kind as the recovery keys, so that ours is never the weak one.
+            // Our key uses the recovery keys' KEM, so that it is never the weakest recipient.
             (EncryptionKey::Key(cipher), Some(recovery)) => {
                 cipher.own_public_key(Kem::new(recovery.are_post_quantum())).await?.into()
             }

@@ -14,7 +14,7 @@ use super::problem::Problem;
 pub struct Fields<'a>(Vec<(String, Option<Member<'a>>)>);
 
 enum Member<'a> {
-    /// As it stands in the body, so that a large one isn't copied.
+    /// Borrowed from the body, so that a large value isn't copied.
     Verbatim(&'a str),
     Decoded(Zeroizing<String>),
     Other,

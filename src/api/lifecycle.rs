@@ -30,7 +30,7 @@ pub struct Config {
     pub settings: Option<String>,
     pub listen: SocketAddr,
     pub shutdown_delay: Duration,
-    /// In place of the cgroup's.
+    /// Overrides the cgroup's limit.
     pub memory_limit: Option<MemoryLimit>,
     pub keys: Vec<KeyName>,
     pub key_use: KeyUse,
@@ -42,7 +42,7 @@ pub struct Server {
     pub cipher: Arc<Cipher>,
     pub health: Health,
     pub metrics: Metrics,
-    /// Resolves the shutdown delay after SIGTERM or Ctrl-C.
+    /// Resolves once the shutdown delay has passed after SIGTERM or Ctrl-C.
     pub stop: Signal,
     terminating: Signal,
     listener: TcpListener,
@@ -96,7 +96,7 @@ impl Server {
         })
     }
 
-    /// The bytes that its work in flight may take.
+    /// The bytes that the server's work in flight may take.
     pub fn budget(&self) -> usize {
         self.memory_limit.unwrap_or(MemoryLimit::DEFAULT).budget()
     }

@@ -12,7 +12,7 @@ use crate::telemetry::metrics::Metrics;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-/// Adds the common routes to a server's `own`.
+/// Adds the common routes to a server's `own` routes.
 pub fn complete(own: Router, health: Health, metrics: Metrics) -> Router {
     let wrong_method =
         || Problem::new(StatusCode::METHOD_NOT_ALLOWED, "use the method in the Allow header");

@@ -36,7 +36,7 @@ pub type Signal = Shared<BoxFuture<'static, ()>>;
 
 pub fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    // On Windows, it would let another process take the port.
+    // On Windows, this option would let another process take the port.
     socket.set_reuseaddr(cfg!(unix))?;
     socket.set_recv_buffer_size(SOCKET_BUFFER_BYTES)?;
     socket.set_send_buffer_size(SOCKET_BUFFER_BYTES)?;
@@ -65,7 +65,7 @@ pub async fn serve(
             () = &mut stop => break,
         };
         connections.make_room().await;
-        // Without it, a small reply can wait 40 ms for the client's delayed ACK.
+        // Otherwise a small reply can wait 40 ms for the client's delayed ACK.
         stream.set_nodelay(true).ok();
         let tls = tls.clone();
         let (routes, terminating) = (routes.clone(), terminating.clone());

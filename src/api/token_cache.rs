@@ -1,4 +1,4 @@
-//! Remembers for a few seconds whose a token is, so that not every request costs a TokenReview.
+//! Remembers for a few seconds who owns a token, so that not every request costs a TokenReview.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,13 +10,13 @@ use tokio::time::Instant;
 use crate::cluster::jwt::time_left;
 use crate::types::scope::Scope;
 
-/// For so long at most, a revoked token still decrypts.
+/// The longest that a revoked token can still decrypt.
 pub const MAX_LIFETIME: Duration = Duration::from_secs(10);
 const CAPACITY: u64 = 4096;
 
 pub struct TokenCache {
     lifetime: Duration,
-    /// By the token's hash. Only accepted tokens are kept, so a stranger cannot fill it.
+    /// Keyed by the token's hash. Only accepted tokens are kept, so a stranger cannot fill it.
     accepted: Cache<[u8; 32], Accepted>,
 }
 
@@ -82,7 +82,8 @@ mod tests {
         format!("head.{}.signature", URL_SAFE_NO_PAD.encode(format!("{{\"exp\": {exp}}}")))
     }
 
-    /// The reviews of 20 requests at once, and then of one after each of `pauses`, in seconds.
+    /// Counts the reviews for 20 requests at once, and then for one request after each of `pauses`,
+    /// in seconds.
     async fn reviews(lifetime: u64, token: &str, is_accepted: bool, pauses: &[u64]) -> usize {
         let cache = TokenCache::new(Duration::from_secs(lifetime));
         let count = Cell::new(0);

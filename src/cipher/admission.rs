@@ -5,7 +5,7 @@ use crate::envelope::Claims;
 use crate::types::names::{is_prefix, matches_namespace};
 use crate::types::scope::Reader;
 
-/// Returns the name or prefix that admits the reader. `prefixes` are those that the operator allows.
+/// Returns the name or prefix that admits the reader. The operator allows only `prefixes`.
 pub fn admit<'a>(
     claims: &'a Claims,
     reader: Reader<'_>,
@@ -25,10 +25,11 @@ pub fn admit<'a>(
             None => DecryptError::OnlyIntoSecret(bound_to),
         });
     }
-    let matching = || claims.namespaces.iter().filter(|it| matches_namespace(it, namespace));
+    let matching =
+        || claims.namespaces.iter().filter(|pattern| matches_namespace(pattern, namespace));
     // Whoever can create a namespace with such a name could read the value.
     let is_allowed =
-        |pattern: &&str| !is_prefix(pattern) || prefixes.iter().any(|it| it == pattern);
+        |pattern: &&str| !is_prefix(pattern) || prefixes.iter().any(|allowed| allowed == pattern);
     matching()
         .find(is_allowed)
         .ok_or_else(|| DecryptError::PrefixNotAllowed(matching().next().unwrap_or_default().into()))

@@ -21,8 +21,8 @@ pub enum Ciphertext {
 pub struct KeyId {
     /// One version of a configured key. Its values are lost together.
     pub version: u64,
-    /// One public key, or one list of them. A key that was made again under its old name opens only
-    /// the newer ones.
+    /// One public key, or one list of them. A KMS key that was recreated under its old name opens
+    /// only the newer public keys.
     pub public_key: u64,
 }
 

@@ -10,7 +10,7 @@ use crate::kms::KmsError;
 use crate::util::backoff::Backoff;
 
 const BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(30));
-/// Callers choose scopes, so beyond this many they share a back-off.
+/// Callers choose scopes, so beyond this many, scopes share a back-off.
 const MAX_SCOPES: u64 = 1024;
 const MAX_FIRST_TRIES: usize = 32;
 
@@ -18,7 +18,7 @@ const MAX_FIRST_TRIES: usize = 32;
 #[derive(Debug, Clone, Copy)]
 pub struct Request {
     pub scope: u64,
-    /// Of the key in the service.
+    /// The version of the key in the service.
     pub version: u64,
     pub wrapped_key: u64,
 }
@@ -26,7 +26,7 @@ pub struct Request {
 #[derive(Debug, Default)]
 pub struct CircuitBreaker {
     outage: Option<Open>,
-    /// A policy can deny one scope alone, and that must not delay another's recovery.
+    /// A policy can deny one scope alone, and that must not delay another scope's recovery.
     denials: HashMap<u64, Denial>,
 }
 
@@ -42,7 +42,7 @@ struct Denial {
     open: Open,
     /// A denial may be caused by one damaged wrapped key, so every other wrapped key gets one try.
     tried: HashSet<u64>,
-    /// Present if only this version is lost, which says nothing of the others.
+    /// Present if only this version is lost, while other versions may still work.
     lost_version: Option<u64>,
 }
 
@@ -65,20 +65,20 @@ impl CircuitBreaker {
 
     pub fn record(&mut self, request: Request, error: Option<&KmsError>, now: Instant) {
         let scope = request.scope % MAX_SCOPES;
-        let new = |error: &KmsError| Open {
+        let open = |error: &KmsError| Open {
             error: error.clone(),
             probes: 0,
             next_probe: now + BACKOFF.delay(0),
         };
         match error {
             Some(error @ KmsError::Unavailable(_)) => {
-                self.outage.get_or_insert_with(|| new(error)).error = error.clone();
+                self.outage.get_or_insert_with(|| open(error)).error = error.clone();
                 return;
             }
             Some(error @ (KmsError::Refused(_) | KmsError::Lost(_))) => {
-                let first =
-                    || Denial { open: new(error), tried: HashSet::new(), lost_version: None };
-                let denial = self.denials.entry(scope).or_insert_with(first);
+                let new_denial =
+                    || Denial { open: open(error), tried: HashSet::new(), lost_version: None };
+                let denial = self.denials.entry(scope).or_insert_with(new_denial);
                 denial.open.error = error.clone();
                 denial.lost_version = matches!(error, KmsError::Lost(_)).then_some(request.version);
                 denial.is_first_try(request);

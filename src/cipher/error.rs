@@ -41,7 +41,7 @@ pub enum DecryptError {
     OnlyIntoSecret(String),
     #[error("was encrypted for the namespaces {0}, and that prefix is not allowed here")]
     PrefixNotAllowed(String),
-    /// With all of the value's keys.
+    /// Lists all of the value's keys.
     #[error("needs {}", describe_unknown(.0))]
     UnknownKey(Vec<KeyRef>),
     #[error("cannot be decrypted now, because {0}")]
@@ -69,7 +69,7 @@ impl DecryptError {
         matches!(self, Self::Unavailable(failed) if !matches!(failed.error, KmsError::Lost(_)))
     }
 
-    /// The key is gone or is another, whatever the state of the value's body.
+    /// Whether the key is gone or was replaced, so that even an undamaged value would not open.
     pub fn blames_the_key(&self) -> bool {
         match self {
             Self::Unavailable(_) => !self.is_inconclusive(),

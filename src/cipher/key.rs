@@ -21,7 +21,7 @@ impl Key {
         &self.name
     }
 
-    /// Each key of a file, or else its own name.
+    /// The reference of each key in a key file. For any other provider, the key's name.
     pub fn loaded(&self) -> Vec<String> {
         match &self.kms.references()[..] {
             [] => vec![self.name.to_string()],
@@ -33,7 +33,7 @@ impl Key {
     pub fn identity(&self) -> String {
         self.kms
             .address()
-            .map_or_else(|| self.name.to_string(), |at| format!("{} at {at}", self.name))
+            .map_or_else(|| self.name.to_string(), |address| format!("{} at {address}", self.name))
     }
 
     pub fn holds(&self, reference: &KeyRef) -> Holds {
@@ -62,8 +62,9 @@ impl Key {
         self.policy.call("wrap", (context, (), &[]), self.kms.wrap(key, context)).await
     }
 
-    /// Denials back off by `namespace`. By context, all values sealed with public keys would share
-    /// one back-off, and a tenant could fill every slot with accounts of its choice.
+    /// Denials back off by `namespace`. If they backed off by context, all values sealed with
+    /// public keys would share one back-off, and a tenant could fill every slot with accounts of
+    /// its choice.
     pub async fn unwrap(
         &self,
         key: &WrappedKey,

@@ -53,7 +53,8 @@ pub struct Cipher {
     prefixes: Vec<String>,
     /// Keyed by the keyring's generation too, so a rotated key stops encrypting at once.
     data_keys: Cache<(u64, Scope), Arc<DataKey>>,
-    /// Stand in for the first key where a value needs suite 3. Keyed like `data_keys`.
+    /// The first key's public keys, for values that are sealed to recipients. Keyed like
+    /// `data_keys`.
     public_keys: Cache<(u64, Kem), PublicKey>,
     /// Rejections are kept too, so a damaged value doesn't cost a call each time.
     unwrapped: Cache<UnwrapRequest, Result<Arc<SecretKey>, NotAuthentic>>,
@@ -146,7 +147,8 @@ impl Cipher {
         }
     }
 
-    /// The keys of a value, as status shows them. An old value doesn't name its own.
+    /// The keys of a value, as status shows them. An old value names no key, so the name of Kamus's
+    /// settings is used.
     pub fn key_names(&self, value: &Ciphertext) -> Vec<String> {
         match value {
             Ciphertext::Current(value) => {
@@ -193,7 +195,8 @@ impl Cipher {
 
     fn first_holder<'a>(&self, value: &'a Envelope) -> Option<(&Key, &'a KeyRef)> {
         let references = value.keys().into_iter().map(WrappedKey::reference);
-        let held = references.filter_map(|it| Some((self.keyring.holder(it)?, it)));
+        let held =
+            references.filter_map(|reference| Some((self.keyring.holder(reference)?, reference)));
         held.min_by_key(|((position, _), _)| *position)
             .map(|((_, key), reference)| (key, reference))
     }
@@ -237,7 +240,8 @@ impl Cipher {
         Ok(position == 0 && key.wraps_with(wrapped.reference()))
     }
 
-    /// `namespace` is that of the value which needs the key.
+    /// A denial by the KMS backs off for `namespace`, the namespace of the value that needs the
+    /// key.
     async fn unwrap(
         &self,
         wrapped: &WrappedKey,
@@ -283,13 +287,13 @@ impl Cipher {
         self.keyring.changes()
     }
 
-    /// From now on, the KMS is asked again for each key, and for each that it rejected.
+    /// From now on, the KMS is asked again for each wrapped key, even one that it rejected.
     pub fn forget_keys(&self) {
         self.unwrapped.invalidate_all();
         self.legacy.iter().for_each(Legacy::forget_keys);
     }
 
-    /// For a key that is found to be lost, or back. It signals [`Self::key_changes`].
+    /// Call it when a key turns out to be lost, or restored. Signals [`Self::key_changes`].
     pub fn announce_key_change(&self) {
         self.forget_keys();
         self.keyring.announce_change();

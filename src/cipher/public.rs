@@ -69,9 +69,9 @@ impl Cipher {
     pub async fn verify_public_key(&self, public: &PublicKey) -> Result<(), DecryptError> {
         let seed = self.unwrap(public.private_half(), Context::PublicKey, "").await?;
         // Anyone can pair our wrapped private half with a public point of their own.
-        let is_its_own =
+        let halves_match =
             PublicKey::new(public.kem(), &seed, public.private_half().clone()) == *public;
-        if is_its_own { Ok(()) } else { Err(NotAuthentic.into()) }
+        if halves_match { Ok(()) } else { Err(NotAuthentic.into()) }
     }
 
     /// Finds the current version with a test wrap, which needs no permission to read the key.

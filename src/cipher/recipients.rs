@@ -36,7 +36,7 @@ impl Cipher {
                 Err(error) => errors.push(error),
             }
         }
-        Err(most_telling(errors, keys))
+        Err(most_relevant_error(errors, keys))
     }
 
     pub(super) async fn content_key(
@@ -45,20 +45,24 @@ impl Cipher {
         namespace: &str,
     ) -> Result<CommittedKey, DecryptError> {
         let mut errors = Vec::new();
-        for recipient in self.in_order_of_trial(value).await {
+        for recipient in self.recipients_to_try(value).await {
             let seed = self.unwrap(&recipient.identity.private_half, Context::PublicKey, namespace);
             match seed.await.and_then(|seed| Ok(value.content_key(recipient, &seed)?)) {
                 Ok(key) => return Ok(key),
                 Err(error) => errors.push(error),
             }
         }
-        Err(most_telling(errors, value.recipients().iter().map(|it| &it.identity.private_half)))
+        Err(most_relevant_error(
+            errors,
+            value.recipients().iter().map(|it| &it.identity.private_half),
+        ))
     }
 
-    /// First those that are unwrapped already: where two Vaults share a reference, the other's
-    /// recipient would cost a call for each value. Then by the order of the keys. Last those that no
-    /// key is known to hold, since looking for them refreshes the keys.
-    async fn in_order_of_trial<'a>(&self, value: &'a Multi) -> Vec<&'a Recipient> {
+    /// Recipients that are already unwrapped come first: where two Vaults share a reference, the
+    /// other Vault's recipient would cost a call for each value. The rest follow in the order of
+    /// the configured keys. Recipients with no known key come last, since a lookup refreshes the
+    /// keys.
+    async fn recipients_to_try<'a>(&self, value: &'a Multi) -> Vec<&'a Recipient> {
         let mut ranked = Vec::new();
         for recipient in value.recipients() {
             let wrapped = &recipient.identity.private_half;
@@ -80,7 +84,7 @@ impl Cipher {
 
 /// Chooses among the errors of all recipients. An outage comes first, so that the value is retried
 /// and not taken for lost. Other clusters' keys are unknown here, so that error comes last.
-fn most_telling<'a>(
+fn most_relevant_error<'a>(
     errors: Vec<DecryptError>,
     keys: impl IntoIterator<Item = &'a WrappedKey>,
 ) -> DecryptError {
@@ -115,9 +119,9 @@ mod tests {
             failed(KmsError::Unavailable("down".into())),
         ];
         for last in 1..rising.len() {
-            assert_eq!(most_telling(rising[..=last].into(), &keys), rising[last]);
+            assert_eq!(most_relevant_error(rising[..=last].into(), &keys), rising[last]);
         }
-        let unknown = most_telling(rising[..1].into(), &keys).to_string();
+        let unknown = most_relevant_error(rising[..1].into(), &keys).to_string();
         assert_eq!(unknown, "needs one of the keys file:a, file:b, and none is configured");
     }
 }

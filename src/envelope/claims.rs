@@ -55,12 +55,12 @@ impl Claims {
         self.account.as_deref()
     }
 
-    /// The name of the only Secret that it opens into.
+    /// The name of the only Secret that the value opens into.
     pub fn secret(&self) -> Option<&str> {
         self.secret.as_deref()
     }
 
-    /// `None` if there is more to them than suites 1 and 2 can state.
+    /// `None` if the claims say more than suites 1 and 2 can state.
     pub fn as_scope(&self) -> Option<Scope> {
         if self.secret.is_some() || self.sealed_on.is_some() || self.expires_on.is_some() {
             return None;
@@ -100,7 +100,8 @@ impl Claims {
             }
             tagged.push((tag, reader.field().ok_or(FormatError::Header)?));
         }
-        // Encoding them again refuses all that is out of order, repeated, empty or invalid.
+        // Comparing with a fresh encoding refuses claims that are out of order, repeated, empty or
+        // invalid.
         Self::from_tagged(&tagged)
             .filter(|claims| claims.encode() == bytes)
             .ok_or(FormatError::Header)

@@ -46,7 +46,7 @@ pub(super) const PREAMBLE_BYTES: usize = 6;
 
 pub(super) struct Preamble {
     pub suite: Suite,
-    /// `None` in suite 3, where each recipient has its own.
+    /// `None` in suite 3, where each recipient has its own provider.
     pub provider: Option<Provider>,
     pub total_bytes: u32,
 }

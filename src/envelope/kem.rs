@@ -69,7 +69,7 @@ impl Kem {
         }
     }
 
-    /// `None` if HPKE refuses the point, which it does for no key of ours.
+    /// `None` if HPKE refuses the point, which never happens with a key that we made.
     pub(super) fn seal(self, point: &[u8], binding: Binding<'_>, plain: &[u8]) -> Option<Message> {
         match self {
             Self::X25519 => seal_to_x25519(point, binding, plain),
@@ -92,7 +92,7 @@ impl Kem {
     }
 }
 
-/// By rustls, whose curve is faster. That is most of an encryptor's work.
+/// Uses rustls, whose X25519 is faster. The curve is most of an encryptor's work.
 fn seal_to_x25519(point: &[u8], binding: Binding<'_>, plain: &[u8]) -> Option<Message> {
     let (Binding { info, aad }, to) = (binding, HpkePublicKey(point.into()));
     let (enc, sealed) = DH_KEM_X25519_HKDF_SHA256_AES_256.seal(info, aad, plain, &to).ok()?;

@@ -96,7 +96,7 @@ impl WrappedKey {
         &self.bytes
     }
 
-    /// As a public key and a recipient hold it: the provider, the reference and the bytes.
+    /// The form inside a public key or a recipient: the provider, the reference and the bytes.
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
         out.push(self.reference.provider as u8);
         wire::put(out, self.reference.id.as_bytes());

@@ -94,12 +94,12 @@ impl Envelope {
         }
     }
 
-    /// Only suite 3 has one.
+    /// Only a value of suite 3 has a fingerprint.
     pub fn fingerprint(&self) -> Option<String> {
         if let Self::Multi(value) = self { Some(value.fingerprint()) } else { None }
     }
 
-    /// Whether the two can differ only in their recipients.
+    /// Whether the two values are the same, apart from their recipients.
     pub fn has_secret_of(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Multi(own), Self::Multi(other)) => own.has_content_of(other),
@@ -114,7 +114,7 @@ impl Envelope {
         }
     }
 
-    /// Any one of them opens it.
+    /// Any one of these keys opens the value.
     pub fn keys(&self) -> Vec<&WrappedKey> {
         match self {
             Self::Single(value) => vec![&value.header.key],
@@ -122,7 +122,7 @@ impl Envelope {
         }
     }
 
-    /// The references of its keys, as in "file:1a2b, aws:…".
+    /// The references of the value's keys, as in "file:1a2b, aws:…".
     pub fn key_references(&self) -> String {
         let names = self.keys().into_iter().map(|key| key.reference().to_string());
         Vec::from_iter(std::collections::BTreeSet::from_iter(names)).join(", ")
@@ -141,18 +141,19 @@ impl Envelope {
         self.keys().len() == keys.iter().len() && keys.iter().all(|key| self.is_sealed_to(key))
     }
 
-    /// Whether it has recipients, and all of them are X-Wing.
+    /// Whether the value has recipients, and all of them are X-Wing.
     pub fn is_post_quantum(&self) -> bool {
         self.suite() == Suite::Multi && self.identities().all(|identity| identity.kem == Kem::XWing)
     }
 
     pub fn quantum_weakness(&self) -> Option<QuantumWeakness> {
         QuantumWeakness::of(
-            self.identities().map(|it| (it.kem, it.private_half.reference().provider())),
+            self.identities()
+                .map(|identity| (identity.kem, identity.private_half.reference().provider())),
         )
     }
 
-    /// None in suites 1 and 2.
+    /// Empty in suites 1 and 2, which have no recipients.
     pub fn identities(&self) -> impl Iterator<Item = &recipient::Identity> + Clone {
         let recipients = if let Self::Multi(value) = self { value.recipients() } else { &[] };
         recipients.iter().map(|recipient| &recipient.identity)

@@ -68,7 +68,7 @@ impl Multi {
         &self.recipients
     }
 
-    /// Two values that share it cannot open to different plaintexts.
+    /// Two values with the same fingerprint cannot open to different plaintexts.
     pub fn fingerprint(&self) -> String {
         let hash = Sha256::new_with_prefix("kamus1.3.fingerprint");
         hex::encode(
@@ -76,7 +76,7 @@ impl Multi {
         )
     }
 
-    /// As if by [`Self::fingerprint`].
+    /// Equivalent to comparing each value's [`Self::fingerprint`].
     pub fn has_content_of(&self, other: &Self) -> bool {
         self.content == other.content
     }
@@ -106,7 +106,7 @@ impl Multi {
         Ok(Unlocked { content: self.content.clone(), key: key.0 })
     }
 
-    /// How many characters of its text the recipients take.
+    /// How many characters of the value's text the recipients take.
     pub fn recipients_length(&self) -> usize {
         self.recipients.iter().map(|recipient| recipient.encode().len()).sum::<usize>() * 4 / 3
     }

@@ -1,4 +1,4 @@
-//! Suite 2: HPKE to one X25519 public key. It is only read.
+//! Suite 2: HPKE to one X25519 public key. Such values are opened, but never made.
 
 use super::kem::{Binding, Kem};
 use super::{NotAuthentic, Single, padding};

@@ -76,17 +76,17 @@ impl PublicKey {
 
     fn from_fields(fields: &[u8]) -> Result<Self, PublicKeyError> {
         let mut reader = Reader(fields);
-        let mut kinds = || {
+        let mut read_kem_and_provider = || {
             let kem = match Suite::from_code(reader.byte()?)? {
                 Suite::Symmetric => return None,
                 Suite::PublicKey => Kem::X25519,
-                // An X25519 key has one form, that of suite 2, and so one checksum.
+                // An X25519 key has only suite 2's form, and so one checksum.
                 Suite::Multi => Kem::from_id(u16::from_be_bytes(reader.array()?))
                     .filter(|kem| *kem != Kem::X25519)?,
             };
             Some((kem, Provider::from_code(reader.byte()?)?))
         };
-        let (kem, provider) = kinds().ok_or(PublicKeyError::Unsupported)?;
+        let (kem, provider) = read_kem_and_provider().ok_or(PublicKeyError::Unsupported)?;
         match WrappedKey::decode(provider, &mut reader) {
             Some(private_half) if reader.0.len() == kem.point_bytes() => {
                 Ok(Self { kem, point: reader.0.into(), private_half })

@@ -29,7 +29,7 @@ impl Identity {
         Self { checksum: key.checksum(), kem: key.kem(), private_half: key.private_half().clone() }
     }
 
-    /// That of its public key.
+    /// The fingerprint of the recipient's public key.
     pub fn fingerprint(&self) -> String {
         self.checksum.to_string()
     }
@@ -75,12 +75,12 @@ impl Recipient {
         let kem = Kem::from_id(u16::from_be_bytes([high, low]));
         let (kem, provider) =
             kem.zip(Provider::from_code(provider)).ok_or(FormatError::UnsupportedRecipient)?;
-        let mut rest = || {
+        let mut read_rest = || {
             let private_half = WrappedKey::decode(provider, reader)?;
             let enc = reader.take(kem.enc_bytes())?.to_vec();
             let content_key = Message { enc, sealed: reader.take(SEALED_KEY_BYTES)?.to_vec() };
             Some(Self { identity: Identity { checksum, kem, private_half }, content_key })
         };
-        rest().ok_or(FormatError::Recipients)
+        read_rest().ok_or(FormatError::Recipients)
     }
 }

@@ -58,7 +58,8 @@ fn read(text: &str) -> Option<(usize, Result<Envelope, FormatError>)> {
     let mut take_up_to = |count: usize| {
         while let missing @ 1.. = count.saturating_sub(compact.len() - PREFIX.len()) {
             let at = end + gap(&text[end..]);
-            let run = text[at..].bytes().take(missing).take_while(|&it| is_in_alphabet(it.into()));
+            let run =
+                text[at..].bytes().take(missing).take_while(|&byte| is_in_alphabet(byte.into()));
             let length @ 1.. = run.count() else { break };
             end = at + length;
             compact.push_str(&text[at..end]);

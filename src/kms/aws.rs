@@ -34,10 +34,10 @@ impl AwsKey {
         let region = parsed.region.map(|region| Region::new(region.to_owned()));
         // Credentials come from STS in the caller's own region, wherever the key is. The default
         // chain would also ask the instance's metadata, which a laptop waits for in vain.
-        let own = RegionProviderChain::first_try(EnvironmentVariableRegionProvider::new())
+        let own_region = RegionProviderChain::first_try(EnvironmentVariableRegionProvider::new())
             .or_else(ProfileFileRegionProvider::new())
             .or_else(region.clone());
-        let loader = if region.is_some() { loader().region(own) } else { loader() };
+        let loader = if region.is_some() { loader().region(own_region) } else { loader() };
         let config = client(loader).await?.config().to_builder();
         Ok(Self {
             client: Client::from_conf(region.into_iter().fold(config, Builder::region).build()),

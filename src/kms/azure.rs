@@ -56,7 +56,7 @@ pub struct Client {
 pub(super) struct AzureKey {
     client: Client,
     name: String,
-    /// Without a version.
+    /// The key's URL, without a version.
     reference: KeyRef,
 }
 
@@ -151,12 +151,14 @@ impl Client {
     async fn credential(&self) -> Result<Arc<dyn TokenCredential>, KmsError> {
         let from_environment = || {
             let secret = setting("AZURE_CLIENT_SECRET")?;
-            let alone = KmsError::Refused("AZURE_CLIENT_SECRET needs AZURE_CLIENT_ID".into());
-            Some(setting("AZURE_CLIENT_ID").map(|id| (id, secret.into())).ok_or(alone))
+            let no_client_id =
+                KmsError::Refused("AZURE_CLIENT_SECRET needs AZURE_CLIENT_ID".into());
+            Some(setting("AZURE_CLIENT_ID").map(|id| (id, secret.into())).ok_or(no_client_id))
         };
-        let tenant_id = setting("AZURE_TENANT_ID").filter(|_| self.login.is_none());
+        let tenant_id = if self.login.is_none() { setting("AZURE_TENANT_ID") } else { None };
+        let cloud =
+            if setting("AZURE_AUTHORITY_HOST").is_none() { cloud_of(&self.host) } else { None };
         // The SDK's own retries would outlast the deadline.
-        let cloud = cloud_of(&self.host).filter(|_| setting("AZURE_AUTHORITY_HOST").is_none());
         let client_options = ClientOptions {
             retry: RetryOptions::none(),
             cloud: cloud.map(Arc::new),
@@ -259,7 +261,7 @@ fn cloud_of(host: &str) -> Option<CloudConfiguration> {
     }
 }
 
-/// Only Entra's code is passed on: its text has a new trace id each time.
+/// Only Entra's error code is passed on: the message has a new trace id each time.
 fn no_token(error: &azure_core::Error) -> KmsError {
     let causes = || successors(Some(error as &dyn Error), |&error| error.source());
     let text: String = causes().map(ToString::to_string).collect();

@@ -116,7 +116,7 @@ pub fn references(path: &str) -> Result<Vec<KeyRef>, KmsError> {
     Ok(read(path.as_ref())?.into_iter().map(|key| key.reference).collect())
 }
 
-/// What could be a key in any text, with its line.
+/// Finds whatever could be a key in any text, with its line number.
 pub fn scan(text: &str) -> Vec<(usize, KeyRef)> {
     const DIGITS: usize = (SecretKey::BYTES * 4).div_ceil(3);
     let is_digit = |c: char| c.is_ascii_alphanumeric() || matches!(c, '+' | '/');

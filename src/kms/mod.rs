@@ -171,7 +171,7 @@ pub struct SetupError {
 /// Sets a provider up. It reads local settings, and doesn't call the service.
 pub async fn connect(name: &KeyName) -> Result<Box<dyn Kms>, SetupError> {
     let location = name.location();
-    let boxed = async {
+    let connecting = async {
         Ok::<Box<dyn Kms>, _>(match name.provider() {
             Provider::File => Box::new(file::KeyFile::open(location)?),
             #[cfg(feature = "aws")]
@@ -186,7 +186,7 @@ pub async fn connect(name: &KeyName) -> Result<Box<dyn Kms>, SetupError> {
             absent => return Err(KmsError::not_built_in(absent)),
         })
     };
-    boxed.await.map_err(|problem| SetupError { name: name.to_string(), problem })
+    connecting.await.map_err(|problem| SetupError { name: name.to_string(), problem })
 }
 
 pub fn reference_to(provider: Provider, name: &str) -> Result<KeyRef, KmsError> {

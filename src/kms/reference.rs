@@ -77,7 +77,7 @@ pub fn is_same_key(a: &KeyRef, b: &KeyRef) -> bool {
     a.provider() == b.provider() && identity(a).is_some() && identity(a) == identity(b)
 }
 
-/// The version of the key that wrapped it, where versions can be retired.
+/// The version of the KMS key that made `wrapped`, if the provider can retire versions.
 pub fn version(wrapped: &WrappedKey) -> Option<&str> {
     let version = match wrapped.reference().provider() {
         Provider::File | Provider::Aws => None,
@@ -92,9 +92,12 @@ pub fn version(wrapped: &WrappedKey) -> Option<&str> {
 
 /// The reference, with the version if that isn't part of it.
 pub fn describe(wrapped: &WrappedKey) -> String {
-    match version(wrapped).filter(|_| wrapped.reference().provider() != Provider::Azure) {
-        Some(version) => format!("{} version {version}", wrapped.reference()),
-        None => wrapped.reference().to_string(),
+    let reference_has_version = wrapped.reference().provider() == Provider::Azure;
+    match version(wrapped) {
+        Some(version) if !reference_has_version => {
+            format!("{} version {version}", wrapped.reference())
+        }
+        _ => wrapped.reference().to_string(),
     }
 }
 
@@ -102,16 +105,17 @@ pub fn is_same_version(a: &WrappedKey, b: &WrappedKey) -> bool {
     is_same_key(a.reference(), b.reference()) && version(a) == version(b)
 }
 
-/// Returns those of `needed` that `present` has no key for. Two Vaults can share a reference, so a
-/// key stands for only one that is needed.
+/// Returns the `needed` keys that have no match in `present`. Two Vaults can share a reference, so
+/// each present key matches only once.
 pub fn all_missing<'a>(
     needed: &[&'a WrappedKey],
     present: &[&WrappedKey],
     is_same: impl Fn(&WrappedKey, &WrappedKey) -> bool,
 ) -> Vec<&'a WrappedKey> {
     let mut unused = present.to_vec();
-    let mut take =
-        |key| unused.iter().position(|it| is_same(it, key)).map(|at| unused.swap_remove(at));
+    let mut take = |key| {
+        unused.iter().position(|candidate| is_same(candidate, key)).map(|at| unused.swap_remove(at))
+    };
     needed.iter().copied().filter(|key| take(key).is_none()).collect()
 }
 
@@ -120,7 +124,7 @@ pub fn has_all_keys(needed: &[&WrappedKey], present: &[&WrappedKey]) -> bool {
     all_missing(needed, present, |a, b| is_same_key(a.reference(), b.reference())).is_empty()
 }
 
-/// A Vault's reference names no server, so only the very public key shows which Vault it is.
+/// A Vault's reference names no server, so only the public key itself shows which Vault is meant.
 pub fn is_ambiguous(key: &WrappedKey) -> bool {
     key.reference().provider() == Provider::Vault
 }

@@ -18,9 +18,9 @@ const MAX_REPLY_BYTES: usize = 1024 * 1024;
 const ATTEMPTS: u32 = 3;
 const RETRY: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(1));
 
-/// After a 429. Azure asks for waits of 1 s, 2 s and so on.
+/// The first wait after a 429. Azure asks for waits of 1 s, 2 s and so on.
 const FIRST_WAIT: Duration = Duration::from_secs(1);
-const WAIT_OUT: Duration = Duration::from_secs(5);
+const MAX_THROTTLED_WAIT: Duration = Duration::from_secs(5);
 
 pub struct Reply {
     pub status: StatusCode,
@@ -37,14 +37,14 @@ pub fn client(adjust: impl FnOnce(ClientBuilder) -> ClientBuilder) -> Result<Cli
     built.map_err(|error| KmsError::Refused(format!("cannot set up TLS ({})", root_cause(&error))))
 }
 
-/// Fails only if no reply came. `advice` is for that case. A 429 is waited out, as far as a call's
-/// deadline allows.
+/// Fails only if no reply came. `advice` goes into that error. A 429 is waited out, as far as a
+/// call's deadline allows.
 pub async fn send(
     request: RequestBuilder,
     body: Option<&Value>,
     advice: &str,
 ) -> Result<Reply, KmsError> {
-    let give_up = Instant::now() + WAIT_OUT;
+    let give_up = Instant::now() + MAX_THROTTLED_WAIT;
     let mut wait = FIRST_WAIT;
     while let Some(attempt) = request.try_clone() {
         let reply = send_once(attempt, body, advice).await?;

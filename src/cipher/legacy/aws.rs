@@ -33,7 +33,7 @@ impl AliasedKeys {
         Ok(Self { client: aws::client(loader).await?, prefix })
     }
 
-    async fn under(
+    async fn decrypt_with_prefix(
         &self,
         prefix: &str,
         key_id: &str,
@@ -55,11 +55,11 @@ impl AccountKeys for AliasedKeys {
 
     /// Kamus 0.7 ignored the prefix, so its values sit under the alias without one.
     async fn decrypt(&self, key_id: &str, wrapped: &[u8]) -> Result<Zeroizing<Vec<u8>>, KmsError> {
-        let first = self.under(&self.prefix, key_id, wrapped).await;
+        let first = self.decrypt_with_prefix(&self.prefix, key_id, wrapped).await;
         if self.prefix.is_empty() || matches!(first, Ok(_) | Err(KmsError::Unavailable(_))) {
             return first;
         }
-        match self.under("", key_id, wrapped).await {
+        match self.decrypt_with_prefix("", key_id, wrapped).await {
             Err(error) if error == KmsError::Rejected || error == KmsError::no_such_key() => first,
             second => second,
         }

@@ -18,19 +18,19 @@ impl AccountKeys for KeyVault {
         format!("https://{}/keys/*", self.host)
     }
 
-    /// Kamus stored no version, so after a rotation each must be tried.
+    /// Kamus stored no version, so after a rotation each version must be tried.
     async fn decrypt(
         &self,
         key_id: &str,
         ciphertext: &[u8],
     ) -> Result<Zeroizing<Vec<u8>>, KmsError> {
-        let with = async |key: &str| {
+        let decrypt_with = async |key: &str| {
             Ok(self.client.operate((key, "decrypt"), "RSA-OAEP", ciphertext).await?.0)
         };
-        let newest = with(key_id).await;
+        let newest = decrypt_with(key_id).await;
         if newest == Err(KmsError::Rejected) || newest == Err(disabled()) {
             for version in self.client.versions(key_id).await? {
-                let answer = with(&format!("{key_id}/{version}")).await;
+                let answer = decrypt_with(&format!("{key_id}/{version}")).await;
                 if answer != Err(KmsError::Rejected) && answer != Err(disabled()) {
                     return answer;
                 }

@@ -35,7 +35,7 @@ pub struct Cloud {
     provider: Provider,
     keys: Box<dyn AccountKeys>,
     policy: KmsCallPolicy,
-    /// By wrapped key and identity. `None` is a rejection.
+    /// Keyed by wrapped key and identity. `None` is a rejection.
     unwrapped: Cache<(Vec<u8>, String), Option<Arc<SecretKey>>>,
 }
 

@@ -171,7 +171,7 @@ fn aes(unread: &mut Unread) -> Result<MasterKey, SettingsError> {
 
 fn aws(unread: &mut Unread) -> AwsSettings {
     let name = |field| format!("KeyManagement__AwsKms__{field}");
-    // With one of the three missing, Kamus used the SDK's own chain.
+    // If any of these three was missing, Kamus used the SDK's credential chain.
     let has_credentials = ["Region", "Key", "Secret"].iter().all(|field| unread.has(&name(field)));
     let mut take = |field| unread.take(&name(field));
     AwsSettings {

@@ -50,8 +50,8 @@ impl Value {
         matches!(self, Self::Direct(bytes) if [256, 384, 512].contains(&bytes.len()) && !is_from_google(bytes))
     }
 
-    /// What seems to be a value in any text: an IV and the start of a body. It is `None` if the rest is
-    /// folded, escaped or damaged.
+    /// Finds what looks like a value in any text: an IV and the start of a body. The value is
+    /// `None` if its rest is folded, escaped or damaged.
     pub fn scan(text: &str) -> Vec<(Range<usize>, Option<Self>)> {
         const BLOCK_CHARACTERS: usize = 22;
         let is_base64 = |c: char| c.is_ascii_alphanumeric() || "+/=".contains(c);
@@ -67,9 +67,10 @@ impl Value {
                 .all(|&at| text.get(at..at + BLOCK_CHARACTERS).is_some_and(is_block))
             {
                 let before =
-                    text[done..iv].strip_suffix('$').map(|it| it.trim_end_matches(is_base64));
-                let start =
-                    before.and_then(|it| it.strip_suffix("env$")).map_or(iv, |it| done + it.len());
+                    text[done..iv].strip_suffix('$').map(|head| head.trim_end_matches(is_base64));
+                let start = before
+                    .and_then(|head| head.strip_suffix("env$"))
+                    .map_or(iv, |head| done + head.len());
                 let end = text.len() - text[body..].trim_start_matches(is_base64).len();
                 found.push((start..end, Self::parse(&text[start..end])));
             }

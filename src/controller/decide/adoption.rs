@@ -36,8 +36,8 @@ pub fn require_identical(unsealed: &Unsealed, live: &Secret) -> Result<(), Failu
     Err(Failure::new(Reason::Conflict, message))
 }
 
-/// `live`, less what its earlier writer must lose. Its deployment tool may still apply it until
-/// the move `is_over`, and would put its labels back.
+/// Returns `live` without the metadata of its earlier writer. The deployment tool's labels stay
+/// until the move `is_over`, since the tool may still apply the Secret and would put them back.
 pub fn without_old_writer(live: &Secret, is_over: bool) -> Secret {
     let mut secret = live.clone();
     secret.annotations_mut().retain(|key, _| !invites_a_writer(key));
@@ -110,8 +110,8 @@ mod tests {
         });
         let moving = sync(true, "a=1", &edited(&foreign("a=1"), json!({"metadata": metadata})));
         let moving = moving.unwrap();
-        let names = |it: &Secret| {
-            Vec::from_iter(it.labels().keys().chain(it.annotations().keys()).cloned())
+        let names = |secret: &Secret| {
+            Vec::from_iter(secret.labels().keys().chain(secret.annotations().keys()).cloned())
         };
         let flux = |name| format!("kustomize.toolkit.fluxcd.io/{name}");
         assert_eq!(names(&moving), [MANAGED, &flux("name"), "team", MARK, &flux("prune")]);

@@ -25,7 +25,7 @@ pub type Cleanup = Vec<(ObjectId, CleanupAction)>;
 
 /// What the watches show of one KamusSecret's Secrets.
 pub struct Observed<'a> {
-    /// Its target, its copies, and the Secrets that hold its merged keys.
+    /// The KamusSecret's target, its copies, and the Secrets that hold its merged keys.
     pub marked: &'a [Arc<SecretEntry>],
     /// Where copies may stay. `None` if that is not known.
     pub allowed_namespaces: Option<&'a BTreeSet<String>>,
@@ -38,7 +38,8 @@ impl Observed<'_> {
     }
 }
 
-/// What must happen even while the manifest is invalid, decryption fails, or it is suspended.
+/// What must happen even while the manifest is invalid, decryption fails, or the KamusSecret is
+/// suspended.
 pub fn before_sync(
     kamus_secret: &KamusSecret,
     observed: &Observed<'_>,
@@ -46,7 +47,8 @@ pub fn before_sync(
 ) -> Cleanup {
     let id = kamus_secret.id();
     let target = kamus_secret.target_id();
-    // Consent is not the manifest's to give, so it counts even where the target cannot be read.
+    // Only `onDelete` needs a valid target. Consent doesn't come from the manifest, so its
+    // withdrawal counts either way.
     let has_target = !kamus_secret.unreadable && is_dns_subdomain(&target.name);
     // `Keep` loses nothing, so it always applies. `Delete` waits while the object is suspended, and
     // spares what was kept under an earlier name.

@@ -10,7 +10,8 @@ use crate::types::names::{is_dns_label, matches_namespace};
 #[derive(Debug, Default)]
 pub struct Destinations {
     pub agreed: BTreeSet<String>,
-    /// Only namespaces that `copyTo` names in full. Those that merely match a prefix are skipped.
+    /// Only namespaces that `copyTo` names in full. A refusing namespace that merely matches a
+    /// prefix counts as skipped.
     pub refused: BTreeMap<String, Failure>,
     pub skipped: i64,
 }

@@ -35,7 +35,7 @@ pub struct DueCopy {
     pub repair: Option<RepairBackoff>,
     /// Present if admission altered the last write.
     pub altered_uid: Option<String>,
-    /// That write had the same inputs, so another would probably meet the same end.
+    /// The altered write had the same inputs, so another write would probably be altered too.
     pub was_altered: bool,
 }
 
@@ -55,7 +55,7 @@ pub struct SyncedCopy {
 #[derive(Debug, PartialEq, Eq)]
 pub enum FirstCall<'a> {
     Create,
-    /// With the record of changes that it has.
+    /// The cached copy, and its record of changes.
     Overwrite(&'a SecretEntry, &'a Changed),
     Read,
 }
@@ -70,7 +70,7 @@ impl VerifiedCopies {
         present: &Versions,
     ) -> Vec<DueCopy> {
         if self.inputs != inputs {
-            // After a restart, the digest in status verifies all of them or none.
+            // After a restart, the digest in status verifies all copies or none.
             let digest = digest::of_copies(inputs, present);
             let is_verified = status.copies.as_ref().is_some_and(|last| last.digest == digest);
             self.versions = if is_verified { present.clone() } else { Versions::new() };
@@ -165,7 +165,7 @@ impl VerifiedCopies {
 
 impl DueCopy {
     /// `cached` is our copy in that namespace, if the watch has seen one. `is_data_known` says that
-    /// it has the data of the last sync.
+    /// this copy has the data of the last sync.
     pub fn first_call<'a>(
         &self,
         status: &Status,

@@ -24,9 +24,9 @@ pub struct Size {
 /// What one reconcile may do with its part of the budget.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Allowance {
-    /// What it takes of the budget.
+    /// The reconcile's part of the budget.
     pub bytes: usize,
-    /// The longest JSON that it may read of a Secret.
+    /// The largest Secret that the reconcile may read, as JSON.
     pub secret_bytes: usize,
     pub parallel_writes: usize,
 }
@@ -58,11 +58,11 @@ impl Size {
         let each_write =
             COPIES_IN_A_WRITE * if is_largest { LARGEST_SECRET_BYTES } else { expected };
         // The manifest as JSON, parsed, decoded and decrypted, and what its templates give.
-        let once = 4 * self.manifest_bytes() + 2 * self.template_bytes;
-        let most = if self.has_copies { PARALLEL_WRITES } else { 1 };
-        let parallel_writes = (share.saturating_sub(once) / each_write).clamp(1, most);
+        let fixed_bytes = 4 * self.manifest_bytes() + 2 * self.template_bytes;
+        let max_writes = if self.has_copies { PARALLEL_WRITES } else { 1 };
+        let parallel_writes = (share.saturating_sub(fixed_bytes) / each_write).clamp(1, max_writes);
         Allowance {
-            bytes: (once + parallel_writes * each_write).min(share),
+            bytes: (fixed_bytes + parallel_writes * each_write).min(share),
             secret_bytes: if is_largest { usize::MAX } else { expected },
             parallel_writes,
         }

@@ -25,7 +25,7 @@ pub fn of_attempt(inputs: &str, settings: &[String], found: Option<&SecretEntry>
     digest(&json!([crate::VERSION, inputs, settings, found]))
 }
 
-/// Changes with anything of ours that could make a lost value open.
+/// Changes with anything in the manifest or the settings that could make a lost value open.
 pub fn of_loss(kamus_secret: &KamusSecret, settings: &[String]) -> String {
     let meta = &kamus_secret.metadata;
     digest(&json!([meta.uid, meta.generation, meta.annotations.get(mark::RECONCILE), settings]))

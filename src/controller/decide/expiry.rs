@@ -7,7 +7,8 @@ use crate::types::day::Day;
 use crate::types::expiry::{Stage, WARNING_DAYS};
 use crate::util::text::abbreviate;
 
-/// What status says, or should. Each is announced once, since the next reconcile finds it there.
+/// What status says of an expiry, or should say. Each notice is announced once, since the next
+/// reconcile finds it in status.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Notice {
     pub day: Day,
@@ -39,7 +40,10 @@ impl Expiry {
     }
 
     pub fn event(&self, announced: Option<Notice>) -> Option<Event> {
-        let stage = self.notice.stage.filter(|_| announced != Some(self.notice))?;
+        if announced == Some(self.notice) {
+            return None;
+        }
+        let stage = self.notice.stage?;
         let note = format!(
             "The value of {} {} on {}. The Secret stays as it is. Renew the secret, and seal the new \
              one with `kamus seal --into`.",

@@ -1,4 +1,4 @@
-//! While a Secret could not be made again, nothing of it goes with its KamusSecret.
+//! While a Secret could not be made again, deleting its KamusSecret removes none of its data.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -14,8 +14,8 @@ use crate::types::names::is_dns_subdomain;
 use crate::types::object_id::ObjectId;
 use crate::util::text::abbreviate;
 
-/// The Secrets among `marked` whose mark must change to `is_last_copy`. One under an earlier name
-/// stays the last copy: the values that open now are not those that it was made from.
+/// The Secrets among `marked` whose mark must change to `is_last_copy`. A Secret under an earlier
+/// name stays the last copy: it was not made from the values that open now.
 pub fn due(
     kamus_secret: &KamusSecret,
     marked: &[Arc<SecretEntry>],
@@ -38,8 +38,10 @@ pub fn unmarked_target(kamus_secret: &KamusSecret) -> Option<ObjectId> {
 
 /// Returns the write, decided again on the live Secret. It leaves the data as it is.
 pub fn plan(kamus_secret: &KamusSecret, live: &Secret, is_last_copy: bool) -> Option<Plan> {
-    // With no record of the Secret's keys, values that open say nothing of those that they lack.
-    let has_record = kamus_secret.status.as_ref().is_some_and(|it| it.opened_with.is_some());
+    // With no record of what the Secret was made from, the manifest may open and still lack some of
+    // the Secret's keys.
+    let has_record =
+        kamus_secret.status.as_ref().is_some_and(|status| status.opened_with.is_some());
     if !is_last_copy && !has_record && keep_keys(kamus_secret, live).is_err() {
         None
     } else if ownership::is_ours(&kamus_secret.id(), live) {

@@ -1,4 +1,4 @@
-//! When a Secret could not be made again, and what is said of it.
+//! When a Secret could not be made again, and how that is reported.
 
 use crate::cipher::DecryptError;
 use crate::cluster::events::Event;
@@ -11,9 +11,10 @@ use crate::util::text::{abbreviate, truncate};
 pub enum Origin<'a> {
     /// The manifest as it is.
     Manifest,
-    /// An earlier manifest, which these keys opened. The present values under them stand in for it.
+    /// An earlier manifest, which these keys opened. The present values under the same keys are
+    /// checked in its place.
     Keys(&'a [String]),
-    /// Kamus, a restore or an earlier object made the Secret. All present values stand in.
+    /// Kamus, a restore or an earlier object made the Secret. All present values are checked.
     Unknown,
 }
 
@@ -26,8 +27,8 @@ impl<'a> Origin<'a> {
         }
     }
 
-    /// Whether a value that `key` would open says anything of the Secret. A new value for the wrong
-    /// cluster doesn't.
+    /// Whether a value that `key` would open is evidence about the Secret. A new value for the
+    /// wrong cluster is not.
     pub fn includes(self, key: impl FnOnce() -> Option<String>) -> bool {
         match self {
             Self::Keys(keys) => key().is_some_and(|key| keys.contains(&key)),
@@ -35,7 +36,8 @@ impl<'a> Origin<'a> {
         }
     }
 
-    /// For an included value. One that never opened may merely be damaged.
+    /// Whether `error`, from an included value, means a loss. A value that never opened may merely
+    /// be damaged.
     pub fn is_lost_by(self, error: &DecryptError) -> bool {
         if self == Self::Manifest { !error.is_inconclusive() } else { error.blames_the_key() }
     }
@@ -45,7 +47,7 @@ impl<'a> Origin<'a> {
 pub fn remedy(kamus_secret: &str, secret: &ObjectId, has_other_recipients: bool) -> String {
     let (namespace, name) = (&secret.namespace, &secret.name);
     if has_other_recipients {
-        // Sealing the live Secret again would drop them.
+        // Sealing the live Secret again would drop the other recipients.
         return "give the values a new public key of this cluster, with another recipient's KEY, and \
                 commit FILE: kamus reencrypt FILE --key KEY --to ALL-PUBLIC-KEYS"
             .into();
@@ -58,8 +60,8 @@ pub fn remedy(kamus_secret: &str, secret: &ObjectId, has_other_recipients: bool)
     )
 }
 
-/// `keys` no longer open, and `error` is the first one's. The remedy comes before the list, since an
-/// Event is cut short.
+/// `keys` no longer open, and `error` is the first key's. The remedy comes before the list, since
+/// an Event is cut short.
 pub fn of_values(secret: &str, keys: &[String], error: &DecryptError, remedy: &str) -> String {
     let first = keys.first().map_or("", String::as_str);
     let cause = format!("the value {first} {}", truncate(&error.to_string(), 400));

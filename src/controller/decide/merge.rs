@@ -1,4 +1,5 @@
-//! Our keys in someone else's Secret. Their keys are never changed, so removing ours is an exact undo.
+//! Our keys in someone else's Secret. The owner's keys are never changed, so removing ours is an
+//! exact undo.
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
@@ -24,7 +25,7 @@ pub fn permit<'a>(
         None => {
             format!("doesn't exist. Create it, with the annotation {}={name}", mark::ALLOW_MERGE)
         }
-        Some(live) if is_owned_by_one_of_ours(live) => {
+        Some(live) if belongs_to_a_kamus_secret(live) => {
             "belongs to a KamusSecret. Add the keys to that one".into()
         }
         Some(live) if !allowed_names(live).any(|allowed| allowed == name) => {
@@ -101,7 +102,7 @@ pub fn plan(
             .metadata
             .owner_references
             .iter_mut()
-            .for_each(|all| all.retain(|it| it.kind != "SealedSecret"));
+            .for_each(|owners| owners.retain(|owner| owner.kind != "SealedSecret"));
     }
     Ok(update(live, secret).unwrap_or_else(|| Plan::Keep(SecretEntry::of(live))))
 }
@@ -118,7 +119,10 @@ pub fn undo(live: &Secret, name: &str) -> Option<Plan> {
 
 /// What to tell the Secret's owner, if `plan` gives up keys that it could not take out.
 pub fn keys_left(live: &Secret, plan: &Plan) -> Option<Event> {
-    let after = plan.secret().filter(|_| live.immutable == Some(true)).map(Merged::on)?;
+    if live.immutable != Some(true) {
+        return None;
+    }
+    let after = Merged::on(plan.secret()?);
     let mut before = Merged::on(live).mergers.into_iter();
     let (name, merger) = before.find(|(name, _)| !after.mergers.contains_key(name))?;
     let keys: Vec<_> = merger.keys.iter().map(|key| showable_key(key).to_string()).collect();
@@ -144,7 +148,7 @@ fn allowed_names(live: &Secret) -> impl Iterator<Item = &str> {
     mark::allowed_mergers(live.annotations())
 }
 
-fn is_owned_by_one_of_ours(live: &Secret) -> bool {
+fn belongs_to_a_kamus_secret(live: &Secret) -> bool {
     match live.owner_references().iter().find(|owner| is_controller(owner)) {
         Some(owner) => is_kamus_secret(owner),
         None => Mark::on(live).is_some(),

@@ -44,7 +44,8 @@ impl Footprint {
     }
 }
 
-/// How a KamusSecret was deleted, from its last state. `None` if it can have left nothing behind.
+/// How a KamusSecret was deleted, from its last state. `None` if it cannot have left anything
+/// behind.
 pub fn propagation(
     id: &ObjectId,
     last: Footprint,
@@ -73,7 +74,7 @@ pub fn next(
             && entry.owner_uid.is_none()
     };
     match (seen, grace_left) {
-        // The deletion came before the others could be marked too.
+        // The deletion came before the other Secrets could be marked as last copies too.
         _ if marked.iter().any(|entry| entry.is_last_copy_of(kamus_secret)) => {
             Next::Propagate(Propagation::Orphan)
         }

@@ -11,7 +11,7 @@ use crate::types::object_id::ObjectId;
 
 pub fn is_ours(kamus_secret: &ObjectId, secret: &Secret) -> bool {
     match secret.owner_references().iter().find(|owner| is_controller(owner)) {
-        // The UID is ignored: after a restore it is that of an earlier KamusSecret.
+        // The UID is ignored: after a restore it belongs to an earlier KamusSecret.
         Some(owner) => {
             names_kamus_secret(owner, kamus_secret)
                 && secret.namespace().as_ref() == Some(&kamus_secret.namespace)
@@ -59,8 +59,8 @@ pub fn claim(kamus_secret: &ObjectId, secret: &Secret) -> Result<(), Failure> {
     check_not_terminating(secret)
 }
 
-/// Whether `target.adopt` may take it, if its data is right. For another KamusSecret's, see
-/// [`super::succession`].
+/// Whether `target.adopt` may take `secret`, if its data is right. For another KamusSecret's
+/// Secret, see [`super::succession`].
 pub fn is_adoptable(secret: &Secret) -> bool {
     let is_owned = |owner: &OwnerReference| is_controller(owner) && is_kamus_secret(owner);
     Mark::on(secret).is_none()

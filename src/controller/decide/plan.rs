@@ -32,7 +32,7 @@ pub enum Plan {
 }
 
 impl Plan {
-    /// The Secret that it sends, if any.
+    /// The Secret that the plan sends, if any.
     pub fn secret(&self) -> Option<&Secret> {
         match self {
             Self::Create(secret)
@@ -87,7 +87,7 @@ pub fn converge(
     id: &ObjectId,
     live: Option<&Secret>,
 ) -> Plan {
-    let mut wanted = marked(kamus_secret, unsealed, id, live);
+    let mut wanted = wanted_secret(kamus_secret, unsealed, id, live);
     let Some(live) = live else { return Plan::Create(wanted) };
 
     let old = SecretEntry::of(live);
@@ -122,7 +122,7 @@ pub fn converge(
 /// For a Secret that holds nothing of anyone else's, and so needn't be read first.
 pub fn overwrite(kamus_secret: &KamusSecret, unsealed: &Unsealed, old: &SecretEntry) -> Plan {
     Plan::Update {
-        secret: in_place_of(old, marked(kamus_secret, unsealed, &old.id, None)),
+        secret: in_place_of(old, wanted_secret(kamus_secret, unsealed, &old.id, None)),
         changes_owners: false,
     }
 }
@@ -150,7 +150,7 @@ pub fn kept(kamus_secret: &ObjectId, live: &Secret) -> Secret {
     secret
 }
 
-/// A Secret that Kamus made has none yet.
+/// A Secret that Kamus made has no mark yet, and gets a new one.
 fn mark_of(kamus_secret: &ObjectId, live: &Secret) -> Mark {
     let secret = SecretEntry::of(live).id;
     Mark { kamus_secret: kamus_secret.clone(), secret, ..Mark::on(live).unwrap_or_default() }
@@ -162,7 +162,7 @@ fn in_place_of(old: &SecretEntry, mut new: Secret) -> Secret {
     new
 }
 
-fn marked(
+fn wanted_secret(
     kamus_secret: &KamusSecret,
     unsealed: &Unsealed,
     id: &ObjectId,
@@ -184,7 +184,7 @@ fn marked(
         adopted: kamus_secret.adopts() && (old.adopted || is_theirs),
         changed: old.changed,
     };
-    let moving = live.filter(|_| old.adopted || mark.adopted);
+    let moving = if old.adopted || mark.adopted { live } else { None };
     let moving = moving.map(|live| adoption::without_old_writer(live, !mark.adopted));
     if let Some(live) = moving.as_ref().or(live) {
         keep_foreign(secret.labels_mut(), live.labels(), &old.labels);
@@ -313,8 +313,9 @@ mod tests {
 
     #[test]
     fn a_secret_with_labels_and_no_owner_is_kept_from_argo_cd() {
-        let is_shielded =
-            |it: &Secret| it.annotations().values().any(|it| it.contains("Prune=false"));
+        let is_shielded = |secret: &Secret| {
+            secret.annotations().values().any(|value| value.contains("Prune=false"))
+        };
         let labelled = json!({"metadata": {"labels": {"example.com/app": "shop"}}});
         let own = written(labelled.clone(), "shop/db", "");
         let last_copy = remark(&kamus_secret(labelled.clone()), &own, |mark| mark.last_copy = true);

@@ -39,7 +39,7 @@ pub struct Preview {
     pub action: Action,
     #[serde(flatten)]
     pub keys: KeyDiff,
-    /// Why it cannot be synced.
+    /// Why the Secret cannot be synced.
     pub problem: Option<String>,
     /// The command that lets the controller take over a Secret that has no owner.
     pub adopt: Option<String>,
@@ -61,7 +61,9 @@ fn compare(kamus_secret: &KamusSecret, unsealed: &Unsealed, live: Option<&Secret
         live.and_then(|live| live.owner_references().iter().find(|owner| is_controller(owner)));
     let mut kamus_secret = kamus_secret.clone();
     // A manifest in a file has no UID. Once applied, it would have the UID of the live object.
-    if let Some(owner) = owner.filter(|_| kamus_secret.metadata.uid.is_empty()) {
+    if let Some(owner) = owner
+        && kamus_secret.metadata.uid.is_empty()
+    {
         kamus_secret.metadata.uid.clone_from(&owner.uid);
     }
     preview.action = match target::permit(&kamus_secret, &Status::default(), live)

@@ -11,7 +11,7 @@ use crate::resource::{Failure, KamusSecret, Reason};
 use crate::rollout::{Carrier, RestartFailure, Standing};
 
 /// Values that no workload has reported on for this long have no user.
-const NOTICE: Duration = Duration::from_secs(5);
+const REPORT_WAIT: Duration = Duration::from_secs(5);
 
 /// What a reconcile knows, once the Secret is as it should be.
 pub struct Observed<'a> {
@@ -36,9 +36,9 @@ pub enum Step {
     LookAgain(Duration),
     /// The manifest's values have passed.
     Keep,
-    /// It no longer asks for rollbacks.
+    /// The manifest no longer asks for rollbacks.
     Forget,
-    /// To the old values or, if `returned`, from them.
+    /// Roll back to the old values or, if `returned`, go back to the manifest's.
     Move(FailedValues),
 }
 
@@ -56,16 +56,20 @@ pub fn decide(observed: &Observed<'_>, probation: &mut Probation) -> Decision {
     let generation = kamus_secret.metadata.generation;
     let current = || standing.reports.iter().filter(|report| is_current(&report.carrier));
     let failures = || current().filter_map(|report| report.failure.as_ref());
-    let passed = rollback(kamus_secret).and_then(|it| it.passed_generation);
+    let passed = rollback(kamus_secret).and_then(|rollback| rollback.passed_generation);
     let failed = |message: String| Some(Failure::new(Reason::RestartFailed, message));
 
     if let Some(values) = rolled_back(kamus_secret) {
         *probation = Probation::default();
-        let is_again =
-            |it: &RestartFailure| it.has_tried && it.workload.to_string() == values.workload;
-        if failures().any(is_again) {
+        let has_failed_again = |failure: &RestartFailure| {
+            failure.has_tried && failure.workload.to_string() == values.workload
+        };
+        if failures().any(has_failed_again) {
             let values = FailedValues { returned: true, ..values.clone() };
-            return Decision { failure: failed(has_returned(&values)), step: Step::Move(values) };
+            return Decision {
+                failure: failed(returned_message(&values)),
+                step: Step::Move(values),
+            };
         }
         let message = format!(
             "{} {}. So Secret {} has the values of generation {} again, until this manifest changes. Correct or revert it.",
@@ -81,10 +85,14 @@ pub fn decide(observed: &Observed<'_>, probation: &mut Probation) -> Decision {
     }
 
     let is_on_probation = kamus_secret.rolls_back() && passed != Some(generation);
-    // There is nothing to lose by keeping the values that it has had all along.
-    let notice = if passed.is_none() && !has_changed_data { Duration::ZERO } else { NOTICE };
-    let last = probation.0.take().filter(|(of, _)| *of == generation && !has_changed_data);
-    let end = if current().next().is_some() { now } else { last.map_or(now + notice, |it| it.1) };
+    // There is nothing to lose by keeping the values that the Secret has had all along.
+    let wait = if passed.is_none() && !has_changed_data { Duration::ZERO } else { REPORT_WAIT };
+    let last = probation
+        .0
+        .take()
+        .filter(|(last_generation, _)| *last_generation == generation && !has_changed_data);
+    let end =
+        if current().next().is_some() { now } else { last.map_or(now + wait, |(_, end)| end) };
     probation.0 = is_on_probation.then_some((generation, end));
     let step = match kamus_secret.rolls_back() {
         false if rollback(kamus_secret).is_some() => Step::Forget,
@@ -96,12 +104,12 @@ pub fn decide(observed: &Observed<'_>, probation: &mut Probation) -> Decision {
     };
 
     if let Some(values) = failed_values(kamus_secret) {
-        let failure = failed(has_returned(values)).filter(|_| step != Step::Keep);
+        let failure = if step == Step::Keep { None } else { failed(returned_message(values)) };
         return Decision { failure, step };
     }
     if let Some(RestartFailure { workload, what, .. }) = failures().next() {
         let news = format!("{workload} {what}.");
-        if is_on_probation && passed.is_some() && failures().any(|it| it.has_tried) {
+        if is_on_probation && passed.is_some() && failures().any(|failure| failure.has_tried) {
             let (workload, cause) = (workload.to_string(), what.clone());
             let values = FailedValues { generation, workload, cause, returned: false };
             return Decision { failure: failed(news), step: Step::Move(values) };
@@ -115,15 +123,16 @@ pub fn decide(observed: &Observed<'_>, probation: &mut Probation) -> Decision {
     }
     // The workloads have yet to say anything of this version of the Secret, which has the same data.
     let is_unsure =
-        standing.may_lack_some || standing.reports.iter().any(|it| it.failure.is_some());
+        standing.may_lack_some || standing.reports.iter().any(|report| report.failure.is_some());
     let earlier = kamus_secret.status.as_ref().and_then(|status| status.failure());
-    let earlier = earlier.filter(|it| it.reason == Reason::RestartFailed);
-    Decision { failure: earlier.filter(|_| is_unsure && !has_changed_data), step }
+    let earlier = earlier.filter(|failure| failure.reason == Reason::RestartFailed);
+    let failure = if is_unsure && !has_changed_data { earlier } else { None };
+    Decision { failure, step }
 }
 
 const REMEDY: &str = "Any pod that starts now gets these values. Correct or revert them, or repair the workload. `kamus doctor` says who is held.";
 
-fn has_returned(FailedValues { workload, cause, .. }: &FailedValues) -> String {
+fn returned_message(FailedValues { workload, cause, .. }: &FailedValues) -> String {
     format!(
         "{workload} {cause}. It failed on the earlier values too, so the Secret has this manifest's again. {REMEDY}"
     )

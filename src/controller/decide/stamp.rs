@@ -16,11 +16,11 @@ pub fn stamp(plan: &mut Plan, live: &Secret, now: Timestamp) -> KeyDiff {
     let diff = KeyDiff::between(&data_of(live), &data_of(sent));
     let keys = diff.keys();
     let earlier = KeyChanges::of(&live.metadata);
-    let first = |reads: &dyn Fn(&str) -> bool| {
+    let new_record = |reads: &dyn Fn(&str) -> bool| {
         Changed::since(earlier.latest(reads).map_or(now, |change| change.time))
     };
     if let Some(mut mark) = Mark::on(sent) {
-        let mut changed = mark.changed.unwrap_or_else(|| first(&|_| true)).with(&keys, now);
+        let mut changed = mark.changed.unwrap_or_else(|| new_record(&|_| true)).with(&keys, now);
         changed.may_be_cached |= live.immutable == Some(true) && !keys.is_empty();
         mark.changed = Some(changed);
         mark.put_on(sent);
@@ -29,7 +29,7 @@ pub fn stamp(plan: &mut Plan, live: &Secret, now: Timestamp) -> KeyDiff {
     for (name, merger) in &mut merged.mergers {
         let had = before.mergers.get(name).into_iter().flat_map(|merger| &merger.keys);
         let own: BTreeSet<_> = had.chain(&merger.keys).cloned().collect();
-        let record = merger.changed.take().unwrap_or_else(|| first(&|key| own.contains(key)));
+        let record = merger.changed.take().unwrap_or_else(|| new_record(&|key| own.contains(key)));
         merger.changed = Some(record.with(&(&keys & &own), now));
     }
     if !merged.mergers.is_empty() {
@@ -38,7 +38,7 @@ pub fn stamp(plan: &mut Plan, live: &Secret, now: Timestamp) -> KeyDiff {
     diff
 }
 
-/// For a copy that is written unread.
+/// For a copy that is overwritten without being read first.
 pub fn stamp_with(plan: &mut Plan, changed: Changed) {
     if let Some(sent) = plan.secret_mut()
         && let Some(mark) = Mark::on(sent)

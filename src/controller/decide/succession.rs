@@ -1,5 +1,6 @@
-//! A KamusSecret that adopts another's Secret waits as its second owner, so that the garbage collector
-//! spares the Secret when the first goes. Two that both wrote it would take turns.
+//! A KamusSecret that adopts another's Secret waits as its second owner, so that the garbage
+//! collector spares the Secret when the first owner goes. If both wrote the Secret, they would keep
+//! overwriting each other.
 
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
@@ -33,10 +34,12 @@ pub fn still_owns(predecessor: &KamusSecret, secret: &ObjectId) -> bool {
         || (predecessor.mode() == Mode::Own && predecessor.target_id() == *secret)
 }
 
-/// A Secret with no owner is in no danger, and a successor as its only owner would take it along.
+/// A Secret with no owner is in no danger, and would be deleted with a successor that became its
+/// only owner.
 pub fn wait(successor: &KamusSecret, live: &Secret) -> Plan {
     let owners = live.owner_references();
-    if !owners.iter().any(is_controller) || owners.iter().any(|it| it.uid == successor.metadata.uid)
+    if !owners.iter().any(is_controller)
+        || owners.iter().any(|owner| owner.uid == successor.metadata.uid)
     {
         return Plan::Keep(SecretEntry::of(live));
     }
@@ -52,7 +55,10 @@ pub fn wait(successor: &KamusSecret, live: &Secret) -> Plan {
 
 /// Gives a copy of `predecessor` to `successor`, and leaves its data as it is.
 pub fn pass_copy(live: &Secret, predecessor: &ObjectId, successor: &ObjectId) -> Option<Plan> {
-    let mark = Mark::on(live).filter(|_| ownership::is_ours(predecessor, live))?;
+    if !ownership::is_ours(predecessor, live) {
+        return None;
+    }
+    let mark = Mark::on(live)?;
     let mut secret = live.clone();
     Mark { kamus_secret: successor.clone(), ..mark }.put_on(&mut secret);
     Some(Plan::Update { secret, changes_owners: false })

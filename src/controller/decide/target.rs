@@ -10,7 +10,7 @@ use crate::cluster::SecretEntry;
 use crate::resource::status::{READY, Status, SyncedSecret};
 use crate::resource::{Failure, KamusSecret, Mode, Reason, Unsealed};
 
-/// Starts the `inputs` that status records of a Secret which admission altered.
+/// The prefix of `inputs` in status, if admission altered the Secret.
 const ALTERED: &str = "altered-";
 
 /// Whether the target may be written, as far as that is known before anything is decrypted.
@@ -63,7 +63,7 @@ pub fn record(secret: &SecretEntry, inputs: &str) -> SyncedSecret {
     }
 }
 
-/// Like [`record`], but it never counts as up to date.
+/// Like [`record`], but the Secret never counts as up to date.
 pub fn record_altered(secret: &SecretEntry, inputs: &str) -> SyncedSecret {
     record(secret, &format!("{ALTERED}{inputs}"))
 }
@@ -105,9 +105,8 @@ pub fn may_create_unread(mode: Mode, status: &Status, cached: Option<&SecretEntr
 
 /// Returns the failure in status, if it came from an attempt with the same digest.
 pub fn failure_of_attempt(status: &Status, attempt: &str) -> Option<Failure> {
-    status
-        .failure()
-        .filter(|_| FailedAttempt::of(status).is_some_and(|last| last.digest == attempt))
+    let is_same_attempt = FailedAttempt::of(status).is_some_and(|last| last.digest == attempt);
+    if is_same_attempt { status.failure() } else { None }
 }
 
 pub fn operation(plan: &Plan, mode: Mode, status: &Status, inputs: &str) -> Operation {

@@ -16,7 +16,8 @@ use crate::util::text::abbreviate;
 /// altered replacement, wait this long before the next.
 pub const ALTERED_REPLACEMENT_BACKOFF: Duration = Duration::from_secs(5 * 60);
 
-/// A part of ours that is not as it was sent. It holds names from the manifest, and never a value.
+/// A part of the Secret that we set, and that was not stored as sent. Holds names from the
+/// manifest, and never a value.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Difference {
     Type,
@@ -65,8 +66,8 @@ pub fn differences(sent: &Secret, stored: &Secret, content: Option<&Unsealed>) -
         .collect()
 }
 
-/// Whether another write would mend anything. `now` is how the Secret differs, and `after` how a dry
-/// run of that write does.
+/// Whether another write would mend anything. `now` is how the Secret differs, and `after` is how a
+/// dry run of that write differs.
 pub fn would_mend(now: &Differences, after: &Differences) -> bool {
     now.is_empty() || !now.is_subset(after)
 }

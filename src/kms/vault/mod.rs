@@ -23,14 +23,14 @@ const SERVICE: &str = "Vault";
 const NO_ENGINE: &str = "no transit engine is mounted there; check the name, and VAULT_NAMESPACE";
 const WRONG_TYPE: &str = "use a key of type aes256-gcm96 that is not derived";
 /// A denial may mean that the token was revoked, but a token younger than this is not replaced.
-const FRESH: Duration = Duration::from_secs(2);
+const MIN_TOKEN_AGE: Duration = Duration::from_secs(2);
 
 pub(super) struct VaultKey {
     http: reqwest::Client,
     address: String,
     namespace: Option<String>,
     auth: Auth,
-    /// For a server that cannot be reached.
+    /// What to check when the server cannot be reached.
     advice: String,
     reference: KeyRef,
 }
@@ -91,7 +91,7 @@ impl VaultKey {
         let mut session = session.lock().await;
         let is_usable = |session: &&Session| {
             session.began.elapsed()
-                < session.lasts.min(if was_denied { FRESH } else { Duration::MAX })
+                < session.lasts.min(if was_denied { MIN_TOKEN_AGE } else { Duration::MAX })
         };
         if let Some(session) = session.as_ref().filter(is_usable) {
             return Ok(session.token.clone());

@@ -15,7 +15,7 @@ use crate::util::text;
 
 const POD_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
 const LOGINS: [&str; 3] = ["KUBERNETES_ROLE", "TOKEN", "TOKEN_FILE"];
-/// Vault's own client reads these.
+/// Variables that Vault's own client reads, and we don't.
 const IGNORED: [&str; 6] =
     ["TLS_SERVER_NAME", "SKIP_VERIFY", "AGENT_ADDR", "PROXY_ADDR", "HTTP_PROXY", "HEADERS"];
 
@@ -39,7 +39,8 @@ pub struct Session {
 
 pub struct Settings<V> {
     variable: V,
-    /// Just one where the two name different servers, so that neither gets the other's token.
+    /// Only one prefix if `VAULT_ADDR` and `BAO_ADDR` differ, so that neither server gets the
+    /// other's token.
     prefixes: &'static [&'static str],
 }
 
@@ -116,7 +117,7 @@ impl<V: Fn(&str) -> Option<String>> Settings<V> {
         format!("check {prefix}_ADDR, and {prefix}_CACERT for a private authority{ignored}")
     }
 
-    /// From the first that is set, in the order of Vault's own client.
+    /// Reads the first variable that is set, in the order of Vault's own client.
     fn authorities(&self) -> Result<Option<Vec<Certificate>>, KmsError> {
         let (name, pem) = if let Some(file) = self.get("CACERT") {
             ("VAULT_CACERT", read(file.as_ref(), "VAULT_CACERT")?.to_string())

@@ -11,7 +11,8 @@ use super::record::Digests;
 /// Sources that never stop changing give a restart after this many delays.
 const MAX_DELAYS: u32 = 10;
 
-/// One moment on both clocks. Waits use the steady one, and pods tell their starts by the other.
+/// One moment on both clocks. Waits use the monotonic clock, and pods report their starts by the
+/// wall clock.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Now {
     pub instant: Instant,

@@ -10,7 +10,10 @@ pub struct Digester(Hmac<Sha256>);
 
 impl Digester {
     pub fn new(key: &[u8]) -> Option<Self> {
-        Hmac::new_from_slice(key).ok().filter(|_| key.len() >= SecretKey::BYTES).map(Self)
+        if key.len() < SecretKey::BYTES {
+            return None;
+        }
+        Hmac::new_from_slice(key).ok().map(Self)
     }
 
     pub fn digest<'a>(&self, parts: impl IntoIterator<Item = &'a [u8]>) -> String {

@@ -16,10 +16,10 @@ pub struct History {
     /// The revision that was last on the workload.
     stored_revision: u64,
     template_hash: Option<u64>,
-    /// When someone else last changed the pod template, until that has been accounted for.
+    /// When someone else last changed the pod template, until that release has been accounted for.
     pub(super) release: Option<Timestamp>,
     pub(super) debounce: Option<Debounce>,
-    /// Since when no pod of it could start.
+    /// Since when no pod of the workload could start.
     pub(super) blocked: Option<Instant>,
     pub(super) monitor: TrialMonitor,
     /// The patches in a row that have failed, other than by a conflict.
@@ -32,23 +32,27 @@ impl History {
     /// The newest record that was made with `key`, or an empty one.
     pub fn latest(&self, spec: &WorkloadSpec, key: &str) -> Record {
         let known = self.record.clone().into_iter().chain(Record::parse(spec.record()));
-        known.filter(|it| it.key == key).max_by_key(|record| record.revision).unwrap_or_default()
+        known
+            .filter(|record| record.key == key)
+            .max_by_key(|record| record.revision)
+            .unwrap_or_default()
     }
 
-    /// `kubectl rollout undo` has brought old annotations back, perhaps with a release that was used.
+    /// `kubectl rollout undo` has brought old annotations back, perhaps with a `release-hold` that
+    /// was already used.
     pub(super) fn is_undone(&self, spec: &WorkloadSpec) -> bool {
-        Record::parse(spec.record()).is_some_and(|it| it.revision < self.stored_revision)
+        Record::parse(spec.record()).is_some_and(|record| record.revision < self.stored_revision)
     }
 
-    /// The record that the Events so far have told of.
+    /// The record that Events have reported so far.
     pub fn announced(&self, spec: &WorkloadSpec, key: &str) -> Record {
-        let stored = Record::parse(spec.record()).filter(|_| !self.is_undone(spec));
+        let stored = if self.is_undone(spec) { None } else { Record::parse(spec.record()) };
         stored.unwrap_or_else(|| self.latest(spec, key))
     }
 
     pub(super) fn note_template(&mut self, spec: &WorkloadSpec, now: Timestamp) {
-        if self.template_hash.replace(spec.template_hash).is_some_and(|it| it != spec.template_hash)
-        {
+        let previous = self.template_hash.replace(spec.template_hash);
+        if previous.is_some_and(|hash| hash != spec.template_hash) {
             self.release = Some(now);
         }
     }

@@ -17,7 +17,7 @@ pub struct Pod {
     pub name: String,
     pub uid: String,
     pub created: Timestamp,
-    /// Its template's [`RESTARTED_AT`].
+    /// The pod template's [`RESTARTED_AT`].
     pub restarted_at: Option<Timestamp>,
     pub is_ready: bool,
     pub containers: Vec<Container>,
@@ -26,7 +26,7 @@ pub struct Pod {
 #[derive(Debug, Clone, Default)]
 pub struct Container {
     pub name: String,
-    /// Its last start, even if it has ended since.
+    /// The last start, even if the container has ended since.
     pub started: Option<Timestamp>,
     pub restarts: u64,
     pub state: State,
@@ -36,16 +36,16 @@ pub struct Container {
 pub enum State {
     #[default]
     Running,
-    /// An init container that has ended. The others may live on what it wrote.
+    /// An init container that has ended. Other containers may still use what it wrote.
     Done,
-    /// It has ended, and is about to start again.
+    /// The container has ended, and is about to start again.
     Crashed,
     /// With the kubelet's reason, which may be empty.
     Waiting(String),
 }
 
 impl Pod {
-    /// `None` for one that has ended.
+    /// `None` for a pod that has ended.
     pub fn of(pod: &Value) -> Option<Self> {
         let (metadata, status) = (&pod["metadata"], &pod["status"]);
         if ["Succeeded", "Failed"].contains(&text(&status["phase"])) {
@@ -65,8 +65,8 @@ impl Pod {
         })
     }
 
-    /// `None` unless it is one of the workload's, and there to stay. A selector can match the pods of
-    /// others, such as those of a chart's Job.
+    /// `None` unless the pod is the workload's, and is not being deleted. A selector can match
+    /// other pods too, such as the pods of a chart's Job.
     pub fn of_workload(pod: &Value, workload: &WorkloadSpec) -> Option<Self> {
         let metadata = &pod["metadata"];
         let labels = &metadata["labels"];
@@ -77,28 +77,29 @@ impl Pod {
             owner["uid"] == workload.uid
                 || owner["kind"] == "ReplicaSet" && owner["name"] == replica_set
         });
-        Self::of(pod).filter(|_| is_owned && metadata["deletionTimestamp"].is_null())
+        if is_owned && metadata["deletionTimestamp"].is_null() { Self::of(pod) } else { None }
     }
 
     pub fn is_newer_than(&self, time: Timestamp) -> bool {
         self.created > time || self.restarted_at >= Some(time)
     }
 
-    /// Whether all of it has surely read what was there at `time`, or something later.
+    /// Whether every container has surely read what was there at `time`, or something later.
     pub fn has_read(&self, time: Timestamp) -> bool {
         self.is_newer_than(time)
             || !self.containers.is_empty()
-                && self.containers.iter().all(|it| it.has_started_after(time))
+                && self.containers.iter().all(|container| container.has_started_after(time))
     }
 
-    /// Whether any of it may have read what was there only between these times.
+    /// Whether any container may have read what was there only between these times.
     pub fn may_have_read(&self, from: Timestamp, until: Timestamp) -> bool {
         // The kubelet may not have reported a start yet.
-        let starts = self.containers.iter().filter_map(|it| it.started).chain([self.created]);
+        let mut starts =
+            self.containers.iter().filter_map(|container| container.started).chain([self.created]);
         let is_within = |start: Timestamp| {
             from.duration_since(start) < RESOLUTION && start.duration_since(until) <= READ_TO_START
         };
-        !self.is_newer_than(until) && { starts }.any(is_within)
+        !self.is_newer_than(until) && starts.any(is_within)
     }
 
     pub fn has_started_since(&self, time: Timestamp) -> bool {
@@ -106,12 +107,13 @@ impl Pod {
         starts.any(|start| time.duration_since(start) < RESOLUTION)
     }
 
-    /// Whether `container` lives on what it read before `change`.
+    /// Whether `container` still uses what it read before `change`.
     pub fn is_stale(&self, container: &Container, change: KeyChange) -> bool {
         let Some(started) = container.started else { return false };
         let is_earlier = match change.is_certain {
             true => !container.has_started_after(change.time),
-            // Such as the Secret's creation, which a new pod has often just waited for.
+            // An uncertain time may be the Secret's creation, which a new pod has often just waited
+            // for.
             false => change.time.duration_since(started) >= RESOLUTION,
         };
         is_earlier && container.is_alive() && !self.is_newer_than(change.time)
@@ -136,7 +138,7 @@ impl Container {
         }
     }
 
-    /// Whether what it read at its start is still in use.
+    /// Whether what the container read at its start is still in use.
     pub fn is_alive(&self) -> bool {
         matches!(self.state, State::Running | State::Done)
     }
@@ -191,16 +193,16 @@ mod tests {
 
     #[test]
     fn which_pods_are_a_workloads() {
-        let is_its = |owner: Value, phase: &str| {
+        let is_owned_pod = |owner: Value, phase: &str| {
             let metadata =
                 json!({"ownerReferences": [owner], "labels": {"pod-template-hash": "5f"}});
             let pod = json!({"metadata": metadata, "status": {"phase": phase}});
             Pod::of_workload(&pod, &workload(json!({}), json!({}))).is_some()
         };
         let replica_set = |name| json!({"kind": "ReplicaSet", "name": name});
-        assert!(is_its(replica_set("api-5f"), "Running"));
-        assert!(is_its(json!({"uid": "uid"}), "Pending"));
-        assert!(!is_its(replica_set("api-5f"), "Failed"));
-        assert!(!is_its(replica_set("api-v2-5f"), "Running"));
+        assert!(is_owned_pod(replica_set("api-5f"), "Running"));
+        assert!(is_owned_pod(json!({"uid": "uid"}), "Pending"));
+        assert!(!is_owned_pod(replica_set("api-5f"), "Failed"));
+        assert!(!is_owned_pod(replica_set("api-v2-5f"), "Running"));
     }
 }

@@ -18,9 +18,9 @@ pub struct Progress {
     pub desired: u64,
     /// How many pods a StatefulSet's partition keeps out of a rollout.
     pub kept: u64,
-    /// As many pods as it wants are up to date and available.
+    /// The desired number of pods are up to date and available.
     pub is_rolled_out: bool,
-    /// It has pods of an earlier template too, which may be the ones that are available.
+    /// The workload has pods of an earlier template too, which may be the ones that are available.
     pub has_old_pods: bool,
     /// The status is about the latest spec. Each record that we write raises a Deployment's
     /// generation, so this is no sign of a rollout.
@@ -34,9 +34,9 @@ pub struct Progress {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Steps {
-    /// It stops until someone promotes it.
+    /// The Rollout stops until someone promotes it.
     pub awaits_a_person: bool,
-    /// Why it was aborted, or has given up.
+    /// Why the Rollout was aborted, or has given up.
     pub failure: Option<String>,
 }
 
@@ -85,8 +85,8 @@ impl Progress {
             steps: is_argo.then(|| Steps::of(workload, is_observed)),
             risk: Risk::of(spec, desired),
             selector: selector
-                .filter(|it| !it.selects_all())
-                .map_or_else(|| text(&status["selector"]).into(), |it| it.to_string()),
+                .filter(|selector| !selector.selects_all())
+                .map_or_else(|| text(&status["selector"]).into(), |selector| selector.to_string()),
         }
     }
 
@@ -111,7 +111,7 @@ impl Progress {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fitness {
     Fit,
-    /// It may fail for reasons of its own, replace only some pods, or wait for a person.
+    /// The workload may fail for reasons of its own, replace only some pods, or wait for a person.
     Unfit,
     /// A restart would replace no pod.
     Idle,

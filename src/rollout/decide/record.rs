@@ -23,12 +23,12 @@ pub struct Record {
     /// A digest of the faults that were last reported, so that a new leader doesn't repeat them.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub reported: String,
-    /// Its last staged restart.
+    /// The workload's last staged restart.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trial: Option<Trial>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub held: Option<Hold>,
-    /// While it is held, this is in `held`.
+    /// `None` during a hold, when `held` has the pending change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pending: Option<Pending>,
 }
@@ -56,7 +56,7 @@ pub struct Hold {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pending {
     pub sources: Vec<String>,
-    /// When it was made, at the earliest. A container that started later may have read it.
+    /// When the change was made, at the earliest. A container that started later may have read it.
     pub since: String,
 }
 
@@ -84,7 +84,8 @@ pub enum Lookup {
 }
 
 impl Lookup {
-    /// Whether the source is to be left out. One that keeps pods from starting never is.
+    /// Whether the source is to be left out. A source that keeps pods from starting is never left
+    /// out.
     pub fn fails(&self, filter: Filter, used: &Use) -> bool {
         match self {
             Self::Found(content) => !filter.admits(&content.annotations),
@@ -100,7 +101,7 @@ pub enum Observation {
     Found(Digests),
     /// A new pod could not start: the source, or a key of it, is missing.
     Blocking,
-    /// An annotation names it, and it doesn't exist or may not be read.
+    /// An annotation names the source, which doesn't exist or may not be read.
     Awaited(Digests),
     Unknown,
 }
@@ -116,7 +117,8 @@ pub fn observe(
 ) -> Observation {
     let name = source.to_string();
     let prefix = [uid.as_bytes(), name.as_bytes()];
-    let chosen = used.keys.keys().filter(|_| !used.all_keys).map(|key| key.as_bytes());
+    let chosen = (!used.all_keys).then_some(used.keys.keys());
+    let chosen = chosen.into_iter().flatten().map(|key| key.as_bytes());
     let keys =
         digester.digest(prefix.into_iter().chain([&b"keys"[..]]).chain(chosen))[..8].to_owned();
     let absent = Digests { keys, data: String::new() };
@@ -165,7 +167,7 @@ pub struct Comparison {
     /// For the record, once the pods have the data.
     pub digests: BTreeMap<String, Digests>,
     pub changed: Vec<String>,
-    /// Other keys of these are in use now, so their data cannot be compared.
+    /// Sources whose set of keys in use has changed, so that their data cannot be compared.
     pub rekeyed: Vec<String>,
 }
 

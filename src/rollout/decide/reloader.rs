@@ -15,25 +15,25 @@ const SEARCH: &str = "reloader.stakater.com/search";
 const MATCH: &str = "reloader.stakater.com/match";
 const IGNORE: &str = "reloader.stakater.com/ignore";
 /// Reloader leaves these behind. They ask for nothing.
-const ITS_NOTES: [&str; 2] =
+const BOOKKEEPING: [&str; 2] =
     ["reloader.stakater.com/last-reloaded-from", "deployment.reloader.stakater.com/paused-at"];
 
 /// The annotations that exist for each kind of source.
-struct Typed {
+struct KindAnnotations {
     kind: Kind,
     auto: &'static str,
     reload: &'static str,
     exclude: &'static str,
 }
 
-const TYPED: [Typed; 2] = [
-    Typed {
+const BY_KIND: [KindAnnotations; 2] = [
+    KindAnnotations {
         kind: Kind::Secret,
         auto: "secret.reloader.stakater.com/auto",
         reload: "secret.reloader.stakater.com/reload",
         exclude: "secrets.exclude.reloader.stakater.com/reload",
     },
-    Typed {
+    KindAnnotations {
         kind: Kind::ConfigMap,
         auto: "configmap.reloader.stakater.com/auto",
         reload: "configmap.reloader.stakater.com/reload",
@@ -61,7 +61,7 @@ pub fn sources(
     pod: &Uses,
 ) -> Option<BTreeMap<Source, (Use, Filter)>> {
     let mut sources = None::<BTreeMap<_, _>>;
-    for Typed { kind, auto, reload, exclude } in TYPED {
+    for KindAnnotations { kind, auto, reload, exclude } in BY_KIND {
         let named = |annotation| {
             let names = names(annotations, annotation).filter(|name| is_dns_subdomain(name));
             names.map(|name| Source { kind, id: ObjectId::new(namespace, name) })
@@ -81,27 +81,29 @@ pub fn sources(
         reloaded.iter().for_each(|source| uses.add(source.clone(), Need::Named, &BTreeSet::new()));
         named(exclude).for_each(|source| drop(uses.0.remove(&source)));
         sources.get_or_insert_default().extend(uses.0.into_iter().map(|(source, used)| {
-            let is_sure = is_auto || reloaded.contains(&source);
-            (source, (used, if is_sure { Filter::NotIgnored } else { Filter::Matched }))
+            let needs_no_match = is_auto || reloaded.contains(&source);
+            (source, (used, if needs_no_match { Filter::NotIgnored } else { Filter::Matched }))
         }));
     }
     sources
 }
 
-/// Whether Reloader ignores an annotation of the pod template. It reads them only if the `workload`
-/// has none of its own for the same kind of source.
+/// Whether Reloader ignores an annotation of the pod template. Reloader reads the template's
+/// annotations only if the `workload` has none of its own for the same kind of source.
 pub fn is_overruled(name: &str, workload: &Strings) -> bool {
-    let is_silenced = |typed: &Typed| {
-        let switches = [AUTO, SEARCH, typed.auto, typed.reload];
-        switches.contains(&name) && switches.iter().any(|it| workload.contains_key(*it))
+    let is_silenced = |of_kind: &KindAnnotations| {
+        let switches = [AUTO, SEARCH, of_kind.auto, of_kind.reload];
+        switches.contains(&name) && switches.iter().any(|switch| workload.contains_key(*switch))
     };
-    TYPED.iter().any(|typed| typed.exclude == name || is_silenced(typed))
+    BY_KIND.iter().any(|of_kind| of_kind.exclude == name || is_silenced(of_kind))
 }
 
 /// A warning for each of Reloader's annotations on a workload that we don't follow in full.
 pub fn unsupported(annotations: &Strings) -> Vec<String> {
-    let is_list = |name| TYPED.iter().any(|typed| [typed.reload, typed.exclude].contains(&name));
-    let is_switch = |name| [AUTO, SEARCH].contains(&name) || TYPED.iter().any(|it| it.auto == name);
+    let is_list =
+        |name| BY_KIND.iter().any(|of_kind| [of_kind.reload, of_kind.exclude].contains(&name));
+    let is_switch =
+        |name| [AUTO, SEARCH].contains(&name) || BY_KIND.iter().any(|of_kind| of_kind.auto == name);
     let theirs = annotations.iter().filter(|(name, _)| name.contains(DOMAIN));
     let warnings = theirs.filter_map(|(name, value)| {
         let name = name.as_str();
@@ -113,7 +115,7 @@ pub fn unsupported(annotations: &Strings) -> Vec<String> {
         } else if [MATCH, IGNORE].contains(&name) {
             Some("belongs on a Secret or ConfigMap, and has no effect here")
         } else {
-            (!ITS_NOTES.contains(&name)).then_some("is not supported, and has no effect")
+            (!BOOKKEEPING.contains(&name)).then_some("is not supported, and has no effect")
         };
         Some(format!("Reloader's annotation {name} {}.", why?))
     });

@@ -4,14 +4,14 @@ use serde_json::Value;
 
 use crate::util::json::items;
 
-/// Least first.
+/// Sorts the least risk first.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Risk {
-    /// Its last pod goes before a new one is ready.
+    /// The workload's last pod goes before a new one is ready.
     is_outage: bool,
     /// A new pod counts as available as soon as it runs, so the rollout may go on past a bad one.
     is_ungated: bool,
-    /// The share of its pods that go before a new one is ready.
+    /// The share of pods that go before a new one is ready.
     percent_lost: u8,
 }
 
@@ -36,9 +36,9 @@ impl Risk {
             _ => unavailable.max(u64::from(!has_surge)).min(desired),
         };
         let containers = items(&spec["template"]["spec"]["containers"]);
-        let has_probe = containers
-            .iter()
-            .any(|it| it["readinessProbe"].is_object() || it["startupProbe"].is_object());
+        let has_probe = containers.iter().any(|container| {
+            container["readinessProbe"].is_object() || container["startupProbe"].is_object()
+        });
         Self {
             is_outage: lost == desired,
             is_ungated: !has_probe && spec["minReadySeconds"].as_u64().unwrap_or(0) == 0,

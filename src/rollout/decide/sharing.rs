@@ -7,7 +7,7 @@ use crate::resource::mark;
 /// What the controller knows of namespaces.
 #[derive(Clone, Copy)]
 pub enum NamespaceList {
-    /// It runs with `--watch-namespace`.
+    /// The controller runs with `--watch-namespace`.
     NotWatched,
     Pending,
     Complete,

@@ -15,15 +15,15 @@ use crate::types::object_id::ObjectId;
 /// Changes that are this close may come from one commit.
 pub const ONE_COMMIT: Duration = Duration::from_secs(30);
 
-/// By the name that the workload has for each.
+/// Keyed by the workload's name for each source.
 pub type Sources = BTreeMap<String, Followed>;
 
 #[derive(Clone)]
 pub struct Followed {
     pub observation: Observation,
-    /// Its entry in a trial: see [`super::version`].
+    /// The source's entry in a trial: see [`super::version`].
     pub version: (String, Change),
-    /// Of the keys in use.
+    /// The latest change to a key in use.
     pub last_change: Option<KeyChange>,
     pub made_by: Vec<Carrier>,
 }
@@ -49,7 +49,8 @@ impl Followed {
         };
         let last_change = content.changes.latest(|key| used.reads(key));
         let owner = Mark::read(&content.annotations, &source.id).map(|mark| mark.kamus_secret);
-        // Of a shared Secret's writers, only those that have just changed a key in use answer for it.
+        // A KamusSecret that merges into this Secret is responsible only if it has just changed a
+        // key in use.
         let mergers = Merged::read(&content.annotations, &source.id).mergers.into_iter();
         let mergers = mergers.filter(|(_, merger)| {
             let own = content.changes.latest(|key| used.reads(key) && merger.keys.contains(key));
@@ -57,8 +58,8 @@ impl Followed {
                 .is_some_and(|(own, last)| own.is_certain && is_close(own.time, last.time))
         });
         let mergers = mergers.map(|(name, _)| ObjectId::new(&source.id.namespace, &name));
-        let made_by = owner.into_iter().chain(mergers).filter(|_| source.kind == Kind::Secret);
-        let made_by = made_by.map(|kamus_secret| Carrier {
+        let writers = (source.kind == Kind::Secret).then(|| owner.into_iter().chain(mergers));
+        let made_by = writers.into_iter().flatten().map(|kamus_secret| Carrier {
             kamus_secret,
             secret: source.id.clone(),
             resource_version: content.resource_version.clone(),

@@ -36,7 +36,8 @@ pub struct WorkloadId {
 
 impl WorkloadId {
     pub fn of(kind: &'static str, workload: &Value) -> Self {
-        let [namespace, name] = ["namespace", "name"].map(|it| text(&workload["metadata"][it]));
+        let [namespace, name] =
+            ["namespace", "name"].map(|field| text(&workload["metadata"][field]));
         Self { kind, id: ObjectId::new(namespace, name) }
     }
 }
@@ -72,12 +73,12 @@ impl Dialects {
 pub struct WorkloadSpec {
     pub id: ObjectId,
     pub uid: String,
-    /// Those about restarts, from the workload and its pod template.
+    /// The annotations about restarts, from the workload and its pod template.
     pub annotations: Strings,
     pod: Uses,
     /// Changes when all of its pods are made anew for another cause: a release, or a start from zero.
     pub template_hash: u64,
-    /// It is paused, or updates its pods only as they are deleted.
+    /// The workload is paused, or updates its pods only as they are deleted.
     pub is_paused: bool,
     /// The Deployment whose pod template an Argo Rollout uses.
     pub template_from: Option<ObjectId>,
@@ -107,7 +108,7 @@ impl WorkloadSpec {
                 && !reloader::is_overruled(name, &meta.annotations);
             is_setting.then_some((name.clone(), value.as_str()?.to_owned()))
         });
-        // The workload's own come last, so that they win.
+        // The workload's own annotations come last, so that they win.
         let annotations = on_template.chain(meta.annotations.clone());
         Self {
             annotations: annotations.filter(|(name, _)| mentions_restarts(name)).collect(),
@@ -147,7 +148,7 @@ impl WorkloadSpec {
         }
     }
 
-    /// Those of our switches that are neither "true" nor "false".
+    /// Our switch annotations that are neither "true" nor "false".
     pub fn invalid_switches(&self) -> impl Iterator<Item = &'static str> {
         [OPT_IN, RELEASE].into_iter().filter(|name| {
             let value = self.annotations.get(*name);
@@ -155,12 +156,13 @@ impl WorkloadSpec {
         })
     }
 
-    /// `None` unless it has opted in.
+    /// `None` unless the workload has opted in.
     pub fn restart_config(&self, dialects: Dialects) -> Option<RestartConfig> {
         let follows_all = is_on(&self.annotations, OPT_IN)
             || dialects.wave && is_on(&self.annotations, WAVE_OPT_IN);
         let asked = dialects.reloader.then_some(&self.annotations);
-        let asked = asked.and_then(|it| reloader::sources(it, &self.id.namespace, &self.pod));
+        let asked = asked
+            .and_then(|annotations| reloader::sources(annotations, &self.id.namespace, &self.pod));
         if !follows_all && asked.is_none() {
             return None;
         }
@@ -171,8 +173,10 @@ impl WorkloadSpec {
             }
             config.uses.0.insert(source, used);
         }
-        for (source, used) in self.pod.0.iter().filter(|_| follows_all) {
-            config.uses.0.entry(source.clone()).or_insert_with(|| used.clone());
+        if follows_all {
+            for (source, used) in &self.pod.0 {
+                config.uses.0.entry(source.clone()).or_insert_with(|| used.clone());
+            }
         }
         for (kind, plural) in [(Kind::Secret, "secrets"), (Kind::ConfigMap, "configmaps")] {
             let invalid = &mut config.invalid_annotations;

@@ -30,13 +30,13 @@ impl fmt::Display for Source {
 /// How much a workload needs a source, least first.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Need {
-    /// It is used only to pull images, and the kubelet carries on without it.
+    /// The source is used only to pull images, and the kubelet carries on without it.
     #[default]
     Pull,
     Optional,
-    /// An annotation names it.
+    /// An annotation names the source.
     Named,
-    /// No pod starts without it.
+    /// No pod starts without the source.
     Required,
 }
 

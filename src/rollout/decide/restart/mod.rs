@@ -78,15 +78,17 @@ pub fn decide(
     history.note_template(spec, now.time);
     history.needs_pods = false;
     let old = history.latest(spec, key);
-    let comparison = compare(&old, sources.iter().map(|(name, it)| (name, &it.observation)));
+    let comparison =
+        compare(&old, sources.iter().map(|(name, source)| (name, &source.observation)));
     let earlier = old.pending().into_iter().flat_map(|pending| &pending.sources);
-    let is_due =
-        |name: &&String| comparison.changed.contains(name) || earlier.clone().any(|it| it == *name);
+    let is_due = |name: &&String| {
+        comparison.changed.contains(name) || earlier.clone().any(|pending| pending == *name)
+    };
     let due = sources.keys().filter(is_due).cloned().collect();
     let is_released = spec.is_released() && !history.is_undone(spec);
     let trial = old.trial.clone();
-    let trial =
-        trial.filter(|it| !is_released && it.counts(progress, |name| sources.contains_key(name)));
+    let trial = trial
+        .filter(|trial| !is_released && trial.counts(progress, |name| sources.contains_key(name)));
 
     let mut step = Step { history, observed, old: &old, comparison, due, trial, is_released };
     let wait = step.debounce(delay);
@@ -94,7 +96,7 @@ pub fn decide(
     if !is_in_release && (wait.is_none() || progress.desired == 0) {
         step.drop_reverts_that_no_pod_saw();
     }
-    let is_blocked = sources.values().any(|it| it.observation == Observation::Blocking);
+    let is_blocked = sources.values().any(|source| source.observation == Observation::Blocking);
     let blocked = step.history.blocked.unwrap_or(now.instant);
     step.history.blocked = is_blocked.then_some(blocked);
     if !is_blocked {
@@ -106,7 +108,7 @@ pub fn decide(
     let verdict = if step.due.is_empty() || is_in_release || is_stopped {
         // Nobody waits for a trial that cannot end. A Secret that is being replaced is soon back.
         let is_stranded = is_blocked && now.instant - blocked >= board.staging.grace();
-        board.report(id, step.trial.as_ref().filter(|it| !is_stranded || !it.is_open()));
+        board.report(id, step.trial.as_ref().filter(|trial| !is_stranded || !trial.is_open()));
         None
     } else {
         Some(step.ask(wait.is_none() && !step.history.needs_pods, board))
@@ -114,12 +116,13 @@ pub fn decide(
     let reports = step.reports(board);
     let write = step.write(verdict);
 
-    // What it lacked is read at once.
+    // If this decision lacked the pods, look again at once to read them.
     let lacked_pods = step.history.needs_pods.then_some(Duration::ZERO);
-    let look = step.trial.as_ref().filter(|it| it.is_open() || is_in_release);
+    let look = step.trial.as_ref().filter(|trial| trial.is_open() || is_in_release);
     let look = look.map(|trial| next_look(trial, progress));
     step.history.needs_pods |= look.is_some();
-    let wait = wait.filter(|_| !step.due.is_empty()).into_iter().chain(look).chain(lacked_pods);
+    let wait = if step.due.is_empty() { None } else { wait };
+    let wait = wait.into_iter().chain(look).chain(lacked_pods);
     let faults_are_known = observed.faults_digest.as_ref() == Some(&old.reported);
     Decision { write, wait: wait.min(), faults_are_known, reports }
 }
@@ -146,9 +149,9 @@ impl<'a> Step<'a> {
         self.history.debounce.insert(debounce).time_left(delay, now.instant)
     }
 
-    /// By when the present data was there.
+    /// When the present data was first seen.
     fn seen(&self) -> Timestamp {
-        self.history.debounce.as_ref().map_or(self.observed.now, |it| it.seen).time
+        self.history.debounce.as_ref().map_or(self.observed.now, |debounce| debounce.seen).time
     }
 
     /// From when a pod may have read data that the record doesn't have.
@@ -171,7 +174,7 @@ impl<'a> Step<'a> {
         let sources = self.observed.sources;
         let is_reverted = |name: &String| {
             let (source, change) = &sources[name].version;
-            let tried = self.trial.as_ref().filter(|_| self.is_on_trial(name));
+            let tried = if self.is_on_trial(name) { self.trial.as_ref() } else { None };
             // A release may have begun a trial of the data that was taken back.
             sources[name].is_found()
                 && !self.comparison.changed.contains(name)
@@ -189,14 +192,15 @@ impl<'a> Step<'a> {
         }
     }
 
-    /// A trial vouches only for the data that its pods read, so it stands still while that is in doubt.
+    /// A trial vouches only for the data that its pods read, so it pauses while that data is in
+    /// doubt.
     fn judge(&mut self, is_in_release: bool, board: &Board) {
         let Observed { progress, sources, now, .. } = *self.observed;
         let Some(mut trial) = self.trial.clone().filter(Trial::is_open) else { return };
         for name in trial.sources.iter().filter(|name| !self.due.contains(name)) {
-            // A change to other keys of the source leaves the trial as true as it was.
+            // A change to other keys of the source doesn't affect the trial.
             if let Some((source, change)) =
-                sources.get(name).filter(|it| it.is_found()).map(|it| &it.version)
+                sources.get(name).filter(|source| source.is_found()).map(|source| &source.version)
                 && let Some(tried) = trial.changes.get_mut(source)
             {
                 tried.version.clone_from(&change.version);
@@ -229,7 +233,7 @@ impl<'a> Step<'a> {
 
     fn ask(&mut self, is_due: bool, board: &mut Board) -> Verdict {
         let Observed { id, spec, progress, sources, now, .. } = *self.observed;
-        // The pods have run what a source has returned to, unless that was itself on trial.
+        // The pods have already run a reverted source's data, unless that source is on trial.
         let is_untried = |name: &&String| {
             sources[*name].is_found()
                 && (self.comparison.changed.contains(name) || self.is_on_trial(name))
@@ -237,7 +241,7 @@ impl<'a> Step<'a> {
         let untried: Vec<_> = self.due.iter().filter(is_untried).cloned().collect();
         let is_retry = untried.iter().any(|name| self.is_on_trial(name));
         let fitness = progress.fitness(spec);
-        // It cannot try the fix, so another must go first.
+        // An idle workload cannot try the fix, so another must go first.
         self.trial.take_if(|_| is_retry && fitness == Fitness::Idle);
         let request = Request {
             changes: changes_of(sources, &untried),
@@ -261,7 +265,7 @@ impl<'a> Step<'a> {
     fn reports(&self, board: &Board) -> Vec<Report> {
         let Observed { id, sources, pods, .. } = *self.observed;
         let started = self.trial.as_ref().map(Trial::start_time).unwrap_or_default();
-        let has_new_pod = pods.read().into_iter().flatten().any(|it| it.is_newer_than(started));
+        let has_new_pod = pods.read().into_iter().flatten().any(|pod| pod.is_newer_than(started));
         let unfinished = sources.iter().filter(|(name, source)| {
             !source.made_by.is_empty() && (self.due.contains(name) || self.is_on_trial(name))
         });
@@ -277,7 +281,7 @@ impl<'a> Step<'a> {
             source
                 .made_by
                 .iter()
-                .map(move |it| Report { carrier: it.clone(), failure: failure.clone() })
+                .map(move |carrier| Report { carrier: carrier.clone(), failure: failure.clone() })
         });
         reports.collect()
     }

@@ -9,14 +9,14 @@ use crate::rollout::decide::trial::Trial;
 
 impl Step<'_> {
     /// A release that comes with a change brings it to the pods, and is its trial. Returns whether
-    /// one is under way, and may yet make the restart needless.
+    /// a release is under way, and may yet make the restart needless.
     pub(super) fn follow_release(&mut self) -> bool {
         let Observed { spec, progress, sources, .. } = *self.observed;
         let seen = self.seen();
         let release = self.history.release.filter(|at| *at > seen || is_close(*at, seen));
         let came_later = release > Some(seen);
         if progress.fitness(spec) == Fitness::Idle || progress.kept > 0 {
-            // Whichever pods it replaces, and whenever, get the new data.
+            // Any pod that the release replaces, now or later, gets the new data.
             if came_later {
                 self.due.clear();
                 self.trial.take_if(|trial| trial.is_open());
@@ -34,9 +34,10 @@ impl Step<'_> {
             self.trial.as_ref().is_some_and(|trial| trial.changes.get(source) == Some(change))
         };
         let is_overtaken = self.due.iter().any(|name| self.is_on_trial(name) && !is_tried(name));
-        let is_trying = self.trial.as_ref().is_some_and(|it| it.is_release && it.is_open())
-            && !is_overtaken
-            && names.iter().all(is_tried);
+        let is_trying =
+            self.trial.as_ref().is_some_and(|trial| trial.is_release && trial.is_open())
+                && !is_overtaken
+                && names.iter().all(is_tried);
         // Only pods that are younger than a fix say anything about it.
         let may_begin = came_later || !is_overtaken;
         if self.is_released || names.is_empty() {
@@ -46,12 +47,13 @@ impl Step<'_> {
             let Some(at) =
                 release.filter(|_| may_begin && (is_under_way || self.has_only_new_pods()))
             else {
-                // Its pods may now have read either data, so only a restart settles it.
+                // The pods may now have read the old data or the new, so only a restart settles it.
                 self.trial.iter_mut().for_each(|trial| trial.is_release &= !trial.is_open());
                 self.history.release.take_if(|_| !may_begin);
                 return false;
             };
-            // Its pods tell their age in whole seconds, and may be older than our sight of the release.
+            // Pods report their age in whole seconds, and may have been created before we saw the
+            // release.
             let started = format!("{:.0}", at - Duration::from_secs(2));
             let trial = Trial::after(self.trial.take(), sources, &names, started);
             self.trial = Some(Trial { is_release: true, ..trial });
@@ -59,12 +61,12 @@ impl Step<'_> {
         if self.due.is_empty() || !progress.is_complete() {
             return !self.due.is_empty();
         }
-        let began = self.trial.as_ref().map(Trial::start_time).filter(|_| came_later);
+        let began = if came_later { self.trial.as_ref().map(Trial::start_time) } else { None };
         let PodList::Read(pods) = self.pods() else { return true };
         if pods.iter().all(|pod| pod.has_read(began.unwrap_or(seen))) {
             self.due.clear();
         } else if pods.iter().any(|pod| pod.has_started_since(self.since())) {
-            // Some may have the new data, so it goes first.
+            // Some pods may have the new data, so this workload goes first.
             self.trial.iter_mut().for_each(|trial| trial.is_release = false);
         } else {
             self.trial = None;

@@ -20,8 +20,11 @@ impl Step<'_> {
         };
         if !restarts && !self.due.is_empty() {
             // The record keeps saying what the pods have, so the change stays due.
-            let kept =
-                self.comparison.changed.iter().filter_map(|it| self.old.sources.get_key_value(it));
+            let kept = self
+                .comparison
+                .changed
+                .iter()
+                .filter_map(|name| self.old.sources.get_key_value(name));
             next.sources.extend(kept.map(|(name, digests)| (name.clone(), digests.clone())));
             let since = self.old.pending().map(|pending| pending.since.clone());
             let since = since.unwrap_or_else(|| format!("{:.3}", self.since()));
@@ -30,7 +33,9 @@ impl Step<'_> {
             let holder = match verdict {
                 Some(Verdict::Held(by)) => Some(by.to_string()),
                 Some(Verdict::Undecided) => self.old.held.as_ref().map(|hold| hold.by.clone()),
-                None if faults_digest.is_none() => self.old.held.as_ref().map(|it| it.by.clone()),
+                None if faults_digest.is_none() => {
+                    self.old.held.as_ref().map(|hold| hold.by.clone())
+                }
                 _ => None,
             };
             match holder {
@@ -39,8 +44,8 @@ impl Step<'_> {
             }
         }
 
-        let has_gone = restarts || self.due.is_empty() && faults_digest.is_some();
-        let ends_release = spec.is_released() && (has_gone || self.history.is_undone(spec));
+        let is_settled = restarts || self.due.is_empty() && faults_digest.is_some();
+        let ends_release = spec.is_released() && (is_settled || self.history.is_undone(spec));
         if Record::parse(spec.record()).as_ref() == Some(&next) && !ends_release && !restarts {
             self.history.confirm(next, spec.template_hash);
             return None;

@@ -32,7 +32,7 @@ pub struct RunningPod {
 pub struct Workload {
     pub replicas: usize,
     pub template: Template,
-    /// It removes its old pods before it makes new ones.
+    /// The workload removes its old pods before it makes new ones.
     pub recreates: bool,
     /// On a bad value its container starts again and again. Otherwise it only stays unready.
     pub crashes: bool,
@@ -47,7 +47,9 @@ impl Workload {
         for running in &mut self.pods {
             let container = &mut running.pod.containers[0];
             let is_due = container.state == State::Crashed && now.as_second() % 3 == 0;
-            if let Some(values) = values.filter(|_| running.values.is_none() || is_due) {
+            if let Some(values) = values
+                && (running.values.is_none() || is_due)
+            {
                 running.pod.is_ready = !values.values().copied().any(is_bad);
                 container.restarts += u64::from(is_due);
                 container.started = Some(second);
@@ -61,9 +63,9 @@ impl Workload {
         let mut spare =
             if self.recreates { 0 } else { self.replicas.saturating_sub(self.count(true, true)) };
         let mut room = self.replicas;
-        self.pods.retain(|it| {
-            let left = if it.template == template { &mut room } else { &mut spare };
-            let stays = *left > 0 && (it.template == template || it.pod.is_ready);
+        self.pods.retain(|running| {
+            let left = if running.template == template { &mut room } else { &mut spare };
+            let stays = *left > 0 && (running.template == template || running.pod.is_ready);
             *left -= usize::from(stays);
             stays
         });
@@ -96,8 +98,9 @@ impl Workload {
     }
 
     fn count(&self, only_new: bool, only_ready: bool) -> usize {
-        let counts = |it: &&RunningPod| {
-            (!only_new || it.template == self.template) && (!only_ready || it.pod.is_ready)
+        let counts = |running: &&RunningPod| {
+            (!only_new || running.template == self.template)
+                && (!only_ready || running.pod.is_ready)
         };
         self.pods.iter().filter(counts).count()
     }

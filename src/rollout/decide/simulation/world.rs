@@ -45,7 +45,7 @@ pub struct App {
     pub workload: Workload,
     pub spec: WorkloadSpec,
     sources: Vec<usize>,
-    /// It reads copies, which come a second late, and go if consent does.
+    /// The app reads copies, which come a second late, and go if consent does.
     pub has_copies: bool,
     /// See [`Change::keys`].
     pub keys: &'static str,
@@ -66,12 +66,12 @@ pub struct World {
     /// `None` while no controller runs.
     leader: Option<(Board, Reports)>,
     staging: Staging,
-    /// Out of 100 patches.
+    /// How many of 100 patches meet a conflict.
     pub conflicts: u8,
     pub random: fastrand::Rng,
-    /// The names of those that have restarted, with a space after each second that had any.
+    /// The names of the apps that have restarted, with a space after each second that had any.
     restarts: String,
-    /// By source and value, those that the controller has restarted onto it.
+    /// By source and value, the apps that the controller has restarted onto it.
     exposed: BTreeMap<(usize, u32), BTreeSet<WorkloadId>>,
 }
 
@@ -212,7 +212,7 @@ impl World {
         self.apps.iter().filter(|it| it.record().held.is_some()).map(|it| &*it.id.id.name).collect()
     }
 
-    /// Those that the KamusSecret of `source` would name as failed.
+    /// The apps that the KamusSecret of `source` would name as failed.
     pub fn failed_on(&self, source: usize) -> String {
         let standing = self.leader.as_ref().unwrap().1.standing(&kamus_secret(source));
         let failed = standing.reports.into_iter().filter_map(|report| report.failure);
@@ -224,13 +224,13 @@ impl World {
         if self.leader.is_some() {
             let copy = |source: usize| {
                 let (value, _) = self.secrets[source];
-                old.map(|it| it[source])
-                    .filter(|it| it.0 == value)
+                old.map(|copies| copies[source])
+                    .filter(|(copied, _)| *copied == value)
                     .unwrap_or((value, self.now.time))
             };
             self.copies = self.has_consent.then(|| std::array::from_fn(copy));
         }
-        // One that cannot start a pod cannot end its trial, so the next one tries.
+        // An app that cannot start a pod cannot end its trial, so the next one tries.
         for app in self.apps.iter().filter(|app| app.has_copies && self.copies.is_none()) {
             self.exposed.values_mut().for_each(|all| all.retain(|id| *id != app.id));
         }
@@ -271,7 +271,7 @@ impl World {
     }
 
     fn reconcile(&mut self, index: usize) {
-        // Each has its own moment, so that the order of events within a second shows.
+        // Each reconcile has its own moment, so that the order of events within a second shows.
         self.now.time += Duration::from_micros(10);
         let (sources, values) =
             (&self.sources_of(&self.apps[index]), self.values_for(&self.apps[index]));
@@ -305,7 +305,7 @@ impl World {
             app.hash_template();
             self.restarts += &app.id.id.name;
             let Record { sources: had, trial, .. } = app.record();
-            // After two bad values, one that is down already may have to go before the other.
+            // After two bad values, an app that is down already may have to go before the other.
             let is_down = trial.as_ref().is_some_and(Trial::has_failed);
             let tried = trial.map(|it| it.changes).unwrap_or_default();
             let is_new = |source: usize| {

@@ -1,7 +1,7 @@
 //! Which of the workloads that await a restart may have it now.
 //!
-//! The one that risks least tries a change first. Once it has passed, the others follow a batch at a
-//! time. A failure holds all others that use the source.
+//! The workload that risks least tries a change first. Once it has passed, the others follow a
+//! batch at a time. A failure holds all others that use the source.
 
 mod plan;
 mod request;
@@ -22,7 +22,7 @@ pub struct Board {
     queue: BTreeMap<WorkloadId, Queued>,
     /// Whether the stored trials are loaded. Until then a failure may be missing, so nothing is decided.
     is_seeded: bool,
-    /// Those that have a reason to ask again.
+    /// The workloads that have a reason to ask again.
     woken: Vec<WorkloadId>,
 }
 
@@ -43,7 +43,7 @@ impl Board {
     /// Takes the trials that are stored on the workloads.
     pub fn seed(&mut self, stored: impl IntoIterator<Item = (WorkloadId, Trial)>) {
         for (id, trial) in stored {
-            // The stored one may be older than a reconcile that has just ended.
+            // The stored trial may be older than a reconcile that has just ended.
             self.woken.extend(trial.is_open().then(|| id.clone()));
             self.trials.entry(id).or_insert(trial);
         }
@@ -71,8 +71,9 @@ impl Board {
             let is_trial = !matches!(request.role, Role::Exempt | Role::Follower);
             return if is_trial { Verdict::Try } else { Verdict::Go };
         }
-        let has_been_due = request.is_due || known.as_ref().is_some_and(|it| it.has_been_due);
-        let known = known.filter(|it| it.request.is_due && it.request.changes == request.changes);
+        let has_been_due = request.is_due || known.as_ref().is_some_and(|known| known.has_been_due);
+        let known =
+            known.filter(|known| known.request.is_due && known.request.changes == request.changes);
         let since = known.as_ref().map_or(now, |known| known.since);
         let verdict = known.filter(|known| known.request == request).map(|known| known.verdict);
         let verdict = verdict.unwrap_or(Verdict::Undecided);
@@ -85,15 +86,15 @@ impl Board {
         self.queue[id].verdict.clone()
     }
 
-    /// A workload that has failed on that data of that source: `asker` itself, if it has.
+    /// A workload that has failed on this version of the source's data. `asker` is preferred.
     pub fn failure_on(
         &self,
         (source, change): &(String, Change),
         asker: &WorkloadId,
     ) -> Option<(&WorkloadId, &Trial)> {
         self.trials.get_key_value(asker).into_iter().chain(&self.trials).find(|(_, trial)| {
-            let tried = trial.changes.get(source).filter(|_| trial.has_failed());
-            tried.is_some_and(|tried| tried.version == change.version)
+            trial.has_failed()
+                && trial.changes.get(source).is_some_and(|tried| tried.version == change.version)
         })
     }
 
@@ -108,9 +109,10 @@ impl Board {
         self.queue.values().filter(|queued| trial.touches(&queued.request.changes)).count()
     }
 
-    /// Whether it has failed its trial, or is held by one that has.
+    /// Whether the workload has failed its trial, or is held by another's failure.
     pub fn stoppage(&self, id: &WorkloadId) -> Option<&'static str> {
-        let is_held = self.queue.get(id).is_some_and(|it| matches!(it.verdict, Verdict::Held(_)));
+        let is_held =
+            self.queue.get(id).is_some_and(|queued| matches!(queued.verdict, Verdict::Held(_)));
         let has_failed = self.trials.get(id).is_some_and(Trial::has_failed);
         has_failed.then_some("RestartFailed").or(is_held.then_some("RestartHeld"))
     }
@@ -119,7 +121,8 @@ impl Board {
     pub fn counts(&self) -> [(&'static str, usize); 4] {
         let open = self.trials.values().filter(|trial| trial.is_open()).count();
         let failed = self.trials.values().filter(|trial| trial.has_failed()).count();
-        let held = self.queue.values().filter(|it| matches!(it.verdict, Verdict::Held(_))).count();
+        let held =
+            self.queue.values().filter(|queued| matches!(queued.verdict, Verdict::Held(_))).count();
         let waiting = self.queue.len() - held;
         [("restarting", open - failed), ("failed", failed), ("waiting", waiting), ("held", held)]
     }
@@ -135,7 +138,8 @@ impl Board {
         if !self.is_seeded || self.queue.is_empty() {
             return;
         }
-        let is_retrying = |it: &Queued| it.request.is_due && it.request.role == Role::Retrier;
+        let is_retrying =
+            |queued: &Queued| queued.request.is_due && queued.request.role == Role::Retrier;
         let is_overtaken = |id: &WorkloadId| self.queue.get(id).is_some_and(is_retrying);
         let mut plan = Plan::new(&self.trials, self.staging.batch, is_overtaken);
         let mut queue = Vec::new();

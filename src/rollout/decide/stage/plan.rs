@@ -17,7 +17,7 @@ pub struct Plan<'a> {
 struct Stage<'a> {
     passed: BTreeSet<&'a Change>,
     failed: Vec<(&'a WorkloadId, &'a Change)>,
-    /// With those that this plan lets go.
+    /// Includes the trials that this plan starts.
     running: Vec<(&'a WorkloadId, &'a Change)>,
     /// Some user's delay is still running, and it may be the one that risks least.
     is_gathering: bool,
@@ -33,7 +33,7 @@ impl Stage<'_> {
 
 impl<'a> Plan<'a> {
     /// An open trial that `is_overtaken` by a later change never ends. It counts only once its
-    /// workload has had its turn, so that no two wait for each other.
+    /// workload has had its turn, so that no two workloads wait for each other.
     pub fn new(
         trials: &'a BTreeMap<WorkloadId, Trial>,
         batch: usize,
@@ -69,9 +69,10 @@ impl<'a> Plan<'a> {
         has_waited: bool,
     ) -> Verdict {
         let verdict = self.verdict(id, request, has_waited);
-        let Some(own) = self.trials.get(id).filter(|_| request.role == Role::Retrier) else {
+        if request.role != Role::Retrier {
             return verdict;
-        };
+        }
+        let Some(own) = self.trials.get(id) else { return verdict };
         for (source, change) in &own.changes {
             let stage = self.stages.entry(source).or_default();
             match verdict {
@@ -100,10 +101,14 @@ impl<'a> Plan<'a> {
             let stage = self.stages.entry(source).or_default();
             let is_other = |(other, _): &&(&WorkloadId, &Change)| *other != id;
             let is_same = |(_, tried): &&(&WorkloadId, &Change)| tried.version == change.version;
-            // Two that have failed on this very data would otherwise hold each other for ever.
-            let has_it = own.is_some_and(|trial| trial.changes.get(source) == Some(change));
+            // Two workloads that have failed on the same data would otherwise hold each other for
+            // ever.
+            let is_trying_change =
+                own.is_some_and(|trial| trial.changes.get(source) == Some(change));
             let failed = stage.failed.iter().filter(is_other).find(is_same);
-            if let Some((failed, _)) = failed.filter(|_| !has_it) {
+            if let Some((failed, _)) = failed
+                && !is_trying_change
+            {
                 return Verdict::Held((*failed).clone());
             }
             // A workload with earlier data on trial should try this first, but may be unable to.
@@ -122,11 +127,13 @@ impl<'a> Plan<'a> {
                     || is_spare && !has_waited;
             }
         }
-        for (source, change) in request.changes.iter().filter(|_| is_trial) {
-            let stage = self.stages.entry(source).or_default();
-            match must_wait {
-                true => drop(stage.first_waiting.get_or_insert(order)),
-                false => stage.running.push((id, change)),
+        if is_trial {
+            for (source, change) in &request.changes {
+                let stage = self.stages.entry(source).or_default();
+                match must_wait {
+                    true => drop(stage.first_waiting.get_or_insert(order)),
+                    false => stage.running.push((id, change)),
+                }
             }
         }
         match (must_wait, is_trial) {

@@ -7,36 +7,37 @@ use crate::rollout::decide::trial::{Changes, Trial};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Request {
-    /// What its pods have not run yet.
+    /// What the workload's pods have not run yet.
     pub changes: Changes,
     pub role: Role,
     pub order: Order,
     pub risk: Risk,
-    /// How often its patch has failed. One that cannot be patched must not keep the first place.
+    /// How often the patch has failed. A workload that cannot be patched must not keep the first
+    /// place.
     pub refusals: u32,
-    /// Otherwise its delay is still running, and it only makes itself known.
+    /// False while the delay is still running. The request then only announces the workload.
     pub is_due: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
-    /// Its owner has told it to go, or it only returns to data that it has run.
+    /// The owner has released the workload, or it only returns to data that it has run.
     Exempt,
-    /// It has not passed an earlier change to the same source, which this one may put right.
+    /// The workload has not passed an earlier change to the same source, which this change may fix.
     Retrier,
     Canary,
-    /// It is not healthy, so it tries a change only if no canary does.
+    /// The workload is not healthy, so it tries a change only if no canary does.
     Reserve,
-    /// Its restart replaces no pod, so it neither goes first nor holds others.
+    /// A restart replaces no pod, so the workload neither goes first nor holds others.
     Follower,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Verdict {
-    /// It is not due, or no plan has seen the request yet.
+    /// The request is not due, or no plan has seen it yet.
     Undecided,
     Wait,
-    /// By that workload's failure.
+    /// Held by that workload's failure.
     Held(WorkloadId),
     /// Restart, as a trial.
     Try,
@@ -51,7 +52,7 @@ impl Verdict {
 }
 
 impl Request {
-    /// `untried` are the names of its changes, and `trial` is the workload's last.
+    /// `untried` names the changed sources, and `trial` is the workload's last.
     pub fn role(
         is_released: bool,
         untried: &[String],
@@ -63,18 +64,19 @@ impl Request {
             _ if fitness == Fitness::Idle => Role::Follower,
             Some(trial) if untried.iter().any(|name| trial.sources.contains(name)) => Role::Retrier,
             Some(trial) if trial.has_failed() => Role::Reserve,
-            // It was healthy before its own trial began.
+            // The workload was healthy before its own trial began.
             Some(_) => Role::Canary,
             None if fitness == Fitness::Fit => Role::Canary,
             None => Role::Reserve,
         }
     }
 
-    /// The lowest is served first. `trial` is the workload's last.
+    /// The lowest rank is served first. `trial` is the workload's last.
     pub(super) fn rank(&self, trial: Option<&Trial>) -> impl Ord + use<> {
-        let is_current = |(source, tried)| self.changes.get(source).is_none_or(|it| it == tried);
-        let is_half_way =
-            self.role == Role::Retrier && trial.is_some_and(|it| it.changes.iter().any(is_current));
+        let is_current =
+            |(source, tried)| self.changes.get(source).is_none_or(|change| change == tried);
+        let is_half_way = self.role == Role::Retrier
+            && trial.is_some_and(|trial| trial.changes.iter().any(is_current));
         let class = if self.role == Role::Reserve { Role::Canary } else { self.role };
         (class, self.refusals, !is_half_way, self.order, self.role, self.risk)
     }
