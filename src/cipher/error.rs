@@ -98,7 +98,7 @@ impl DecryptError {
                  for one namespace"
             }
             Self::UnknownKey(keys) if keys.len() > 1 => {
-                ". Add one of them to --key, or add a key that is there with `kamus reencrypt --to`"
+                ". Add one of them to --key, or add a key that is there with `kamus reencrypt --to` or `--to-rules`"
             }
             Self::UnknownKey(_) => {
                 ". Add that key to --key, or encrypt the value again with one that is there"

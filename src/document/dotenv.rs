@@ -40,6 +40,8 @@ pub struct Problems {
 
 enum Problem {
     Ambiguous(String),
+    /// Ambiguous, and the next lines are the rest of the secret.
+    AmbiguousLines(String),
     Invalid(String),
     /// The rest of the file cannot be read.
     Unclosed(String),
@@ -80,6 +82,11 @@ pub fn parse(text: &str, dialect: Option<Dialect>) -> Result<Parsed, Problems> {
                 Err(Problem::Ambiguous(message)) => {
                     report(message);
                     problems.has_ambiguity = true;
+                }
+                Err(Problem::AmbiguousLines(message)) => {
+                    report(message);
+                    problems.has_ambiguity = true;
+                    break;
                 }
                 Err(Problem::Invalid(message)) => {
                     report(message);
@@ -234,7 +241,7 @@ fn quoted(text: &str, quote: char, is_settled: bool) -> Result<Value<'_>, ValueP
                 }
                 '\n' if !is_settled => {
                     return Err((
-                        Problem::Unclosed,
+                        Problem::AmbiguousLines,
                         "is ambiguous: a backslash ends a line of it. Use single quotes",
                     ));
                 }
@@ -256,8 +263,9 @@ fn quoted(text: &str, quote: char, is_settled: bool) -> Result<Value<'_>, ValueP
         ));
     }
     if had_escapes && had_backslash && !is_settled {
+        let spans_lines = after.len() < first_line(text).1.len();
         return Err((
-            Problem::Ambiguous,
+            if spans_lines { Problem::AmbiguousLines } else { Problem::Ambiguous },
             "is ambiguous: some of its backslashes are escapes, and some are not. Use single quotes",
         ));
     }
@@ -314,6 +322,10 @@ mod tests {
         let problems =
             parse("K=-----BEGIN\nhunter2\nhunter2+x=y\nhunter2=a #\n", None).unwrap_err();
         assert!(problems.errors.len() == 3 && !format!("{problems:?}").contains("hunter2"));
+        for text in ["K=\"\\n\\d\nhunter2+x=\n\"", "K=\"a\\\nhunter2+x=\n\""] {
+            let problems = parse(text, None).unwrap_err();
+            assert!(problems.has_ambiguity && !format!("{problems:?}").contains("hunter2"));
+        }
     }
 
     #[test]

@@ -1,12 +1,16 @@
 //! The KamusSecrets in a file, and the Secrets that they stand for.
 
+use std::cell::LazyCell;
 use std::path::PathBuf;
 
+use super::deployments::Destinations;
 use super::rules::Rules;
 use super::source::SourceFile;
 use crate::cipher::Cipher;
 use crate::document::kamus_secret;
-use crate::document::objects::is_kind;
+use crate::document::node::Node;
+use crate::document::objects::{is_kind, target_name};
+use crate::envelope::Envelope;
 use crate::files::input::{FileError, Input};
 use crate::files::walk::{FoundFile, manifests_with};
 use crate::resource::{KIND, KamusSecret, Sealed, Unsealed};
@@ -24,13 +28,30 @@ pub fn read(input: &Input, namespace: Option<&str>) -> Result<Manifests, FileErr
     let namespace = Rules::default().default_namespace(namespace, input.path())?;
     let objects = SourceFile::open(input.clone())?.into_objects()?;
     let (ours, others): (Vec<_>, Vec<_>) = objects.iter().partition(|object| is_kind(object, KIND));
+    let destinations =
+        LazyCell::new(|| input.path().map(Destinations::of_file).unwrap_or_default());
     let read = |object| {
-        kamus_secret::read(object, namespace.as_deref())
-            .map_err(|mut all| input.invalid(all.remove(0)))
+        let mut manifest = kamus_secret::read(object, namespace.as_deref())
+            .map_err(|mut all| input.invalid(all.remove(0)))?;
+        // Under a `namePrefix`, values are bound to the name that the Secret is deployed with.
+        if let Some((file, name)) = input.path().zip(other_bound_name(object))
+            && destinations.secret_names(file, object).contains(name.as_str())
+        {
+            manifest.target.get_or_insert_default().name = Some(name);
+        }
+        Ok::<_, FileError>(manifest)
     };
     Ok(Manifests {
         kamus_secrets: ours.into_iter().map(read).collect::<Result<_, _>>()?,
         others: others.len(),
+    })
+}
+
+/// A name that a value is bound to, other than the one that the manifest gives its Secret.
+fn other_bound_name(object: &Node) -> Option<String> {
+    object.values().find_map(|(_, entry)| {
+        let value: Envelope = entry.value.text()?.parse().ok()?;
+        value.claims().secret().filter(|name| Some(*name) != target_name(object)).map(String::from)
     })
 }
 

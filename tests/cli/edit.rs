@@ -94,6 +94,16 @@ fn a_key_shows_text_and_an_idle_or_failing_editor_changes_nothing() {
 }
 
 #[test]
+fn an_escape_is_pointed_out_and_a_file_that_has_gone_is_not_made_anew() {
+    let repo = repo();
+    let run = edit(&repo, "db.yaml", r#"printf '%s\n' 'c: "C:\new"' >>"$1""#);
+    assert_has(&run.stderr, "in the value of c, a backslash was read as an escape");
+    edit(&repo, "db.yaml", r#"test ! -f db.yaml || { rm db.yaml; echo 'd: 1' >>"$1"; }"#)
+        .fails(1, "it has gone meanwhile");
+    assert!(!repo.folder.path("db.yaml").exists());
+}
+
+#[test]
 fn a_mistake_reopens_the_editor_with_all_that_was_typed() {
     let repo = repo();
     let script = r#"if grep -q '^# kamus: error' "$1"; then cp "$1" seen; sed -i "s/pass #1/'&'/" "$1"

@@ -67,6 +67,36 @@ fn a_teams_key_opens_its_own_values_and_no_others() {
 }
 
 #[test]
+fn a_value_copied_from_another_team_is_not_handed_over() {
+    let (repo, _) = repo();
+    repo.folder.write("prod/pay/copy.yaml", repo.folder.read("prod/shop/db.yaml"));
+    reencrypt(&repo, "").fails(1, "If it was copied here, delete it");
+    let moving =
+        format!("reencrypt prod/pay --to-rules --to-namespace pay --key {}", repo.key.name());
+    repo.run(&moving).fails(1, "is for shop, and would open with the key of the team pay");
+    repo.run(&format!("{moving} --allow-other-key")).ok();
+}
+
+#[test]
+fn values_are_bound_to_the_name_that_a_kustomization_gives_their_secret() {
+    let (repo, [_, pay, _]) = repo();
+    let binding = repo.folder.read(".kamus.yaml");
+    repo.folder.write(".kamus.yaml", binding.replace("true", "null"));
+    for file in ["api", "web"] {
+        repo.run(&format!("seal --into prod/pay/{file}.yaml --from-literal a=1")).ok();
+    }
+    repo.folder
+        .write("prod/pay/kustomization.yaml", "namePrefix: eu-\nresources: [api.yaml, web.yaml]");
+    repo.folder.write(".kamus.yaml", binding);
+    repo.run("seal --into prod/pay/web.yaml --from-literal a=2").ok();
+    reencrypt(&repo, "").ok();
+    repo.run("seal --into prod/pay/api.yaml --from-literal b=3").ok();
+    repo.run("check prod --strict").ok();
+    let exec = format!("exec prod/pay/api.yaml --name api --key {} -- printenv a b", pay.name());
+    assert_eq!(repo.run(&exec).ok(), "1\n3\n");
+}
+
+#[test]
 fn a_team_cannot_override_the_platforms_rule() {
     let (repo, _) = repo();
     repo.add_key("prod/pay/mine", "");
@@ -76,7 +106,11 @@ fn a_team_cannot_override_the_platforms_rule() {
         &repo.run(&format!("seal --into {DB} --from-literal a=3")).stderr,
         "prod, recovery, pay",
     );
-    repo.run("check prod --strict").ok();
+    assert_has(&repo.run("check prod").ok(), "its rules are ignored");
+    repo.folder.write("prod/pay/.kamus.yaml", "rules: [");
+    reencrypt(&repo, "").ok();
+    assert_eq!(repo.run("check prod/pay --strict").code, Some(1));
+    repo.folder.write("prod/pay/.kamus.yaml", own);
 
     // Where the platform names no keys, the team's count.
     let platforms = repo.folder.read(".kamus.yaml");
@@ -120,7 +154,8 @@ fn a_renamed_secret_is_bound_again_only_on_request() {
     repo.holds(repo.folder.read(DB), &[("a", "1"), ("b", "2")]);
 
     repo.folder.write("prod/pay/kustomization.yaml", "namePrefix: eu-\nresources: [db.yaml]");
-    assert_has(&reencrypt(&repo, "--rebind").stderr, "bound to eu-database");
+    let rebound = repo.run(&format!("reencrypt prod --rebind --key {}", repo.key.name()));
+    assert_has(&rebound.stderr, "bound to eu-database");
     reencrypt(&repo, "").ok();
     repo.run("check prod --strict").ok();
 }
@@ -143,11 +178,11 @@ fn one_command_settles_a_merge_or_a_revert_across_a_rotation() {
     change("a=3");
     repo.git("switch main");
     rotate(&repo, "keys/prod", "").ok();
-    repo.commit();
+    change("b=5");
     assert_eq!(git(&repo, "merge topic"), Some(1));
-    settle(&[("a", "3"), ("b", "2")]);
+    settle(&[("a", "3"), ("b", "5")]);
     assert_eq!(git(&repo, "revert topic"), Some(1));
-    settle(&[("a", "1"), ("b", "2")]);
+    settle(&[("a", "1"), ("b", "5")]);
 
     repo.git("switch topic");
     change("a=4");
@@ -187,6 +222,24 @@ fn blame_sees_past_rotations_moves_and_merges() {
     assert_has(&repo.run("list prod/pay --blame").ok(), "uncommitted");
     repo.git(&format!("clone --depth 1 file://{} shallow", repo.folder.root().display()));
     repo.run("list shallow/prod --blame").fails(1, "git fetch --unshallow");
+}
+
+#[test]
+fn blame_follows_a_renamed_key_and_stops_at_a_swap() {
+    let (repo, _) = repo();
+    let authors = |replacements: [(&str, &str); 3], author: &str| {
+        let edit =
+            |text: String, (from, to)| text.replace(&format!(" {from}: "), &format!(" {to}: "));
+        repo.folder.write(DB, replacements.into_iter().fold(repo.folder.read(DB), edit));
+        repo.git(&format!("commit --all --message change --author={author}<x@example.com>"));
+        let rows = repo.run("list prod/pay --blame -o json").json();
+        items(&rows)
+            .iter()
+            .filter(|row| text(&row["lastChange"]["author"]).starts_with(author))
+            .count()
+    };
+    assert_eq!(authors([("a", "x"), ("b", "y"), ("y", "b")], "Renamer"), 0);
+    assert_eq!(authors([("x", "y"), ("b", "x"), ("y", "b")], "Swapper"), 2);
 }
 
 #[test]

@@ -17,6 +17,7 @@ use crate::repo::source::values::{FoundValue, Slot};
 use crate::repo::source::{Form, SourceFile, names_a_secret};
 use crate::resource::{GROUP, KIND};
 use crate::types::expiry::Stage;
+use crate::util::text::shown;
 
 /// `is_deployed` says whether a root reads the file. If so, the scope of its values is checked with
 /// that root.
@@ -52,6 +53,11 @@ pub fn check_source(
                 checked.object(source, object, &Vec::from_iter(own), options, is_deployed)?;
             }
         }
+    }
+    if let Some(outer) = source.input.path().and_then(|file| options.rules.overriding(file)) {
+        let problem =
+            format!("its rules are ignored, because {} covers this folder", shown(&outer));
+        checked.add(1, Rule::Unchecked.finding(problem).help("Delete it, or change that file"));
     }
     checked.values(source, &values, options)?;
     Ok(Summary::of(&source.input, checked, &values))

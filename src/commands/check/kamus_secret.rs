@@ -35,7 +35,7 @@ pub fn check_values(object: &Node, values: &[&FoundValue]) -> Vec<(usize, Findin
             "its values have different recipients, so it opens only with a key that they all have";
         findings.push((
             object.line,
-            Rule::Unchecked.finding(problem).help("Run `kamus reencrypt --to`"),
+            Rule::Unchecked.finding(problem).help("Run `kamus reencrypt --to` or `--to-rules`"),
         ));
     }
     findings

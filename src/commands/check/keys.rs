@@ -43,7 +43,7 @@ impl ForbiddenKeys {
                 None => (self.legacy && keys.is_empty()).then(|| LEGACY.into())?,
             };
             let (verb, remedy) = match keys.len() {
-                2.. => ("opens with", "drop it with `kamus reencrypt --to`"),
+                2.. => ("opens with", "drop it with `kamus reencrypt --to` or `--to-rules`"),
                 _ => ("needs", "move it with `kamus reencrypt`"),
             };
             let finding =
@@ -95,7 +95,9 @@ fn stale_value(value: &Encrypted, current: &[&WrappedKey]) -> Option<Finding> {
         let is_doubtful =
             keys.len() > 1 && current.iter().any(|key| is_ambiguous(key) && !keys.contains(key));
         return is_doubtful.then(|| {
-            Rule::Unchecked.finding(problem).help("Check that, or run `kamus reencrypt --to`")
+            Rule::Unchecked
+                .finding(problem)
+                .help("Check that, or run `kamus reencrypt --to` or `--to-rules`")
         });
     };
     let command = if current.len() > 1 || keys.len() > 1 { "--to" } else { "--all" };

@@ -15,8 +15,7 @@ use crate::types::secret::Plaintext;
 const SEALED: &str = "<sealed>";
 /// Starts the first line, which is ours.
 const NOTICE: &str = "# kamus: ";
-const HELP: &str =
-    "change, add or delete lines. Quote a value with ` #`, and use `key: |` for several lines.";
+const HELP: &str = "change, add or delete lines. Put a value with ` #` in single quotes, and use `key: |` for several lines.";
 
 /// One value of the KamusSecret.
 pub struct Field {
@@ -29,6 +28,8 @@ pub struct Field {
 pub struct Edits {
     pub set: BTreeMap<String, Plaintext>,
     pub removed: Vec<String>,
+    /// The keys of new values in which a backslash was read as an escape.
+    pub escaped: Vec<String>,
 }
 
 pub fn render(fields: &[Field]) -> Zeroizing<String> {
@@ -73,7 +74,7 @@ pub fn with_notice(text: &str, problem: &str) -> Zeroizing<String> {
 
 pub fn without_notice(text: &str) -> &str {
     match text.starts_with(NOTICE) {
-        true => text.split_once('\n').unwrap_or_default().1,
+        true => text.split_once('\n').or_else(|| text.split_once('\r')).unwrap_or_default().1,
         false => text,
     }
 }
@@ -81,6 +82,10 @@ pub fn without_notice(text: &str) -> &str {
 /// What `text` changes. An error's line is that of [`with_notice`]. An empty buffer changes nothing.
 pub fn parse(text: &str, fields: &[Field]) -> Result<Edits, LineError> {
     let text = with_notice(text, "");
+    if let Some(line) = text.lines().position(|line| line.contains('\r')) {
+        let message = "it has a lone carriage return. Save it with LF or CRLF line ends".into();
+        return Err(LineError { line: line + 1, message });
+    }
     let documents = yaml::documents(&text)?;
     let map = match &Vec::from_iter(documents.iter().filter(|it| !it.is_null()))[..] {
         [] => return Ok(Edits::default()),
@@ -103,6 +108,13 @@ pub fn parse(text: &str, fields: &[Field]) -> Result<Edits, LineError> {
             LineError::at(&entry.key, format_args!("{} {problem}", showable_key(key)))
         };
         let old = fields.iter().find(|field| field.key == key);
+        if old.is_none() && !is_data_key(key) {
+            // It may be a pasted secret, so none of it is shown.
+            return Err(LineError::at(
+                &entry.key,
+                "a key has only letters, digits, `-`, `_` and `.`",
+            ));
+        }
         if !seen.insert(key) {
             return Err(mistake("comes twice"));
         }
@@ -114,10 +126,13 @@ pub fn parse(text: &str, fields: &[Field]) -> Result<Edits, LineError> {
                 ));
             }
             (Some(value), Some(Field { shown: Ok(old), .. })) if **old == value => {}
-            _ if !is_data_key(key) => {
-                return Err(mistake("is no key: use letters, digits, `-`, `_` and `.`"));
+            (Some(value), _) => {
+                let spelled = text.get(entry.value.span.clone()).unwrap_or_default();
+                if spelled.starts_with('"') && spelled.contains('\\') {
+                    edits.escaped.push(key.into());
+                }
+                edits.set.insert(key.into(), Plaintext::new(value));
             }
-            (Some(value), _) => drop(edits.set.insert(key.into(), Plaintext::new(value))),
         }
     }
     edits.removed =
@@ -128,11 +143,13 @@ pub fn parse(text: &str, fields: &[Field]) -> Result<Edits, LineError> {
 /// `None` for [`SEALED`]. It refuses what YAML would read as less than was typed.
 fn typed<'a>(text: &str, Entry { value, .. }: &'a Entry) -> Result<Option<&'a str>, &'static str> {
     const QUOTE: &str = "has a value that YAML gives a meaning. Put it in quotes";
+    const MARKER: &str = "has what looks like <sealed>. Leave just that, or replace all of it";
     let Content::Scalar(typed, style) = &value.content else { return Err(QUOTE) };
     let before = text.get(..value.span.start).unwrap_or_default().trim_end();
     let after = text.get(value.span.end..end_of_line(text, value.span.end)).unwrap_or_default();
     match style {
         _ if value.is_shared => Err(QUOTE),
+        Style::Block if typed.trim() == SEALED => Err(MARKER),
         Style::Quoted | Style::Block if before.ends_with(':') || *style == Style::Block => {
             Ok(Some(typed))
         }
@@ -141,7 +158,9 @@ fn typed<'a>(text: &str, Entry { value, .. }: &'a Entry) -> Result<Option<&'a st
         }
         _ if !before.ends_with(':') => Err(QUOTE),
         _ if **typed == SEALED => Ok(None),
-        _ if typed.contains(SEALED) => Err("still has <sealed> in its value. Replace all of that"),
+        _ if ["<sealed", "sealed>"].iter().any(|part| typed.to_lowercase().contains(part)) => {
+            Err(MARKER)
+        }
         _ if text[value.span.clone()].contains('\n') => {
             Err("goes on in the next line. For several lines, write `key: |`")
         }
@@ -162,7 +181,7 @@ mod tests {
     fn outcome(text: &str) -> String {
         let fields = [("a", Err("")), ("b", Ok("2".to_owned().into()))];
         match parse(text, &fields.map(|(key, shown)| Field { key: key.into(), shown })) {
-            Ok(Edits { set, removed }) => {
+            Ok(Edits { set, removed, .. }) => {
                 let set = set.iter().map(|(key, value)| {
                     format!("{key}={};", String::from_utf8_lossy(value.expose()))
                 });
@@ -201,6 +220,10 @@ mod tests {
             "a: [x]",
             "a: x\n  y",
             "a: x<sealed>",
+            "a: <Sealed",
+            "a: sealed>",
+            "a: |\n  <sealed>",
+            "# kamus: help\ra: 1\rb: 2",
             "c: <sealed>",
             "a b: 1",
             "a:1",

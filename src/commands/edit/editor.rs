@@ -22,7 +22,7 @@ const WATCHDOG: &str = r#"
 "#;
 
 /// The editor is known to the watchdog before it starts.
-const LAUNCHER: &str = r#"echo $$ >"$0" && exec "$@""#;
+const LAUNCHER: &str = r#"command -v "$1" >/dev/null || exit 127; echo $$ >"$0" && exec "$@""#;
 
 /// Vim may be set up to keep swap files, backups, undo files and registers in the home folder.
 const VIM_FLAGS: [&str; 5] =

@@ -110,14 +110,20 @@ impl Session<'_> {
     /// It reads the file again, which may have changed while the editor was open.
     async fn save(&mut self, typed: &str, fields: &[Field]) -> Result<Changes, CommandError> {
         let Self { options, request, policy, encrypter, version } = self;
-        let Edits { set, mut removed } =
+        let Edits { set, mut removed, escaped } =
             buffer::parse(typed, fields).map_err(CommandError::failed)?;
         let mut changes = Changes::default();
         if set.is_empty() && removed.is_empty() {
             return Ok(changes);
         }
         let _lock = WriteLock::to_edit(&options.file, || {})?;
-        let earlier = std::mem::replace(version, Version::read(options, request)?);
+        let latest = Version::read(options, request)?;
+        if latest.is_new && !version.is_new {
+            return Err(
+                request.failed("it has gone meanwhile. Restore it, and leave the editor again")
+            );
+        }
+        let earlier = std::mem::replace(version, latest);
         if let Some(key) =
             set.keys().chain(&removed).find(|key| earlier.value(key) != version.value(key))
         {
@@ -134,6 +140,11 @@ impl Session<'_> {
         let edited = request.apply(text, version.position, &sealed, &removed)?;
         let stored = if version.is_new { Vec::new() } else { encoding.encode(text) };
         atomic::replace(&options.file, &stored, &encoding.encode(&edited))?;
+        for key in escaped {
+            request.console.warn(&format!(
+                "in the value of {key}, a backslash was read as an escape. To keep it as typed, use single quotes"
+            ));
+        }
         changes.add(version.object(), &sealed, &removed, "");
         Ok(changes)
     }
@@ -177,7 +188,9 @@ fn empty_manifest(
 ) -> Result<String, CommandError> {
     let stem =
         file.file_stem().and_then(|stem| stem.to_str()).filter(|stem| is_dns_subdomain(stem));
-    let name = name.as_deref().or(stem).ok_or_else(|| CommandError::usage("pass --name"))?;
+    let name = name.as_deref().or(stem).ok_or_else(|| {
+        CommandError::usage("the file's name is no name for a KamusSecret, so pass --name")
+    })?;
     let namespaces = namespaces.clone().or(rules.namespaces(Some(file))?);
     let namespace = namespaces.as_ref().and_then(Namespaces::name).map(String::from);
     let secret = PlainSecret { name: name.into(), namespace, ..PlainSecret::default() };

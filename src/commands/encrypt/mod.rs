@@ -74,7 +74,8 @@ pub async fn encrypt(
             .namespaces(destination.file())?
             .ok_or_else(|| CommandError::usage("pass --namespace"))?,
     };
-    let claims = Terms { namespaces, account, secret, expires_on }.claims(policy.as_ref())?;
+    let claims = Terms { namespaces, account, secret: secret.map(String::from), expires_on }
+        .claims(policy.as_ref())?;
     let slot = match destination {
         Destination::File { file, may_overwrite: false } if file.exists() => {
             let problem = format!("{} exists: pass --overwrite to replace it", shown(file));

@@ -18,6 +18,7 @@ use crate::files::atomic;
 use crate::files::input::Input;
 use crate::files::walk::is_kustomization;
 use crate::repo::deployments::Deployments;
+use crate::repo::diagnostic::Diagnostic;
 use crate::repo::diagnostic::{Finding, Rule};
 use crate::util::command::CommandError;
 use crate::util::text::{Encoding, printable, shown};
@@ -155,10 +156,12 @@ impl<'a> Editor<'a> {
             resolve(path).ancestors().find(|it| it.exists()).map(PathBuf::from)
         }));
         let after = broken(&Deployments::around(&paths, |_| false)?)?;
-        if after.len() <= before.len() {
+        // The two runs may name one file by different paths.
+        let root = |failure: &Diagnostic| resolve(failure.file.as_ref());
+        let count = |all: &[Diagnostic], of| all.iter().filter(|it| root(it) == root(of)).count();
+        let Some(failure) = after.iter().find(|it| count(&after, it) > count(&before, it)) else {
             return Ok(());
-        }
-        let failure = &after[0];
+        };
         for (file, Text { encoding, old, .. }) in
             self.files.iter().filter(|(_, it)| it.is_changed())
         {

@@ -255,8 +255,12 @@ impl Job {
         let binds_name = self.draft.sealed_scope() == Some(SealedScope::Strict)
             || self.policy.as_ref().is_some_and(|policy| policy.bind_name == Some(true));
         let secret = binds_name.then(|| self.name().ok_or_else(unknown_name)).transpose()?;
-        let terms =
-            Terms { namespaces: self.namespaces.clone(), account: "", secret, expires_on: None };
+        let terms = Terms {
+            namespaces: self.namespaces.clone(),
+            account: "",
+            secret: secret.map(String::from),
+            expires_on: None,
+        };
         terms.claims(self.policy.as_ref()).map_err(|error| Rule::AgainstRule.finding(error))
     }
 

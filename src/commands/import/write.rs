@@ -64,7 +64,7 @@ fn manifest(draft: &Draft, namespace: Option<&str>, sealed: Strings) -> Manifest
         PlainSecret { namespace: namespace.map(String::from), secret_type, ..secret.clone() };
     let mut manifest = settings.manifest(None, sealed);
     // A SealedSecret's own annotations never reached its Secret.
-    if matches!(draft.source, Source::Sealed(..)) {
+    if matches!(draft.source, Source::Sealed(..) | Source::SealedBlob(..)) {
         manifest.propagate_annotations = None;
     }
     manifest.metadata.annotations.insert(IMPORTED_FROM.into(), origin.digest.clone());

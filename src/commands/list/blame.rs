@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use super::row::{Commit, Row};
+use super::row::{Commit, Placed, Row};
 use crate::files::git::{self, Blobs};
 use crate::repo::source::SourceFile;
 use crate::util::command::CommandError;
@@ -20,10 +20,10 @@ struct Edit {
     after: String,
 }
 
-/// The identities of the values in each blob that has been read.
+/// The secrets in each blob that has been read.
 struct Contents {
     blobs: Blobs,
-    known: HashMap<String, Rc<BTreeSet<String>>>,
+    known: HashMap<String, Rc<BTreeSet<Placed>>>,
 }
 
 pub fn blame(rows: &mut [Row]) -> Result<(), CommandError> {
@@ -49,12 +49,12 @@ fn blame_in(top: &Path, mut rows: Vec<(PathBuf, &mut Row)>) -> Result<(), Comman
         ));
     }
     let mut contents = Contents { blobs: Blobs::open(top)?, known: HashMap::new() };
-    // The positions of the rows that are sought under each path.
-    let mut sought = HashMap::<PathBuf, Vec<usize>>::new();
+    // Under each path, the positions of the rows that are sought there, and what they were then.
+    let mut sought = HashMap::<PathBuf, Vec<(usize, Placed)>>::new();
     for (position, (path, row)) in rows.iter_mut().enumerate() {
         row.last_change = Some(None);
-        if contents.of(&format!("HEAD:{}", path.display()))?.contains(&row.identity) {
-            sought.entry(path.clone()).or_default().push(position);
+        if contents.of(&format!("HEAD:{}", path.display()))?.contains(&row.placed) {
+            sought.entry(path.clone()).or_default().push((position, row.placed.clone()));
         }
     }
     if sought.is_empty() {
@@ -62,15 +62,15 @@ fn blame_in(top: &Path, mut rows: Vec<(PathBuf, &mut Row)>) -> Result<(), Comman
     }
     for (commit, edits) in history(top)? {
         for edit in &edits {
-            for position in sought.get(&edit.path).cloned().unwrap_or_default() {
+            for (position, placed) in sought.get(&edit.path).cloned().unwrap_or_default() {
                 let row = &mut *rows[position].1;
-                if !matches!(row.last_change, Some(None))
-                    || contents.change(edit, &row.identity)? != [false, true]
-                {
+                if !matches!(row.last_change, Some(None)) || !contents.adds(edit, &placed)? {
                     continue;
                 }
-                match contents.file_that_lost(&row.identity, &edits)? {
-                    Some(origin) => sought.entry(origin.into()).or_default().push(position),
+                match contents.origin(&placed, edit, &edits)? {
+                    Some((path, earlier)) => {
+                        sought.entry(path.into()).or_default().push((position, earlier))
+                    }
                     None => row.last_change = Some(Some(commit.clone())),
                 }
             }
@@ -80,35 +80,49 @@ fn blame_in(top: &Path, mut rows: Vec<(PathBuf, &mut Row)>) -> Result<(), Comman
 }
 
 impl Contents {
-    fn of(&mut self, blob: &str) -> Result<Rc<BTreeSet<String>>, CommandError> {
+    fn of(&mut self, blob: &str) -> Result<Rc<BTreeSet<Placed>>, CommandError> {
         if !self.known.contains_key(blob) {
             let text = self.blobs.read(blob)?.and_then(|bytes| decode_any(&bytes).ok());
-            let values = text
-                .iter()
-                .flat_map(|(text, _)| SourceFile::of_text(text).values())
-                .flat_map(|found| found.value);
-            self.known.insert(blob.into(), Rc::new(values.map(|value| value.identity()).collect()));
+            let source = SourceFile::of_text(text.as_ref().map_or("", |(text, _)| text));
+            let placed =
+                source.values().iter().flat_map(|found| Placed::of(&source, found)).collect();
+            self.known.insert(blob.into(), Rc::new(placed));
         }
         Ok(self.known[blob].clone())
     }
 
-    /// Whether the file had the value before, and whether it has it after.
-    fn change(&mut self, edit: &Edit, identity: &str) -> Result<[bool; 2], CommandError> {
-        let mut had_it = false;
+    fn adds(&mut self, edit: &Edit, placed: &Placed) -> Result<bool, CommandError> {
         for blob in &edit.before {
-            had_it |= self.of(blob)?.contains(identity);
+            if self.of(blob)?.contains(placed) {
+                return Ok(false);
+            }
         }
-        Ok([had_it, self.of(&edit.after)?.contains(identity)])
+        Ok(self.of(&edit.after)?.contains(placed))
     }
 
-    fn file_that_lost<'a>(
+    fn lost(&mut self, edit: &Edit) -> Result<Vec<Placed>, CommandError> {
+        let (after, mut lost) = (self.of(&edit.after)?, Vec::new());
+        for blob in edit.before.iter().filter(|blob| !is_absent(blob)) {
+            lost.extend(self.of(blob)?.difference(&after).cloned());
+        }
+        Ok(lost)
+    }
+
+    /// Where a commit has moved the secret from. `None` if it is new, or replaces another.
+    fn origin<'a>(
         &mut self,
-        identity: &str,
-        edits: &'a [Edit],
-    ) -> Result<Option<&'a Path>, CommandError> {
-        for edit in edits.iter().filter(|edit| !edit.before.iter().all(|blob| is_absent(blob))) {
-            if self.change(edit, identity)? == [true, false] {
-                return Ok(Some(&edit.path));
+        placed: &Placed,
+        own: &Edit,
+        all: &'a [Edit],
+    ) -> Result<Option<(&'a Path, Placed)>, CommandError> {
+        if self.lost(own)?.iter().any(|old| old.slot == placed.slot) {
+            return Ok(None);
+        }
+        for edit in all {
+            if let Some(old) =
+                self.lost(edit)?.into_iter().find(|old| old.identity == placed.identity)
+            {
+                return Ok(Some((&edit.path, old)));
             }
         }
         Ok(None)

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use super::row::Placed;
 use super::{Listing, Row};
 use crate::files::walk::{FoundFile, Ignored, walk};
 use crate::repo::deployments::{Deployments, Destination, Destinations};
@@ -91,6 +92,7 @@ fn in_source(
             file: Some(name.clone()),
             line: Some(found.line),
             deployed_as,
+            placed: Placed::of(source, &found).unwrap_or_default(),
             ..row
         });
     }

@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use crate::envelope::WrappedKey;
 use crate::repo::rules::Rules;
-use crate::repo::source::values::{Encrypted, Holder};
+use crate::repo::source::SourceFile;
+use crate::repo::source::values::{Encrypted, FoundValue, Holder};
 use crate::types::day::Day;
 
 #[derive(Serialize)]
@@ -38,9 +39,8 @@ pub struct Row {
     pub last_change: Option<Option<Commit>>,
     #[serde(skip)]
     pub(super) recipients: Vec<WrappedKey>,
-    /// See [`Encrypted::identity`].
     #[serde(skip)]
-    pub(super) identity: String,
+    pub(super) placed: Placed,
 }
 
 #[derive(Serialize)]
@@ -69,6 +69,23 @@ pub struct Spread {
     pub unread: BTreeSet<String>,
 }
 
+/// A secret, and where in its file it stands.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Placed {
+    /// The name of its object, and its key there.
+    pub slot: [Option<String>; 2],
+    /// See [`Encrypted::identity`].
+    pub identity: String,
+}
+
+impl Placed {
+    pub fn of(source: &SourceFile, found: &FoundValue) -> Option<Self> {
+        let holder =
+            found.document.and_then(|position| Holder::of(&source.documents[position]).name);
+        Some(Self { slot: [holder, found.key()], identity: found.value.as_ref().ok()?.identity() })
+    }
+}
+
 impl Row {
     pub fn new(holder: Holder, key: Option<String>, value: &Encrypted) -> Self {
         let claims = value.envelope().map(|value| value.claims());
@@ -92,7 +109,7 @@ impl Row {
             key_names: Vec::from_iter(value.key_references()),
             last_change: None,
             recipients: value.envelope().iter().flat_map(|value| value.keys()).cloned().collect(),
-            identity: value.identity(),
+            placed: Placed::default(),
         }
     }
 }

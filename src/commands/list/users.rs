@@ -19,8 +19,8 @@ impl Users {
     pub async fn read(&mut self, cluster: &Cluster, namespace: &str) {
         for kind in PodOwner::lasting().chain([PodOwner::JOB]) {
             let each = |workload: &Value| {
-                // The owner is taken to be a CronJob, which is listed in place of the Job.
-                if kind == PodOwner::JOB && workload["metadata"]["ownerReferences"].is_array() {
+                // A CronJob is listed in place of its Jobs.
+                if workload["metadata"]["ownerReferences"][0]["kind"] == "CronJob" {
                     return;
                 }
                 let id = WorkloadId::of(kind.kind, workload);

@@ -12,6 +12,8 @@ use crate::repo::source::SourceFile;
 use crate::util::text::decode;
 
 const MARKERS: [&str; 4] = ["<<<<<<< ", "||||||| ", "=======", ">>>>>>> "];
+/// A line that no manifest has.
+const SPACER: &str = "\u{1f}\n";
 
 /// The file as it is once merged. `None` if it has no conflict, or no value.
 pub fn settle(source: &SourceFile, resolves: bool) -> Result<Option<SourceFile>, Finding> {
@@ -31,15 +33,33 @@ pub fn settle(source: &SourceFile, resolves: bool) -> Result<Option<SourceFile>,
     {
         return Err(by_hand("it was edited after the conflict, and that edit would be lost"));
     }
-    let merged =
-        git::merge(&spelled_alike(&sides)).map_err(|error| Rule::Conflict.finding(error))?;
-    let mut merged =
-        merged.ok_or_else(|| by_hand("both sides change the same or neighbouring lines"))?;
+    let sides = spelled_alike(&sides).map(|side| spaced(&side));
+    let merged = git::merge(&sides).map_err(|error| Rule::Conflict.finding(error))?;
+    let merged = merged.ok_or_else(|| by_hand("both sides change the same value or line"))?;
+    let mut merged = merged.replace(SPACER, "");
     // Git keeps the sides without the line endings that it checks out.
     if text.contains("\r\n") && !merged.contains('\r') {
         merged = merged.replace('\n', "\r\n");
     }
     Ok(Some(SourceFile::new(input.clone(), (merged.into(), *encoding), true)))
+}
+
+/// Git refuses to merge changes to neighbouring lines, so the lines of each value are set apart.
+fn spaced(side: &str) -> String {
+    let spans = Vec::from_iter(scan(side).into_iter().map(|found| found.span));
+    let (mut text, mut start) = (String::new(), 0);
+    for line in side.split_inclusive('\n') {
+        let range = start..start + line.len();
+        if spans.iter().any(|span| range.contains(&span.start)) {
+            text.push_str(SPACER);
+        }
+        text.push_str(line);
+        if spans.iter().any(|span| range.contains(&span.end)) {
+            text.push_str(SPACER);
+        }
+        start = range.end;
+    }
+    text
 }
 
 /// The base, ours and theirs.

@@ -15,7 +15,11 @@ use crate::repo::diagnostic::{Finding, Rule};
 use crate::repo::rules::{self, RuleKeys, Rules};
 use crate::repo::source::SourceFile;
 use crate::repo::source::values::Encrypted;
+use crate::types::scope::Namespaces;
 use crate::util::command::CommandError;
+
+const IF_COPIED: &str =
+    "If it was copied here, delete it. If it belongs here, pass --allow-other-key";
 
 /// Who can open a value. Empty for an old value from Kamus.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -79,7 +83,7 @@ impl Survey {
         let around = walk(&Vec::from_iter(roots), Ignored::Skip)?;
         let mut survey = Self::default();
         for file in around.iter().filter_map(|file| file.input.path()) {
-            if file.ends_with(rules::FILE_NAME) {
+            if file.ends_with(rules::FILE_NAME) && rules.overriding(file).is_none() {
                 let all = rules.all_keys(file)?.into_iter();
                 survey.rules.extend(all.map(|it| (it.rule.clone(), Recipients::of_keys(&it.keys))));
             }
@@ -99,7 +103,6 @@ impl Survey {
         if readers.has_all(&wanted) {
             return None;
         }
-        // Between the teams of one rule, a value's namespace shows whose it is.
         let mut others =
             self.rules.iter().filter(|(rule, theirs)| *rule != own.rule && !theirs.are(&wanted));
         let (rule, _) = others.find(|(rule, theirs)| {
@@ -112,12 +115,16 @@ impl Survey {
              open with the keys of the rule at {}",
             own.rule
         ));
-        Some(
-            finding.help(
-                "If it was copied here, delete it. If it belongs here, pass --allow-other-key",
-            ),
-        )
+        Some(finding.help(IF_COPIED))
     }
+}
+
+/// Between the teams of one rule, a value's namespaces show whose it is. It completes "a value …".
+pub fn team_objection(from: &Namespaces, team: &Namespaces, rule: &RuleKeys) -> Option<Finding> {
+    (!rule.of_team.is_empty() && !from.covers_all(team)).then(|| {
+        let problem = format!("is for {from}, and would open with the key of the team {team}");
+        Rule::OtherKey.finding(problem).help(IF_COPIED)
+    })
 }
 
 /// A file that cannot be read has none here, and is reported when its turn comes.

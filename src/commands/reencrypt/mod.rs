@@ -7,6 +7,7 @@ mod mover;
 mod plan;
 mod rewrite;
 
+use std::cell::LazyCell;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
@@ -111,8 +112,8 @@ pub fn reencrypt(
     mut each: impl FnMut(&FoundFile, FileOutcome) -> Result<(), CommandError>,
 ) -> Result<(), CommandError> {
     let runtime = Handle::current();
-    let is_guarded =
-        !options.allows_other_key && !matches!(options.destination, Destination::FirstKey);
+    let is_guarded = !options.allows_other_key
+        && (options.rebinds || !matches!(options.destination, Destination::FirstKey));
     let survey = is_guarded.then(|| Survey::of(paths, files, &options.rules)).transpose()?;
     let run =
         Run { cipher, options, survey, destinations: destinations(paths, files, cipher, options)? };
@@ -151,9 +152,7 @@ fn destinations(
     options: &Options,
 ) -> Result<Destinations, CommandError> {
     let moves = options.to_namespaces.is_some();
-    if !options.renders
-        || !(moves || cipher.reads_old_values() || options.binding() != Binding::Ignore)
-    {
+    if !options.renders {
         return Ok(Destinations::default());
     }
     let depends = |source: &SourceFile, found: &FoundValue| match found.envelope() {
@@ -163,7 +162,11 @@ fn destinations(
                 found.document.and_then(|position| secret_of(&source.documents[position]));
             let may_be_renamed =
                 |bound| options.rebinds || written.is_some_and(|name| name != bound);
-            moves || value.claims().secret().is_some_and(may_be_renamed)
+            let must_bind = || {
+                let policy = options.rules.policy(source.input.path());
+                matches!(policy, Ok(Some(Policy { bind_name: Some(true), .. })))
+            };
+            moves || value.claims().secret().map_or_else(must_bind, may_be_renamed)
         }
     };
     let is_wanted = |file: &&FoundFile| {
@@ -276,6 +279,7 @@ fn destination_of(
 ) -> Result<(Option<Policy>, Option<PublicKeys>), CommandError> {
     let policy = options.rules.policy_for_new_values(Some(path))?;
     let keys = match (&options.destination, &policy) {
+        (Destination::FirstKey, Some(policy)) if options.rebinds => policy.public_keys().cloned(),
         (Destination::FirstKey, _) => None,
         (Destination::PublicKeys(keys), _) => Some(keys.clone()),
         (Destination::Rules, Some(Policy { keys: Some(rule), .. })) => Some(rule.keys.clone()),
@@ -292,9 +296,11 @@ fn destination_of(
 fn are_committed(values: &[String], file: &Path) -> bool {
     // Git may change the ends of lines, within a folded value too.
     let compact = |text: &str| String::from_iter(text.split_whitespace());
-    let committed = || Some(compact(&decode_any(&git::stored(file, "HEAD")?).ok()?.0));
-    values.is_empty()
-        || committed().is_some_and(|text| values.iter().all(|value| text.contains(&compact(value))))
+    let stored = |revision| Some(compact(&decode_any(&git::stored(file, revision)?).ok()?.0));
+    // In a merge, `:3` is the other side.
+    let committed =
+        LazyCell::new(|| String::from_iter(["HEAD", ":3"].into_iter().flat_map(stored)));
+    values.iter().all(|value| committed.contains(&compact(value)))
 }
 
 impl Totals {

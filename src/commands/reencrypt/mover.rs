@@ -2,12 +2,13 @@
 
 use std::fmt::Display;
 
-use super::handover::{Recipients, Survey};
+use super::handover::{Recipients, Survey, team_objection};
 use super::plan::{Goal, Step};
 use crate::cipher::{Cipher, Ciphertext, DecryptError, encrypt_to_recipients, legacy};
 use crate::envelope::{Claims, Envelope, Kem, PublicKeys};
 use crate::repo::diagnostic::{Finding, Rule};
-use crate::types::scope::Scope;
+use crate::repo::rules::Policy;
+use crate::types::scope::{Namespaces, Scope};
 use crate::types::secret::Plaintext;
 
 pub struct Mover<'a> {
@@ -38,7 +39,8 @@ impl Mover<'_> {
         let kem = Kem::new(value.is_post_quantum());
         let step = self.goal.step(value, is_there, secret)?;
         if step != Step::Keep {
-            self.guard(&Recipients::of_value(value), value.is_post_quantum())?;
+            let from = &value.claims().namespaces;
+            self.guard(&Recipients::of_value(value), from, value.is_post_quantum())?;
         }
         Ok(Some(match (step, value) {
             (Step::Reseal(claims), _) => {
@@ -71,12 +73,17 @@ impl Mover<'_> {
             .goal
             .claims(Claims::new(reader.into(), account).map_err(cannot_encrypt)?, secret)?;
         self.goal.check(&claims)?;
-        self.guard(&Recipients::default(), false)?;
+        self.guard(&Recipients::default(), &reader.into(), false)?;
         self.seal(claims, Kem::default(), &plaintext).await
     }
 
     /// Refuses to open a value to others than it is meant for.
-    fn guard(&self, readers: &Recipients, is_post_quantum: bool) -> Result<(), Finding> {
+    fn guard(
+        &self,
+        readers: &Recipients,
+        from: &Namespaces,
+        is_post_quantum: bool,
+    ) -> Result<(), Finding> {
         let Some(survey) = self.survey else { return Ok(()) };
         if is_post_quantum && self.goal.keys.is_some_and(|keys| !keys.are_post_quantum()) {
             let finding = Rule::OtherKey.finding("is post-quantum, and would no longer be");
@@ -84,8 +91,11 @@ impl Mover<'_> {
                 finding.help("Make the public keys with --post-quantum, or pass --allow-other-key")
             );
         }
-        let rule = self.goal.policy.and_then(|policy| policy.keys.as_deref());
-        rule.and_then(|rule| survey.objection(readers, rule)).map_or(Ok(()), Err)
+        let Some(Policy { keys: Some(rule), namespaces, .. }) = self.goal.policy else {
+            return Ok(());
+        };
+        let of_other_team = namespaces.as_ref().and_then(|team| team_objection(from, team, rule));
+        of_other_team.or_else(|| survey.objection(readers, rule)).map_or(Ok(()), Err)
     }
 
     async fn seal(

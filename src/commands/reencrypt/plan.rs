@@ -103,10 +103,12 @@ impl Goal<'_> {
                 .help("Pass --to-rules, and change the rule if need be"));
         }
         policy.check_claims(claims).map_err(|problem| {
-            let advice = if matches!(problem, Breach::Elsewhere { .. }) {
-                "If it belongs here, pass that with --to-namespace"
-            } else {
-                "Encrypt it again"
+            let advice = match (&problem, self.namespaces) {
+                (Breach::Elsewhere { .. }, Some(_)) => "Name only the paths that --to-namespace is meant for",
+                (Breach::Elsewhere { .. }, None) => {
+                    "If it was copied here, delete it. If it belongs here, pass that with --to-namespace"
+                }
+                _ => "Encrypt it again",
             };
             Rule::AgainstRule.finding(problem).help(advice)
         })

@@ -254,12 +254,10 @@ impl<'a> Rewriter<'a> {
     /// With a kustomization's prefix, where that is known. `None` if its roots give it several names.
     fn deployed_secret(&self, object: &'a Node) -> Option<&'a str> {
         let written = secret_of(object)?;
-        let names =
-            BTreeSet::from_iter(self.destinations_of(object).iter().map(|it| it.name.as_deref()));
+        let names = self.destinations.secret_names(self.source.input.path()?, object);
         match Vec::from_iter(names)[..] {
-            _ if object.text_at(&["target", "name"]).is_some() => Some(written),
             [] => Some(written),
-            [deployed] => deployed.filter(|name| !is_variable(name)),
+            [deployed] if !is_variable(deployed) => Some(deployed),
             _ => None,
         }
     }

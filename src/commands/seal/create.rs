@@ -56,7 +56,9 @@ fn empty_secret(options: &Options) -> Result<PlainSecret, CommandError> {
     let stem = options.into.as_deref().and_then(|file| file.file_stem()?.to_str());
     let name = options.name.as_deref().or(stem.filter(|stem| is_dns_subdomain(stem)));
     Ok(PlainSecret {
-        name: name.ok_or_else(|| CommandError::usage("pass --name"))?.into(),
+        name: name
+            .ok_or_else(|| CommandError::usage("the KamusSecret needs a name, so pass --name"))?
+            .into(),
         secret_type: options
             .secret_type
             .as_deref()
@@ -88,7 +90,7 @@ fn claims_of(
     let terms = Terms {
         namespaces,
         account: options.service_account.as_deref().unwrap_or_default(),
-        secret: options.binds_name(policy).then_some(name),
+        secret: options.binds_name(policy).then(|| name.clone()),
         expires_on: options.expires_on,
     };
     terms.claims(policy)

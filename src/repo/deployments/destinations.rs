@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::render::Part;
 use super::variables::Variables;
 use super::{Cluster, Deployment, Deployments, Effect, NoKustomize, Place, Root};
+use crate::document::node::Node;
 use crate::repo::diagnostic::Diagnostic;
 use crate::repo::source::values::Encrypted;
 use crate::util::command::CommandError;
@@ -75,10 +76,29 @@ impl Destinations {
         Ok(all)
     }
 
+    /// Empty if the roots around `file` cannot be rendered. `check` reports why.
+    pub fn of_file(file: &Path) -> Self {
+        let deployments = Deployments::around(&[file.into()], |_| false).unwrap_or_default();
+        Self::of(&deployments, [file].into_iter()).unwrap_or_default()
+    }
+
     /// `None` if no root reads `file`.
     pub fn get(&self, file: &Path, line: usize) -> Option<&[Destination]> {
         let file = self.canonical_key(file)?;
         Some(self.found.get(&Place { file, line }).map_or(&[], Vec::as_slice))
+    }
+
+    /// The names that the roots give the Secret of the KamusSecret `object`, as with a `namePrefix`.
+    /// Empty if no root deploys it, or if it sets the name itself.
+    pub fn secret_names(&self, file: &Path, object: &Node) -> BTreeSet<&str> {
+        if object.text_at(&["target", "name"]).is_some() {
+            return BTreeSet::new();
+        }
+        self.get(file, object.line)
+            .into_iter()
+            .flatten()
+            .flat_map(|it| it.name.as_deref())
+            .collect()
     }
 
     /// A root that deploys nothing of the document, although others do.

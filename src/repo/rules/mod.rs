@@ -117,6 +117,18 @@ impl Rules {
         Ok(all)
     }
 
+    /// The `.kamus.yaml` further out that names keys for the whole folder of `file`, so that `file`
+    /// counts for nothing. `None` also if `file` is no `.kamus.yaml`.
+    pub fn overriding(&self, file: &Path) -> Option<PathBuf> {
+        if !file.ends_with(FILE_NAME) {
+            return None;
+        }
+        let real = resolve(file);
+        let folder = real.parent()?;
+        let mut outer = self.above(&real).map_while(Result::ok).filter(|it| it.file() != real);
+        outer.find(|config| config.names_keys_for(folder)).map(|config| config.file().into())
+    }
+
     /// Those that the rules above `file` give. Rules that cannot be read give none.
     pub fn key_names(&self, file: Option<&Path>) -> Arc<KeyNames> {
         let real = resolve(location(file));

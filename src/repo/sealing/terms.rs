@@ -11,7 +11,7 @@ pub struct Terms<'a> {
     /// Empty for none.
     pub account: &'a str,
     /// The name of the only Secret that the values may open into.
-    pub secret: Option<&'a str>,
+    pub secret: Option<String>,
     pub expires_on: Option<Day>,
 }
 
@@ -19,11 +19,11 @@ impl Terms<'_> {
     /// Fails if they contradict `policy`.
     pub fn claims(self, policy: Option<&Policy>) -> Result<Claims, CommandError> {
         let claims = Claims::new(self.namespaces, self.account).map_err(CommandError::usage)?;
-        let mut claims = claims.bound_to(self.secret).map_err(CommandError::usage)?;
+        let mut claims = claims.bound_to(self.secret.as_deref()).map_err(CommandError::usage)?;
         claims.expires_on = self.expires_on;
         let Some(policy) = policy else { return Ok(claims) };
         policy.check_claims(&claims).map_err(|problem| {
-            let advice = match (policy.bind_name, self.secret) {
+            let advice = match (policy.bind_name, &self.secret) {
                 (Some(true), None) => "Pass --bind-name=NAME",
                 _ => "Correct the flag or the manifest, or choose another path",
             };

@@ -1,11 +1,14 @@
 //! The claims of the values that an edit adds to a KamusSecret.
 
+use std::path::Path;
+
 use super::error::EditError;
 use super::{Request, scope};
 use crate::document::node::Node;
 use crate::document::objects::target_name;
 use crate::document::template::is_variable;
 use crate::envelope::Claims;
+use crate::repo::deployments::Destinations;
 use crate::repo::rules::Policy;
 use crate::repo::sealing::terms::Terms;
 use crate::types::names::is_dns_label;
@@ -38,9 +41,26 @@ pub fn terms<'a>(
     let bound_to = old.iter().find_map(Claims::secret);
     let stays_bound =
         bound_to.is_some() && policy.is_none_or(|policy| policy.bind_name != Some(false));
-    let name = target_name(object).filter(|name| !is_variable(name)).or(bound_to);
     let must_bind = policy.is_some_and(|policy| policy.bind_name == Some(true));
     let secret = (stays_bound || must_bind || request.binds_name)
-        .then(|| name.ok_or(EditError::VariableName));
+        .then(|| secret_name(request.file, object, bound_to).ok_or(EditError::VariableName));
     Ok(Terms { namespaces, account, secret: secret.transpose()?, expires_on: request.expires_on })
+}
+
+/// The Secret's name as it is deployed. Rendering is slow, so it is skipped while the old values are
+/// bound to the written name.
+fn secret_name(file: &Path, object: &Node, bound_to: Option<&str>) -> Option<String> {
+    let Some(written) = target_name(object).filter(|name| !is_variable(name)) else {
+        return bound_to.map(String::from);
+    };
+    if bound_to == Some(written) || !file.exists() {
+        return Some(written.into());
+    }
+    let destinations = Destinations::of_file(file);
+    let name = match Vec::from_iter(destinations.secret_names(file, object))[..] {
+        [] => written,
+        [deployed] if !is_variable(deployed) => deployed,
+        _ => bound_to.unwrap_or(written),
+    };
+    Some(name.into())
 }
