@@ -124,9 +124,9 @@ impl Rules {
             return None;
         }
         let real = resolve(file);
-        let folder = real.parent()?;
+        let any_file = real.with_file_name("-");
         let mut outer = self.above(&real).map_while(Result::ok).filter(|it| it.file() != real);
-        outer.find(|config| config.names_keys_for(folder)).map(|config| config.file().into())
+        outer.find(|config| config.names_keys_for(&any_file)).map(|config| config.file().into())
     }
 
     /// Those that the rules above `file` give. Rules that cannot be read give none.
