@@ -108,8 +108,8 @@ pub fn new_objects() {
     row(
         "1,000 new KamusSecrets of 5 values, against a bare client",
         format!("{small:.2} s against {bare:.2} s: {}", ratio.times()),
-        "1.15×",
-        ratio.median() <= 1.15,
+        "1.1×",
+        ratio.median() <= 1.1,
     );
 
     let large = figure(|round| round.large.ours);
@@ -118,8 +118,8 @@ pub fn new_objects() {
     row(
         "10,000, against a bare client",
         format!("{large:.1} s against {bare:.1} s: {}", ratio.times()),
-        "1.3×",
-        ratio.median() <= 1.3,
+        "1.2×",
+        ratio.median() <= 1.2,
     );
     behind_a_slow_kms(1, "1,000 sealed with one public key, behind a KMS that takes 20 ms");
     behind_a_slow_kms(3, "The same, with three recipients");

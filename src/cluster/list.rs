@@ -43,6 +43,21 @@ impl Cluster {
         self.list_pages(requests::<T>(namespace), params, T::METADATA_ONLY, each).await
     }
 
+    /// One page of whole objects. Returns the token of the next, if there is one.
+    pub async fn list_page<T: Watched>(
+        &self,
+        namespace: &str,
+        limit: u32,
+        continue_token: Option<String>,
+        mut each: impl FnMut(T),
+    ) -> Result<Option<String>, ApiError> {
+        let params = ListParams { limit: Some(limit), continue_token, ..ListParams::default() };
+        let request = requests::<T>(namespace).list(&params).map_err(kube::Error::BuildRequest)?;
+        let body = call(self.client.request_stream(request)).await?;
+        let page = read_page(body, &mut |json| read(json).into_iter().for_each(&mut each)).await?;
+        Ok(page.next_page.filter(|token| !token.is_empty()))
+    }
+
     /// For a kind that we have no type for.
     pub async fn list_json(&self, path: &str, each: impl FnMut(&str)) -> Result<(), ApiError> {
         self.list_pages(Request::new(path), ListParams::default().limit(PAGE_SIZE), false, each)

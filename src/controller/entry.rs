@@ -39,6 +39,8 @@ pub struct KamusSecretEntry {
     copy_to: Box<str>,
     /// The whole object, from its watch event until its reconcile. That saves reading it again.
     manifest: Mutex<Option<Box<Manifest>>>,
+    /// The epoch in which this version was last reconciled, or 0.
+    reconciled_in: AtomicU64,
     /// A hash of what the last reconcile found to be right, or 0.
     settled: AtomicU64,
 }
@@ -87,6 +89,24 @@ impl KamusSecretEntry {
         KamusSecret { metadata, ..KamusSecret::default() }
     }
 
+    /// Returns whether the manifest is at hand.
+    pub fn mark_reconciled(&self, epoch: u64) -> bool {
+        let manifest = self.manifest.lock();
+        self.reconciled_in.store(epoch, Relaxed);
+        manifest.is_some()
+    }
+
+    /// Takes the manifest of `listed`, the same version. Returns false if this needs none: once it has
+    /// been reconciled, nothing would take that out of the cache again.
+    pub fn restore_manifest(&self, listed: Self, epoch: u64) -> bool {
+        let mut manifest = self.manifest.lock();
+        let is_needed = manifest.is_none() && self.reconciled_in.load(Relaxed) < epoch;
+        if is_needed {
+            *manifest = listed.manifest.into_inner();
+        }
+        is_needed
+    }
+
     pub fn take_manifest(&self) -> Option<KamusSecret> {
         self.manifest.lock().take().map(|manifest| manifest.object)
     }
@@ -131,6 +151,7 @@ impl Watched for KamusSecretEntry {
             size: Size::of(&object, json.len()),
             notice: object.status.as_ref().and_then(Notice::in_status),
             manifest: Mutex::new(Some(Box::new(Manifest { object, room: None }))),
+            reconciled_in: AtomicU64::new(0),
             settled: AtomicU64::new(0),
         })
     }

@@ -12,6 +12,7 @@ mod manager;
 mod orphans;
 mod publisher;
 mod read;
+mod read_ahead;
 mod reconcile;
 mod report;
 mod restarts;
@@ -39,6 +40,7 @@ use self::decide::sample::Sampler;
 use self::decide::verify::ALTERED_REPLACEMENT_BACKOFF;
 use self::entry::KamusSecretEntry;
 use self::orphans::Deletions;
+use self::read_ahead::ReadAhead;
 use self::succession::Successors;
 use crate::cipher::Cipher;
 use crate::cluster::resources::{EVENTS, STATUS};
@@ -65,6 +67,11 @@ impl Settings {
     fn cache_bytes(&self) -> usize {
         self.budget / 6
     }
+
+    /// What a backlog leaves of the cache, for the changes that go ahead of it.
+    fn spare_cache_bytes(&self) -> usize {
+        self.cache_bytes() / 4
+    }
 }
 
 pub struct Controller {
@@ -87,6 +94,7 @@ pub struct Controller {
     sample_check: Check,
     /// The bytes that are left for manifests which wait for their reconcile.
     manifest_cache: Arc<Semaphore>,
+    read_ahead: tokio::sync::Mutex<ReadAhead>,
     /// Rises with each term as leader and each change of keys, after which every object is examined.
     epoch: AtomicU64,
     /// The permissions to write status and Events. Without them, failures would be silent.
@@ -122,6 +130,7 @@ impl Controller {
             manifest_cache: Semaphore::new(settings.cache_bytes()).into(),
             sampler: Sampler::new(settings.sample_interval, Instant::now()).into(),
             sample_check: health.advisory("stored values"),
+            read_ahead: Default::default(),
             epoch: AtomicU64::new(0),
             report_permissions: RequiredPermissions::new(
                 "report on KamusSecrets",

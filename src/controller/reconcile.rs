@@ -137,9 +137,13 @@ impl Controller {
     ) -> Requeue {
         let started = Instant::now();
         let epoch = self.epoch.load(Relaxed);
+        let has_manifest = entry.mark_reconciled(epoch);
         if entry.is_terminating || self.is_settled(entry, epoch) {
             entry.take_manifest();
             return Requeue::No;
+        }
+        if !has_manifest {
+            self.read_ahead(entry, epoch).await;
         }
         let (kamus_secret, outcome) =
             match self.read_manifest(entry).await.map_err(SyncError::into_failure) {

@@ -63,9 +63,8 @@ impl Controller {
                 let is_edit = !change.is_same_by(|entry| &entry.edit_hash);
                 let priority = if is_edit { change.priority() } else { Priority::Backlog };
                 if let Some(entry) = &change.new {
-                    // A long list must leave room for the changes that go ahead of it.
                     let spare = if priority == Priority::Backlog {
-                        self.settings.cache_bytes() / 4
+                        self.settings.spare_cache_bytes()
                     } else {
                         0
                     };

@@ -17,6 +17,8 @@ pub enum Reason {
     /// The API server stored something other than what was sent.
     Altered,
     ApiError,
+    /// The controller panicked.
+    InternalError,
     /// The Secret is up to date, and a workload has failed on it.
     RestartFailed,
     /// After such a failure, the Secret has earlier values.
@@ -26,7 +28,7 @@ pub enum Reason {
 }
 
 impl Reason {
-    pub const ALL: [Self; 14] = [
+    pub const ALL: [Self; 15] = [
         Self::Synced,
         Self::InvalidManifest,
         Self::WrongScope,
@@ -38,6 +40,7 @@ impl Reason {
         Self::CopyRefused,
         Self::Altered,
         Self::ApiError,
+        Self::InternalError,
         Self::RestartFailed,
         Self::RolledBack,
         Self::Suspended,
@@ -54,6 +57,7 @@ impl Reason {
             Self::Conflict => "Conflict",
             Self::Forbidden => "Forbidden",
             Self::ApiError => "ApiError",
+            Self::InternalError => "InternalError",
             Self::CopyRefused => "CopyRefused",
             Self::Altered => "Altered",
             Self::RestartFailed => "RestartFailed",
@@ -80,6 +84,7 @@ impl Reason {
             | Self::CopyRefused
             | Self::Altered
             | Self::ApiError
+            | Self::InternalError
             | Self::Suspended => false,
         }
     }
@@ -101,5 +106,11 @@ impl Failure {
     pub fn new(reason: Reason, message: impl AsRef<str>) -> Self {
         let message = crate::util::text::truncate(message.as_ref(), Self::MAX_MESSAGE_BYTES);
         Self { reason, message, missing_permissions: Vec::new() }
+    }
+
+    /// The missing permissions, for a log line. `None` if there are none.
+    pub fn missing_list(&self) -> Option<String> {
+        let missing = Vec::from_iter(self.missing_permissions.iter().map(ToString::to_string));
+        (!missing.is_empty()).then(|| missing.join(", "))
     }
 }

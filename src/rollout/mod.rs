@@ -5,7 +5,6 @@ mod context;
 mod decide;
 mod forecast;
 mod key;
-mod outbox;
 mod reconcile;
 mod restarter;
 mod stages;

@@ -15,9 +15,9 @@ use super::decide::record::Record;
 use super::decide::restart::{Observed, PodList, Write, decide};
 use super::decide::source::Sources;
 use super::decide::spec::{RECORD, RELEASE, RESTARTED_AT, RestartConfig, WorkloadId};
-use super::outbox::Outbox;
 use super::workload::{Workload, WorkloadKind};
 use crate::cluster::events::Event;
+use crate::cluster::outbox::Outbox;
 use crate::cluster::{ApiError, Watched};
 use crate::runtime::Store;
 
@@ -26,7 +26,28 @@ use crate::runtime::Store;
 pub struct State {
     pub history: History,
     pub outbox: Outbox,
+    /// The faults that were announced, although the record may not say so yet.
+    known_faults: Vec<Event>,
     pub retries: u32,
+}
+
+impl State {
+    /// Announces those of `faults` that the last reconcile didn't have.
+    pub fn announce_faults(&mut self, about: &WorkloadId, faults: &[Event]) {
+        let known = std::mem::replace(&mut self.known_faults, faults.into());
+        let new = faults.iter().filter(|event| !known.contains(event));
+        new.for_each(|event| self.announce(about, event.clone()));
+    }
+
+    fn announce(&mut self, about: &WorkloadId, event: Event) {
+        let (kind, namespace, name) = (about.kind, &about.id.namespace, &about.id.name);
+        if event.is_warning() {
+            tracing::warn!(kind, namespace, name, reason = event.reason, "{}", event.note);
+        } else {
+            tracing::info!(kind, namespace, name, reason = event.reason, "{}", event.note);
+        }
+        self.outbox.add(None, event);
+    }
 }
 
 pub struct Reconcile<'a, K> {
@@ -79,7 +100,7 @@ impl<K: WorkloadKind> Reconcile<'_, K> {
             context.stages.report(id, decision.reports);
         }
         if decision.faults_are_known {
-            self.state.outbox.reported.extend(self.faults.events.iter().cloned());
+            self.state.known_faults.extend(self.faults.events.iter().cloned());
         }
         if decision.wait.is_some() {
             let (namespace, name) = (&id.id.namespace, &id.id.name);
@@ -100,7 +121,7 @@ impl<K: WorkloadKind> Reconcile<'_, K> {
             && let Ok(pods) = self.context.list_pods(spec, progress).await
             && let Some(event) = notes::perhaps_stale(self.id, sources, &pods)
         {
-            self.state.outbox.announce(self.id, event);
+            self.state.announce(self.id, event);
         }
     }
 
@@ -119,7 +140,7 @@ impl<K: WorkloadKind> Reconcile<'_, K> {
         let waiting = record.trial.as_ref().map_or(0, waiting);
         let mut events = notes::of_write(self.id, announced, &record, waiting);
         events.extend(restart.map(|restart| self.count_restart(&restart.sources)));
-        events.into_iter().for_each(|event| self.state.outbox.announce(self.id, event));
+        events.into_iter().for_each(|event| self.state.announce(self.id, event));
         self.state.history.confirm(record, written);
     }
 

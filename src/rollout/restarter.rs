@@ -12,6 +12,7 @@ use super::decide::reloader;
 use super::decide::spec::{ORDER, RECORD, WorkloadId};
 use super::reconcile::{Reconcile, State};
 use super::workload::{Workload, WorkloadKind};
+use crate::cluster::events::reference;
 use crate::cluster::{PodOwner, Watched};
 use crate::runtime::{Dispatcher, Priority, RETRY, Reconciler, WatchEvent, Watches};
 use crate::telemetry::problems::Problem;
@@ -94,9 +95,10 @@ impl<K: WorkloadKind> Reconciler for Restarter<K> {
         let held = context.stages.stoppage(id).map(|reason| (Problem::Held, reason));
         let fault = faults.events.first().map(|event| (Problem::NotRestarting, event.reason));
         context.metrics.problems().set(K::KIND, &id.id, held.into_iter().chain(fault).collect());
-        state.outbox.report(id, &faults.events);
+        state.announce_faults(id, &faults.events);
+        let about = reference(K::OWNER.api_version(), K::KIND, &id.id, &spec.uid);
         faults.need_retry |=
-            !state.outbox.publish(context, K::OWNER.api_version(), id, &spec.uid).await;
+            state.outbox.flush(&context.cluster, &about, &context.metrics).await.is_err();
 
         let retry = faults.need_retry.then(|| RETRY.delay(state.retries));
         state.retries = if faults.need_retry { state.retries.saturating_add(1) } else { 0 };

@@ -71,9 +71,12 @@ impl<T: Watched> Store<T> {
         self.ids_where(|_| true)
     }
 
+    /// By name, as in a list.
     pub fn ids_where(&self, test: impl Fn(&T) -> bool) -> Vec<ObjectId> {
-        let inner = self.0.lock();
-        inner.objects.iter().filter(|(_, object)| test(object)).map(|(id, _)| id.clone()).collect()
+        let id_of = |(id, object): (&ObjectId, &Arc<T>)| test(object).then(|| id.clone());
+        let mut ids = Vec::from_iter(self.0.lock().objects.iter().filter_map(id_of));
+        ids.sort_unstable();
+        ids
     }
 
     pub fn referring_to(&self, id: &ObjectId) -> Vec<Arc<T>> {

@@ -1,22 +1,22 @@
 //! The one place where an outcome becomes a log line, an Event and a status.
 
-mod outbox;
+use std::sync::atomic::Ordering::Relaxed;
 
 use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
 
-use self::outbox::{Outbox, Topic};
 use super::Controller;
 use super::decide::expiry::Notice;
 use super::decide::loss;
 use super::decide::outcome::{Operation, Outcome, failure_event};
 use super::entry::KamusSecretEntry;
 use crate::cluster::events::{Event, reference};
+use crate::cluster::outbox::{Outbox, Topic};
 use crate::cluster::resources::STATUS;
 use crate::cluster::{ApiError, SecretEntry, Watched};
 use crate::resource::status::{Copies, Status};
-use crate::resource::{Failure, KamusSecret, Reason};
+use crate::resource::{API_VERSION, Failure, KIND, KamusSecret, Reason};
 use crate::types::object_id::ObjectId;
 
 /// State carried to the next reconcile when a status or an Event could not be written.
@@ -65,10 +65,11 @@ pub async fn report(
         announce(controller, kamus_secret, write).await;
     }
     log(kamus_secret, outcome, event.as_ref());
+    event.into_iter().for_each(|event| unreported.outbox.add(Some(Topic::Outcome), event));
+    announce_loss(kamus_secret, outcome, unreported);
+    announce_expiry(kamus_secret, outcome, unreported);
     // Before the status: a crash between the two then repeats an Event instead of losing it.
-    unreported.outbox.send(controller, kamus_secret, Topic::Outcome, event).await;
-    announce_loss(controller, kamus_secret, outcome, unreported).await;
-    announce_expiry(controller, kamus_secret, outcome, unreported).await;
+    flush(controller, kamus_secret, &mut unreported.outbox).await;
 
     let status = outcome.status(kamus_secret, &now());
     let mut version = kamus_secret.metadata.resource_version.clone();
@@ -104,36 +105,30 @@ async fn announce_lack_of_consent(
     }
 }
 
-async fn announce_loss(
-    controller: &Controller,
-    kamus_secret: &KamusSecret,
-    outcome: &Outcome,
-    unreported: &mut Unreported,
-) {
+fn announce_loss(kamus_secret: &KamusSecret, outcome: &Outcome, unreported: &mut Unreported) {
     let announced = unreported.loss.take();
     let announced = match &announced {
         Some(AnnouncedLoss(loss)) => loss.as_deref(),
         None => kamus_secret.status.as_ref().and_then(Status::loss),
     };
     let event = loss::event(announced, outcome.loss.as_deref(), outcome.is_recoverable);
-    event.iter().for_each(|event| log_event(kamus_secret, event));
-    unreported.outbox.send(controller, kamus_secret, Topic::Loss, event).await;
+    if let Some(event) = event {
+        log_event(kamus_secret, &event);
+        unreported.outbox.add(Some(Topic::Loss), event);
+    }
 }
 
-async fn announce_expiry(
-    controller: &Controller,
-    kamus_secret: &KamusSecret,
-    outcome: &Outcome,
-    unreported: &mut Unreported,
-) {
+fn announce_expiry(kamus_secret: &KamusSecret, outcome: &Outcome, unreported: &mut Unreported) {
     let in_status = || Notice::in_status(kamus_secret.status.as_ref()?);
     let announced = unreported.notice.take().or_else(in_status);
     if announced != outcome.notice() {
         unreported.outbox.withdraw(Topic::Expiry);
     }
     let event = outcome.expiry.as_ref().and_then(|expiry| expiry.event(announced));
-    event.iter().for_each(|event| log_event(kamus_secret, event));
-    unreported.outbox.send(controller, kamus_secret, Topic::Expiry, event).await;
+    if let Some(event) = event {
+        log_event(kamus_secret, &event);
+        unreported.outbox.add(Some(Topic::Expiry), event);
+    }
 }
 
 /// For an object that cannot be read, of which only the metadata is known. Each cause is reported
@@ -151,8 +146,8 @@ pub async fn report_unread(
     }
     if unreported.announced != Announced::Failure(failure.clone()) {
         log_failure(kamus_secret, &failure);
-        let event = Some(failure_event(&failure));
-        unreported.outbox.send(controller, kamus_secret, Topic::Outcome, event).await;
+        unreported.outbox.add(Some(Topic::Outcome), failure_event(&failure));
+        flush(controller, kamus_secret, &mut unreported.outbox).await;
         unreported.announced = Announced::Failure(failure.clone());
     }
     let status = Outcome::failed(failure).status(kamus_secret, &now());
@@ -171,6 +166,8 @@ async fn write_status(
 ) -> Result<String, ApiError> {
     let written: KamusSecretEntry = controller.cluster.write_status(kamus_secret, status).await?;
     let version = written.resource_version().to_owned();
+    // The watch will see nothing new in this version, so no reconcile of it follows.
+    written.mark_reconciled(controller.epoch.load(Relaxed));
     written.take_manifest();
     controller.kamus_secrets.store.remember(written);
     Ok(version)
@@ -183,7 +180,16 @@ fn now() -> String {
 /// Logs and publishes something that status doesn't show.
 pub async fn announce(controller: &Controller, kamus_secret: &KamusSecret, event: Event) {
     log_event(kamus_secret, &event);
-    Outbox::default().publish(controller, kamus_secret, event).await;
+    let mut outbox = Outbox::default();
+    outbox.add(None, event);
+    flush(controller, kamus_secret, &mut outbox).await;
+}
+
+async fn flush(controller: &Controller, kamus_secret: &KamusSecret, outbox: &mut Outbox) {
+    let about = reference(API_VERSION, KIND, &kamus_secret.id(), &kamus_secret.metadata.uid);
+    if let Err(error) = outbox.flush(&controller.cluster, &about, &controller.metrics).await {
+        controller.report_permissions.observe_error(&error);
+    }
 }
 
 /// Where there may be no KamusSecret to report on. The log line is about `id`.
@@ -233,9 +239,7 @@ fn log_event(kamus_secret: &KamusSecret, event: &Event) {
 
 fn log_failure(kamus_secret: &KamusSecret, failure: &Failure) {
     let (namespace, name) = (&kamus_secret.metadata.namespace, &kamus_secret.metadata.name);
-    let missing: Vec<_> = failure.missing_permissions.iter().map(ToString::to_string).collect();
-    let missing_permissions = (!missing.is_empty()).then(|| missing.join(", "));
-    let reason = failure.reason.name();
+    let (reason, missing_permissions) = (failure.reason.name(), failure.missing_list());
     tracing::warn!(namespace, name, reason, missing_permissions, "{}", failure.message);
 }
 
@@ -267,9 +271,8 @@ async fn status_failed(
     controller.report_permissions.observe_error(error);
     if unreported.status_failure.as_ref() != Some(&failure) {
         log_failure(kamus_secret, &failure);
-        let outbox = &mut unreported.outbox;
-        let unsent = outbox.publish(controller, kamus_secret, failure_event(&failure)).await;
-        outbox.keep(Topic::Outcome, unsent);
+        unreported.outbox.add(Some(Topic::StatusWrite), failure_event(&failure));
+        flush(controller, kamus_secret, &mut unreported.outbox).await;
         unreported.status_failure = Some(failure);
     }
 }
