@@ -12,6 +12,10 @@ RUN install -D target/release/kamus /image/usr/local/bin/kamus \
  && ldd target/release/kamus | grep -o '/[^ ]*' | xargs -I{} install -D {} /image{} \
  && install -D -m 644 /etc/ssl/certs/ca-certificates.crt /image/etc/ssl/certs/ca-certificates.crt
 
+COPY LICENSE /image/usr/share/licenses/kamus/
+COPY scripts/licences scripts/
+RUN scripts/licences /image/usr/share/licenses/kamus/third-party
+
 FROM scratch AS runtime
 COPY --from=build /image /
 ENV PATH=/usr/local/bin

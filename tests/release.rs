@@ -46,6 +46,9 @@ fn a_release_verifies_until_a_file_changes_and_its_images_can_be_pulled() {
     let chart = format!("template oci://{place}/charts/kamus --version {VERSION} --plain-http");
     assert_has(&run("helm", &chart).ok(), &format!("{place}/kamus-rs:{VERSION}"));
     let image = format!("{place}/kamus-rs-init:{VERSION}");
+    run("crane", &format!("export {image} image.tar")).ok();
+    let files = prepare(Command::new("tar"), "-tf image.tar").run().ok();
+    assert_has(&files, "usr/share/licenses/kamus/third-party/aes-gcm-");
     let index = run("crane", &format!("manifest {image}")).json();
     let platform =
         format!("linux/{}", index["manifests"][0]["platform"]["architecture"].as_str().unwrap());
