@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::cluster::VALUE;
 use crate::figure::rounds;
 use crate::row;
+use crate::support::daemon::reserve_port;
 use crate::support::server::CLIENT;
 use crate::support::{Folder, Key, Runner, Server, Tenant, base64, kamus, tool, wait_for};
 
@@ -39,7 +40,7 @@ struct Vault {
 
 impl Vault {
     fn start() -> Self {
-        let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let address = reserve_port("127.0.0.1");
         let mut server = tool("vault");
         server.args(["server", "-dev", "-dev-no-store-token", "-dev-root-token-id=root"]);
         server.arg(format!("-dev-listen-address={address}"));

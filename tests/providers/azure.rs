@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::{Fault, Remote, Service, Versioned, opened, unseal};
+use crate::support::daemon::reserve_port;
 use crate::support::fake::{Answer, Fake, Received};
 use crate::support::{Folder, Runner, assert_has, items, kamus, text, unbase64, vectors};
 
@@ -228,7 +229,7 @@ fn workload_identity_and_the_azure_cli_log_in_and_a_wrong_secret_is_named() {
     assert_has(&folder.read("runs"), &format!("--tenant {TENANT}"));
 
     encrypt().env_remove("AZURE_CLIENT_ID").run().fails(1, "needs AZURE_CLIENT_ID");
-    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let closed = reserve_port("127.0.0.1");
     encrypt()
         .env("AZURE_AUTHORITY_HOST", format!("https://{closed}"))
         .run()

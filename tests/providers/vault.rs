@@ -7,6 +7,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::{Fault, Remote, Service, Versioned, unseal};
+use crate::support::daemon::reserve_port;
 use crate::support::fake::{Answer, Fake};
 use crate::support::vault::MAIN_KEY;
 pub use crate::support::vault::Vault;
@@ -217,7 +218,7 @@ fn a_real_agent_that_demands_its_header_and_a_client_certificate_lets_us_through
     let vault = Vault::new();
     let (key, folder) = (vault.new_key(), &vault.folder);
     ["agent", "me"].iter().for_each(|name| drop(folder.certificate(name)));
-    let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let address = reserve_port("127.0.0.1");
     let listener = json!({
         "address": address, "require_request_header": true, "tls_cert_file": "agent.crt", "tls_key_file": "agent.key",
         "tls_require_and_verify_client_cert": true, "tls_client_ca_file": "me-ca.crt",

@@ -7,6 +7,7 @@ use reqwest::blocking::Client;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
+use super::daemon::reserve_port;
 use super::{Folder, Plane, Reply, Runner, kamus, text, tool, wait_until};
 
 pub const MAIN_KEY: &str = "team/transit/keys/main";
@@ -27,7 +28,7 @@ impl Vault {
 
     pub fn at(address: &str) -> Self {
         let folder = Folder::new();
-        let port = std::net::TcpListener::bind((address, 0)).unwrap().local_addr().unwrap();
+        let port = reserve_port(address);
         let log = std::fs::File::create(folder.path("log")).unwrap();
         let mut server = tool("vault");
         server.args([
