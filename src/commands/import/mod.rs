@@ -10,7 +10,7 @@ mod edits;
 mod find;
 mod finish;
 mod generator;
-mod go_template;
+pub mod go_template;
 mod live;
 mod open;
 mod placement;
