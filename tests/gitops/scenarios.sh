@@ -226,7 +226,7 @@ scenario_cut_over() {
   stop sealed
   start_sealed_secrets --log-level INFO
   eventually '' curl -fsS -o /dev/null http://127.0.0.1:8200/v1/cert.pem
-  eventually False field "$app" sealedsecret/sealed '{.status.conditions[0].status}'
+  eventually False field "$app" sealedsecret/drifted '{.status.conditions[0].status}'
   kamus import "clusters/$app.yaml" --finish
   push green
   eventually '' kubectl get sealedsecrets,sopssecrets -n "$app" -o name
