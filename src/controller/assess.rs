@@ -47,7 +47,8 @@ pub async fn assess(
     let Some(values) =
         matters.then(|| StoredValues::new(kamus_secret, &controller.cipher, origin)).flatten()
     else {
-        return controller.sampler.lock().remove(&id);
+        controller.sampler.lock().remove(&id);
+        return;
     };
 
     let digest = match &outcome.attempt {
@@ -104,7 +105,10 @@ pub async fn assess(
     };
 
     let mut sampler = controller.sampler.lock();
-    let Some(standing) = standing else { return sampler.remove(&id) };
+    let Some(standing) = standing else {
+        sampler.remove(&id);
+        return;
+    };
     let is_proven = match standing {
         ValueHealth::Opens { .. } => outcome.is_recoverable,
         ValueHealth::Lost(culprit) | ValueHealth::Failing(culprit) => {
@@ -113,8 +117,4 @@ pub async fn assess(
         }
     };
     sampler.note(&id, standing, is_proven, Instant::now());
-    // A doubt that arose during this reconcile is for the next.
-    if is_doubted {
-        sampler.end_doubt(&id);
-    }
 }

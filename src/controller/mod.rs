@@ -36,7 +36,7 @@ pub use publisher::Publication;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-use self::decide::sample::Sampler;
+use self::decide::sample::{Doubt, Sampler};
 use self::decide::verify::ALTERED_REPLACEMENT_BACKOFF;
 use self::entry::KamusSecretEntry;
 use self::orphans::Deletions;
@@ -88,7 +88,7 @@ pub struct Controller {
     standings: Option<Standings>,
     /// The Secrets that admission altered as they were replaced, a short while ago.
     altered_replacements: Cache<ObjectId, ()>,
-    dispatcher: Dispatcher,
+    dispatcher: Dispatcher<Doubt>,
     sampler: Mutex<Sampler>,
     /// Warns while a sample cannot tell whether its key is lost.
     sample_check: Check,

@@ -15,6 +15,7 @@ use super::decide::expiry::Expiry;
 use super::decide::outcome::{Outcome, Synced};
 use super::decide::repair_backoff::RepairBackoff;
 use super::decide::restarts::{Probation, rolled_back};
+use super::decide::sample::{Doubt, ValueHealth};
 use super::entry::KamusSecretEntry;
 use super::error::{Superseded, SyncError, failure_of};
 use super::orphans::{self, OrphanState};
@@ -36,6 +37,8 @@ pub struct State {
     uid: String,
     /// See [`Grant::is_exceeded`].
     met_large_secret: bool,
+    /// It has got a [`Doubt`], and no reconcile has settled that yet.
+    is_doubted: bool,
     retries: u32,
     backoff: RepairBackoff,
     /// The altered Secret, in case status cannot be written. Otherwise each retry would write it again.
@@ -55,6 +58,7 @@ enum Requeue {
 
 impl Reconciler for Controller {
     type State = State;
+    type Message = Doubt;
 
     fn all(&self) -> Vec<ObjectId> {
         [self.kamus_secrets.store.ids(), self.secrets.store.referents()].concat()
@@ -69,12 +73,14 @@ impl Reconciler for Controller {
         id: &ObjectId,
         state: &mut State,
         granted: usize,
+        doubt: Option<Doubt>,
     ) -> Option<Duration> {
         let entry = self.kamus_secrets.store.get(id);
         let uid = entry.as_ref().map_or("", |entry| &entry.uid);
         if uid != state.uid {
-            *state = State::default();
+            *state = State { uid: uid.into(), ..State::default() };
         }
+        state.is_doubted |= doubt.is_some() && entry.is_some();
         let allowance = self.allowance(entry.as_deref(), Some(state));
         if allowance.bytes > granted {
             // It has grown since it was started.
@@ -138,7 +144,7 @@ impl Controller {
         let started = Instant::now();
         let epoch = self.epoch.load(Relaxed);
         let has_manifest = entry.mark_reconciled(epoch);
-        if entry.is_terminating || self.is_settled(entry, epoch) {
+        if entry.is_terminating || (!state.is_doubted && self.is_settled(entry, epoch)) {
             entry.take_manifest();
             return Requeue::No;
         }
@@ -210,7 +216,9 @@ impl Controller {
     ) -> Requeue {
         self.metrics.reconcile(failure.reason.name(), Duration::ZERO);
         self.count(&entry.id, &Outcome::failed(failure.clone()));
-        self.sampler.lock().set_aside(&entry.id);
+        // A loss must show again once the object can be read.
+        state.is_doubted |=
+            matches!(self.sampler.lock().remove(&entry.id), Some(ValueHealth::Lost(_)));
         report_unread(self, &entry.to_metadata(), failure, &mut state.unreported).await;
         Requeue::WithBackoff
     }
@@ -222,7 +230,7 @@ impl Controller {
         grant: &Grant,
     ) -> Result<Outcome, Superseded> {
         let cleanup_failure = failure_of(cleanup::before_sync(self, kamus_secret, grant).await)?;
-        let is_doubted = self.sampler.lock().is_doubted(&kamus_secret.id());
+        let is_doubted = state.is_doubted;
         let sealed = Sealed::read(kamus_secret);
         let usage =
             sealed.as_ref().map(|sealed| sealed.key_usage(&self.cipher)).unwrap_or_default();
@@ -260,6 +268,7 @@ impl Controller {
             outcome.copies = copies::unchanged(self, kamus_secret);
         }
         assess(self, kamus_secret, is_doubted, grant, &mut outcome).await;
+        state.is_doubted &= outcome.is_unsure;
         let marked = last_copy::mark(self, kamus_secret, grant, &mut outcome, &mut state.copies);
         let failure = failure_of(marked.await)?;
         outcome.add_failure(failure);

@@ -6,9 +6,10 @@ use tokio::time::{Instant, sleep};
 
 use super::Controller;
 use super::decide::loss::Origin;
-use super::decide::sample::{Sample, Verdict};
+use super::decide::sample::{Doubt, Sample, Verdict};
 use super::error::{Superseded, SyncError};
 use super::stored::StoredValues;
+use crate::runtime::Priority;
 
 const TICK: Duration = Duration::from_secs(1);
 /// A KMS's node may lag for a moment, so a loss is believed only when it shows twice.
@@ -23,9 +24,9 @@ impl Controller {
             if !due.is_empty() {
                 self.cipher.forget_keys();
             }
-            let (mut has_changed, mut suspects) = (false, Vec::new());
+            let (mut news, mut suspects) = (Vec::new(), Vec::new());
             let mut record = |sample: &Sample, verdict| {
-                has_changed |= self.sampler.lock().record(sample, verdict, Instant::now());
+                news.extend(self.sampler.lock().record(sample, verdict, Instant::now()));
             };
             for sample in due {
                 match self.open_sample(&sample).await {
@@ -41,8 +42,11 @@ impl Controller {
             for sample in suspects {
                 record(&sample, self.open_sample(&sample).await);
             }
-            if has_changed {
+            if !news.is_empty() {
                 self.cipher.announce_key_change();
+            }
+            for id in news.into_iter().flat_map(|news| news.doubted) {
+                self.dispatcher.send(Priority::Backlog, id, Doubt);
             }
             match self.sampler.lock().problem() {
                 Some(problem) => self

@@ -1,5 +1,6 @@
 //! Watches the workloads of one kind, and has each reconciled.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,7 +22,7 @@ use crate::types::object_id::ObjectId;
 pub struct Restarter<K> {
     context: Arc<Context>,
     workloads: Watches<Workload<K>>,
-    dispatcher: Dispatcher,
+    dispatcher: Dispatcher<Infallible>,
 }
 
 /// Which workloads a watch event concerns.
@@ -36,6 +37,7 @@ pub enum Affected<'a> {
 
 impl<K: WorkloadKind> Reconciler for Restarter<K> {
     type State = State;
+    type Message = Infallible;
 
     fn all(&self) -> Vec<ObjectId> {
         self.workloads.store.ids()
@@ -46,7 +48,13 @@ impl<K: WorkloadKind> Reconciler for Restarter<K> {
         self.workloads.store.get(id).map_or(0, |workload| 4 * workload.json_bytes)
     }
 
-    async fn reconcile(&self, id: &ObjectId, state: &mut State, _: usize) -> Option<Duration> {
+    async fn reconcile(
+        &self,
+        id: &ObjectId,
+        state: &mut State,
+        _: usize,
+        _: Option<Infallible>,
+    ) -> Option<Duration> {
         let (context, store) = (&*self.context, &*self.workloads.store);
         let id = &WorkloadId { kind: K::KIND, id: id.clone() };
         let Some(workload) = &store.get(&id.id) else {

@@ -71,6 +71,15 @@ pub enum Verdict {
     Unknown(Option<String>),
 }
 
+/// A key has turned out to be lost, or to be back.
+pub struct KeyNews {
+    /// The objects that use the key. The sampler forgets each until its next reconcile.
+    pub doubted: Vec<ObjectId>,
+}
+
+/// Tells a reconcile to open every value, since a sample has contradicted what was believed of them.
+pub struct Doubt;
+
 #[derive(Default)]
 struct Check {
     round: u32,
@@ -83,8 +92,6 @@ pub struct Sampler {
     interval: Duration,
     /// With the round in which a reconcile last opened the object's values, or 0.
     standings: HashMap<ObjectId, (ValueHealth, u32)>,
-    /// A sample has contradicted their standing, so their next reconcile opens every value.
-    doubted: HashSet<ObjectId>,
     checks: HashMap<Group, Check>,
     round: u32,
     round_began: Instant,
@@ -102,7 +109,6 @@ impl Sampler {
         Self {
             interval,
             standings: HashMap::new(),
-            doubted: HashSet::new(),
             checks: HashMap::new(),
             round: 1,
             round_began: now,
@@ -125,24 +131,9 @@ impl Sampler {
         self.standings.insert(id.clone(), (standing, if is_proven { self.round } else { 0 }));
     }
 
-    /// For an object that fails for another cause. A loss must show again once that has passed.
-    pub fn set_aside(&mut self, id: &ObjectId) {
-        if let Some((ValueHealth::Lost(_), _)) = self.standings.remove(id) {
-            self.doubted.insert(id.clone());
-        }
-    }
-
-    pub fn remove(&mut self, id: &ObjectId) {
-        self.standings.remove(id);
-        self.doubted.remove(id);
-    }
-
-    pub fn is_doubted(&self, id: &ObjectId) -> bool {
-        self.doubted.contains(id)
-    }
-
-    pub fn end_doubt(&mut self, id: &ObjectId) {
-        self.doubted.remove(id);
+    /// Returns what was believed of the object.
+    pub fn remove(&mut self, id: &ObjectId) -> Option<ValueHealth> {
+        self.standings.remove(id).map(|(standing, _)| standing)
     }
 
     /// Why a sample could not tell, if one could not.
@@ -206,8 +197,7 @@ impl Sampler {
         chosen
     }
 
-    /// Returns whether the verdict is news. All that share the key are then doubted.
-    pub fn record(&mut self, sample: &Sample, verdict: Verdict, now: Instant) -> bool {
+    pub fn record(&mut self, sample: &Sample, verdict: Verdict, now: Instant) -> Option<KeyNews> {
         let is_contradicted = matches!(
             (&sample.group, &verdict),
             (Group::Opens(_) | Group::Failing(_), Verdict::Lost)
@@ -232,17 +222,16 @@ impl Sampler {
             let was_counted = !matches!(sample.group, Group::Lost(_));
             self.spent = self.spent.saturating_sub(was_counted.into());
         }
-        if is_news {
+        is_news.then(|| {
             let is_same = |key: &KeyId| key.version == sample.key.version;
             let shares_key = |standing: &ValueHealth| match standing {
                 ValueHealth::Opens { keys, .. } => is_lost && keys.iter().any(is_same),
                 ValueHealth::Lost(culprit) => !is_lost && is_same(&culprit.key),
                 ValueHealth::Failing(culprit) => is_contradicted && is_same(&culprit.key),
             };
-            let sharers = self.standings.iter().filter(|(_, (standing, _))| shares_key(standing));
-            self.doubted.extend(sharers.map(|(id, _)| id.clone()));
-        }
-        is_news
+            let sharers = self.standings.extract_if(|_, (standing, _)| shares_key(standing));
+            KeyNews { doubted: sharers.map(|(id, _)| id).collect() }
+        })
     }
 
     /// For each group, its sample and the round in which that object was last opened.
@@ -253,7 +242,7 @@ impl Sampler {
         let mut best = HashMap::<Group, (u64, Sample, u32)>::new();
         for (id, (standing, opened_in)) in &self.standings {
             let mut offer = |group: Group, rank, key, position| {
-                if !self.is_doubted(id) && best.get(&group).is_none_or(|(best, ..)| rank < *best) {
+                if best.get(&group).is_none_or(|(best, ..)| rank < *best) {
                     let sample = Sample { group: group.clone(), object: id.clone(), key, position };
                     best.insert(group, (rank, sample, *opened_in));
                 }
@@ -335,6 +324,11 @@ mod tests {
             }
         }
         taken
+    }
+
+    /// Those of the first `count` objects that the sampler has handed back.
+    fn doubted(sampler: &Sampler, count: u64) -> Vec<u64> {
+        (0..count).filter(|&number| !sampler.standings.contains_key(&id(number))).collect()
     }
 
     fn as_believed(sample: &Sample) -> Verdict {
@@ -430,9 +424,7 @@ mod tests {
             run(&mut sampler, 1, |sample| {
                 if sample.key.public_key == key { verdict.clone() } else { as_believed(sample) }
             });
-            let doubted: Vec<_> =
-                (0..5).filter(|&number| sampler.is_doubted(&id(number))).collect();
-            assert_eq!(doubted, expected, "{case}");
+            assert_eq!(doubted(&sampler, 5), expected, "{case}");
             assert_eq!(sampler.problem().is_some(), verdict == outage, "{case}");
         }
     }
@@ -442,13 +434,6 @@ mod tests {
         let mut sampler =
             sampler([ValueHealth::Lost(culprit(0)), opens(10_000, 1), opens(1, 1)], true);
         run(&mut sampler, 1, as_believed);
-        assert!(sampler.is_doubted(&id(1)) && !sampler.is_doubted(&id(2)));
-    }
-
-    #[test]
-    fn a_loss_is_looked_at_again_after_another_failure_has_hidden_it() {
-        let mut sampler = sampler([ValueHealth::Lost(culprit(0)), opens(1, 1)], true);
-        (0..2).for_each(|number| sampler.set_aside(&id(number)));
-        assert!(sampler.is_doubted(&id(0)) && !sampler.is_doubted(&id(1)));
+        assert_eq!(doubted(&sampler, 3), [1]);
     }
 }
