@@ -57,7 +57,7 @@ struct Finished<S> {
     retry_in: Option<Duration>,
 }
 
-impl<M> Dispatcher<M> {
+impl<M: Send + 'static> Dispatcher<M> {
     pub fn new(budget: usize) -> Self {
         Self { budget, queue: Mutex::default() }
     }
