@@ -118,7 +118,7 @@ scenario_waves() {
   seal db password=1
   later 0
   push green
-  for fault in 'suspend: true' 'serviceAccount: other'; do
+  for fault in 'suspend: true' 'copyTo: [default]'; do
     echo "$fault" >>"$app/db.yaml"
     later $((++round))
     commit
