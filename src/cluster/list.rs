@@ -52,10 +52,8 @@ impl Cluster {
         mut each: impl FnMut(T),
     ) -> Result<Option<String>, ApiError> {
         let params = ListParams { limit: Some(limit), continue_token, ..ListParams::default() };
-        let request = requests::<T>(namespace).list(&params).map_err(kube::Error::BuildRequest)?;
-        let body = call(self.client.request_stream(request)).await?;
-        let page = read_page(body, &mut |json| read(json).into_iter().for_each(&mut each)).await?;
-        Ok(page.next_page.filter(|token| !token.is_empty()))
+        let mut each = |json: &str| read(json).into_iter().for_each(&mut each);
+        Ok(self.fetch_page(&requests::<T>(namespace), &params, false, &mut each).await?.next_page)
     }
 
     /// For a kind that we have no type for.
@@ -109,21 +107,28 @@ impl Cluster {
         mut each: impl FnMut(&str),
     ) -> Result<String, ApiError> {
         loop {
-            let request = if metadata_only {
-                requests.list_metadata(&params)
-            } else {
-                requests.list(&params)
-            };
-            let body =
-                call(self.client.request_stream(request.map_err(kube::Error::BuildRequest)?))
-                    .await?;
-            let page = read_page(body, &mut each).await?;
-            params.continue_token =
-                page.next_page.filter(|token| !token.is_empty() && params.limit != Some(1));
+            let page = self.fetch_page(&requests, &params, metadata_only, &mut each).await?;
+            params.continue_token = page.next_page.filter(|_| params.limit != Some(1));
             if params.continue_token.is_none() {
                 return Ok(page.resource_version);
             }
         }
+    }
+
+    async fn fetch_page(
+        &self,
+        requests: &Request,
+        params: &ListParams,
+        metadata_only: bool,
+        each: &mut impl FnMut(&str),
+    ) -> Result<ListMeta, ApiError> {
+        let request =
+            if metadata_only { requests.list_metadata(params) } else { requests.list(params) };
+        let body =
+            call(self.client.request_stream(request.map_err(kube::Error::BuildRequest)?)).await?;
+        let mut page = read_page(body, each).await?;
+        page.next_page.take_if(|token| token.is_empty());
+        Ok(page)
     }
 }
 
