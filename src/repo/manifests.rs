@@ -7,6 +7,7 @@ use super::deployments::Destinations;
 use super::rules::Rules;
 use super::source::SourceFile;
 use crate::cipher::Cipher;
+use crate::document::LineError;
 use crate::document::kamus_secret;
 use crate::document::node::Node;
 use crate::document::objects::{is_kind, target_name};
@@ -28,16 +29,18 @@ pub fn read(input: &Input, namespace: Option<&str>) -> Result<Manifests, FileErr
     let namespace = Rules::default().default_namespace(namespace, input.path())?;
     let objects = SourceFile::open(input.clone())?.into_objects()?;
     let (ours, others): (Vec<_>, Vec<_>) = objects.iter().partition(|object| is_kind(object, KIND));
-    let destinations =
-        LazyCell::new(|| input.path().map(Destinations::of_file).unwrap_or_default());
+    let destinations = LazyCell::new(|| input.path().map(Destinations::of_file));
     let read = |object| {
         let mut manifest = kamus_secret::read(object, namespace.as_deref())
             .map_err(|mut all| input.invalid(all.remove(0)))?;
         // Under a `namePrefix`, values are bound to the name that the Secret is deployed with.
         if let Some((file, name)) = input.path().zip(other_bound_name(object))
-            && destinations.secret_names(file, object).contains(name.as_str())
+            && let Some(destinations) = &*destinations
         {
-            manifest.target.get_or_insert_default().name = Some(name);
+            let unknown = |error| input.invalid(LineError::at(object, error));
+            if destinations.as_ref().map_err(unknown)?.secret_names(file, object).contains(&*name) {
+                manifest.target.get_or_insert_default().name = Some(name);
+            }
         }
         Ok::<_, FileError>(manifest)
     };

@@ -97,6 +97,31 @@ fn values_are_bound_to_the_name_that_a_kustomization_gives_their_secret() {
 }
 
 #[test]
+fn no_value_is_bound_to_a_name_that_cannot_be_rendered() {
+    let (repo, [_, pay, _]) = repo();
+    let kustomize = |resources| {
+        let text = format!("namePrefix: eu-\nresources: [{resources}]");
+        repo.folder.write("prod/pay/kustomization.yaml", text);
+    };
+    kustomize("db.yaml");
+    repo.run(&format!("reencrypt prod --rebind --key {}", repo.key.name())).ok();
+    let bound = repo.folder.read(DB);
+
+    let seal = format!("seal --into {DB} --from-literal a=3");
+    let unseal = format!("unseal {DB} --key {}", pay.name());
+    for command in [&seal, &unseal] {
+        let without_tools = repo.command(command).env("PATH", "").run();
+        without_tools
+            .fails(1, "may rename its Secret, and neither kustomize nor kubectl is on PATH");
+    }
+    kustomize("db.yaml, gone.yaml");
+    for command in [&seal, &unseal] {
+        repo.run(command).fails(1, "may rename its Secret, and cannot be rendered");
+    }
+    assert_eq!(repo.folder.read(DB), bound);
+}
+
+#[test]
 fn a_team_cannot_override_the_platforms_rule() {
     let (repo, _) = repo();
     repo.add_key("prod/pay/mine", "");

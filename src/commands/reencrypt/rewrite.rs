@@ -253,13 +253,7 @@ impl<'a> Rewriter<'a> {
 
     /// With a kustomization's prefix, where that is known. `None` if its roots give it several names.
     fn deployed_secret(&self, object: &'a Node) -> Option<&'a str> {
-        let written = secret_of(object)?;
-        let names = self.destinations.secret_names(self.source.input.path()?, object);
-        match Vec::from_iter(names)[..] {
-            [] => Some(written),
-            [deployed] if !is_variable(deployed) => Some(deployed),
-            _ => None,
-        }
+        self.destinations.secret_name(self.source.input.path()?, object, secret_of(object)?)
     }
 
     fn destinations_of(&self, object: &Node) -> &'a [Destination] {

@@ -4,10 +4,15 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rayon::ThreadPoolBuildError;
+
+use super::kustomize::BuildError;
 use super::render::Part;
 use super::variables::Variables;
 use super::{Cluster, Deployment, Deployments, Effect, NoKustomize, Place, Root};
 use crate::document::node::Node;
+use crate::document::template::is_variable;
+use crate::files::walk::WalkError;
 use crate::repo::diagnostic::Diagnostic;
 use crate::repo::source::values::Encrypted;
 use crate::util::command::CommandError;
@@ -44,12 +49,49 @@ pub struct Destinations {
     pub unfollowed: Vec<Diagnostic>,
 }
 
+/// Why the name that a KamusSecret's Secret is deployed with is not known. Each follows its file's name.
+#[derive(Debug, thiserror::Error)]
+pub enum UnknownName {
+    #[error(
+        "a kustomization may rename its Secret, and {}. Install one of them",
+        BuildError::NoProgram
+    )]
+    NoKustomize,
+    #[error("a kustomization may rename its Secret, and cannot be rendered. {0}")]
+    Unrendered(Box<Diagnostic>),
+    #[error(transparent)]
+    Walk(#[from] WalkError),
+    #[error(transparent)]
+    Threads(#[from] ThreadPoolBuildError),
+}
+
+impl From<NoKustomize> for UnknownName {
+    fn from(NoKustomize: NoKustomize) -> Self {
+        Self::NoKustomize
+    }
+}
+
 impl Destinations {
     /// Renders the roots that read any of `files`.
     pub fn of<'a>(
         deployments: &Deployments,
         files: impl Iterator<Item = &'a Path>,
     ) -> Result<Self, CommandError> {
+        Self::render(deployments, files)
+    }
+
+    /// For the names of the Secrets in `file`. Fails if the roots that read it leave them open.
+    pub fn of_file(file: &Path) -> Result<Self, UnknownName> {
+        let deployments = Deployments::around(&[file.into()], |_| false)?;
+        let all = Self::render::<UnknownName>(&deployments, [file].into_iter())?;
+        let doubt = all.found.is_empty().then(|| all.doubts(file).next().cloned()).flatten();
+        doubt.map_or(Ok(all), |doubt| Err(UnknownName::Unrendered(doubt.into())))
+    }
+
+    fn render<'a, E: From<NoKustomize> + From<ThreadPoolBuildError>>(
+        deployments: &Deployments,
+        files: impl Iterator<Item = &'a Path>,
+    ) -> Result<Self, E> {
         let deployed = files.filter(|file| deployments.includes(file));
         let wanted = HashSet::from_iter(deployed.filter_map(|file| file.canonicalize().ok()));
         let mut all = Self { unfollowed: deployments.unfollowed().collect(), ..Self::default() };
@@ -70,16 +112,10 @@ impl Destinations {
                     .into_iter()
                     .for_each(|(file, more)| all.doubts.entry(file).or_default().extend(more));
                 all.unfollowed.extend(unfollowed);
-                Ok::<_, CommandError>(())
+                Ok::<_, E>(())
             },
         )?;
         Ok(all)
-    }
-
-    /// Empty if the roots around `file` cannot be rendered. `check` reports why.
-    pub fn of_file(file: &Path) -> Self {
-        let deployments = Deployments::around(&[file.into()], |_| false).unwrap_or_default();
-        Self::of(&deployments, [file].into_iter()).unwrap_or_default()
     }
 
     /// `None` if no root reads `file`.
@@ -99,6 +135,21 @@ impl Destinations {
             .flatten()
             .flat_map(|it| it.name.as_deref())
             .collect()
+    }
+
+    /// The one name that the Secret has, which is `written` unless a root changes it. `None` if the
+    /// roots give it several, or a variable.
+    pub fn secret_name<'a>(
+        &'a self,
+        file: &Path,
+        object: &Node,
+        written: &'a str,
+    ) -> Option<&'a str> {
+        match Vec::from_iter(self.secret_names(file, object))[..] {
+            [] => Some(written),
+            [deployed] if !is_variable(deployed) => Some(deployed),
+            _ => None,
+        }
     }
 
     /// A root that deploys nothing of the document, although others do.

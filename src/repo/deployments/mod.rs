@@ -22,7 +22,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use self::destinations::{Destination, Destinations};
+pub use self::destinations::{Destination, Destinations, UnknownName};
 use self::discover::Family;
 use self::index::{Index, Reference};
 use self::kustomize::BuildError;

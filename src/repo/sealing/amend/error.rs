@@ -1,6 +1,7 @@
 //! Why a KamusSecret cannot be edited as asked. Each follows its file's name.
 
 use crate::files::input::FileError;
+use crate::repo::deployments::UnknownName;
 use crate::types::scope::Namespaces;
 
 #[derive(Debug, thiserror::Error)]
@@ -25,6 +26,8 @@ pub enum EditError {
     VariableName,
     #[error("it has none of the given keys, so --replace-only leaves nothing to seal")]
     NothingToReplace,
+    #[error(transparent)]
+    UnknownName(#[from] UnknownName),
     #[error(transparent)]
     Rules(#[from] FileError),
 }

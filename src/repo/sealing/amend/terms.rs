@@ -43,24 +43,21 @@ pub fn terms<'a>(
         bound_to.is_some() && policy.is_none_or(|policy| policy.bind_name != Some(false));
     let must_bind = policy.is_some_and(|policy| policy.bind_name == Some(true));
     let secret = (stays_bound || must_bind || request.binds_name)
-        .then(|| secret_name(request.file, object, bound_to).ok_or(EditError::VariableName));
+        .then(|| secret_name(request.file, object, bound_to));
     Ok(Terms { namespaces, account, secret: secret.transpose()?, expires_on: request.expires_on })
 }
 
 /// The Secret's name as it is deployed. Rendering is slow, so it is skipped while the old values are
 /// bound to the written name.
-fn secret_name(file: &Path, object: &Node, bound_to: Option<&str>) -> Option<String> {
+fn secret_name(file: &Path, object: &Node, bound_to: Option<&str>) -> Result<String, EditError> {
     let Some(written) = target_name(object).filter(|name| !is_variable(name)) else {
-        return bound_to.map(String::from);
+        return bound_to.map(String::from).ok_or(EditError::VariableName);
     };
-    if bound_to == Some(written) || !file.exists() {
-        return Some(written.into());
+    // No kustomization changes `target.name`.
+    let is_fixed = object.text_at(&["target", "name"]).is_some();
+    if is_fixed || bound_to == Some(written) || !file.exists() {
+        return Ok(written.into());
     }
-    let destinations = Destinations::of_file(file);
-    let name = match Vec::from_iter(destinations.secret_names(file, object))[..] {
-        [] => written,
-        [deployed] if !is_variable(deployed) => deployed,
-        _ => bound_to.unwrap_or(written),
-    };
-    Some(name.into())
+    let destinations = Destinations::of_file(file)?;
+    Ok(destinations.secret_name(file, object, written).or(bound_to).unwrap_or(written).into())
 }
