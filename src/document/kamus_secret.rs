@@ -8,6 +8,11 @@ use super::objects::{duplicate_keys, misspelt_metadata, name_and_namespace};
 use crate::resource::{API_VERSION, KamusSecret, crd};
 use crate::types::names::showable_key;
 
+/// For the rules that hold in every namespace. An object that names none is read as in `default`.
+pub fn read_anywhere(object: &Node) -> Result<KamusSecret, Vec<LineError>> {
+    read(object, Some("default"))
+}
+
 /// `namespace` is the default for an object that names none. An `Err` is never empty.
 pub fn read(object: &Node, namespace: Option<&str>) -> Result<KamusSecret, Vec<LineError>> {
     let mut errors = [duplicate_keys(object), misspelt_metadata(object)].concat();

@@ -30,7 +30,8 @@ pub struct InvalidSecretName;
 impl Claims {
     /// An empty account means none.
     pub fn new(namespaces: Namespaces, account: &str) -> Result<Self, ScopeError> {
-        Ok(Self { namespaces, ..Self::from(&Scope::new("any", account)?) })
+        let account = Scope::account_to_encrypt_for(account)?;
+        Ok(Self { namespaces, account, secret: None, sealed_on: None, expires_on: None })
     }
 
     /// With `None`, the binding stays as it is.

@@ -53,11 +53,15 @@ impl Scope {
     pub fn new(namespace: &str, account: &str) -> Result<Self, ScopeError> {
         let example = namespace.strip_suffix('*').filter(|start| !start.is_empty());
         let example = example.map(|start| format!("{start}x"));
-        let scope = Self::of_reader(example.as_deref().unwrap_or(namespace), account)?;
-        if account == "default" {
-            return Err(ScopeError::DefaultAccount);
+        if !is_dns_label(example.as_deref().unwrap_or(namespace)) {
+            return Err(ScopeError::Namespace);
         }
-        Ok(Self { namespace: namespace.into(), ..scope })
+        Ok(Self { namespace: namespace.into(), account: Self::account_to_encrypt_for(account)? })
+    }
+
+    /// An empty name means none.
+    pub fn account_to_encrypt_for(name: &str) -> Result<Option<String>, ScopeError> {
+        if name == "default" { Err(ScopeError::DefaultAccount) } else { account_named(name) }
     }
 
     /// The identity of something that asks to decrypt, which may be the account `default`.
@@ -65,13 +69,7 @@ impl Scope {
         if !is_dns_label(namespace) {
             return Err(ScopeError::Namespace);
         }
-        if !account.is_empty() && !is_dns_subdomain(account) {
-            return Err(ScopeError::Account);
-        }
-        Ok(Self {
-            namespace: namespace.to_owned(),
-            account: (!account.is_empty()).then(|| account.to_owned()),
-        })
+        Ok(Self { namespace: namespace.to_owned(), account: account_named(account)? })
     }
 
     pub fn namespace(&self) -> &str {
@@ -80,6 +78,14 @@ impl Scope {
 
     pub fn account(&self) -> Option<&str> {
         self.account.as_deref()
+    }
+}
+
+fn account_named(name: &str) -> Result<Option<String>, ScopeError> {
+    match name {
+        "" => Ok(None),
+        _ if is_dns_subdomain(name) => Ok(Some(name.into())),
+        _ => Err(ScopeError::Account),
     }
 }
 

@@ -44,8 +44,7 @@ pub fn check_values(object: &Node, values: &[&FoundValue]) -> Vec<(usize, Findin
 /// The controller's own rules, for all but the values. Unless `is_final`, a root may still complete
 /// the object.
 pub fn check_fields(object: &Node, is_final: bool) -> Vec<(usize, Finding)> {
-    // These rules don't depend on the namespace.
-    match kamus_secret::read(object, Some("any")) {
+    match kamus_secret::read_anywhere(object) {
         _ if template::has_variables(object) => {
             let problem =
                 "it has variables, so its fields can be checked only when they are filled in";

@@ -40,9 +40,9 @@ pub async fn write(job: &mut Job, encrypter: &Encrypter) -> Result<(), Finding> 
     draft.notes.extend(
         check_size(&draft.secret.name, &json).map_err(|error| Rule::CannotSeal.finding(error))?,
     );
-    // Checks the controller's own rules, which don't depend on the names.
-    json["metadata"]["namespace"] = json!("any");
-    json["metadata"]["name"] = json!("any");
+    // Checks the controller's own rules, without the names, which may hold Flux's variables.
+    json["metadata"]["namespace"] = json!("default");
+    json["metadata"]["name"] = json!("imported");
     SecretSpec::read(
         &serde_json::from_value(json).map_err(|error| Rule::CannotSeal.finding(error))?,
     )
@@ -83,6 +83,6 @@ fn manifest(draft: &Draft, namespace: Option<&str>, sealed: Strings) -> Manifest
     ];
     let fields =
         fields.into_iter().filter_map(|(name, value, is_set)| is_set.then(|| (name.into(), value)));
-    manifest.target = Some(Map::from_iter(fields)).filter(|it| !it.is_empty()).map(Value::Object);
+    manifest.target = Some(Value::Object(Map::from_iter(fields)));
     manifest
 }

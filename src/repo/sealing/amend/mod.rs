@@ -100,8 +100,8 @@ impl<'a> Request<'a> {
 
     /// `None` for a template, which can be validated only once it is rendered.
     pub fn read(&self, object: &Node) -> Result<Option<KamusSecret>, CommandError> {
-        // Any namespace will do here, since `terms` checks the real one.
-        match kamus_secret::read(object, Some("any")) {
+        // `terms` checks the namespace.
+        match kamus_secret::read_anywhere(object) {
             _ if template::has_variables(object) => Ok(None),
             Ok(manifest) => Ok(Some(manifest)),
             Err(all) => Err(CommandError::of_all(
