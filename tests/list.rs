@@ -64,3 +64,26 @@ fn a_row_has_the_copies_and_users_of_its_value_or_says_that_they_are_unknown() {
     assert_has(&as_auditor("-n shop").ok(), "?       Deployment shop/api, ?\n");
     as_auditor("").fails(1, "may not list kamussecrets");
 }
+
+#[test]
+fn a_job_is_a_user_unless_its_cron_job_stands_for_it() {
+    let tenant = Tenant::new();
+    tenant.create("kamussecrets", "db", tenant.sealed(&[("pw", "1")]));
+    let uid = &tenant.create("configmaps", "owner", json!({}))["metadata"]["uid"];
+    for (name, kind) in [("nightly", "CronJob"), ("backup", "Backup")] {
+        // The garbage collector leaves the dependents of a kind that it doesn't know.
+        let owner = json!({"apiVersion": "example.com/v1", "kind": kind, "name": name, "uid": uid});
+        let container =
+            json!({"name": "a", "image": "a", "envFrom": [{"secretRef": {"name": "db"}}]});
+        let template = json!({"spec": {"restartPolicy": "Never", "containers": [container]}});
+        let spec = json!({"suspend": true, "template": template});
+        tenant.create(
+            "jobs",
+            name,
+            json!({"metadata": {"ownerReferences": [owner]}, "spec": spec}),
+        );
+    }
+    let mut list = kamus(&format!("list -o json -n {}", tenant.namespace));
+    let rows = list.env("KUBECONFIG", tenant.plane.file("kubeconfig")).run().json();
+    assert_eq!(rows[0]["usedBy"], json!([format!("Job {}/backup", tenant.namespace)]));
+}

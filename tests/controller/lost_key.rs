@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::support::repo::Repo;
 use crate::support::vault::{MAIN_KEY, Vault};
 use crate::support::{
-    Plane, Runner, Server, Tenant, assert_has, condition, kamus, text, wait_until,
+    Key, Plane, Reply, Runner, Server, Tenant, assert_has, condition, kamus, text, wait_until,
 };
 
 fn start(vault: &Vault, tenant: &Tenant, interval: &str) -> Server {
@@ -81,6 +81,32 @@ fn a_key_that_is_made_again_loses_only_the_older_values_until_it_is_restored() {
         wait_found(&tenant, name);
         tenant.wait_event(name, "Normal Decryptable");
     }
+}
+
+#[test]
+fn a_loss_shows_again_after_its_manifest_could_not_be_read() {
+    let (vault, tenant) = (Vault::new(), Tenant::new());
+    tenant.run_without("get", "kamussecrets");
+    let without_get = json!({"rules": tenant.get("roles/limited")["rules"]});
+    tenant.grant_all();
+    create(&vault, &tenant, "db");
+    start(&vault, &tenant, "1h").wait_objects("Synced", 1);
+    let backup = vault.destroy_key();
+    let other_key = ["--key", &tenant.key.name()];
+    let controller = Server::start(vault.with_key(tenant.controller_command()).args(other_key));
+    wait_lost(&tenant, "db");
+
+    tenant.patch("roles/limited", without_get);
+    let is_refused = |reply: &Reply| reply.body.contains("may not get kamussecrets");
+    wait_until("a refused sample", || controller.get("/readyz"), is_refused);
+    // A change of keys makes the controller read every manifest again.
+    tenant.key.rewrite(&Key::new().line);
+    controller.wait_objects("Forbidden", 1);
+    tenant.grant_all();
+    controller.wait_objects("Synced", 1);
+    assert_eq!(controller.metric(&["kamus_undecryptable_objects"]), 1.0);
+    vault.restore_key(&backup);
+    wait_found(&tenant, "db");
 }
 
 #[test]

@@ -49,8 +49,8 @@ fn every_scope_and_setting_carries_over() {
     let whole = secret("blob", json!({"type": "example.com/y", "data": {"a": base64("hunter2")}}));
     let blob =
         old.tool("kubeseal", "--cert a.crt --raw -n shop --name blob").feed(whole.to_string()).ok();
-    let blob =
-        json!({"kind": "SealedSecret", "metadata": whole["metadata"], "spec": {"data": blob}});
+    let metadata = with(whole["metadata"].clone(), json!({"annotations": {"owner": "sealer"}}));
+    let blob = json!({"kind": "SealedSecret", "metadata": metadata, "spec": {"data": blob}});
     old.repo.folder.write("one.json", strict.to_string());
     let documents = others.iter().chain([&blob]).map(|it| format!("---\n{it}\n"));
     old.repo.folder.write("many.yaml", String::from_iter(documents));
@@ -78,6 +78,8 @@ fn every_scope_and_setting_carries_over() {
     );
     let blob = old.repo.unseal(imported("blob"));
     assert_eq!([&blob["data"], &blob["type"]], [&whole["data"], &whole["type"]]);
+    assert_has(&imported("blob"), "owner: sealer");
+    assert!(blob["metadata"]["annotations"]["owner"].is_null());
     old.repo.run("check . --strict").ok();
 }
 

@@ -69,6 +69,7 @@ impl Tenant {
             | "replicasets"
             | "controllerrevisions" => "/apis/apps/v1",
             "rollouts" => "/apis/argoproj.io/v1alpha1",
+            "jobs" => "/apis/batch/v1",
             "leases" => "/apis/coordination.k8s.io/v1",
             _ => "/api/v1",
         };

@@ -156,12 +156,7 @@ impl<'a> Editor<'a> {
             resolve(path).ancestors().find(|it| it.exists()).map(PathBuf::from)
         }));
         let after = broken(&Deployments::around(&paths, |_| false)?)?;
-        // The two runs may name one file by different paths.
-        let root = |failure: &Diagnostic| resolve(failure.file.as_ref());
-        let count = |all: &[Diagnostic], of| all.iter().filter(|it| root(it) == root(of)).count();
-        let Some(failure) = after.iter().find(|it| count(&after, it) > count(&before, it)) else {
-            return Ok(());
-        };
+        let Some(failure) = newly_broken(&before, &after) else { return Ok(()) };
         for (file, Text { encoding, old, .. }) in
             self.files.iter().filter(|(_, it)| it.is_changed())
         {
@@ -334,4 +329,26 @@ fn relative(kustomization: &Path, file: &Path) -> String {
         .find_map(|(ups, folder)| Some((ups, file.strip_prefix(folder).ok()?)))
         .unwrap_or((0, file));
     "../".repeat(ups) + &Vec::from_iter(rest.iter().map(|part| part.to_string_lossy())).join("/")
+}
+
+/// The failure of a root that built `before`. Mending one root doesn't make up for breaking another.
+fn newly_broken<'a>(before: &[Diagnostic], after: &'a [Diagnostic]) -> Option<&'a Diagnostic> {
+    // The two runs may name one file by different paths.
+    let root = |failure: &Diagnostic| resolve(failure.file.as_ref());
+    let count = |all: &[Diagnostic], of| all.iter().filter(|it| root(it) == root(of)).count();
+    after.iter().find(|failure| count(after, failure) > count(before, failure))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_root_that_is_mended_does_not_excuse_one_that_is_broken() {
+        let [dev, prod] = ["dev/kustomization.yaml", "prod/kustomization.yaml"]
+            .map(|root| [Rule::Unchecked.finding("it doesn't build").on(root)]);
+        assert_eq!(newly_broken(&dev, &prod), prod.first());
+        assert_eq!(newly_broken(&prod, &prod), None);
+        assert_eq!(newly_broken(&prod, &[]), None);
+    }
 }
