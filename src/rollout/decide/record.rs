@@ -10,7 +10,7 @@ use super::faults::Faults;
 use super::reloader::Filter;
 use super::trial::Trial;
 use super::uses::{Need, Source, Use};
-use crate::cluster::{Data, SourceData};
+use crate::cluster::SourceData;
 
 /// Stored on workloads as JSON, so fields are only ever added, and with a default.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -130,17 +130,19 @@ pub fn observe(
         Observation::Blocking
     };
     match (lookup, used.need) {
-        (Lookup::Found(SourceData { data, .. }), _) => match missing_key(used, data) {
-            Some(key) => blocking(&format!("has no key {key}")),
-            None => {
-                let values = data.iter().filter(|(key, _)| used.reads(key));
-                let parts = values.flat_map(|(key, value)| [key.as_bytes(), value.expose()]);
-                Observation::Found(Digests {
-                    data: digester.digest(prefix.into_iter().chain(parts)),
-                    ..absent
-                })
+        (Lookup::Found(SourceData { data, .. }), _) => {
+            match used.required_keys().find(|key| !data.contains_key(*key)) {
+                Some(key) => blocking(&format!("has no key {key}")),
+                None => {
+                    let values = data.iter().filter(|(key, _)| used.reads(key));
+                    let parts = values.flat_map(|(key, value)| [key.as_bytes(), value.expose()]);
+                    Observation::Found(Digests {
+                        data: digester.digest(prefix.into_iter().chain(parts)),
+                        ..absent
+                    })
+                }
             }
-        },
+        }
         (Lookup::Missing, Need::Required) => blocking("doesn't exist"),
         (Lookup::Missing, Need::Optional) => Observation::Found(absent),
         (Lookup::Missing, Need::Named) => {
@@ -153,12 +155,6 @@ pub fn observe(
         (Lookup::Unreadable, Need::Named) if !faults.is_transient => Observation::Awaited(absent),
         (Lookup::Missing, Need::Pull) | (Lookup::Unreadable, _) => Observation::Unknown,
     }
-}
-
-fn missing_key<'a>(used: &'a Use, data: &Data) -> Option<&'a String> {
-    let mut required =
-        used.keys.iter().filter(|(_, is_required)| **is_required).map(|(key, _)| key);
-    required.find(|key| !data.contains_key(*key))
 }
 
 /// How the sources differ from what a record says.

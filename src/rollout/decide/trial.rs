@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::pod::{Container, Pod, State};
 use super::progress::Progress;
 
-/// Of a pod that keeps running. One that crashes reads the new data at its next start.
+/// Of a pod that keeps running. One that crashes reads the new data at its next start. Records on
+/// workloads are recognised by these words, so they must not change.
 const BLOCKS: &str = "is not ready, which stops a StatefulSet until you delete that pod";
 
 #[derive(Debug, Clone, Copy)]
