@@ -23,6 +23,7 @@ use crate::cluster::{Caller, Cluster, RequiredPermissions};
 use crate::telemetry::health::Health;
 use crate::telemetry::metrics::Metrics;
 use crate::types::scope::Scope;
+use crate::types::within::Within;
 
 pub const PATH: &str = "/api/v1/decrypt";
 const ACTION: &str = "identify callers";
@@ -47,8 +48,11 @@ impl Decryptor {
         health: &Health,
         metrics: Metrics,
     ) -> Arc<Self> {
-        let permissions =
-            RequiredPermissions::new(ACTION, vec![TOKEN_REVIEWS.permission("create", "")], health);
+        let permissions = RequiredPermissions::new(
+            ACTION,
+            vec![TOKEN_REVIEWS.permission_within("create", &Within::Cluster)],
+            health,
+        );
         Arc::new(Self { cipher, cluster, audience, tokens, permissions, limits, metrics })
     }
 
@@ -110,7 +114,7 @@ impl Decryptor {
             })),
             Err(error) => {
                 self.permissions.observe_error(&error);
-                let needed = [TOKEN_REVIEWS.permission("create", "")];
+                let needed = [TOKEN_REVIEWS.permission_within("create", &Within::Cluster)];
                 let failure = self.cluster.diagnose(ACTION, &error, &needed).await;
                 Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, failure.message))
             }

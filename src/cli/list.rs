@@ -6,6 +6,7 @@ use super::args::paths::PathArgs;
 use super::args::{ReportFormat, parse};
 use super::terminal::{Terminal, print_json, print_table, tell};
 use crate::commands::list::{self, Commit, Listing, Row, Spread};
+use crate::types::within::Within;
 use crate::util::command::{CommandError, Console};
 use crate::util::text::{abbreviate, printable};
 
@@ -54,7 +55,7 @@ impl Args {
             let cluster = self.cluster.connect()?;
             tell(format_args!("Listing {}", cluster.description()));
             headings.extend(["COPIES", "USED BY"]);
-            list::in_cluster(&cluster, namespace.unwrap_or_default()).await?
+            list::in_cluster(&cluster, &Within::of_flag(namespace)).await?
         } else {
             headings.insert(0, "FILE");
             list::in_files(&paths, namespace, !self.no_render)?

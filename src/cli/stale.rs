@@ -6,6 +6,7 @@ use super::args::ReportFormat;
 use super::terminal::{Terminal, print, print_json, print_table, tell};
 use crate::cluster::Cluster;
 use crate::commands::list::{StaleContainer, Staleness, stale};
+use crate::types::within::Within;
 use crate::util::command::{CommandError, Console};
 use crate::util::text::{abbreviate, printable};
 
@@ -25,7 +26,7 @@ pub async fn run(
             tell(format_args!("Waiting for {} container(s) and {} Secret(s)", counts.0, counts.1));
         }
     };
-    let found = stale(cluster, namespace.unwrap_or_default(), patience, on_wait).await?;
+    let found = stale(cluster, &Within::of_flag(namespace), patience, on_wait).await?;
     if !found.has_subject && found.containers.is_empty() {
         return Err(CommandError::failed(
             "found no KamusSecret and no copy, so nothing was checked",

@@ -14,6 +14,7 @@ use kube::api::PostParams;
 use super::client::call;
 use super::{ApiError, Cluster};
 use crate::resource::{Failure, Permission, Reason};
+use crate::types::within::Within;
 
 #[derive(Debug, Clone)]
 pub enum Subject {
@@ -119,11 +120,9 @@ impl Cluster {
         let review = SubjectAccessReview { spec: spec.clone(), ..Default::default() };
         let status = match call(Api::all(client()).create(&params, &review)).await {
             // A namespace's administrator may still review access within that namespace.
-            Err(ApiError::Forbidden) if !permission.namespace.is_empty() => {
+            Err(ApiError::Forbidden) if let Within::Namespace(namespace) = &permission.within => {
                 let review = LocalSubjectAccessReview { spec, ..Default::default() };
-                call(Api::namespaced(client(), &permission.namespace).create(&params, &review))
-                    .await?
-                    .status
+                call(Api::namespaced(client(), namespace).create(&params, &review)).await?.status
             }
             reply => reply?.status,
         };
@@ -173,7 +172,7 @@ fn attributes(permission: &Permission) -> ResourceAttributes {
         resource: parts.next(),
         subresource: parts.next(),
         verb: Some(permission.verb.clone()),
-        namespace: Some(permission.namespace.clone()),
+        namespace: Some(permission.within.clone().into()),
         name: permission.name.clone(),
         ..ResourceAttributes::default()
     }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::client::optional;
 use super::resources::{self, Resource};
-use super::watched::{Selector, Watched, requests};
+use super::watched::{Selector, Watched, requests_in};
 use super::{ApiError, Cluster};
 use crate::resource::{FIELD_MANAGER, KamusSecret, Metadata};
 use crate::types::object_id::ObjectId;
@@ -37,7 +37,8 @@ impl Cluster {
         id: &ObjectId,
         max_bytes: usize,
     ) -> Result<Option<KamusSecret>, ApiError> {
-        let request = requests::<KamusSecret>(&id.namespace).get(&id.name, &GetParams::default());
+        let request =
+            requests_in::<KamusSecret>(&id.namespace).get(&id.name, &GetParams::default());
         self.get_at_most(request, max_bytes).await?.map(|json| parse(&json)).transpose()
     }
 
@@ -47,7 +48,7 @@ impl Cluster {
         id: &ObjectId,
     ) -> Result<Option<String>, ApiError> {
         let request =
-            requests::<KamusSecret>(&id.namespace).get_metadata(&id.name, &GetParams::default());
+            requests_in::<KamusSecret>(&id.namespace).get_metadata(&id.name, &GetParams::default());
         let version = |json: String| Metadata::of_object(&json).map(|meta| meta.resource_version);
         optional(self.send(request).await)?
             .map(|json| version(json).ok_or(ApiError::Unreadable))
@@ -66,7 +67,7 @@ impl Cluster {
             json!({"metadata": {"resourceVersion": meta.resource_version}, "status": status});
         let params =
             PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..Default::default() };
-        let request = requests::<KamusSecret>(&meta.namespace).patch_subresource(
+        let request = requests_in::<KamusSecret>(&meta.namespace).patch_subresource(
             "status",
             &meta.name,
             &params,

@@ -14,6 +14,7 @@ use super::list_splitter::ListSplitter;
 use super::transport::DEADLINE;
 use super::watched::{Watched, requests};
 use super::{ApiError, Cluster};
+use crate::types::within::Within;
 
 const PAGE_SIZE: u32 = 500;
 
@@ -31,29 +32,29 @@ pub(super) struct ListMeta {
 }
 
 impl Cluster {
-    /// An empty namespace means all. Returns the resourceVersion to watch from.
+    /// Returns the resourceVersion to watch from.
     pub async fn list<T: Watched>(
         &self,
-        namespace: &str,
+        within: &Within,
         mut each: impl FnMut(T),
     ) -> Result<String, ApiError> {
         let mut params = ListParams::default().limit(if T::IS_STORED { PAGE_SIZE } else { 1 });
         (params.label_selector, params.field_selector) = T::SELECTOR.parameters();
         let each = |json: &str| read(json).into_iter().for_each(&mut each);
-        self.list_pages(requests::<T>(namespace), params, T::METADATA_ONLY, each).await
+        self.list_pages(requests::<T>(within), params, T::METADATA_ONLY, each).await
     }
 
     /// One page of whole objects. Returns the token of the next, if there is one.
     pub async fn list_page<T: Watched>(
         &self,
-        namespace: &str,
+        within: &Within,
         limit: u32,
         continue_token: Option<String>,
         mut each: impl FnMut(T),
     ) -> Result<Option<String>, ApiError> {
         let params = ListParams { limit: Some(limit), continue_token, ..ListParams::default() };
         let mut each = |json: &str| read(json).into_iter().for_each(&mut each);
-        Ok(self.fetch_page(&requests::<T>(namespace), &params, false, &mut each).await?.next_page)
+        Ok(self.fetch_page(&requests::<T>(within), &params, false, &mut each).await?.next_page)
     }
 
     /// For a kind that we have no type for.
@@ -65,11 +66,11 @@ impl Cluster {
 
     pub async fn list_pods(
         &self,
-        namespace: &str,
+        within: &Within,
         selector: &str,
         each: impl FnMut(&str),
     ) -> Result<(), ApiError> {
-        self.list_selected(&list_path("/api/v1", namespace, "pods"), selector, each).await
+        self.list_selected(&within.path("/api/v1", "pods"), selector, each).await
     }
 
     pub(super) async fn list_selected(
@@ -85,11 +86,11 @@ impl Cluster {
     /// Requests only metadata, so that the Secrets' data stays in the cluster.
     pub async fn list_secret_metadata(
         &self,
-        namespace: &str,
+        within: &Within,
         selector: &str,
         mut each: impl FnMut(ObjectMeta),
     ) -> Result<(), ApiError> {
-        let secrets = Request::new(list_path("/api/v1", namespace, "secrets"));
+        let secrets = Request::new(within.path("/api/v1", "secrets"));
         let each = |json: &str| {
             let read = serde_json::from_str::<PartialObjectMeta<()>>(json);
             read.into_iter().for_each(|secret| each(secret.metadata))
@@ -129,14 +130,6 @@ impl Cluster {
         let mut page = read_page(body, each).await?;
         page.next_page.take_if(|token| token.is_empty());
         Ok(page)
-    }
-}
-
-/// The path of a list. An empty namespace means all.
-pub fn list_path(api: &str, namespace: &str, resource: &str) -> String {
-    match namespace {
-        "" => format!("{api}/{resource}"),
-        _ => format!("{api}/namespaces/{namespace}/{resource}"),
     }
 }
 

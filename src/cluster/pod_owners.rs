@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::resources::{ARGO_ROLLOUTS, DAEMON_SETS, DEPLOYMENTS, Resource, STATEFUL_SETS};
-use super::{ApiError, Cluster, list_path};
+use super::{ApiError, Cluster};
+use crate::types::within::Within;
 use crate::util::json::items;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,18 +68,17 @@ impl PodOwner {
 }
 
 impl Cluster {
-    /// An empty namespace means all.
     pub async fn list_workloads(
         &self,
         kind: PodOwner,
-        namespace: &str,
+        within: &Within,
         mut each: impl FnMut(&Value),
     ) -> Result<(), ApiError> {
         if kind.is_optional && !self.serves(kind.api, kind.resource).await? {
             return Ok(());
         }
         let each = |json: &str| serde_json::from_str(json).iter().for_each(&mut each);
-        self.list_json(&list_path(kind.api, namespace, kind.resource.name), each).await
+        self.list_json(&within.path(kind.api, kind.resource.name), each).await
     }
 
     /// A list could not tell, since RBAC refuses it before the API server looks for the resource.

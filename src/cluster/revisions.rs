@@ -6,9 +6,10 @@ use kube::api::DeleteParams;
 
 use super::client::{call, optional, post};
 use super::resources::REVISIONS;
-use super::{ApiError, Cluster, list_path};
+use super::{ApiError, Cluster};
 use crate::resource::Metadata;
 use crate::resource::revision::OWNER;
+use crate::types::within::Within;
 
 impl Cluster {
     /// `owner` is the KamusSecret's. Only one is in memory at a time.
@@ -17,7 +18,7 @@ impl Cluster {
         owner: &Metadata,
         mut each: impl FnMut(ControllerRevision),
     ) -> Result<(), ApiError> {
-        let path = list_path("/apis/apps/v1", &owner.namespace, REVISIONS.name);
+        let path = Within::namespace(&owner.namespace).path("/apis/apps/v1", REVISIONS.name);
         let each = |json: &str| serde_json::from_str(json).into_iter().for_each(&mut each);
         self.list_selected(&path, &format!("{OWNER}={}", owner.uid), each).await
     }

@@ -9,6 +9,7 @@ use super::resources::{
     Resource, SECRETS, STATEFUL_SETS, STATUS, TOKEN_REVIEWS,
 };
 use crate::resource::Permission;
+use crate::types::within::Within;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -108,8 +109,12 @@ pub const RULES: &[Rule] = &[
 ];
 
 impl Resource {
-    /// Returns a permission, which [`RULES`] must grant. An empty namespace means all namespaces.
     pub fn permission(self, verb: &str, namespace: &str) -> Permission {
+        self.permission_within(verb, &Within::namespace(namespace))
+    }
+
+    /// Returns a permission, which [`RULES`] must grant.
+    pub fn permission_within(self, verb: &str, within: &Within) -> Permission {
         debug_assert!(
             RULES.iter().any(|rule| rule.resource == self && rule.verbs.contains(&verb)),
             "the chart would not grant it"
@@ -118,7 +123,7 @@ impl Resource {
             api_group: self.group.into(),
             resource: self.name.into(),
             verb: verb.into(),
-            namespace: namespace.into(),
+            within: within.clone(),
             name: None,
         }
     }

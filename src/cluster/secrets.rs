@@ -8,7 +8,7 @@ use zeroize::Zeroizing;
 
 use super::client::{call, optional, parse, post};
 use super::resources::{self, Resource};
-use super::watched::{Selector, Watched, requests};
+use super::watched::{Selector, Watched, requests_in};
 use super::{ApiError, Cluster};
 use crate::resource::mark::Changed;
 use crate::resource::mark::{self, Mark, Merged};
@@ -188,7 +188,8 @@ impl Cluster {
         id: &ObjectId,
         max_bytes: usize,
     ) -> Result<Option<Secret>, ApiError> {
-        let request = requests::<SecretEntry>(&id.namespace).get(&id.name, &GetParams::default());
+        let request =
+            requests_in::<SecretEntry>(&id.namespace).get(&id.name, &GetParams::default());
         self.get_at_most(request, max_bytes).await?.map(|json| parse(&json)).transpose()
     }
 
@@ -220,7 +221,10 @@ impl Cluster {
     ) -> Result<Secret, ApiError> {
         let body = serde_json::to_vec(secret).map_err(|_| ApiError::Unreadable)?;
         let reply = self
-            .send(request(requests::<SecretEntry>(&secret.namespace().unwrap_or_default()), body))
+            .send(request(
+                requests_in::<SecretEntry>(&secret.namespace().unwrap_or_default()),
+                body,
+            ))
             .await?;
         parse(&Zeroizing::new(reply))
     }

@@ -14,6 +14,7 @@ use super::client::{call, parse};
 use super::list::{Versioned, read};
 use super::watched::{Selector, Watched, requests};
 use super::{ApiError, Cluster};
+use crate::types::within::Within;
 
 /// The server ends each watch after this long. That bounds how long a dead connection, or a
 /// revoked permission, goes unnoticed.
@@ -62,13 +63,12 @@ impl WatchStream {
 }
 
 impl Cluster {
-    /// An empty namespace means all.
     pub async fn watch<T: Watched>(
         &self,
-        namespace: &str,
+        within: &Within,
         version: &str,
     ) -> Result<WatchStream, ApiError> {
-        let requests = requests::<T>(namespace);
+        let requests = requests::<T>(within);
         let mut params = WatchParams::default().timeout(WATCH_SECONDS);
         (params.label_selector, params.field_selector) = T::SELECTOR.parameters();
         let request = if T::METADATA_ONLY {
@@ -85,7 +85,7 @@ impl Cluster {
     pub async fn diagnose_watch<T: Watched>(
         &self,
         verb: &str,
-        namespace: &str,
+        within: &Within,
         error: &ApiError,
     ) -> String {
         let action = format!("{verb} {}", T::RESOURCE.name);
@@ -96,8 +96,8 @@ impl Cluster {
             );
         }
         let needed = ["list", "watch"].map(|verb| match T::SELECTOR {
-            Selector::Name(name) => T::RESOURCE.permission(verb, namespace).on(name),
-            _ => T::RESOURCE.permission(verb, namespace),
+            Selector::Name(name) => T::RESOURCE.permission_within(verb, within).on(name),
+            _ => T::RESOURCE.permission_within(verb, within),
         });
         self.diagnose(&action, error, &needed).await.message
     }

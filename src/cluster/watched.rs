@@ -4,6 +4,7 @@ use kube::core::Request;
 
 use super::resources::Resource;
 use crate::types::object_id::ObjectId;
+use crate::types::within::Within;
 
 /// Which objects of a kind are watched.
 #[derive(Clone, Copy)]
@@ -50,11 +51,10 @@ pub trait Watched: Sized + Send + Sync + 'static {
     }
 }
 
-pub(super) fn requests<T: Watched>(namespace: &str) -> Request {
-    let api = T::API_PATH;
-    let resource = T::RESOURCE.name;
-    match namespace {
-        "" => Request::new(format!("{api}/{resource}")),
-        _ => Request::new(format!("{api}/namespaces/{namespace}/{resource}")),
-    }
+pub(super) fn requests<T: Watched>(within: &Within) -> Request {
+    Request::new(within.path(T::API_PATH, T::RESOURCE.name))
+}
+
+pub(super) fn requests_in<T: Watched>(namespace: &str) -> Request {
+    requests::<T>(&Within::namespace(namespace))
 }

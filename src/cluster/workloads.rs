@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::client::{call, optional};
 use super::resources::Resource;
-use super::watched::{Selector, Watched, requests};
+use super::watched::{Selector, Watched, requests_in};
 use super::{ApiError, Cluster};
 use crate::resource::changed::KeyChanges;
 use crate::resource::{FIELD_MANAGER, Metadata, Strings};
@@ -99,7 +99,7 @@ impl Cluster {
             PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..Default::default() };
         let id = object.id();
         let reply = self
-            .send(requests::<T>(&id.namespace).patch(&id.name, &params, &Patch::Merge(patch)))
+            .send(requests_in::<T>(&id.namespace).patch(&id.name, &params, &Patch::Merge(patch)))
             .await?;
         T::from_json(&reply).ok_or(ApiError::Unreadable)
     }

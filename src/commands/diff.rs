@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::cipher::Cipher;
 use crate::cluster::resources::{DAEMON_SETS, DEPLOYMENTS, KAMUS_SECRETS, SECRETS, STATEFUL_SETS};
-use crate::cluster::{ApiError, Cluster, PodOwner};
+use crate::cluster::{ApiError, Cluster, PodOwner, Server};
 use crate::controller::Preview;
 use crate::files::walk::manifests_with;
 use crate::repo::manifests;
@@ -18,8 +18,8 @@ use crate::resource::{Failure, KIND, KamusSecret, Sealed};
 use crate::rollout::Forecaster;
 use crate::types::names::{is_dns_subdomain, matches_namespace};
 use crate::types::object_id::ObjectId;
+use crate::types::within::Within;
 use crate::util::command::CommandError;
-use crate::util::json::{items, text};
 
 const PARALLEL_READS: usize = 16;
 
@@ -36,9 +36,9 @@ pub async fn kamus_secrets(
             found.extend(manifests::read(&file.input, namespace)?.kamus_secrets);
         }
     } else {
-        let namespace = namespace.unwrap_or_default();
-        let listed = cluster.list(namespace, |kamus_secret| found.push(kamus_secret)).await;
-        let needed = [KAMUS_SECRETS.permission("list", namespace)];
+        let within = &Within::of_flag(namespace);
+        let listed = cluster.list(within, |kamus_secret| found.push(kamus_secret)).await;
+        let needed = [KAMUS_SECRETS.permission_within("list", within)];
         cluster.diagnose_result(listed, || "list kamussecrets".into(), &needed).await?;
         found.retain(|kamus_secret| kamus_secret.metadata.deletion_timestamp.is_none());
     }
@@ -76,11 +76,12 @@ pub async fn forecast_restarts(
     let changing = kamus_secrets.iter().zip(previews).filter(|(_, it)| it.changes_data());
     let changing: Vec<_> = changing.collect();
     let (mut users, mut warnings, mut unseen) = (Forecaster::default(), vec![], BTreeSet::new());
-    if !changing.is_empty() && read_users(&mut users, cluster, "").await.is_err() {
+    if !changing.is_empty() && read_users(&mut users, cluster, &Within::Cluster).await.is_err() {
         warnings.push("cannot list the whole cluster's workloads, so those in other namespaces are not shown. That takes `list` on deployments, statefulsets and daemonsets".into());
         let namespaces = changing.iter().map(|(it, _)| &it.metadata.namespace);
         for namespace in BTreeSet::from_iter(namespaces) {
-            if let Err(error) = read_users(&mut users, cluster, namespace).await {
+            if let Err(error) = read_users(&mut users, cluster, &Within::namespace(namespace)).await
+            {
                 let needed = [DEPLOYMENTS, STATEFUL_SETS, DAEMON_SETS]
                     .map(|it| it.permission("list", namespace));
                 let action = format!("list the workloads in {namespace}");
@@ -90,11 +91,16 @@ pub async fn forecast_restarts(
         }
     }
     let losing = changing.iter().filter(|(_, preview)| !preview.keys.removed.is_empty());
-    let places =
-        losing.map(|(it, _)| if it.copy_to().is_empty() { &*it.metadata.namespace } else { "" });
-    for namespace in BTreeSet::from_iter(places) {
+    let places = losing.map(|(it, _)| {
+        if it.copy_to().is_empty() {
+            Within::namespace(&it.metadata.namespace)
+        } else {
+            Within::Cluster
+        }
+    });
+    for within in BTreeSet::from_iter(places) {
         let each = |workload: &Value| users.add(PodOwner::CRON_JOB, workload);
-        if let Err(error) = cluster.list_workloads(PodOwner::CRON_JOB, namespace, each).await {
+        if let Err(error) = cluster.list_workloads(PodOwner::CRON_JOB, &within, each).await {
             warnings.push(format!(
                 "cannot list cronjobs, so none that needs a removed key is shown: {error}"
             ));
@@ -116,16 +122,15 @@ pub async fn forecast_restarts(
 
 /// `None` unless the workload is our controller.
 fn has_restarts_on(workload: &Value) -> Option<bool> {
-    let args = items(&workload["spec"]["template"]["spec"]["containers"][0]["args"]);
-    let has = |flag| args.iter().any(|arg| text(arg).split('=').next() == Some(flag));
-    (*args.first()? == "controller" && has("--key")).then(|| has("--rollouts"))
+    let controller = Server::of(workload).filter(Server::is_controller)?;
+    // Other products have a component of that name too.
+    (!controller.values_of("--key").is_empty()).then(|| controller.has("--rollouts"))
 }
 
-/// An empty namespace means all.
 async fn read_users(
     users: &mut Forecaster,
     cluster: &Cluster,
-    namespace: &str,
+    within: &Within,
 ) -> Result<(), ApiError> {
     let mut controllers = Vec::new();
     for kind in PodOwner::ROLLING {
@@ -133,7 +138,7 @@ async fn read_users(
             users.add(kind, workload);
             controllers.extend(has_restarts_on(workload));
         };
-        cluster.list_workloads(kind, namespace, each).await?;
+        cluster.list_workloads(kind, within, each).await?;
     }
     if !controllers.is_empty() && !controllers.contains(&true) {
         users.turn_restarts_off();

@@ -3,14 +3,16 @@
 use tokio::time::Instant;
 
 use super::Controller;
+use super::decide::cost::Allowance;
 use super::decide::loss::Origin;
 use super::decide::outcome::{FailedAttempt, Outcome};
 use super::decide::sample::ValueHealth;
 use super::decide::{digest, last_copy, ownership};
-use super::read::Grant;
+use super::error::Interruption;
 use super::stored::{Opening, StoredValues};
 use crate::resource::status::Status;
 use crate::resource::{KamusSecret, Reason};
+use crate::types::within::Within;
 
 impl Controller {
     /// Whether its values are in a Secret, a copy or merged keys. Until Secrets can be listed, status
@@ -18,14 +20,24 @@ impl Controller {
     pub(super) fn has_secret(&self, kamus_secret: &KamusSecret) -> bool {
         let was_synced = kamus_secret.status.as_ref().is_some_and(|status| status.secret.is_some());
         !self.marked_for(&kamus_secret.id()).is_empty()
-            || (was_synced && !self.secrets.store.is_complete(&kamus_secret.metadata.namespace))
+            || (was_synced
+                && !self
+                    .secrets
+                    .store
+                    .is_complete(&Within::namespace(&kamus_secret.metadata.namespace)))
     }
 
     /// A Secret that Kamus made has an owner, but not the label that our watch selects.
-    async fn has_unmarked_secret(&self, kamus_secret: &KamusSecret, grant: &Grant) -> bool {
-        let Some(id) = last_copy::unmarked_target(kamus_secret) else { return false };
-        let live = self.read_secret(&id, grant).await;
-        live.is_ok_and(|live| live.is_some_and(|it| ownership::is_ours(&kamus_secret.id(), &it)))
+    async fn has_unmarked_secret(
+        &self,
+        kamus_secret: &KamusSecret,
+        allowance: Allowance,
+    ) -> Result<bool, Interruption> {
+        let Some(id) = last_copy::unmarked_target(kamus_secret) else { return Ok(false) };
+        match self.read_secret(&id, allowance).await {
+            Ok(live) => Ok(live.is_some_and(|live| ownership::is_ours(&kamus_secret.id(), &live))),
+            Err(error) => error.into_failure().map(|_| false),
+        }
     }
 }
 
@@ -34,9 +46,9 @@ pub async fn assess(
     controller: &Controller,
     kamus_secret: &KamusSecret,
     is_doubted: bool,
-    grant: &Grant,
+    allowance: Allowance,
     outcome: &mut Outcome,
-) {
+) -> Result<(), Interruption> {
     let (id, no_status) = (kamus_secret.id(), Status::default());
     let status = kamus_secret.status.as_ref().unwrap_or(&no_status);
     let reason = outcome.reason();
@@ -48,7 +60,7 @@ pub async fn assess(
         matters.then(|| StoredValues::new(kamus_secret, &controller.cipher, origin)).flatten()
     else {
         controller.sampler.lock().remove(&id);
-        return;
+        return Ok(());
     };
 
     let digest = match &outcome.attempt {
@@ -75,7 +87,7 @@ pub async fn assess(
         matches!(opening, Opening::NoLoss { is_proven: true, .. }) && has_secret;
     outcome.loss = match &opening {
         Opening::Lost(_, message)
-            if has_secret || controller.has_unmarked_secret(kamus_secret, grant).await =>
+            if has_secret || controller.has_unmarked_secret(kamus_secret, allowance).await? =>
         {
             Some(message.clone())
         }
@@ -94,7 +106,7 @@ pub async fn assess(
         Opening::Unknown if has_secret && (is_doubted || outcome.loss.is_some()) => {
             outcome.attempt = last.or(outcome.attempt.take());
             outcome.is_unsure = true;
-            return;
+            return Ok(());
         }
         Opening::Lost(..) => None,
         Opening::NoLoss { .. } | Opening::Unknown => has_secret.then(|| {
@@ -107,7 +119,7 @@ pub async fn assess(
     let mut sampler = controller.sampler.lock();
     let Some(standing) = standing else {
         sampler.remove(&id);
-        return;
+        return Ok(());
     };
     let is_proven = match standing {
         ValueHealth::Opens { .. } => outcome.is_recoverable,
@@ -117,4 +129,5 @@ pub async fn assess(
         }
     };
     sampler.note(&id, standing, is_proven, Instant::now());
+    Ok(())
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::decide::cleanup::{self, Cleanup, Observed};
-use super::error::SyncError;
-use super::read::Grant;
+use super::decide::cost::Allowance;
+use super::error::{SyncError, first_error};
 use super::{Controller, report};
 use crate::cluster::SecretEntry;
 use crate::resource::KamusSecret;
@@ -15,7 +15,7 @@ use crate::util::parallel::parallel;
 pub async fn before_sync(
     controller: &Controller,
     kamus_secret: &KamusSecret,
-    grant: &Grant,
+    allowance: Allowance,
 ) -> Result<(), SyncError> {
     let marked = controller.marked_for(&kamus_secret.id());
     // Only consent counts here. An edit of copyTo waits for a sync that succeeds, as any edit does.
@@ -25,7 +25,7 @@ pub async fn before_sync(
     run(
         controller,
         kamus_secret,
-        grant,
+        allowance,
         cleanup::before_sync(kamus_secret, &observed, target_is_watched),
     )
     .await
@@ -34,13 +34,13 @@ pub async fn before_sync(
 pub async fn after_sync(
     controller: &Controller,
     kamus_secret: &KamusSecret,
-    grant: &Grant,
+    allowance: Allowance,
 ) -> Result<(), SyncError> {
     let marked = controller.marked_for(&kamus_secret.id());
     let allowed =
         allowed_namespaces(controller, kamus_secret, &marked, kamus_secret.copy_to()).await;
     let observed = Observed { marked: &marked, allowed_namespaces: allowed.as_ref() };
-    run(controller, kamus_secret, grant, cleanup::after_sync(kamus_secret, &observed)).await
+    run(controller, kamus_secret, allowance, cleanup::after_sync(kamus_secret, &observed)).await
 }
 
 /// The namespaces among `patterns` that agree to copies. `None` if there is no copy, or consent is
@@ -60,7 +60,7 @@ async fn allowed_namespaces(
 async fn run(
     controller: &Controller,
     kamus_secret: &KamusSecret,
-    grant: &Grant,
+    allowance: Allowance,
     actions: Cleanup,
 ) -> Result<(), SyncError> {
     if actions.is_empty() {
@@ -70,17 +70,18 @@ async fn run(
     let writes = actions.iter().map(|(secret, action)| {
         // The garbage collector touches only Secrets in the owner's namespace.
         let confirm = (secret.namespace == kamus_secret.metadata.namespace).then_some(kamus_secret);
-        controller
-            .modify(secret, confirm, grant, move |live| cleanup::plan(*action, kamus_secret, live))
+        controller.modify(secret, confirm, allowance, move |live| {
+            cleanup::plan(*action, kamus_secret, live)
+        })
     });
-    let results = parallel(grant.parallel_writes(), writes).await;
+    let results = parallel(allowance.parallel_writes, writes).await;
     let done = actions.iter().zip(&results).filter(|(_, result)| {
         result.as_ref().is_ok_and(|it| it.as_ref().is_none_or(|it| !it.has_keys_left))
     });
     if let Some(event) = cleanup::event(done.map(|(action, _)| action)) {
         report::announce(controller, kamus_secret, event).await;
     }
-    results.into_iter().try_for_each(|result| result.map(drop))
+    first_error(results)
 }
 
 impl Controller {

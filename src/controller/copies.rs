@@ -13,13 +13,14 @@ use super::decide::outcome::Copied;
 use super::decide::plan::{self, Plan};
 use super::decide::stamp::{stamp, stamp_with};
 use super::decide::{ownership, repair_backoff};
-use super::error::{MAX_ATTEMPTS, SyncError};
+use super::error::{Interruption, MAX_ATTEMPTS, SyncError};
 use super::sync::SyncContext;
 use crate::cluster::SecretEntry;
 use crate::cluster::resources::NAMESPACES;
 use crate::resource::mark::Changed;
 use crate::resource::{Failure, KamusSecret, Reason};
 use crate::types::object_id::ObjectId;
+use crate::types::within::Within;
 use crate::util::parallel::parallel;
 
 impl Controller {
@@ -37,9 +38,10 @@ impl Controller {
                            --watch-namespace. Remove one or the other.";
             return Err(Failure::new(Reason::CopyRefused, message));
         }
-        if !self.namespaces.store.is_complete("") {
+        if !self.namespaces.store.is_complete(&Within::Cluster) {
             let action = "list namespaces";
-            let needed = ["list", "watch"].map(|verb| NAMESPACES.permission(verb, ""));
+            let needed =
+                ["list", "watch"].map(|verb| NAMESPACES.permission_within(verb, &Within::Cluster));
             return Err(match self.cluster.missing(&needed).await {
                 Ok(missing) if !missing.is_empty() => {
                     self.cluster.forbidden_failure(action, missing).await
@@ -64,17 +66,17 @@ pub async fn sync(
     context: &SyncContext<'_>,
     changed_keys: Option<&BTreeSet<String>>,
     verified: &mut VerifiedCopies,
-) -> (Option<Copied>, Option<Failure>) {
+) -> Result<(Option<Copied>, Option<Failure>), Interruption> {
     let SyncContext { controller, kamus_secret, status, inputs, .. } = context;
     if kamus_secret.copy_to().is_empty() {
         *verified = VerifiedCopies::default();
-        return (None, None);
+        return Ok((None, None));
     }
     let origin = &kamus_secret.metadata.namespace;
     let Destinations { agreed, refused, skipped } =
         match controller.destinations(origin, kamus_secret.copy_to()).await {
             Ok(destinations) => destinations,
-            Err(failure) => return (None, Some(failure)),
+            Err(failure) => return Ok((None, Some(failure))),
         };
     let version = |namespace: &String| {
         Some((namespace.clone(), cached(context, namespace)?.resource_version.clone()))
@@ -84,19 +86,25 @@ pub async fn sync(
     let changed_keys = changed_keys.filter(|_| copies::are_untouched(status, &present));
 
     let writes = due.iter().map(|copy| sync_one(context, copy, changed_keys));
-    let results = parallel(context.grant.parallel_writes(), writes).await;
-    let namespaces = due.into_iter().map(|copy| copy.namespace);
-    let (mut copied, failure) = verified.record(namespaces.zip(results), refused, Instant::now());
+    let results = parallel(context.allowance.parallel_writes, writes).await;
+    let interruption = results.iter().find_map(|result| result.as_ref().err().copied());
+    // The copies that were written are recorded even then, or they would be read again.
+    let ended = due.into_iter().zip(results);
+    let ended = ended.filter_map(|(copy, result)| Some((copy.namespace, result.ok()?)));
+    let (mut copied, failure) = verified.record(ended, refused, Instant::now());
+    if let Some(interruption) = interruption {
+        return Err(interruption);
+    }
     copied.status.without_consent =
         (skipped > 0 && agreed.is_empty() && failure.is_none()).then_some(skipped);
-    (Some(copied), failure)
+    Ok((Some(copied), failure))
 }
 
 /// Returns the status of the copies when the Secret itself failed to sync.
 pub fn unchanged(controller: &Controller, kamus_secret: &KamusSecret) -> Option<Copied> {
     let id = kamus_secret.id();
     let count = || controller.marked_for(&id).iter().filter(|entry| entry.is_copy_of(&id)).count();
-    let present = controller.secrets.store.is_complete("").then(count);
+    let present = controller.secrets.store.is_complete(&Within::Cluster).then(count);
     copies::unchanged(kamus_secret.status.as_ref()?, present)
 }
 
@@ -110,7 +118,7 @@ async fn sync_one(
     context: &SyncContext<'_>,
     copy: &DueCopy,
     changed_keys: Option<&BTreeSet<String>>,
-) -> Result<SyncedCopy, FailedCopy> {
+) -> Result<Result<SyncedCopy, FailedCopy>, Interruption> {
     let id = ObjectId::new(&copy.namespace, &context.sealed.spec.id.name);
     let result = match write_unread(context, copy, &id, changed_keys).await {
         Some(Ok(entry)) => {
@@ -127,9 +135,12 @@ async fn sync_one(
             }
         }
     };
-    result.map_err(|error| match error {
-        SyncError::Altered(entry, failure) => FailedCopy { failure, altered_uid: Some(entry.uid) },
-        other => FailedCopy { failure: other.expect_failure(), altered_uid: None },
+    Ok(match result {
+        Ok(synced) => Ok(synced),
+        Err(SyncError::Altered(entry, failure)) => {
+            Err(FailedCopy { failure, altered_uid: Some(entry.uid) })
+        }
+        Err(other) => Err(FailedCopy { failure: other.into_failure()?, altered_uid: None }),
     })
 }
 
@@ -164,7 +175,7 @@ async fn read_and_converge(
     id: &ObjectId,
 ) -> Result<SyncedCopy, SyncError> {
     let SyncContext { controller, kamus_secret, .. } = context;
-    let live = controller.read_secret(id, context.grant).await?;
+    let live = controller.read_secret(id, context.allowance).await?;
     if let Some(live) = &live
         && !ownership::lost_its_marks(live, copy.altered_uid.as_deref())
     {

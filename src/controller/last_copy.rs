@@ -2,10 +2,10 @@
 
 use super::Controller;
 use super::decide::copies::VerifiedCopies;
+use super::decide::cost::Allowance;
 use super::decide::last_copy;
 use super::decide::outcome::Outcome;
-use super::error::SyncError;
-use super::read::Grant;
+use super::error::{SyncError, first_error};
 use crate::resource::KamusSecret;
 use crate::util::parallel::parallel;
 
@@ -13,7 +13,7 @@ use crate::util::parallel::parallel;
 pub async fn mark(
     controller: &Controller,
     kamus_secret: &KamusSecret,
-    grant: &Grant,
+    allowance: Allowance,
     outcome: &mut Outcome,
     copies: &mut VerifiedCopies,
 ) -> Result<(), SyncError> {
@@ -32,11 +32,11 @@ pub async fn mark(
     // A KamusSecret that has gone meanwhile must not become an owner. The mark is wanted all the more.
     let confirm = (!is_last_copy).then_some(kamus_secret);
     let writes = due.iter().map(|id| {
-        controller.modify(id, confirm, grant, move |live| {
+        controller.modify(id, confirm, allowance, move |live| {
             last_copy::plan(kamus_secret, live, is_last_copy)
         })
     });
-    let results = parallel(grant.parallel_writes(), writes).await;
+    let results = parallel(allowance.parallel_writes, writes).await;
 
     // A Secret that was right before our own change still is, and could not be verified again.
     for modified in results.iter().flatten().flatten() {
@@ -56,5 +56,5 @@ pub async fn mark(
     {
         copied.status.digest = copies.digest();
     }
-    results.into_iter().try_for_each(|result| result.map(drop))
+    first_error(results)
 }

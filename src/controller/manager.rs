@@ -46,7 +46,7 @@ impl Manager {
         let publisher =
             publisher.map(|what| Publisher::new(cluster.clone(), cipher.clone(), what, health));
         let watched = &settings.controller.watched;
-        let scope = if watched.is_whole_cluster() { watched.namespaces() } else { Vec::new() };
+        let scope = if watched.is_whole_cluster() { watched.places() } else { Vec::new() };
         let namespaces = Watches::new(&cluster, &scope, health);
         let rollouts = settings.rollouts.map(|settings| {
             Rollouts::new(

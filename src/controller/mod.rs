@@ -112,9 +112,9 @@ impl Controller {
         health: &Health,
         metrics: Metrics,
     ) -> Arc<Self> {
-        let served = settings.watched.namespaces();
-        let to_report = served.iter().flat_map(|namespace| {
-            [STATUS.permission("patch", namespace), EVENTS.permission("create", namespace)]
+        let served = settings.watched.places();
+        let to_report = served.iter().flat_map(|within| {
+            [STATUS.permission_within("patch", within), EVENTS.permission_within("create", within)]
         });
         Arc::new(Self {
             kamus_secrets: Watches::new(&cluster, &served, health),

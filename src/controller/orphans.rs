@@ -8,16 +8,17 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::Controller;
+use super::decide::cost::Allowance;
 use super::decide::orphans::{self, Next, Propagation};
 use super::entry::KamusSecretEntry;
-use super::error::SyncError;
-use super::read::Grant;
+use super::error::{Requeue, SyncError, failure_of, first_error};
 use super::report::warn_on_secrets;
 use crate::cluster::SecretEntry;
 use crate::cluster::events::Event;
 use crate::resource::Failure;
-use crate::runtime::{Change, RETRY, Store};
+use crate::runtime::{Change, Store};
 use crate::types::object_id::ObjectId;
+use crate::types::within::Within;
 use crate::util::parallel::parallel;
 
 /// A standby records deletions and never acts on them, so they must expire.
@@ -30,7 +31,6 @@ pub struct Deletions(Mutex<HashMap<ObjectId, (Propagation, Instant)>>);
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct OrphanState {
     found_at: Option<Instant>,
-    retries: u32,
     announced: Option<Failure>,
 }
 
@@ -68,22 +68,23 @@ impl Deletions {
     }
 }
 
-/// Returns the time until the next try, if one is needed.
 pub async fn reconcile(
     controller: &Controller,
     id: &ObjectId,
     state: &mut OrphanState,
-    grant: &Grant,
-) -> Option<Duration> {
+    allowance: Allowance,
+) -> Requeue {
     controller.deletions.forget_if_done(id, &controller.secrets.store);
     let marked = controller.marked_for(id);
     let left: Vec<_> =
         marked.iter().filter(|entry| entry.goes_with(id)).map(AsRef::as_ref).collect();
     let is_passed_on = marked.iter().any(|entry| entry.has_successor);
-    if left.is_empty() || is_passed_on || !controller.kamus_secrets.store.is_complete(&id.namespace)
+    if left.is_empty()
+        || is_passed_on
+        || !controller.kamus_secrets.store.is_complete(&Within::namespace(&id.namespace))
     {
         *state = OrphanState::default();
-        return None;
+        return Requeue::No;
     }
 
     let seen = controller.deletions.get(id);
@@ -95,18 +96,19 @@ pub async fn reconcile(
         .found_at
         .and_then(|found| controller.settings.orphan_grace.checked_sub(found.elapsed()));
     let propagation = match orphans::next(id, &marked, seen, grace_left) {
-        Next::Wait(rest) => return Some(rest),
+        Next::Wait(rest) => return Requeue::After(rest),
         Next::Propagate(propagation) => propagation,
     };
 
-    let Err(failure) = propagate(controller, id, &left, propagation, grant).await else {
-        controller.deletions.forget_if_done(id, &controller.secrets.store);
-        *state = OrphanState::default();
-        return None;
+    let failure = match failure_of(propagate(controller, id, &left, propagation, allowance).await) {
+        Ok(Some(failure)) => failure,
+        Ok(None) => {
+            controller.deletions.forget_if_done(id, &controller.secrets.store);
+            *state = OrphanState::default();
+            return Requeue::No;
+        }
+        Err(interruption) => return interruption.into(),
     };
-    if grant.is_exceeded() {
-        return Some(Duration::ZERO);
-    }
     controller.metrics.reconcile(failure.reason.name(), Duration::ZERO);
     if state.announced.as_ref() != Some(&failure) {
         let note = format!(
@@ -116,8 +118,7 @@ pub async fn reconcile(
         warn_on_secrets(controller, id, &left, Event::warning(failure.reason.name(), note)).await;
         state.announced = Some(failure);
     }
-    state.retries = state.retries.saturating_add(1);
-    Some(RETRY.delay(state.retries - 1))
+    Requeue::WithBackoff
 }
 
 async fn propagate(
@@ -125,20 +126,17 @@ async fn propagate(
     id: &ObjectId,
     left: &[&SecretEntry],
     propagation: Propagation,
-    grant: &Grant,
-) -> Result<(), Failure> {
+    allowance: Allowance,
+) -> Result<(), SyncError> {
     // The KamusSecret may have been recreated before the watch shows it.
     if controller.read_kamus_secret_version(id).await?.is_some() {
         return Ok(());
     }
     let writes = left.iter().map(|entry| {
-        controller.modify(&entry.id, None, grant, move |live| orphans::plan(id, live, propagation))
+        controller
+            .modify(&entry.id, None, allowance, move |live| orphans::plan(id, live, propagation))
     });
-    let results = parallel(grant.parallel_writes(), writes).await;
-    results
-        .into_iter()
-        .try_for_each(|result| result.map(drop))
-        .map_err(SyncError::expect_failure)?;
+    first_error(parallel(allowance.parallel_writes, writes).await)?;
     let verb = if propagation == Propagation::Orphan { "Kept" } else { "Removed" };
     tracing::info!(
         namespace = id.namespace,

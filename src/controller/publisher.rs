@@ -14,6 +14,7 @@ use crate::envelope::{Kem, PublicKey, PublicKeys};
 use crate::resource::Failure;
 use crate::runtime::{RETRY, Watch, WatchEvent};
 use crate::telemetry::health::{Check, Health};
+use crate::types::within::Within;
 use crate::util::backoff::Backoff;
 
 const RECHECK_INTERVAL: Duration = Duration::from_secs(60 * 60);
@@ -64,7 +65,7 @@ impl Publisher {
         let changed = Notify::new();
         let watch = Watch::<Published>::new(
             &self.cluster,
-            self.cluster.namespace(),
+            Within::namespace(self.cluster.namespace()),
             Arc::default(),
             self.watch_check.clone(),
         );

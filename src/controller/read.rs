@@ -1,39 +1,16 @@
 //! The reads of a reconcile, within its part of the budget, and each with its failure explained.
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-
 use k8s_openapi::api::core::v1::Secret;
 
 use super::Controller;
 use super::decide::cost::Allowance;
 use super::entry::KamusSecretEntry;
+use super::error::Interruption::{OverAllowance, Superseded};
 use super::error::SyncError;
 use crate::cluster::resources::{KAMUS_SECRETS, SECRETS};
 use crate::cluster::{ApiError, Watched};
 use crate::resource::{Failure, KamusSecret};
 use crate::types::object_id::ObjectId;
-
-/// A reconcile's part of the memory budget.
-pub struct Grant {
-    allowance: Allowance,
-    is_exceeded: AtomicBool,
-}
-
-impl Grant {
-    pub fn new(allowance: Allowance) -> Self {
-        Self { allowance, is_exceeded: false.into() }
-    }
-
-    pub fn parallel_writes(&self) -> usize {
-        self.allowance.parallel_writes
-    }
-
-    /// A Secret was too large to read. The reconcile then reports nothing, and runs again with more.
-    pub fn is_exceeded(&self) -> bool {
-        self.is_exceeded.load(Relaxed)
-    }
-}
 
 impl Controller {
     /// Fails if the KamusSecret has changed or been deleted. Call it after reading the Secret: the
@@ -45,7 +22,7 @@ impl Controller {
     ) -> Result<(), SyncError> {
         let version = self.read_kamus_secret_version(&kamus_secret.id()).await?;
         let is_unchanged = version.as_ref() == Some(&kamus_secret.metadata.resource_version);
-        if is_unchanged { Ok(()) } else { Err(SyncError::Superseded) }
+        if is_unchanged { Ok(()) } else { Err(Superseded.into()) }
     }
 
     /// The whole object that `entry` stands for.
@@ -59,12 +36,12 @@ impl Controller {
         // An item of a list can lack the kind, and a proxy may change the layout.
         let read = self.cluster.get_kamus_secret(&entry.id, 2 * entry.size.json_bytes + 1024).await;
         if read.as_ref().is_err_and(|error| *error == ApiError::TooLarge) {
-            return Err(SyncError::Superseded);
+            return Err(Superseded.into());
         }
         let found = self.diagnose_read(&entry.id, read).await?;
         found
             .filter(|found| found.metadata.resource_version == entry.resource_version())
-            .ok_or(SyncError::Superseded)
+            .ok_or(Superseded.into())
     }
 
     pub(super) async fn read_kamus_secret(
@@ -93,13 +70,13 @@ impl Controller {
     pub(super) async fn read_secret(
         &self,
         id: &ObjectId,
-        grant: &Grant,
-    ) -> Result<Option<Secret>, Failure> {
-        let read = self.cluster.get_secret_at_most(id, grant.allowance.secret_bytes).await;
+        allowance: Allowance,
+    ) -> Result<Option<Secret>, SyncError> {
+        let read = self.cluster.get_secret_at_most(id, allowance.secret_bytes).await;
         if read.as_ref().is_err_and(|error| *error == ApiError::TooLarge) {
-            grant.is_exceeded.store(true, Relaxed);
+            return Err(OverAllowance.into());
         }
         let needed = [SECRETS.permission("get", &id.namespace)];
-        self.cluster.diagnose_result(read, || format!("read Secret {id}"), &needed).await
+        Ok(self.cluster.diagnose_result(read, || format!("read Secret {id}"), &needed).await?)
     }
 }

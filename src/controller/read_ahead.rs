@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use super::Controller;
 use super::entry::KamusSecretEntry;
 use crate::cluster::Watched;
+use crate::types::within::Within;
 
 /// For fewer objects than this, single reads are cheaper than a list.
 const FEW: usize = 8;
@@ -57,7 +58,8 @@ impl Controller {
             }
         };
         // After a failure each object is read alone, which also explains the failure.
-        let next = self.cluster.list_page(namespace, limit as u32, page, each).await;
+        let next =
+            self.cluster.list_page(&Within::namespace(namespace), limit as u32, page, each).await;
         *cursor = next.ok().flatten().map_or(Cursor::Done, Cursor::NextPage);
     }
 }

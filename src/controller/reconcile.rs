@@ -17,9 +17,8 @@ use super::decide::repair_backoff::RepairBackoff;
 use super::decide::restarts::{Probation, rolled_back};
 use super::decide::sample::{Doubt, ValueHealth};
 use super::entry::KamusSecretEntry;
-use super::error::{Superseded, SyncError, failure_of};
+use super::error::{Interruption, Requeue, SyncError, failure_of};
 use super::orphans::{self, OrphanState};
-use super::read::Grant;
 use super::report::{Unreported, report, report_unread};
 use super::sync::{SyncContext, sync};
 use super::{Controller, cleanup, copies, last_copy, restarts};
@@ -35,7 +34,7 @@ use crate::types::object_id::ObjectId;
 pub struct State {
     /// The object's UID. A new object of the same name starts with fresh state.
     uid: String,
-    /// See [`Grant::is_exceeded`].
+    /// Until a reconcile needs no retry, each gets an allowance that fits any Secret.
     met_large_secret: bool,
     /// It has got a [`Doubt`], and no reconcile has settled that yet.
     is_doubted: bool,
@@ -47,13 +46,6 @@ pub struct State {
     unreported: Unreported,
     orphans: OrphanState,
     probation: Probation,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Requeue {
-    No,
-    After(Duration),
-    WithBackoff,
 }
 
 impl Reconciler for Controller {
@@ -86,20 +78,17 @@ impl Reconciler for Controller {
             // It has grown since it was started.
             return Some(Duration::ZERO);
         }
-        let grant = Grant::new(allowance);
-        let retry_in = if let Some(entry) = &entry {
-            let requeue = self.reconcile_entry(entry, state, &grant).await;
-            state.next_try(requeue)
+        let requeue = if let Some(entry) = &entry {
+            self.reconcile_entry(entry, state, allowance).await
         } else {
             self.metrics.object_gauges().remove(id);
             self.metrics.problems().set(KIND, id, Vec::new());
             self.successors.remove(id);
             self.sampler.lock().remove(id);
-            orphans::reconcile(self, id, &mut state.orphans, &grant).await
+            orphans::reconcile(self, id, &mut state.orphans, allowance).await
         };
         self.dispatcher.enqueue(Priority::Changed, self.successors.of(id));
-        state.met_large_secret =
-            retry_in.is_some() && (state.met_large_secret || grant.is_exceeded());
+        let retry_in = state.next_try(requeue);
 
         // The dispatcher drops a default state, so the UID is kept only beside something else.
         state.uid.clear();
@@ -114,10 +103,14 @@ impl State {
     fn next_try(&mut self, requeue: Requeue) -> Option<Duration> {
         match requeue {
             Requeue::No => {
-                self.retries = 0;
+                (self.retries, self.met_large_secret) = (0, false);
                 None
             }
             Requeue::After(wait) => Some(wait),
+            Requeue::WithLargestAllowance => {
+                self.met_large_secret = true;
+                Some(Duration::ZERO)
+            }
             Requeue::WithBackoff => {
                 self.retries = self.retries.saturating_add(1);
                 Some(RETRY.delay(self.retries - 1))
@@ -139,7 +132,7 @@ impl Controller {
         &self,
         entry: &KamusSecretEntry,
         state: &mut State,
-        grant: &Grant,
+        allowance: Allowance,
     ) -> Requeue {
         let started = Instant::now();
         let epoch = self.epoch.load(Relaxed);
@@ -154,19 +147,16 @@ impl Controller {
         let (kamus_secret, outcome) =
             match self.read_manifest(entry).await.map_err(SyncError::into_failure) {
                 Ok(kamus_secret) => {
-                    let outcome = AssertUnwindSafe(self.attempt(&kamus_secret, state, grant))
-                        .catch_unwind()
-                        .await;
-                    (kamus_secret, outcome.unwrap_or_else(|_| Ok(Outcome::internal_error())))
+                    let outcome = catch_panic(self.attempt(&kamus_secret, state, allowance)).await;
+                    (kamus_secret, outcome)
                 }
                 Err(Ok(failure)) => return self.conclude_unread(entry, failure, state).await,
-                Err(Err(Superseded)) => return Requeue::WithBackoff,
+                Err(Err(interruption)) => return interruption.into(),
             };
         let expiry = FirstExpiry::of(&kamus_secret).map(|first| Expiry::new(first, Day::today()));
         let outcome = match outcome {
-            _ if grant.is_exceeded() => return Requeue::After(Duration::ZERO),
             Ok(outcome) => Outcome { expiry, ..outcome },
-            Err(Superseded) => return Requeue::WithBackoff,
+            Err(interruption) => return interruption.into(),
         };
 
         let reason = outcome.reason().name();
@@ -227,9 +217,10 @@ impl Controller {
         &self,
         kamus_secret: &KamusSecret,
         state: &mut State,
-        grant: &Grant,
-    ) -> Result<Outcome, Superseded> {
-        let cleanup_failure = failure_of(cleanup::before_sync(self, kamus_secret, grant).await)?;
+        allowance: Allowance,
+    ) -> Result<Outcome, Interruption> {
+        let cleanup_failure =
+            failure_of(cleanup::before_sync(self, kamus_secret, allowance).await)?;
         let is_doubted = state.is_doubted;
         let sealed = Sealed::read(kamus_secret);
         let usage =
@@ -253,7 +244,7 @@ impl Controller {
                     self,
                     kamus_secret,
                     &sealed,
-                    grant,
+                    allowance,
                     status,
                     inputs,
                     is_doubted,
@@ -267,9 +258,10 @@ impl Controller {
         if outcome.secret.is_none() {
             outcome.copies = copies::unchanged(self, kamus_secret);
         }
-        assess(self, kamus_secret, is_doubted, grant, &mut outcome).await;
+        assess(self, kamus_secret, is_doubted, allowance, &mut outcome).await?;
         state.is_doubted &= outcome.is_unsure;
-        let marked = last_copy::mark(self, kamus_secret, grant, &mut outcome, &mut state.copies);
+        let marked =
+            last_copy::mark(self, kamus_secret, allowance, &mut outcome, &mut state.copies);
         let failure = failure_of(marked.await)?;
         outcome.add_failure(failure);
         restarts::follow(self, kamus_secret, &mut outcome, &state.copies, &mut state.probation)
@@ -278,18 +270,42 @@ impl Controller {
     }
 }
 
+/// A panic must reach status like any other failure. Its own message might quote a value.
+async fn catch_panic(
+    attempt: impl Future<Output = Result<Outcome, Interruption>>,
+) -> Result<Outcome, Interruption> {
+    AssertUnwindSafe(attempt).catch_unwind().await.unwrap_or_else(|_| {
+        let message = "The controller hit an internal error. Please report it, with its log.";
+        Ok(Outcome::failed(Failure::new(Reason::InternalError, message)))
+    })
+}
+
 /// The target, and once that is right, its copies and what they replace.
-async fn sync_all(context: &SyncContext<'_>, state: &mut State) -> Result<Outcome, Superseded> {
-    let SyncContext { controller, kamus_secret, grant, .. } = context;
+async fn sync_all(context: &SyncContext<'_>, state: &mut State) -> Result<Outcome, Interruption> {
+    let SyncContext { controller, kamus_secret, allowance, .. } = *context;
     let mut outcome = sync(context, &mut state.backoff).await?;
     if outcome.secret.is_some() || outcome.altered.is_some() {
         state.altered.clone_from(&outcome.altered);
     }
     if let Some(changed_keys) = outcome.secret.as_ref().map(Synced::changed_keys) {
         (outcome.copies, outcome.failure) =
-            copies::sync(context, changed_keys.as_ref(), &mut state.copies).await;
-        outcome
-            .add_failure(failure_of(cleanup::after_sync(controller, kamus_secret, grant).await)?);
+            copies::sync(context, changed_keys.as_ref(), &mut state.copies).await?;
+        outcome.add_failure(failure_of(
+            cleanup::after_sync(controller, kamus_secret, allowance).await,
+        )?);
     }
     Ok(outcome)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_panic_is_an_internal_error_that_is_retried_and_not_quoted() {
+        let outcome = catch_panic(async { panic!("hunter2") }).await.unwrap();
+        assert_eq!(outcome.reason(), Reason::InternalError);
+        assert!(outcome.needs_retry());
+        assert!(!outcome.failure.unwrap().message.contains("hunter2"));
+    }
 }

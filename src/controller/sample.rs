@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 use super::Controller;
 use super::decide::loss::Origin;
 use super::decide::sample::{Doubt, Sample, Verdict};
-use super::error::{Superseded, SyncError};
+use super::error::SyncError;
 use super::stored::StoredValues;
 use crate::runtime::Priority;
 
@@ -64,7 +64,7 @@ impl Controller {
         let manifest = match self.read_manifest(&entry).await.map_err(SyncError::into_failure) {
             Ok(manifest) => manifest,
             Err(Ok(failure)) => return Verdict::Unknown(Some(failure.message)),
-            Err(Err(Superseded)) => return Verdict::Unknown(None),
+            Err(Err(_interruption)) => return Verdict::Unknown(None),
         };
         let status = manifest.status.clone().unwrap_or_default();
         let is_in_sync = status.secret_was_synced()

@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use parking_lot::Mutex;
 
 use super::Controller;
+use super::decide::cost::Allowance;
 use super::decide::succession;
-use super::error::SyncError;
-use super::read::Grant;
+use super::error::{SyncError, first_error};
 use crate::resource::KamusSecret;
 use crate::types::object_id::ObjectId;
 use crate::util::parallel::parallel;
@@ -51,18 +51,17 @@ impl Controller {
         &self,
         successor: &KamusSecret,
         predecessor: &ObjectId,
-        grant: &Grant,
+        allowance: Allowance,
     ) -> Result<(), SyncError> {
         let (marked, id, target) =
             (self.marked_for(predecessor), &successor.id(), successor.target_id());
         let copies =
             marked.iter().filter(|it| it.is_copy_of(predecessor) && it.id.name == target.name);
         let writes = Vec::from_iter(copies.map(|copy| {
-            self.modify(&copy.id, None, grant, |live| succession::pass_copy(live, predecessor, id))
+            self.modify(&copy.id, None, allowance, |live| {
+                succession::pass_copy(live, predecessor, id)
+            })
         }));
-        parallel(grant.parallel_writes(), writes.into_iter())
-            .await
-            .into_iter()
-            .try_for_each(|result| result.map(drop))
+        first_error(parallel(allowance.parallel_writes, writes.into_iter()).await)
     }
 }

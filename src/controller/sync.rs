@@ -7,13 +7,13 @@ use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use super::Controller;
+use super::decide::cost::Allowance;
 use super::decide::outcome::{FailedAttempt, Operation, Outcome, Synced};
 use super::decide::repair_backoff::{self, RepairBackoff};
 use super::decide::stamp::stamp;
 use super::decide::succession::{predecessor, wait};
 use super::decide::{digest, target};
-use super::error::{MAX_ATTEMPTS, Superseded, SyncError};
-use super::read::Grant;
+use super::error::{Interruption, MAX_ATTEMPTS, SyncError};
 use crate::cluster::SecretEntry;
 use crate::resource::status::Status;
 use crate::resource::{Failure, KamusSecret, Reason, Sealed, Unsealed};
@@ -24,7 +24,7 @@ pub struct SyncContext<'a> {
     pub controller: &'a Controller,
     pub kamus_secret: &'a KamusSecret,
     pub sealed: &'a Sealed,
-    pub grant: &'a Grant,
+    pub allowance: Allowance,
     pub status: Status,
     /// See [`digest::of_inputs`].
     pub inputs: String,
@@ -38,7 +38,7 @@ impl<'a> SyncContext<'a> {
         controller: &'a Controller,
         kamus_secret: &'a KamusSecret,
         sealed: &'a Sealed,
-        grant: &'a Grant,
+        allowance: Allowance,
         status: Status,
         inputs: String,
         is_doubted: bool,
@@ -47,7 +47,7 @@ impl<'a> SyncContext<'a> {
             controller,
             kamus_secret,
             sealed,
-            grant,
+            allowance,
             status,
             inputs,
             is_doubted,
@@ -69,7 +69,7 @@ impl<'a> SyncContext<'a> {
 pub async fn sync(
     context: &SyncContext<'_>,
     backoff: &mut RepairBackoff,
-) -> Result<Outcome, Superseded> {
+) -> Result<Outcome, Interruption> {
     let mut attempt = Attempt { context, digest: None, backoff };
     Ok(match attempt.run().await {
         Ok(outcome) => outcome,
@@ -132,7 +132,7 @@ impl Attempt<'_> {
     async fn read_and_converge(&mut self) -> Result<Outcome, SyncError> {
         let SyncContext { controller, kamus_secret, sealed, status, inputs, .. } = self.context;
         self.digest = None;
-        let live = controller.read_secret(&sealed.spec.id, self.context.grant).await?;
+        let live = controller.read_secret(&sealed.spec.id, self.context.allowance).await?;
         if let Some(synced) =
             target::up_to_date(status, inputs, live.as_ref().map(SecretEntry::of).as_ref())
         {
@@ -173,7 +173,7 @@ impl Attempt<'_> {
                 controller.apply(id, &wait(kamus_secret, live), None).await?;
                 return Ok(Outcome { predecessor: Some(predecessor), ..Outcome::default() });
             }
-            controller.take_copies(kamus_secret, &predecessor, self.context.grant).await?;
+            controller.take_copies(kamus_secret, &predecessor, self.context.allowance).await?;
         }
         if let Some(live) = live.filter(|_| target::was_altered(status, inputs)) {
             controller.require_progress(&plan, live, unsealed).await?;

@@ -4,12 +4,12 @@ use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
+use super::decide::cost::Allowance;
 use super::decide::merge;
 use super::decide::plan::Plan;
 use super::decide::stamp::stamp;
 use super::decide::verify::{self, Differences};
 use super::error::{MAX_ATTEMPTS, SyncError};
-use super::read::Grant;
 use super::{Controller, report};
 use crate::cluster::{ApiError, Run, SecretEntry};
 use crate::resource::{KamusSecret, Unsealed, mark};
@@ -119,12 +119,12 @@ impl Controller {
         &self,
         id: &ObjectId,
         kamus_secret: Option<&KamusSecret>,
-        grant: &Grant,
+        allowance: Allowance,
         decide: impl Fn(&Secret) -> Option<Plan>,
     ) -> Result<Option<Modified>, SyncError> {
         let mut attempts = 1;
         loop {
-            let live = self.read_secret(id, grant).await?;
+            let live = self.read_secret(id, allowance).await?;
             let Some((mut plan, live)) = live.and_then(|live| decide(&live).zip(Some(live))) else {
                 return Ok(None);
             };

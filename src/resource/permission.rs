@@ -5,6 +5,8 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::types::within::Within;
+
 /// One thing that RBAC can allow.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -16,7 +18,9 @@ pub struct Permission {
     /// As an RBAC rule names it.
     pub verb: String,
     /// Where it is needed. Empty for all namespaces.
-    pub namespace: String,
+    #[serde(rename = "namespace")]
+    #[schemars(with = "String")]
+    pub within: Within,
     // The one object that it is needed for. No such permission is ever in a status.
     #[serde(skip)]
     pub name: Option<String>,
@@ -42,9 +46,9 @@ impl Permission {
 impl fmt::Display for Permission {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.verb, self.resource)?;
-        match self.namespace.as_str() {
-            "" => write!(f, " cluster-wide"),
-            namespace => write!(f, " in namespace {namespace}"),
+        match &self.within {
+            Within::Cluster => write!(f, " cluster-wide"),
+            Within::Namespace(namespace) => write!(f, " in namespace {namespace}"),
         }
     }
 }

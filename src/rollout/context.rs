@@ -25,6 +25,7 @@ use crate::resource::Failure;
 use crate::resource::mark::CACHED;
 use crate::runtime::{Store, WatchedNamespaces};
 use crate::telemetry::metrics::Metrics;
+use crate::types::within::Within;
 
 /// A source may hold 1 MiB, which takes about this much while it is read.
 const READ_BYTES: usize = 3 * 1024 * 1024;
@@ -94,7 +95,8 @@ impl Context {
         let each = |json: &str| {
             pods.extend(Pod::of_workload(&serde_json::from_str(json).unwrap_or_default(), spec))
         };
-        let listed = self.cluster.list_pods(namespace, &progress.selector, each).await;
+        let listed =
+            self.cluster.list_pods(&Within::namespace(namespace), &progress.selector, each).await;
         let needed = [PODS.permission("list", namespace)];
         self.cluster.diagnose_result(listed, || "list its pods".into(), &needed).await?;
         Ok(pods)
@@ -159,7 +161,7 @@ impl Context {
     fn sharing(&self, workload_namespace: &str, source_namespace: &str) -> Sharing {
         let list = if !self.settings.watched.is_whole_cluster() {
             NamespaceList::NotWatched
-        } else if self.namespaces.is_complete("") {
+        } else if self.namespaces.is_complete(&Within::Cluster) {
             NamespaceList::Complete
         } else {
             NamespaceList::Pending

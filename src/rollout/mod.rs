@@ -62,7 +62,7 @@ impl Rollouts {
         health: &Health,
         metrics: Metrics,
     ) -> Self {
-        let watched = settings.watched.namespaces();
+        let watched = settings.watched.places();
         let argo_rollouts = Watches::new(&cluster, &watched, health);
         let stores = (namespaces, argo_rollouts.store.clone());
         let context = Arc::new(Context::new(cluster.clone(), settings, stores, metrics));

@@ -161,13 +161,13 @@ impl<K: WorkloadKind> Restarter<K> {
     /// Those with a trial or a pending change. `None` until all workloads are listed.
     pub fn stored_records(&self) -> Option<Vec<(WorkloadId, Record)>> {
         let store = &self.workloads.store;
-        let namespaces = self.context.settings.watched.namespaces();
+        let places = self.context.settings.watched.places();
         let record_of = |workload: &Arc<Workload<K>>| {
             let id = WorkloadId { kind: K::KIND, id: workload.id() };
             let record = Record::parse(workload.spec.record())?;
             (record.trial.is_some() || record.pending().is_some()).then_some((id, record))
         };
-        let is_listed = namespaces.iter().all(|namespace| store.is_complete(namespace));
+        let is_listed = places.iter().all(|within| store.is_complete(within));
         is_listed.then(|| store.all().iter().filter_map(record_of).collect())
     }
 }

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use super::lanes::Priority;
 use crate::cluster::Watched;
 use crate::types::object_id::ObjectId;
+use crate::types::within::Within;
 
 pub struct Store<T>(Mutex<Inner<T>>);
 
@@ -18,8 +19,8 @@ struct Inner<T> {
     objects: HashMap<ObjectId, Arc<T>>,
     /// Pairs of what is referred to, and the object that refers to it.
     references: BTreeSet<(ObjectId, ObjectId)>,
-    /// How far each watch has got, by its namespace; "" is the cluster-wide one.
-    positions: HashMap<String, u64>,
+    /// How far each watch has got.
+    positions: HashMap<Within, u64>,
 }
 
 /// An object before and after a change. At least one side is `Some`.
@@ -102,9 +103,9 @@ impl<T: Watched> Store<T> {
         all
     }
 
-    /// Whether that namespace has been listed, so that an object which isn't here doesn't exist.
-    pub fn is_complete(&self, namespace: &str) -> bool {
-        self.0.lock().position(namespace).is_some()
+    /// Whether that place has been listed, so that an object which isn't here doesn't exist.
+    pub fn is_complete(&self, within: &Within) -> bool {
+        self.0.lock().position(within).is_some()
     }
 
     /// Stores the reply to a write, unless the watch is past it: the object may be deleted by now.
@@ -112,7 +113,10 @@ impl<T: Watched> Store<T> {
         let id = written.id();
         let version = order(written.resource_version());
         let mut inner = self.0.lock();
-        if inner.position(&id.namespace).is_some_and(|position| position < version) {
+        if inner
+            .position(&Within::namespace(&id.namespace))
+            .is_some_and(|position| position < version)
+        {
             inner.put(id, written.shrink(), false);
         }
     }
@@ -131,14 +135,14 @@ impl<T: Watched> Store<T> {
     }
 
     /// Applies a watch event. Returns `None` if the store doesn't change.
-    pub(super) fn observe(&self, watch: &str, object: T, deleted: bool) -> Option<Change<T>> {
+    pub(super) fn observe(&self, watch: &Within, object: T, deleted: bool) -> Option<Change<T>> {
         if !T::IS_STORED {
             return Some(Change { old: None, new: Some(object.into()), is_from_list: false });
         }
         let id = object.id();
         let version = order(object.resource_version());
         let mut inner = self.0.lock();
-        inner.positions.insert(watch.to_owned(), version);
+        inner.positions.insert(watch.clone(), version);
         let known = inner.objects.get(&id).map_or(0, |known| order(known.resource_version()));
         if version != 0 && (version < known || (version == known && !deleted)) {
             return None;
@@ -161,22 +165,21 @@ impl<T: Watched> Store<T> {
     /// Ends a list, and drops what wasn't in it.
     pub(super) fn finish_list(
         &self,
-        watch: &str,
+        watch: &Within,
         listed: &HashSet<ObjectId>,
         version: &str,
     ) -> Vec<Change<T>> {
         let mut inner = self.0.lock();
-        inner.positions.insert(watch.to_owned(), order(version));
-        let is_gone =
-            |id: &&ObjectId| (watch.is_empty() || id.namespace == watch) && !listed.contains(id);
+        inner.positions.insert(watch.clone(), order(version));
+        let is_gone = |id: &&ObjectId| watch.contains(&id.namespace) && !listed.contains(id);
         let gone: Vec<_> = inner.objects.keys().filter(is_gone).cloned().collect();
         gone.into_iter().filter_map(|id| inner.put(id, None, true)).collect()
     }
 }
 
 impl<T: Watched> Inner<T> {
-    fn position(&self, namespace: &str) -> Option<u64> {
-        self.positions.get("").or_else(|| self.positions.get(namespace)).copied()
+    fn position(&self, within: &Within) -> Option<u64> {
+        self.positions.get(&Within::Cluster).or_else(|| self.positions.get(within)).copied()
     }
 
     fn put(&mut self, id: ObjectId, new: Option<T>, is_from_list: bool) -> Option<Change<T>> {
@@ -210,7 +213,7 @@ mod tests {
 
     fn listed_store() -> Store<SecretEntry> {
         let store = Store::default();
-        store.finish_list("", &HashSet::new(), "1");
+        store.finish_list(&Within::Cluster, &HashSet::new(), "1");
         store
     }
 
@@ -218,16 +221,16 @@ mod tests {
     fn the_echo_of_our_own_write_is_no_change() {
         let store = listed_store();
         store.remember(secret(5));
-        assert!(store.observe("", secret(4), true).is_none());
-        assert!(store.observe("", secret(5), false).is_none());
-        assert!(store.observe("", secret(6), false).is_some());
+        assert!(store.observe(&Within::Cluster, secret(4), true).is_none());
+        assert!(store.observe(&Within::Cluster, secret(5), false).is_none());
+        assert!(store.observe(&Within::Cluster, secret(6), false).is_some());
     }
 
     #[test]
     fn a_late_reply_does_not_bring_a_deleted_object_back() {
         let store = listed_store();
-        store.observe("", secret(5), false);
-        store.observe("", secret(6), true);
+        store.observe(&Within::Cluster, secret(5), false);
+        store.observe(&Within::Cluster, secret(6), true);
         store.remember(secret(5));
         assert!(store.ids().is_empty());
     }
@@ -235,9 +238,9 @@ mod tests {
     #[test]
     fn a_list_wins_over_newer_versions_and_drops_only_its_own_namespace() {
         let store = listed_store();
-        store.observe("", secret(9), false);
+        store.observe(&Within::Cluster, secret(9), false);
         assert!(store.observe_listed(secret(3)).is_some());
-        assert!(store.finish_list("jobs", &HashSet::new(), "4").is_empty());
-        assert_eq!(store.finish_list("shop", &HashSet::new(), "4").len(), 1);
+        assert!(store.finish_list(&Within::namespace("jobs"), &HashSet::new(), "4").is_empty());
+        assert_eq!(store.finish_list(&Within::namespace("shop"), &HashSet::new(), "4").len(), 1);
     }
 }

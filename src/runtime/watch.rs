@@ -12,6 +12,7 @@ use tokio::time::sleep;
 use super::store::{Change, Store};
 use crate::cluster::{ApiError, Cluster, StreamEvent, WatchStream, Watched};
 use crate::telemetry::health::{Check, Health};
+use crate::types::within::Within;
 use crate::util::backoff::Backoff;
 
 const RETRY: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(10));
@@ -35,15 +36,15 @@ pub struct Watches<T> {
 }
 
 impl<T: Watched> Watches<T> {
-    pub fn new(cluster: &Cluster, namespaces: &[String], health: &Health) -> Self {
+    pub fn new(cluster: &Cluster, places: &[Within], health: &Health) -> Self {
         let store = Arc::<Store<T>>::default();
-        let watch = |namespace: &String| {
-            let permission = T::RESOURCE.permission("watch", namespace);
+        let watch = |within: &Within| {
+            let permission = T::RESOURCE.permission_within("watch", within);
             let suffix = if T::IS_STORED { "" } else { " for changes" };
             let check = health.check(format!("{permission}{suffix}"));
-            Watch::new(cluster, namespace, store.clone(), check)
+            Watch::new(cluster, within.clone(), store.clone(), check)
         };
-        Self { watches: namespaces.iter().map(watch).collect(), store }
+        Self { watches: places.iter().map(watch).collect(), store }
     }
 
     /// Never ends, unless there is nothing to watch.
@@ -59,8 +60,7 @@ impl<T: Watched> Watches<T> {
 
 pub struct Watch<T> {
     cluster: Cluster,
-    /// Empty for all namespaces.
-    namespace: String,
+    within: Within,
     store: Arc<Store<T>>,
     /// Passes while the watch is open.
     check: Check,
@@ -68,14 +68,8 @@ pub struct Watch<T> {
 }
 
 impl<T: Watched> Watch<T> {
-    pub fn new(cluster: &Cluster, namespace: &str, store: Arc<Store<T>>, check: Check) -> Self {
-        Self {
-            cluster: cluster.clone(),
-            namespace: namespace.into(),
-            store,
-            check,
-            has_attempted_list: false.into(),
-        }
+    pub fn new(cluster: &Cluster, within: Within, store: Arc<Store<T>>, check: Check) -> Self {
+        Self { cluster: cluster.clone(), within, store, check, has_attempted_list: false.into() }
     }
 
     /// Never ends.
@@ -93,8 +87,7 @@ impl<T: Watched> Watch<T> {
                 Err(error) => ("list", error),
             };
             if error != ApiError::Expired {
-                self.check
-                    .fail(self.cluster.diagnose_watch::<T>(verb, &self.namespace, &error).await);
+                self.check.fail(self.cluster.diagnose_watch::<T>(verb, &self.within, &error).await);
             }
             sleep(RETRY.delay(failures)).await;
             failures = failures.saturating_add(1);
@@ -103,7 +96,7 @@ impl<T: Watched> Watch<T> {
 
     /// Until then there are no objects, and that is no fault.
     async fn await_crd(&self, on_event: &mut impl FnMut(WatchEvent<T>)) {
-        let gone = self.store.finish_list(&self.namespace, &HashSet::new(), "");
+        let gone = self.store.finish_list(&self.within, &HashSet::new(), "");
         gone.into_iter().map(WatchEvent::Changed).for_each(on_event);
         self.check.pass();
         while self.cluster.serves(T::API_PATH, T::RESOURCE).await != Ok(true) {
@@ -121,8 +114,8 @@ impl<T: Watched> Watch<T> {
                 on_event(WatchEvent::Changed(change));
             }
         };
-        let version = self.cluster.list(&self.namespace, each).await?;
-        let gone = self.store.finish_list(&self.namespace, &listed, &version);
+        let version = self.cluster.list(&self.within, each).await?;
+        let gone = self.store.finish_list(&self.within, &listed, &version);
         gone.into_iter().map(WatchEvent::Changed).for_each(on_event);
         Ok(version)
     }
@@ -138,7 +131,7 @@ impl<T: Watched> Watch<T> {
         let mut was_throttled = false;
         loop {
             let watched = async {
-                let stream = self.cluster.watch::<T>(&self.namespace, &version).await?;
+                let stream = self.cluster.watch::<T>(&self.within, &version).await?;
                 if *failures < QUIET_THROTTLES || !was_throttled {
                     self.check.pass();
                 }
@@ -158,7 +151,7 @@ impl<T: Watched> Watch<T> {
             *failures = failures.saturating_add(1);
             if *failures >= QUIET_THROTTLES {
                 self.check
-                    .fail(self.cluster.diagnose_watch::<T>("watch", &self.namespace, &error).await);
+                    .fail(self.cluster.diagnose_watch::<T>("watch", &self.within, &error).await);
             }
             sleep(retry_after.min(LONGEST_WAIT).max(RETRY.delay(*failures - 1))).await;
         }
@@ -180,7 +173,7 @@ impl<T: Watched> Watch<T> {
                 }
             };
             object.resource_version().clone_into(version);
-            if let Some(change) = self.store.observe(&self.namespace, object, is_deleted) {
+            if let Some(change) = self.store.observe(&self.within, object, is_deleted) {
                 on_event(WatchEvent::Changed(change));
             }
         }

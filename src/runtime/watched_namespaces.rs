@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use crate::types::within::Within;
+
 #[derive(Debug, Clone)]
 pub struct WatchedNamespaces(BTreeSet<String>);
 
@@ -15,8 +17,12 @@ impl WatchedNamespaces {
         self.0.is_empty()
     }
 
-    /// What to list and watch. The empty name stands for the whole cluster.
-    pub fn namespaces(&self) -> Vec<String> {
-        if self.is_whole_cluster() { vec![String::new()] } else { self.0.iter().cloned().collect() }
+    /// What to list and watch.
+    pub fn places(&self) -> Vec<Within> {
+        if self.is_whole_cluster() {
+            vec![Within::Cluster]
+        } else {
+            self.0.iter().cloned().map(Within::Namespace).collect()
+        }
     }
 }

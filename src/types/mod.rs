@@ -7,3 +7,4 @@ pub(crate) mod names;
 pub(crate) mod object_id;
 pub mod scope;
 pub mod secret;
+pub(crate) mod within;

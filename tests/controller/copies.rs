@@ -325,3 +325,20 @@ fn a_copy_that_is_restored_after_its_source_was_seen_to_go_gets_its_grace() {
     team.wait_event("ca", "Warning Orphaned");
     team.wait_data("ca", VALUES);
 }
+
+#[test]
+fn a_copy_that_has_grown_large_is_repaired_and_removed_with_no_failure() {
+    let home = shared_sender("grown");
+    let [large, small] = ["grown-large", "grown-small"].map(|name| receiver(&home, name));
+    copy(&home, &["grown-*"]);
+    large.wait_data("ca", VALUES);
+    let notes = json!({"annotations": {"example.com/notes": "x".repeat(200_000)}});
+    large.patch("secrets/ca", json!({"metadata": notes, "stringData": {"a": "edited"}}));
+    large.wait_data("ca", VALUES);
+    assert!(!home.events("ca").iter().any(|event| event.contains("ApiError")));
+
+    home.delete("kamussecrets/ca");
+    for tenant in [large, small] {
+        wait_until("the copy to go", || tenant.plane.list(&tenant.path("secrets")), Vec::is_empty);
+    }
+}

@@ -3,13 +3,15 @@
 use serde_json::{Value, json};
 
 use super::Doctor;
-use super::installation::Server;
 use super::report::Part;
-use crate::cluster::Subject;
+use crate::cluster::Server;
 use crate::cluster::resources::{EVENTS, STATUS};
 use crate::cluster::rules::{Feature, Place, RULES, Rule};
+use crate::cluster::{Component, Subject};
 use crate::document::render::{Format, render};
 use crate::resource::Permission;
+use crate::runtime::WatchedNamespaces;
+use crate::types::within::Within;
 
 /// The chart sets it on the controller's Deployment if not everyone is meant to read the public key.
 const READERS: &str = "kamus.soluto.com/public-key-readers";
@@ -22,10 +24,9 @@ impl Doctor<'_> {
         });
         for (server, (subject, rule, permission)) in all.collect::<Vec<_>>() {
             let answer = self.cluster.allows_for(&subject, &permission).await;
-            let place = if permission.namespace.is_empty() {
-                "the whole cluster"
-            } else {
-                &permission.namespace
+            let place = match &permission.within {
+                Within::Cluster => "the whole cluster",
+                Within::Namespace(namespace) => namespace,
             };
             let what = format!(
                 "create subjectaccessreviews for {place}, so the permissions there are unknown"
@@ -45,7 +46,7 @@ impl Doctor<'_> {
 
 /// What fails without a permission.
 fn stops(server: &Server, rule: &Rule, permission: &Permission) -> Vec<Part> {
-    let unready = Part::Readiness(server.command.clone());
+    let unready = Part::Readiness(server.component);
     let is_watch = ["list", "watch"].contains(&permission.verb.as_str());
     match rule.feature {
         Feature::LeaderElection => vec![unready, Part::Leader],
@@ -65,18 +66,18 @@ fn stops(server: &Server, rule: &Rule, permission: &Permission) -> Vec<Part> {
 }
 
 fn needs(server: &Server, controller_namespace: &str) -> Vec<(Subject, &'static Rule, Permission)> {
-    let is_controller = server.command == "controller";
-    let namespaces = server.namespaces();
+    let is_controller = server.is_controller();
+    let watched = WatchedNamespaces::new(&server.values_of("--watch-namespace"));
     let publishes = is_controller && !server.has("--no-public-key");
     let has_chosen_readers = server.deployment["metadata"]["annotations"][READERS] == "restricted";
     let uses = |rule: &&Rule| match rule.feature {
         Feature::Sync => is_controller,
-        Feature::Copies => is_controller && namespaces == [""],
+        Feature::Copies => is_controller && watched.is_whole_cluster(),
         Feature::LeaderElection => server.has("--leader-elect"),
         Feature::PublicKey => publishes,
         Feature::Sealing => publishes && !has_chosen_readers,
         Feature::Rollouts => server.has("--rollouts"),
-        Feature::Decryptor => server.command == "decryptor",
+        Feature::Decryptor => server.component == Component::Decryptor,
     };
     let lease = server.lease();
 
@@ -92,13 +93,15 @@ fn needs(server: &Server, controller_namespace: &str) -> Vec<(Subject, &'static 
         let name = rule.name.map(|name| {
             if rule.feature == Feature::LeaderElection { lease.clone() } else { name.into() }
         });
-        let own_namespace = [controller_namespace.to_owned()];
-        for namespace in
-            if rule.place == Place::OwnNamespace { &own_namespace[..] } else { &namespaces }
-        {
+        let places = if rule.place == Place::OwnNamespace {
+            vec![Within::namespace(controller_namespace)]
+        } else {
+            watched.places()
+        };
+        for within in &places {
             let permission = |verb: &&str| Permission {
                 name: name.clone(),
-                ..rule.resource.permission(verb, namespace)
+                ..rule.resource.permission_within(verb, within)
             };
             needs.extend(rule.verbs.iter().map(|verb| (subject.clone(), rule, permission(verb))));
         }
@@ -110,7 +113,7 @@ fn needs(server: &Server, controller_namespace: &str) -> Vec<(Subject, &'static 
 /// nothing.
 fn grant(subject: &Subject, permission: &Permission) -> [Value; 2] {
     const RBAC: &str = "rbac.authorization.k8s.io";
-    let Permission { api_group, resource, verb, namespace, name } = permission;
+    let Permission { api_group, resource, verb, within, name } = permission;
     let (holder, subject) = match subject {
         Subject::Account { namespace, name } => {
             (name.as_str(), json!({"kind": "ServiceAccount", "namespace": namespace, "name": name}))
@@ -124,10 +127,13 @@ fn grant(subject: &Subject, permission: &Permission) -> [Value; 2] {
     let mut metadata = json!({"name": role});
     let mut rule = json!({"apiGroups": [api_group], "resources": [resource], "verbs": [verb]});
     name.iter().for_each(|name| rule["resourceNames"] = json!([name]));
-    let kind = if namespace.is_empty() { "ClusterRole" } else { "Role" };
-    if !namespace.is_empty() {
-        metadata["namespace"] = json!(namespace);
-    }
+    let kind = match within {
+        Within::Cluster => "ClusterRole",
+        Within::Namespace(namespace) => {
+            metadata["namespace"] = json!(namespace);
+            "Role"
+        }
+    };
     [
         json!({"apiVersion": format!("{RBAC}/v1"), "kind": kind, "metadata": metadata, "rules": [rule]}),
         json!({

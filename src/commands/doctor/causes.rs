@@ -38,7 +38,7 @@ mod tests {
 
     #[test]
     fn effects_fold_under_their_first_cause_and_others_stand_alone() {
-        let start = || Part::Start("controller".into());
+        let start = || Part::Start(crate::cluster::Component::Controller);
         let mut report = Report::default();
         report.add(Severity::Warning, "versions", "", "");
         report.fault("crd", "", "");

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::report::Part;
 use super::{Doctor, abbreviate, text};
+use crate::cluster::Component;
 use crate::resource::crd;
 
 const APPLY: &str = "Upgrade the chart, or run: kamus crd | kubectl apply -f -";
@@ -14,7 +15,7 @@ impl Doctor<'_> {
     pub(super) fn report_no_crd(&mut self) {
         self.report
             .fault("crd", "The CRD is not installed.", APPLY)
-            .breaks([Part::Readiness("controller".into())]);
+            .breaks([Part::Readiness(Component::Controller)]);
     }
 
     pub(super) async fn check_crd(&mut self) {

@@ -5,78 +5,20 @@ use serde_json::Value;
 
 use super::report::{CONTROLLERS_WORK, Part};
 use super::{Doctor, Severity, items, text};
-use crate::cluster::resources::DEFAULT_LEASE;
-use crate::runtime::WatchedNamespaces;
+use crate::cluster::{PodOwner, Server};
+use crate::types::within::Within;
 use crate::util::json;
 
 /// Far more than a Lease lasts, since this machine's clock may differ from the leader's.
 const LEADERLESS_AFTER: SignedDuration = SignedDuration::from_mins(5);
 
-/// One of our Deployments.
-pub struct Server {
-    pub name: String,
-    pub command: String,
-    pub account: String,
-    args: Vec<String>,
-    pub deployment: Value,
-}
-
-impl Server {
-    fn of(deployment: &Value) -> Option<Self> {
-        let pod = &deployment["spec"]["template"]["spec"];
-        let args: Vec<_> =
-            items(&pod["containers"][0]["args"]).iter().map(|arg| text(arg).to_owned()).collect();
-        let component = &deployment["spec"]["selector"]["matchLabels"]["component"];
-        let command = args.first().filter(|command| {
-            component == *command
-                && ["controller", "encryptor", "decryptor"].contains(&command.as_str())
-        })?;
-        Some(Self {
-            name: text(&deployment["metadata"]["name"]).into(),
-            command: command.clone(),
-            account: pod["serviceAccountName"].as_str().unwrap_or("default").into(),
-            args,
-            deployment: deployment.clone(),
-        })
-    }
-
-    pub fn has(&self, flag: &str) -> bool {
-        self.args.iter().any(|arg| arg == flag)
-    }
-
-    pub fn values_of(&self, flag: &str) -> Vec<String> {
-        let joined = self.args.iter().filter_map(|arg| arg.strip_prefix(flag)?.strip_prefix('='));
-        let apart =
-            self.args.windows(2).filter(|pair| pair[0] == flag).map(|pair| pair[1].as_str());
-        joined.chain(apart).map(String::from).collect()
-    }
-
-    fn runs(&self, pod: &Value) -> bool {
-        let selector = self.deployment["spec"]["selector"]["matchLabels"].as_object();
-        pod["metadata"]["deletionTimestamp"].is_null()
-            && selector
-                .into_iter()
-                .flatten()
-                .all(|(label, value)| pod["metadata"]["labels"][label] == *value)
-    }
-
-    pub fn lease(&self) -> String {
-        self.values_of("--lease-name").pop().unwrap_or(DEFAULT_LEASE.into())
-    }
-
-    /// The namespaces that the server watches. The empty name stands for all.
-    pub fn namespaces(&self) -> Vec<String> {
-        WatchedNamespaces::new(&self.values_of("--watch-namespace")).namespaces()
-    }
-}
-
 impl Doctor<'_> {
     pub(super) async fn check_servers(&mut self) -> Vec<Server> {
         let namespace = self.controller_namespace;
-        let Some(deployments) = self
-            .list("servers", &format!("/apis/apps/v1/namespaces/{namespace}/deployments"), |_| true)
-            .await
-        else {
+        let (home, mut servers) = (Within::namespace(namespace), Vec::new());
+        let each = |deployment: &Value| servers.extend(Server::of(deployment));
+        let listed = self.cluster.list_workloads(PodOwner::DEPLOYMENT, &home, each).await;
+        if self.read("servers", "list deployments", listed).is_none() {
             self.report.add(
                 Severity::Unchecked,
                 "servers",
@@ -84,17 +26,15 @@ impl Doctor<'_> {
                 "Run this as someone who may list them.",
             );
             return Vec::new();
-        };
+        }
         self.report.saw_enough = true;
-        let servers: Vec<_> = deployments.iter().filter_map(Server::of).collect();
-        if !servers.iter().any(|server| server.command == "controller") {
+        if !servers.iter().any(|server| server.is_controller()) {
             let problem = format!("Namespace {namespace} has no Deployment of the controller.");
             self.report
                 .fault("servers", problem, "Install the chart, or pass --controller-namespace.")
                 .breaks(CONTROLLERS_WORK);
         }
-        let pods =
-            self.list("pods", &format!("/api/v1/namespaces/{namespace}/pods"), |_| true).await;
+        let pods = self.list("pods", &home.path("/api/v1", "pods"), |_| true).await;
         let mut are_all_ready = true;
         for server in &servers {
             self.check_version(server);
@@ -153,7 +93,7 @@ impl Doctor<'_> {
                     "Leave image.tag empty, or upgrade the chart to match.",
                 );
             }
-            (Some(chart), Some(_)) if chart != crate::VERSION && server.command == "controller" => {
+            (Some(chart), Some(_)) if chart != crate::VERSION && server.is_controller() => {
                 self.report.add(
                     Severity::Warning,
                     "versions",
@@ -180,9 +120,9 @@ impl Doctor<'_> {
         let namespace = self.controller_namespace;
         let name = &server.name;
         let is_ready = |pod: &&Value| json::is_ready(pod);
-        let is_down = server.command == "controller" && !own_pods.iter().any(is_ready);
+        let is_down = server.is_controller() && !own_pods.iter().any(is_ready);
         let stopped = || CONTROLLERS_WORK.into_iter().filter(move |_| is_down);
-        let start = || Part::Start(server.command.clone());
+        let start = || Part::Start(server.component);
         if own_pods.is_empty() {
             let fix = format!(
                 "Scale it up, or see what stops it: kubectl describe replicasets --namespace {namespace}"
@@ -201,7 +141,7 @@ impl Doctor<'_> {
                 .find_map(|container| container["state"]["waiting"]["reason"].as_str());
             let state = waiting.unwrap_or(text(&status["phase"]));
             let (verb, needs) = match state {
-                "Running" => ("logs", Some(Part::Readiness(server.command.clone()))),
+                "Running" => ("logs", Some(Part::Readiness(server.component))),
                 "CrashLoopBackOff" => ("logs", Some(start())),
                 _ => ("describe pod", (!state.contains("Image")).then(start)),
             };

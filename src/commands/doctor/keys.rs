@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::installation::Server;
 use super::values::OLD_KEY;
 use super::{Doctor, Severity, items, text};
+use crate::cluster::Server;
 use crate::envelope::KeyRef;
 use crate::kms::KeyPattern;
 use crate::kms::file::{PUBLISHED_KAMUS_KEY, fingerprint};

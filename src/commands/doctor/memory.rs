@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::installation::Server;
 use super::{Doctor, Severity, items, text};
+use crate::cluster::Server;
 use crate::util::memory::MemoryLimit;
 
 impl Doctor<'_> {

@@ -21,11 +21,12 @@ mod workloads;
 pub use report::{Report, Severity};
 use serde_json::Value;
 
-use self::installation::Server;
 use self::keys::Keys;
 use self::recovery::Recovery;
 use crate::cipher::Cipher;
+use crate::cluster::Server;
 use crate::cluster::{ApiError, Cluster};
+use crate::types::within::Within;
 use crate::util::json::{items, text};
 use crate::util::text::abbreviate;
 
@@ -78,7 +79,7 @@ pub async fn examine(
         None => doctor.check_installation().await,
     };
 
-    let controller = servers.iter().find(|server| server.command == "controller");
+    let controller = servers.iter().find(|server| server.is_controller());
     doctor.may_restart = controller.is_none_or(|server| server.has("--rollouts"));
     let watched =
         controller.map(|server| server.values_of("--watch-namespace")).unwrap_or_default();
@@ -107,7 +108,7 @@ impl Doctor<'_> {
         let servers = self.check_servers().await;
         self.check_access(&servers).await;
         self.check_for_kamus().await;
-        if let Some(controller) = servers.iter().find(|server| server.command == "controller") {
+        if let Some(controller) = servers.iter().find(|server| server.is_controller()) {
             self.check_policies(controller).await;
             if !controller.has("--no-public-key") {
                 self.check_public_key(&servers).await;
@@ -149,25 +150,24 @@ impl Doctor<'_> {
             .ok()
     }
 
-    /// Lists in all namespaces that are looked at, or failing that in each of `watched`. Returns the namespaces
-    /// listed.
+    /// Lists in all namespaces that are looked at, or failing that in each of `watched`. Returns the
+    /// places listed.
     async fn list_with_fallback(
         &mut self,
         what: &str,
         watched: &[String],
-        mut list: impl AsyncFnMut(&str) -> Result<(), ApiError>,
-    ) -> Vec<String> {
-        let scope = self.namespace.unwrap_or_default();
-        let place = self.namespace.unwrap_or("all namespaces");
-        if self.read("values", &format!("list {what} in {place}"), list(scope).await).is_some() {
-            return vec![scope.into()];
+        mut list: impl AsyncFnMut(&Within) -> Result<(), ApiError>,
+    ) -> Vec<Within> {
+        let whole = Within::of_flag(self.namespace);
+        if self.read("values", &format!("list {what} in {whole}"), list(&whole).await).is_some() {
+            return vec![whole];
         }
         self.report.saw_all_values = false;
         let mut listed = Vec::new();
-        for namespace in watched {
+        for within in watched.iter().cloned().map(Within::Namespace) {
             let answer =
-                self.read("values", &format!("list {what} in {namespace}"), list(namespace).await);
-            listed.extend(answer.map(|()| namespace.clone()));
+                self.read("values", &format!("list {what} in {within}"), list(&within).await);
+            listed.extend(answer.map(|()| within));
         }
         listed
     }

@@ -10,6 +10,7 @@ use crate::resource::{FirstExpiry, KamusSecret, Reason};
 use crate::types::day::Day;
 use crate::types::expiry::{Stage, WARNING_DAYS};
 use crate::types::object_id::ObjectId;
+use crate::types::within::Within;
 use crate::util::text::truncate;
 
 /// No controller has reported on its current generation.
@@ -29,9 +30,9 @@ impl Doctor<'_> {
         let mut kamus_secrets = Vec::new();
         let mut has_crd = true;
         let cluster = self.cluster;
-        let list = async |namespace: &str| {
+        let list = async |within: &Within| {
             match cluster
-                .list(namespace, |kamus_secret: KamusSecret| kamus_secrets.push(kamus_secret))
+                .list(within, |kamus_secret: KamusSecret| kamus_secrets.push(kamus_secret))
                 .await
             {
                 Ok(_) => Ok(()),
@@ -54,9 +55,9 @@ impl Doctor<'_> {
         self.check_copies(&kamus_secrets);
         self.check_expiry(&kamus_secrets);
         self.check_values(&kamus_secrets).await;
-        for namespace in known {
-            self.check_secrets(&namespace, &kamus_secrets).await;
-            self.check_workloads(&namespace, &kamus_secrets).await;
+        for within in known {
+            self.check_secrets(&within, &kamus_secrets).await;
+            self.check_workloads(&within, &kamus_secrets).await;
         }
         let is_watched =
             |it: &&KamusSecret| watched.is_empty() || watched.contains(&it.metadata.namespace);
@@ -170,11 +171,11 @@ impl Doctor<'_> {
     }
 
     /// Finds Secrets with no KamusSecret, and synced KamusSecrets with no Secret.
-    async fn check_secrets(&mut self, namespace: &str, kamus_secrets: &[KamusSecret]) {
+    async fn check_secrets(&mut self, within: &Within, kamus_secrets: &[KamusSecret]) {
         let synced = kamus_secrets.iter().filter(|it| {
             reason_of(it) == Reason::Synced.name()
                 && it.metadata.deletion_timestamp.is_none()
-                && (namespace.is_empty() || it.metadata.namespace == namespace)
+                && within.contains(&it.metadata.namespace)
         });
         let mut missing: BTreeSet<_> = synced.map(KamusSecret::target_id).collect();
         let has_loss = |it: &&KamusSecret| it.status.as_ref().and_then(Status::loss).is_some();
@@ -189,9 +190,7 @@ impl Doctor<'_> {
             let is_unreported = |id: &ObjectId| entry.is_last_copy_of(id) && !lost.contains(id);
             last_copies
                 .extend(entry.refers_to().iter().any(is_unreported).then(|| entry.id.to_string()));
-            let is_known = |kamus_secret: &&ObjectId| {
-                namespace.is_empty() || kamus_secret.namespace == namespace
-            };
+            let is_known = |kamus_secret: &&ObjectId| within.contains(&kamus_secret.namespace);
             for kamus_secret in
                 entry.refers_to().iter().filter(is_known).filter(|id| !kamus_secrets.contains(id))
             {
@@ -203,7 +202,7 @@ impl Doctor<'_> {
                 list.push(format!("{} (of {kamus_secret})", entry.id));
             }
         };
-        let listed = self.cluster.list(namespace, each).await;
+        let listed = self.cluster.list(within, each).await;
         if self.read("orphans", "list secrets", listed).is_some() && !missing.is_empty() {
             let names: Vec<_> = missing.iter().map(ToString::to_string).collect();
             let problem = format!(

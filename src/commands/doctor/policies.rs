@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::installation::Server;
 use super::{Doctor, Severity, items, text};
+use crate::cluster::Server;
 
 const API: &str = "/apis/admissionregistration.k8s.io/v1";
 /// The chart sets it on the controller's Deployment if the policies are turned off.

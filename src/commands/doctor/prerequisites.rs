@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::installation::Server;
 use super::report::Part;
 use super::{Doctor, abbreviate, items, text};
+use crate::cluster::Server;
 use crate::types::names::showable_key;
 
 /// What the servers need of one object.
@@ -70,7 +70,7 @@ impl Doctor<'_> {
 fn needs(servers: &[Server]) -> BTreeMap<(&'static str, &str), Need> {
     let mut needs = BTreeMap::<_, Need>::new();
     for server in servers {
-        let parts = [Part::Start(server.command.clone()), Part::Readiness(server.command.clone())];
+        let parts = [Part::Start(server.component), Part::Readiness(server.component)];
         needs
             .entry(("serviceaccount", server.account.as_str()))
             .or_default()

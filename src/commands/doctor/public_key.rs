@@ -1,10 +1,10 @@
 //! The published public key, and its recovery keys.
 
-use super::installation::Server;
 use super::recovery::Recovery;
 use super::report::Part;
 use super::{Doctor, Severity};
 use crate::cluster::Published;
+use crate::cluster::Server;
 use crate::cluster::resources::PUBLIC_KEY_CONFIG_MAP;
 use crate::envelope::PublicKeys;
 use crate::kms::reference::describe;
@@ -12,7 +12,7 @@ use crate::kms::reference::describe;
 impl Doctor<'_> {
     /// `servers` is empty where they cannot be seen.
     pub(super) async fn check_public_key(&mut self, servers: &[Server]) {
-        let controller = servers.iter().find(|server| server.command == "controller");
+        let controller = servers.iter().find(|server| server.is_controller());
         let published = self.cluster.get_public_key(self.controller_namespace).await;
         let Some(published) =
             self.read("publicKey", &format!("read ConfigMap {PUBLIC_KEY_CONFIG_MAP}"), published)
@@ -49,7 +49,7 @@ impl Doctor<'_> {
             self.report
                 .add(severity, "publicKey", problem, fix)
                 .needs(Part::PublicKey)
-                .breaks(waiting.map(|server| Part::Start(server.command.clone())));
+                .breaks(waiting.map(|server| Part::Start(server.component)));
             return;
         };
         self.keys.configured.insert(public.private_half().reference().clone());

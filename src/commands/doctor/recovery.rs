@@ -1,9 +1,9 @@
 //! Which values the cluster's recovery keys would not open.
 
-use super::installation::Server;
 use super::report::RecoveryCount;
 use super::{Doctor, Severity, abbreviate};
 use crate::cipher::Ciphertext;
+use crate::cluster::Server;
 use crate::envelope::{PublicKey, PublicKeys};
 use crate::kms::reference::{is_ambiguous, is_same_key};
 

@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+use crate::cluster::Component;
 use crate::repo::rules::KeyNames;
 use crate::util::text::abbreviate;
 
@@ -21,9 +22,9 @@ pub enum Severity {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Part {
     /// That server's pods start.
-    Start(String),
+    Start(Component),
     /// Once started, they are ready.
-    Readiness(String),
+    Readiness(Component),
     Leader,
     PublicKey,
     /// The controller reports on KamusSecrets, and repairs their Secrets.

@@ -8,12 +8,12 @@ use serde_json::Value;
 
 use super::report::{Part, Severity};
 use super::{Doctor, abbreviate};
-use crate::cluster::list_path;
 use crate::resource::KamusSecret;
 use crate::resource::changed::KeyChanges;
 use crate::rollout::pod::Pod;
 use crate::rollout::uses::{Kind, Source, Uses};
 use crate::rollout::{Dialects, Record, Trial, WorkloadId, WorkloadSpec, notes};
+use crate::types::within::Within;
 
 /// What the workloads' records say.
 #[derive(Default)]
@@ -149,7 +149,7 @@ impl Doctor<'_> {
             let resource = if source.kind == Kind::Secret { "secrets" } else { "configmaps" };
             let path = format!(
                 "{}/{}",
-                list_path("/api/v1", &source.id.namespace, resource),
+                Within::namespace(&source.id.namespace).path("/api/v1", resource),
                 source.id.name
             );
             let read = self.cluster.get_metadata(&path).await;
@@ -182,7 +182,7 @@ impl Doctor<'_> {
                     });
                 found.extend(has_it.then(|| format!("{namespace}/{}", pod.name)));
             };
-            let listed = self.cluster.list_pods(&namespace, "", each).await;
+            let listed = self.cluster.list_pods(&Within::namespace(&namespace), "", each).await;
             self.read("restarts", &format!("list pods in {namespace}"), listed);
         }
         found.into_iter().collect()

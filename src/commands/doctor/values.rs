@@ -8,7 +8,6 @@ use super::objects::reason_of;
 use super::report::Count;
 use super::{Doctor, Severity, abbreviate, text};
 use crate::cipher::{Cipher, Ciphertext, DecryptError};
-use crate::cluster::list_path;
 use crate::envelope::KeyRef;
 use crate::kms::reference::describe;
 use crate::repo::source::values::{Encrypted, in_text};
@@ -16,6 +15,7 @@ use crate::resource::{KamusSecret, Reason, Value};
 use crate::types::names::showable_key;
 use crate::types::object_id::ObjectId;
 use crate::types::scope::Scope;
+use crate::types::within::Within;
 
 /// The key name shown for old values, which name no key. Only a controller that has opened one
 /// knows its key.
@@ -96,8 +96,8 @@ impl Doctor<'_> {
                 );
             }
         };
-        let list = async |namespace: &str| {
-            cluster.list_json(&list_path("/api/v1", namespace, "configmaps"), &mut each).await
+        let list = async |within: &Within| {
+            cluster.list_json(&within.path("/api/v1", "configmaps"), &mut each).await
         };
         self.list_with_fallback("configmaps", watched, list).await;
 

@@ -16,6 +16,7 @@ use crate::rollout::WorkloadId;
 use crate::rollout::uses::required_secrets;
 use crate::types::names::{matches_namespace, showable_key};
 use crate::types::object_id::ObjectId;
+use crate::types::within::Within;
 
 /// Who cannot start without a Secret.
 #[derive(Default)]
@@ -26,8 +27,7 @@ struct Needs {
 }
 
 impl Doctor<'_> {
-    /// An empty namespace means all.
-    pub(super) async fn check_workloads(&mut self, namespace: &str, kamus_secrets: &[KamusSecret]) {
+    pub(super) async fn check_workloads(&mut self, within: &Within, kamus_secrets: &[KamusSecret]) {
         let mut needs = BTreeMap::<ObjectId, Needs>::new();
         let mut restarts = Restarts::default();
         for kind in PodOwner::lasting() {
@@ -50,7 +50,7 @@ impl Doctor<'_> {
                         .for_each(|key| by_key.entry(key.into()).or_default().push(id.to_string()));
                 }
             };
-            let listed = self.cluster.list_workloads(kind, namespace, each).await;
+            let listed = self.cluster.list_workloads(kind, within, each).await;
             self.read("workloads", &format!("list {}", kind.resource.name), listed);
         }
         self.check_restarts(restarts, kamus_secrets).await;
@@ -63,7 +63,7 @@ impl Doctor<'_> {
             found.exists = true;
             written_keys(&meta).for_each(|(.., key)| drop(found.by_key.remove(key)));
         };
-        let listed = self.cluster.list_secret_metadata(namespace, "", each).await;
+        let listed = self.cluster.list_secret_metadata(within, "", each).await;
         if self.read("workloads", "list secrets", listed).is_none() {
             return;
         }

@@ -12,6 +12,7 @@ use crate::resource::KamusSecret;
 use crate::resource::mark::IMPORTED_FROM;
 use crate::types::names::is_prefix;
 use crate::types::object_id::ObjectId;
+use crate::types::within::Within;
 use crate::util::command::CommandError;
 
 /// For each imported KamusSecret of one cluster: the digest of its original, and its problem if
@@ -61,8 +62,8 @@ fn remove(unit: &[Entry], is_whole: bool, editor: &mut Editor<'_>) -> Result<(),
             Rule::Conflict.finding("its original also holds something that has not moved");
         return Err(finding.help("Settle that one first"));
     }
+    unit.iter().try_for_each(|entry| editor.list(entry))?;
     for of_document in unit.chunk_by(|a, b| a.origin.line == b.origin.line).rev() {
-        unit.iter().try_for_each(|entry| editor.list(entry))?;
         editor.remove(&Vec::from_iter(of_document))?;
     }
     if is_whole && unit.iter().any(|entry| editor.keeps(&entry.origin.file)) {
@@ -93,7 +94,10 @@ async fn read(cluster: &Cluster) -> Result<(Vec<String>, Live), CommandError> {
         uids.push(kamus_secret.metadata.uid.clone());
         live.insert(kamus_secret.id(), (digest.clone(), problem));
     };
-    let (listed, needed) = (cluster.list("", each).await, [KAMUS_SECRETS.permission("list", "")]);
+    let (listed, needed) = (
+        cluster.list(&Within::Cluster, each).await,
+        [KAMUS_SECRETS.permission_within("list", &Within::Cluster)],
+    );
     let action = || format!("list the KamusSecrets of {}", cluster.description());
     cluster.diagnose_result(listed, action, &needed).await?;
     Ok((uids, live))

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use super::users::Users;
 use super::{Listing, Row, Spread};
 use crate::cluster::resources::KAMUS_SECRETS;
-use crate::cluster::{ApiError, Cluster, SecretEntry, list_path};
+use crate::cluster::{ApiError, Cluster, SecretEntry};
 use crate::envelope::FormatError;
 use crate::repo::diagnostic::Rule;
 use crate::repo::source::values::{self, Encrypted, Holder};
@@ -15,6 +15,7 @@ use crate::resource::{KIND, KamusSecret, SecretSpec};
 use crate::rollout::uses::{Kind, Source};
 use crate::types::names::showable_key;
 use crate::types::object_id::ObjectId;
+use crate::types::within::Within;
 use crate::util::command::CommandError;
 
 struct Inventory {
@@ -24,23 +25,20 @@ struct Inventory {
     listing: Listing,
 }
 
-/// An empty namespace means all.
-pub async fn in_cluster(cluster: &Cluster, namespace: &str) -> Result<Listing, CommandError> {
+pub async fn in_cluster(cluster: &Cluster, within: &Within) -> Result<Listing, CommandError> {
     let mut kamus_secrets: Vec<KamusSecret> = Vec::new();
-    let listed = cluster.list(namespace, |it| kamus_secrets.push(it)).await;
-    let needed = [KAMUS_SECRETS.permission("list", namespace)];
+    let listed = cluster.list(within, |it| kamus_secrets.push(it)).await;
+    let needed = [KAMUS_SECRETS.permission_within("list", within)];
     cluster.diagnose_result(listed, || "list kamussecrets".into(), &needed).await?;
 
     let mut copies = Ok(BTreeMap::new());
     if kamus_secrets.iter().any(may_have_copies) {
         copies = read_copies(cluster).await;
     }
-    let mut namespaces = BTreeSet::from([namespace]);
-    let own = copies.iter().flatten().filter(|(origin, _)| origin.namespace == namespace);
-    namespaces.extend(own.flat_map(|(_, others)| others).map(String::as_str));
+    let own = copies.iter().flatten().filter(|(origin, _)| within.contains(&origin.namespace));
     let mut users = Users::default();
-    for namespace in namespaces {
-        users.read(cluster, namespace).await;
+    for place in within.and(own.flat_map(|(_, namespaces)| namespaces)) {
+        users.read(cluster, &place).await;
     }
 
     let mut inventory = Inventory { copies, users, listing: Listing::default() };
@@ -48,15 +46,15 @@ pub async fn in_cluster(cluster: &Cluster, namespace: &str) -> Result<Listing, C
     let each = |json: &str| {
         serde_json::from_str(json).into_iter().for_each(|it| inventory.add_config_map(it))
     };
-    let config_maps = cluster.list_json(&list_path("/api/v1", namespace, "configmaps"), each).await;
+    let config_maps = cluster.list_json(&within.path("/api/v1", "configmaps"), each).await;
 
     let Inventory { copies, mut users, mut listing } = inventory;
-    users.failures.extend(copies.err().map(|error| (String::new(), "secrets", error)));
-    users.failures.extend(config_maps.err().map(|error| (namespace.into(), "configmaps", error)));
-    listing.gaps.extend(users.failures.iter().map(|(namespace, resource, error)| {
+    users.failures.extend(copies.err().map(|error| (Within::Cluster, "secrets", error)));
+    users.failures.extend(config_maps.err().map(|error| (within.clone(), "configmaps", error)));
+    listing.gaps.extend(users.failures.iter().map(|(within, resource, error)| {
         let problem = match error {
-            ApiError::Forbidden => format!("you may not list {}", describe(namespace, resource)),
-            _ => format!("cannot list {}: {error}", describe(namespace, resource)),
+            ApiError::Forbidden => format!("you may not list {resource} in {within}"),
+            _ => format!("cannot list {resource} in {within}: {error}"),
         };
         Rule::Unreadable.finding(problem).on("the cluster")
     }));
@@ -106,17 +104,16 @@ impl Inventory {
         keys: &BTreeSet<&str>,
         copies: Option<BTreeSet<String>>,
     ) -> Spread {
-        let mut unread = BTreeSet::from_iter(copies.is_none().then(|| describe("", "secrets")));
+        let mut unread = BTreeSet::from_iter(
+            copies.is_none().then(|| format!("secrets in {}", Within::Cluster)),
+        );
         let mut used_by = BTreeSet::new();
         for namespace in copies.iter().flatten().chain([&source.id.namespace]) {
             let id = ObjectId::new(namespace, &source.id.name);
             used_by.extend(self.users.of(&Source { kind: source.kind, id }, keys));
-            let failed = self
-                .users
-                .failures
-                .iter()
-                .filter(|failure| failure.0.is_empty() || failure.0 == *namespace);
-            unread.extend(failed.map(|(namespace, resource, _)| describe(namespace, resource)));
+            let failed =
+                self.users.failures.iter().filter(|(within, ..)| within.contains(namespace));
+            unread.extend(failed.map(|(within, resource, _)| format!("{resource} in {within}")));
         }
         let used_by = Some(used_by).filter(|found| !found.is_empty() || unread.is_empty());
         Spread { copies, used_by, unread }
@@ -163,9 +160,5 @@ async fn read_copies(cluster: &Cluster) -> Result<BTreeMap<ObjectId, BTreeSet<St
             copies.entry(origin.clone()).or_default().insert(secret.id.namespace.clone());
         }
     };
-    cluster.list("", each).await.map(|_| copies)
-}
-
-fn describe(namespace: &str, resource: &str) -> String {
-    format!("{resource} in {}", if namespace.is_empty() { "all namespaces" } else { namespace })
+    cluster.list(&Within::Cluster, each).await.map(|_| copies)
 }

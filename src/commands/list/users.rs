@@ -7,16 +7,17 @@ use serde_json::Value;
 use crate::cluster::{ApiError, Cluster, PodOwner};
 use crate::rollout::WorkloadId;
 use crate::rollout::uses::{Source, Use, Uses};
+use crate::types::within::Within;
 
 #[derive(Default)]
 pub struct Users {
     by_source: BTreeMap<Source, Vec<(String, Use)>>,
-    /// Each namespace, resource and error. An empty namespace means all.
-    pub failures: Vec<(String, &'static str, ApiError)>,
+    /// Each list that failed, by its place and resource.
+    pub failures: Vec<(Within, &'static str, ApiError)>,
 }
 
 impl Users {
-    pub async fn read(&mut self, cluster: &Cluster, namespace: &str) {
+    pub async fn read(&mut self, cluster: &Cluster, within: &Within) {
         for kind in PodOwner::lasting().chain([PodOwner::JOB]) {
             let each = |workload: &Value| {
                 // A CronJob is listed in place of its Jobs.
@@ -28,8 +29,8 @@ impl Users {
                     self.by_source.entry(source).or_default().push((id.to_string(), used));
                 }
             };
-            if let Err(error) = cluster.list_workloads(kind, namespace, each).await {
-                self.failures.push((namespace.into(), kind.resource.name, error));
+            if let Err(error) = cluster.list_workloads(kind, within, each).await {
+                self.failures.push((within.clone(), kind.resource.name, error));
             }
         }
     }

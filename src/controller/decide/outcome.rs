@@ -150,12 +150,6 @@ impl Outcome {
         });
     }
 
-    /// For a panic, which must reach status like any other failure.
-    pub fn internal_error() -> Self {
-        let message = "The controller hit an internal error. Please report it, with its log.";
-        Self::failed(Failure::new(Reason::InternalError, message))
-    }
-
     pub fn reason(&self) -> Reason {
         self.failure.as_ref().map_or(Reason::Synced, |failure| failure.reason)
     }

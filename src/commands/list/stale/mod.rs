@@ -17,6 +17,7 @@ use crate::resource::mark::CACHED;
 use crate::resource::status::READY;
 use crate::resource::{Failure, KamusSecret, Reason};
 use crate::types::object_id::ObjectId;
+use crate::types::within::Within;
 
 const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
 
@@ -40,17 +41,17 @@ impl Staleness {
     }
 }
 
-/// Looks until nothing is stale, or `patience` has run out. An empty namespace means all.
+/// Looks until nothing is stale, or `patience` has run out.
 pub async fn stale(
     cluster: &Cluster,
-    namespace: &str,
+    within: &Within,
     patience: Duration,
     mut on_wait: impl FnMut(&Staleness),
 ) -> Result<Staleness, Failure> {
     let deadline = Instant::now() + patience;
     loop {
         let began = Instant::now();
-        let found = look(cluster, namespace).await?;
+        let found = look(cluster, within).await?;
         if found.is_done() || Instant::now() >= deadline {
             return Ok(found);
         }
@@ -61,9 +62,9 @@ pub async fn stale(
 }
 
 /// Each list is at least as new as the one before it, so no change falls between them.
-async fn look(cluster: &Cluster, namespace: &str) -> Result<Staleness, Failure> {
-    let explain = async |listed: Result<(), ApiError>, resource: Resource, namespace: &str| {
-        let needed = [resource.permission("list", namespace)];
+async fn look(cluster: &Cluster, within: &Within) -> Result<Staleness, Failure> {
+    let explain = async |listed: Result<(), ApiError>, resource: Resource, within: &Within| {
+        let needed = [resource.permission_within("list", within)];
         cluster.diagnose_result(listed, || format!("list {}", resource.name), &needed).await
     };
     let (mut found, mut has_copies) = (Staleness::default(), false);
@@ -72,10 +73,10 @@ async fn look(cluster: &Cluster, namespace: &str) -> Result<Staleness, Failure> 
         found.has_subject = true;
         found.behind.extend(lag_of(&kamus_secret));
     };
-    explain(cluster.list(namespace, each).await.map(drop), KAMUS_SECRETS, namespace).await?;
+    explain(cluster.list(within, each).await.map(drop), KAMUS_SECRETS, within).await?;
 
-    let scope = if has_copies { "" } else { namespace };
-    let is_asked = |id: &ObjectId| namespace.is_empty() || id.namespace == namespace;
+    let scope = if has_copies { &Within::Cluster } else { within };
+    let is_asked = |id: &ObjectId| within.contains(&id.namespace);
     let mut secrets = Secrets::new();
     let each = |meta: ObjectMeta| {
         let id = ObjectId::of(&meta);
@@ -91,7 +92,7 @@ async fn look(cluster: &Cluster, namespace: &str) -> Result<Staleness, Failure> 
 
     let senders = managed().filter_map(|(_, secret)| secret.kamus_secret.as_ref());
     let senders = BTreeSet::from_iter(senders.filter(|id| !is_asked(id)));
-    for home in BTreeSet::from_iter(senders.iter().map(|id| &id.namespace)) {
+    for home in &BTreeSet::from_iter(senders.iter().map(|id| Within::namespace(&id.namespace))) {
         let each = |kamus_secret: KamusSecret| {
             if senders.contains(&kamus_secret.id()) {
                 found.behind.extend(lag_of(&kamus_secret));
@@ -100,13 +101,9 @@ async fn look(cluster: &Cluster, namespace: &str) -> Result<Staleness, Failure> 
         explain(cluster.list(home, each).await.map(drop), KAMUS_SECRETS, home).await?;
     }
 
-    let mut namespaces = BTreeSet::from([namespace]);
-    if !namespace.is_empty() {
-        namespaces.extend(managed().map(|(id, _)| id.namespace.as_str()));
-    }
-    for namespace in namespaces {
+    for place in &within.and(managed().map(|(id, _)| &id.namespace)) {
         let each = |json: &str| found.containers.extend(stale_in(json, &secrets));
-        explain(cluster.list_pods(namespace, "", each).await, PODS, namespace).await?;
+        explain(cluster.list_pods(place, "", each).await, PODS, place).await?;
     }
     Ok(found)
 }
