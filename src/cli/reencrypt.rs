@@ -41,7 +41,7 @@ pub struct Args {
     all: bool,
 
     /// After a rename, bind each bound value to the name that its Secret has now
-    #[arg(long)]
+    #[arg(long, conflicts_with = "no_render")]
     rebind: bool,
 
     /// First settle the conflicts that a rotation has left in a merge, a rebase or a revert
@@ -52,7 +52,7 @@ pub struct Args {
     #[arg(long)]
     allow_other_key: bool,
 
-    /// Take namespaces from each file alone, without running kustomize
+    /// Take names and namespaces from each file alone, without running kustomize
     #[arg(long)]
     no_render: bool,
 

@@ -104,6 +104,23 @@ pub fn replace(path: &Path, old: &[u8], new: &[u8]) -> Result<(), WriteError> {
     })
 }
 
+/// Runs `work` while a file that is missing or empty holds `content`, and then restores the file.
+pub fn with_content<T>(
+    path: &Path,
+    content: &[u8],
+    work: impl FnOnce() -> T,
+) -> Result<T, WriteError> {
+    let existed = path.exists();
+    replace(path, b"", content)?;
+    let done = work();
+    if existed {
+        replace(path, content, b"")
+    } else {
+        drafting(path, || std::fs::remove_file(path))
+    }?;
+    Ok(done)
+}
+
 /// Makes folders as needed, and changes no file until every one is drafted.
 pub fn write_all<'a>(files: impl Iterator<Item = (PathBuf, &'a [u8])>) -> Result<(), WriteError> {
     let _drafting = DRAFTING.read();

@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 use std::path::PathBuf;
 
-use super::deployments::Destinations;
+use super::deployments::{Destinations, UnknownName};
 use super::rules::Rules;
 use super::source::SourceFile;
 use crate::cipher::Cipher;
@@ -37,8 +37,9 @@ pub fn read(input: &Input, namespace: Option<&str>) -> Result<Manifests, FileErr
         if let Some((file, name)) = input.path().zip(other_bound_name(object))
             && let Some(destinations) = &*destinations
         {
-            let unknown = |error| input.invalid(LineError::at(object, error));
-            if destinations.as_ref().map_err(unknown)?.secret_names(file, object).contains(&*name) {
+            let unknown = |error: &UnknownName| input.invalid(LineError::at(object, error));
+            let names = destinations.as_ref().map_err(unknown)?.secret_names(file, object);
+            if names.as_ref().map_err(unknown)?.contains(&*name) {
                 manifest.target.get_or_insert_default().name = Some(name);
             }
         }

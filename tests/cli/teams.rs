@@ -107,18 +107,53 @@ fn no_value_is_bound_to_a_name_that_cannot_be_rendered() {
     repo.run(&format!("reencrypt prod --rebind --key {}", repo.key.name())).ok();
     let bound = repo.folder.read(DB);
 
-    let seal = format!("seal --into {DB} --from-literal a=3");
+    let create = "seal --into prod/pay/new.yaml --from-literal a=1".to_owned();
     let unseal = format!("unseal {DB} --key {}", pay.name());
-    for command in [&seal, &unseal] {
+    let rebind = format!("reencrypt prod --rebind --key {}", repo.key.name());
+    for (command, resources) in [(&create, "db.yaml, new.yaml"), (&unseal, "db.yaml")] {
+        kustomize(resources);
         let without_tools = repo.command(command).env("PATH", "").run();
-        without_tools
-            .fails(1, "may rename its Secret, and neither kustomize nor kubectl is on PATH");
+        without_tools.fails(1, "renames its Secret, and neither kustomize nor kubectl is on PATH");
     }
-    kustomize("db.yaml, gone.yaml");
-    for command in [&seal, &unseal] {
-        repo.run(command).fails(1, "may rename its Secret, and cannot be rendered");
+    kustomize("db.yaml, new.yaml, gone.yaml");
+    for command in [&create, &unseal, &rebind] {
+        repo.run(command).fails(1, "name is unknown until a root that renames it builds");
     }
+    repo.run(&format!("{rebind} --no-render")).fails(2, "cannot be used with");
+    reencrypt(&repo, "").ok();
     assert_eq!(repo.folder.read(DB), bound);
+    assert!(!repo.folder.path("prod/pay/new.yaml").exists());
+
+    // An edit follows the old values, and a new file its kustomization.
+    repo.run(&format!("seal --into {DB} --from-literal c=3")).ok();
+    kustomize("db.yaml, new.yaml");
+    repo.run(&create).ok();
+    repo.run("check prod --strict").ok();
+}
+
+#[test]
+fn a_root_that_renames_nothing_holds_up_no_binding() {
+    let (repo, _) = repo();
+    repo.folder.write("prod/pay/kustomization.yaml", "resources: [db.yaml, api.yaml, web.yaml]");
+    repo.run("seal --into prod/pay/api.yaml --from-literal a=1").ok();
+    repo.command("seal --into prod/pay/web.yaml --from-literal a=1").env("PATH", "").run().ok();
+    repo.run("check prod --strict").ok();
+}
+
+#[test]
+fn a_secret_with_several_names_needs_a_target_name_to_be_bound() {
+    let (repo, _) = repo();
+    repo.folder.write("prod/pay/kustomization.yaml", "resources: [db.yaml, new.yaml]");
+    for region in ["eu", "us"] {
+        let overlay = format!("namePrefix: {region}-\nresources: [../prod/pay]");
+        repo.folder.write(&format!("{region}/kustomization.yaml"), overlay);
+    }
+    repo.run("seal --into prod/pay/new.yaml --from-literal a=1").fails(1, "as eu-new and us-new");
+    repo.folder.write("prod/pay/kustomization.yaml", "resources: [db.yaml]");
+    repo.run(&format!("reencrypt prod --rebind --key {}", repo.key.name()))
+        .fails(1, "Set target.name");
+    repo.folder.write(DB, repo.folder.read(DB) + "target: {name: db}\n");
+    repo.run("check . --strict").ok();
 }
 
 #[test]

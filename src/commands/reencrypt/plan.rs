@@ -68,14 +68,21 @@ impl Goal<'_> {
         })
     }
 
+    /// Whether a value that is `bound_to` that name, or to none, gets its Secret's name.
+    pub fn binds(&self, bound_to: Option<&str>) -> bool {
+        match bound_to {
+            Some(_) => self.binding == Binding::Follow,
+            None => self.policy.is_some_and(|policy| {
+                policy.bind_name == Some(true) && (self.keys.is_some() || policy.keys.is_none())
+            }),
+        }
+    }
+
     /// The dates stay, since they are about the secret. A rule may bind a value, and never widens it.
     pub fn claims(&self, mut claims: Claims, secret: Option<&str>) -> Result<Claims, Finding> {
         if let Some(namespaces) = self.namespaces {
             claims.namespaces = namespaces.clone();
         }
-        let must_bind = self.policy.is_some_and(|policy| {
-            policy.bind_name == Some(true) && (self.keys.is_some() || policy.keys.is_none())
-        });
         let secret = match (claims.secret(), secret, self.binding) {
             (Some(old), Some(new), Binding::Refuse) if old != new => {
                 let problem =
@@ -84,8 +91,7 @@ impl Goal<'_> {
                     .finding(problem)
                     .help("If that was renamed, pass --rebind"));
             }
-            (Some(_), _, Binding::Follow) => secret,
-            (None, ..) if must_bind => secret,
+            (old, ..) if self.binds(old) => secret,
             _ => None,
         };
         claims

@@ -89,9 +89,7 @@ impl<'a> Rewriter<'a> {
     ) -> Result<(), Finding> {
         draft.result.counts.elsewhere +=
             usize::from(self.namespace.is_some_and(|given| !old.claims().namespaces.covers(given)));
-        let secret = found
-            .document
-            .and_then(|position| self.deployed_secret(&self.source.documents[position]));
+        let secret = self.deployed_secret(found.document, old.claims().secret())?;
         let Some(new) = self.mover.moved(old, secret).await? else {
             draft.result.counts.kept += 1;
             return Ok(());
@@ -132,7 +130,7 @@ impl<'a> Rewriter<'a> {
             return Ok(());
         };
         let moved = async {
-            let secret = secret_of(&self.source.documents[position]);
+            let secret = self.deployed_secret(Some(position), None)?;
             let new = self.mover.moved_from_kamus(value, &reader?, secret).await?;
             let splice = splice::set(&self.source.text, entry, &new.value.to_string());
             Ok((
@@ -251,9 +249,25 @@ impl<'a> Rewriter<'a> {
         })
     }
 
-    /// With a kustomization's prefix, where that is known. `None` if its roots give it several names.
-    fn deployed_secret(&self, object: &'a Node) -> Option<&'a str> {
-        self.destinations.secret_name(self.source.input.path()?, object, secret_of(object)?)
+    /// The name of a document's Secret, with any prefix. An unknown name fails only a value that
+    /// would be bound to it.
+    fn deployed_secret(
+        &self,
+        document: Option<usize>,
+        bound_to: Option<&str>,
+    ) -> Result<Option<&'a str>, Finding> {
+        let Some(object) = document.map(|position| &self.source.documents[position]) else {
+            return Ok(None);
+        };
+        let Some((file, written)) = self.source.input.path().zip(secret_of(object)) else {
+            return Ok(None);
+        };
+        match self.destinations.secret_name(file, object, written) {
+            Err(unknown) if self.mover.goal.binds(bound_to) => {
+                Err(Rule::Unverified.finding(format_args!("cannot be bound: {unknown}")))
+            }
+            deployed => Ok(deployed.ok()),
+        }
     }
 
     fn destinations_of(&self, object: &Node) -> &'a [Destination] {

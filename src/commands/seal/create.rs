@@ -1,21 +1,26 @@
 //! New KamusSecrets.
 
 use std::path::Path;
+use std::slice;
 
 use super::options::Options;
 use super::values::PublicHalves;
+use crate::document::objects;
 use crate::document::render::{Format, render};
 use crate::envelope::Claims;
+use crate::files::atomic;
 use crate::repo::rules::Policy;
-use crate::repo::sealing::amend::scope;
+use crate::repo::sealing::amend::{scope, secret_name};
 use crate::repo::sealing::encrypter::{Encrypter, to_strings};
 use crate::repo::sealing::inspect::inspect;
 use crate::repo::sealing::plain::{Manifest, PlainSecret};
 use crate::repo::sealing::size::check_size;
 use crate::repo::sealing::terms::Terms;
+use crate::resource::Strings;
 use crate::resource::validate::{check_count, check_data, check_type};
 use crate::types::names::{is_dns_subdomain, is_prefix};
 use crate::util::command::{CommandError, Console};
+use crate::util::text::shown;
 
 const TLS: &str = "kubernetes.io/tls";
 
@@ -27,28 +32,64 @@ pub async fn manifests(
 ) -> Result<(String, PublicHalves), CommandError> {
     // Check everything else first, so that nobody types a secret in vain.
     let policy = options.rules.policy_for_new_values(options.into.as_deref())?;
-    let claims_of = |secret: &PlainSecret| claims_of(secret, options, policy.as_ref(), console);
+    let claims_of = |secrets: &[PlainSecret]| {
+        let all = secrets.iter().map(|secret| claims_of(secret, options, policy.as_ref(), console));
+        let all = all.collect::<Result<Vec<_>, _>>()?;
+        match options.into.as_deref() {
+            Some(file) if options.binds_name(policy.as_ref()) => {
+                bind_as_deployed(file, secrets, all)
+            }
+            _ => Ok(all),
+        }
+    };
     let empty = options.values.any().then(|| empty_secret(options)).transpose()?;
-    let claims = empty.as_ref().map(claims_of).transpose()?;
+    let claims = empty.as_ref().map(|secret| claims_of(slice::from_ref(secret))).transpose()?;
     let encrypter = connect(policy.as_ref()).await?;
-    let (secrets, public_halves) = match empty.zip(claims) {
+    let (secrets, claims, public_halves) = match empty.zip(claims) {
         Some((secret, claims)) => {
-            encrypter.check(&claims)?;
+            claims.iter().try_for_each(|claims| encrypter.check(claims))?;
             let recipes: Vec<_> = options.values.recipes.iter().collect();
             let (values, public_halves) = options.values.gather(&recipes, console)?;
-            (vec![PlainSecret { values, ..secret }], public_halves)
+            (vec![PlainSecret { values, ..secret }], claims, public_halves)
         }
-        None => (options.read_secrets(console)?, Vec::new()),
+        None => {
+            let secrets = options.read_secrets(console)?;
+            let claims = claims_of(&secrets)?;
+            (secrets, claims, Vec::new())
+        }
     };
     let mut manifests = Vec::new();
-    for secret in secrets {
-        let claims = claims_of(&secret)?;
+    for (secret, claims) in secrets.into_iter().zip(claims) {
         manifests.push(seal(secret, &claims, &encrypter, console).await?);
     }
 
-    let extension = options.into.as_deref().and_then(Path::extension);
-    let usual = if extension.is_some_and(|it| it == "json") { Format::Json } else { Format::Yaml };
-    Ok((render(&manifests, options.format.unwrap_or(usual))?, public_halves))
+    let format = options.format.or(options.into.as_deref().map(format_of));
+    Ok((render(&manifests, format.unwrap_or(Format::Yaml))?, public_halves))
+}
+
+fn format_of(file: &Path) -> Format {
+    if file.extension().is_some_and(|it| it == "json") { Format::Json } else { Format::Yaml }
+}
+
+/// A kustomization may list the new file already, and rename what it holds. Only a file that exists
+/// can be rendered, so for that moment it holds the KamusSecrets with no values.
+fn bind_as_deployed(
+    file: &Path,
+    secrets: &[PlainSecret],
+    claims: Vec<Claims>,
+) -> Result<Vec<Claims>, CommandError> {
+    let without_values = secrets.iter().zip(&claims).map(|(secret, claims)| {
+        let namespace = claims.namespaces.name().map(String::from);
+        PlainSecret { name: secret.name.clone(), namespace, ..PlainSecret::default() }
+            .manifest(None, Strings::new())
+    });
+    let text = render(&Vec::from_iter(without_values), format_of(file))?;
+    let objects = objects::parse(&text)?;
+    let names = atomic::with_content(file, text.as_bytes(), || {
+        objects.iter().map(|object| secret_name(file, object, None)).collect::<Result<Vec<_>, _>>()
+    })?;
+    let names = names.map_err(|error| CommandError::failed(format!("{}: {error}", shown(file))))?;
+    claims.into_iter().zip(names).map(|(claims, name)| Ok(claims.bound_to(Some(&name))?)).collect()
 }
 
 /// The Secret that the options describe, without its values.

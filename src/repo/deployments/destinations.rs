@@ -6,13 +6,9 @@ use std::sync::Arc;
 
 use rayon::ThreadPoolBuildError;
 
-use super::kustomize::BuildError;
 use super::render::Part;
 use super::variables::Variables;
 use super::{Cluster, Deployment, Deployments, Effect, NoKustomize, Place, Root};
-use crate::document::node::Node;
-use crate::document::template::is_variable;
-use crate::files::walk::WalkError;
 use crate::repo::diagnostic::Diagnostic;
 use crate::repo::source::values::Encrypted;
 use crate::util::command::CommandError;
@@ -44,31 +40,11 @@ pub struct Destinations {
     doubts: HashMap<Arc<Path>, BTreeSet<Diagnostic>>,
     /// For each file: the places of the roots that read it and that build.
     readers: HashMap<Arc<Path>, BTreeSet<String>>,
+    /// For each file: the failure of a root that reads it, and that may rename its objects.
+    unnamed: HashMap<Arc<Path>, Diagnostic>,
     /// Flux and Argo CD objects that lead to no root, and roots that hold such objects but don't
     /// build.
     pub unfollowed: Vec<Diagnostic>,
-}
-
-/// Why the name that a KamusSecret's Secret is deployed with is not known. Each follows its file's name.
-#[derive(Debug, thiserror::Error)]
-pub enum UnknownName {
-    #[error(
-        "a kustomization may rename its Secret, and {}. Install one of them",
-        BuildError::NoProgram
-    )]
-    NoKustomize,
-    #[error("a kustomization may rename its Secret, and cannot be rendered. {0}")]
-    Unrendered(Box<Diagnostic>),
-    #[error(transparent)]
-    Walk(#[from] WalkError),
-    #[error(transparent)]
-    Threads(#[from] ThreadPoolBuildError),
-}
-
-impl From<NoKustomize> for UnknownName {
-    fn from(NoKustomize: NoKustomize) -> Self {
-        Self::NoKustomize
-    }
 }
 
 impl Destinations {
@@ -80,15 +56,7 @@ impl Destinations {
         Self::render(deployments, files)
     }
 
-    /// For the names of the Secrets in `file`. Fails if the roots that read it leave them open.
-    pub fn of_file(file: &Path) -> Result<Self, UnknownName> {
-        let deployments = Deployments::around(&[file.into()], |_| false)?;
-        let all = Self::render::<UnknownName>(&deployments, [file].into_iter())?;
-        let doubt = all.found.is_empty().then(|| all.doubts(file).next().cloned()).flatten();
-        doubt.map_or(Ok(all), |doubt| Err(UnknownName::Unrendered(doubt.into())))
-    }
-
-    fn render<'a, E: From<NoKustomize> + From<ThreadPoolBuildError>>(
+    pub(super) fn render<'a, E: From<NoKustomize> + From<ThreadPoolBuildError>>(
         deployments: &Deployments,
         files: impl Iterator<Item = &'a Path>,
     ) -> Result<Self, E> {
@@ -101,7 +69,7 @@ impl Destinations {
             1,
             of_root,
             |_, more| {
-                let Self { found, doubts, readers, unfollowed } = more?;
+                let Self { found, doubts, readers, unnamed, unfollowed } = more?;
                 readers
                     .into_iter()
                     .for_each(|(file, more)| all.readers.entry(file).or_default().extend(more));
@@ -111,6 +79,7 @@ impl Destinations {
                 doubts
                     .into_iter()
                     .for_each(|(file, more)| all.doubts.entry(file).or_default().extend(more));
+                all.unnamed.extend(unnamed);
                 all.unfollowed.extend(unfollowed);
                 Ok::<_, E>(())
             },
@@ -124,34 +93,6 @@ impl Destinations {
         Some(self.found.get(&Place { file, line }).map_or(&[], Vec::as_slice))
     }
 
-    /// The names that the roots give the Secret of the KamusSecret `object`, as with a `namePrefix`.
-    /// Empty if no root deploys it, or if it sets the name itself.
-    pub fn secret_names(&self, file: &Path, object: &Node) -> BTreeSet<&str> {
-        if object.text_at(&["target", "name"]).is_some() {
-            return BTreeSet::new();
-        }
-        self.get(file, object.line)
-            .into_iter()
-            .flatten()
-            .flat_map(|it| it.name.as_deref())
-            .collect()
-    }
-
-    /// The one name that the Secret has, which is `written` unless a root changes it. `None` if the
-    /// roots give it several, or a variable.
-    pub fn secret_name<'a>(
-        &'a self,
-        file: &Path,
-        object: &Node,
-        written: &'a str,
-    ) -> Option<&'a str> {
-        match Vec::from_iter(self.secret_names(file, object))[..] {
-            [] => Some(written),
-            [deployed] if !is_variable(deployed) => Some(deployed),
-            _ => None,
-        }
-    }
-
     /// A root that deploys nothing of the document, although others do.
     pub fn dropped_by(&self, file: &Path, line: usize) -> Option<&String> {
         let found = self.get(file, line).filter(|found| !found.is_empty())?;
@@ -161,6 +102,10 @@ impl Destinations {
 
     pub fn doubts(&self, file: &Path) -> impl Iterator<Item = &Diagnostic> {
         self.canonical_key(file).into_iter().flat_map(|file| &self.doubts[&file])
+    }
+
+    pub(super) fn doubt_of_names(&self, file: &Path) -> Option<&Diagnostic> {
+        self.unnamed.get(&self.canonical_key(file)?)
     }
 
     fn canonical_key(&self, file: &Path) -> Option<Arc<Path>> {
@@ -173,14 +118,17 @@ impl Destinations {
         root: &Root,
         wanted: &HashSet<PathBuf>,
     ) -> Result<Self, NoKustomize> {
-        let mut own = Self::default();
+        let (mut own, mut unnamed) = (Self::default(), None);
         let doubts = match deployments.render(root)? {
             Ok(deployment) => {
                 own.add(deployments, root, &deployment, wanted);
                 let editors = deployment.left_out.iter().filter(|it| it.may_edit);
                 editors.map(|it| deployments.not_followed(it)).collect()
             }
-            Err(failure) => BTreeSet::from([failure]),
+            Err(failure) => {
+                unnamed = deployments.may_rename(root).then(|| failure.clone());
+                BTreeSet::from([failure])
+            }
         };
         if deployments.is_undecided(root) {
             own.unfollowed.extend(doubts.clone());
@@ -191,6 +139,9 @@ impl Destinations {
             .filter(|file| wanted.contains(&**file))
             .map(|file| (file, doubts.clone()))
             .collect();
+        if let Some(failure) = unnamed {
+            own.unnamed = own.doubts.keys().map(|file| (file.clone(), failure.clone())).collect();
+        }
         if doubts.is_empty() {
             let read = own.doubts.keys();
             own.readers =

@@ -47,17 +47,21 @@ pub fn terms<'a>(
     Ok(Terms { namespaces, account, secret: secret.transpose()?, expires_on: request.expires_on })
 }
 
-/// The Secret's name as it is deployed. Rendering is slow, so it is skipped while the old values are
-/// bound to the written name.
-fn secret_name(file: &Path, object: &Node, bound_to: Option<&str>) -> Result<String, EditError> {
+/// The Secret's name as it is deployed. Where that is unknown, new values follow the old ones.
+pub fn secret_name(
+    file: &Path,
+    object: &Node,
+    bound_to: Option<&str>,
+) -> Result<String, EditError> {
     let Some(written) = target_name(object).filter(|name| !is_variable(name)) else {
         return bound_to.map(String::from).ok_or(EditError::VariableName);
     };
-    // No kustomization changes `target.name`.
-    let is_fixed = object.text_at(&["target", "name"]).is_some();
-    if is_fixed || bound_to == Some(written) || !file.exists() {
+    // No root changes `target.name`. And rendering is too slow to repeat for every edit of a file
+    // that was bound to the written name.
+    if object.text_at(&["target", "name"]).is_some() || bound_to == Some(written) {
         return Ok(written.into());
     }
-    let destinations = Destinations::of_file(file)?;
-    Ok(destinations.secret_name(file, object, written).or(bound_to).unwrap_or(written).into())
+    let deployed = Destinations::of_file(file)
+        .and_then(|all| all.secret_name(file, object, written).map(String::from));
+    Ok(deployed.or_else(|unknown| bound_to.map(String::from).ok_or(unknown))?)
 }
