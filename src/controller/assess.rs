@@ -1,12 +1,10 @@
 //! Finds out whether an object's Secret could be made again, and tells the sampler.
 
-use tokio::time::Instant;
-
 use super::Controller;
 use super::decide::cost::Allowance;
 use super::decide::loss::Origin;
 use super::decide::outcome::{FailedAttempt, Outcome};
-use super::decide::sample::ValueHealth;
+use super::decide::sample::{Assessment, ValueHealth};
 use super::decide::{digest, last_copy, ownership};
 use super::error::Interruption;
 use super::stored::{Opening, StoredValues};
@@ -59,7 +57,7 @@ pub async fn assess(
     let Some(values) =
         matters.then(|| StoredValues::new(kamus_secret, &controller.cipher, origin)).flatten()
     else {
-        controller.sampler.lock().remove(&id);
+        controller.sampler.send(&id, Assessment::NothingToSample);
         return Ok(());
     };
 
@@ -94,7 +92,7 @@ pub async fn assess(
         _ if outcome.is_recoverable || !has_secret => None,
         _ => status.loss().map(String::from),
     };
-    let standing = match opening {
+    let health = match opening {
         Opening::Lost(Some(culprit), _) if outcome.loss.is_some() => {
             Some(ValueHealth::Lost(culprit))
         }
@@ -116,18 +114,17 @@ pub async fn assess(
         }),
     };
 
-    let mut sampler = controller.sampler.lock();
-    let Some(standing) = standing else {
-        sampler.remove(&id);
+    let Some(health) = health else {
+        controller.sampler.send(&id, Assessment::NothingToSample);
         return Ok(());
     };
-    let is_proven = match standing {
+    let is_proven = match health {
         ValueHealth::Opens { .. } => outcome.is_recoverable,
         ValueHealth::Lost(culprit) | ValueHealth::Failing(culprit) => {
             outcome.attempt = Some(FailedAttempt { digest, culprit: Some(culprit.position) });
             is_fresh
         }
     };
-    sampler.note(&id, standing, is_proven, Instant::now());
+    controller.sampler.send(&id, Assessment::Found { health, is_proven });
     Ok(())
 }

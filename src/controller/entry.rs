@@ -31,6 +31,8 @@ pub struct KamusSecretEntry {
     pub is_terminating: bool,
     /// Its status or its rollback depends on what the workloads report.
     pub awaits_restarts: bool,
+    /// Its status says that a key is lost.
+    pub has_loss: bool,
     pub footprint: Footprint,
     pub size: Size,
     /// What its status says of expiry.
@@ -143,6 +145,7 @@ impl Watched for KamusSecretEntry {
                     .as_ref()
                     .and_then(Status::failure)
                     .is_some_and(|it| it.reason == Reason::RestartFailed),
+            has_loss: object.status.as_ref().and_then(Status::loss).is_some(),
             footprint: Footprint::of(&object),
             copy_to: Some(object.copy_to().join(","))
                 .filter(|list| list.len() <= MAX_COPY_TO_BYTES)

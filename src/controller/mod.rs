@@ -31,16 +31,15 @@ use std::time::Duration;
 pub use decide::preview::Preview;
 pub use manager::{Manager, ManagerSettings};
 use moka::future::Cache;
-use parking_lot::Mutex;
 pub use publisher::Publication;
 use tokio::sync::Semaphore;
-use tokio::time::Instant;
 
-use self::decide::sample::{Doubt, Sampler};
+use self::decide::sample::Doubt;
 use self::decide::verify::ALTERED_REPLACEMENT_BACKOFF;
 use self::entry::KamusSecretEntry;
 use self::orphans::Deletions;
 use self::read_ahead::ReadAhead;
+use self::sample::SamplerInbox;
 use self::succession::Successors;
 use crate::cipher::Cipher;
 use crate::cluster::resources::{EVENTS, STATUS};
@@ -89,7 +88,7 @@ pub struct Controller {
     /// The Secrets that admission altered as they were replaced, a short while ago.
     altered_replacements: Cache<ObjectId, ()>,
     dispatcher: Dispatcher<Doubt>,
-    sampler: Mutex<Sampler>,
+    sampler: SamplerInbox,
     /// Warns while a sample cannot tell whether its key is lost.
     sample_check: Check,
     /// The bytes that are left for manifests which wait for their reconcile.
@@ -128,7 +127,7 @@ impl Controller {
                 .build(),
             dispatcher: Dispatcher::new(settings.budget - settings.cache_bytes()),
             manifest_cache: Semaphore::new(settings.cache_bytes()).into(),
-            sampler: Sampler::new(settings.sample_interval, Instant::now()).into(),
+            sampler: SamplerInbox::new(),
             sample_check: health.advisory("stored values"),
             read_ahead: Default::default(),
             epoch: AtomicU64::new(0),
@@ -147,7 +146,7 @@ impl Controller {
     /// Runs on the leader only. Ends after `stop`, once the reconciles in flight have finished.
     pub async fn work(self: &Arc<Self>, stop: impl Future) {
         self.epoch.fetch_add(1, Relaxed);
-        *self.sampler.lock() = Sampler::new(self.settings.sample_interval, Instant::now());
-        until(self.dispatcher.run(self, stop), self.sample_values()).await;
+        let mut inbox = self.sampler.open().await;
+        until(self.dispatcher.run(self, stop), self.sample_values(&mut inbox)).await;
     }
 }

@@ -15,7 +15,7 @@ use super::decide::expiry::Expiry;
 use super::decide::outcome::{Outcome, Synced};
 use super::decide::repair_backoff::RepairBackoff;
 use super::decide::restarts::{Probation, rolled_back};
-use super::decide::sample::{Doubt, ValueHealth};
+use super::decide::sample::{Assessment, Doubt};
 use super::entry::KamusSecretEntry;
 use super::error::{Interruption, Requeue, SyncError, failure_of};
 use super::orphans::{self, OrphanState};
@@ -84,7 +84,7 @@ impl Reconciler for Controller {
             self.metrics.object_gauges().remove(id);
             self.metrics.problems().set(KIND, id, Vec::new());
             self.successors.remove(id);
-            self.sampler.lock().remove(id);
+            self.sampler.send(id, Assessment::NothingToSample);
             orphans::reconcile(self, id, &mut state.orphans, allowance).await
         };
         self.dispatcher.enqueue(Priority::Changed, self.successors.of(id));
@@ -207,8 +207,8 @@ impl Controller {
         self.metrics.reconcile(failure.reason.name(), Duration::ZERO);
         self.count(&entry.id, &Outcome::failed(failure.clone()));
         // A loss must show again once the object can be read.
-        state.is_doubted |=
-            matches!(self.sampler.lock().remove(&entry.id), Some(ValueHealth::Lost(_)));
+        state.is_doubted |= entry.has_loss;
+        self.sampler.send(&entry.id, Assessment::NothingToSample);
         report_unread(self, &entry.to_metadata(), failure, &mut state.unreported).await;
         Requeue::WithBackoff
     }

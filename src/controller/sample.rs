@@ -1,32 +1,67 @@
-//! Opens the samples that [`super::decide::sample`] chooses.
+//! Opens the samples that [`super::decide::sample`] chooses. Reconciles send the sampler an
+//! [`Assessment`], and it sends them a [`Doubt`].
 
 use std::time::Duration;
 
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::{Instant, sleep};
 
 use super::Controller;
 use super::decide::loss::Origin;
-use super::decide::sample::{Doubt, Sample, Verdict};
+use super::decide::sample::{Assessment, Doubt, Sample, Sampler, Verdict};
 use super::error::SyncError;
 use super::stored::StoredValues;
 use crate::runtime::Priority;
+use crate::types::object_id::ObjectId;
 
 const TICK: Duration = Duration::from_secs(1);
 /// A KMS's node may lag for a moment, so a loss is believed only when it shows twice.
 const CONFIRM_AFTER: Duration = Duration::from_secs(2);
 
+type Message = (ObjectId, Assessment, Instant);
+
+/// The way to the sampler. It is emptied at each tick and after each sample, so it stays short.
+pub struct SamplerInbox(UnboundedSender<Message>, Mutex<UnboundedReceiver<Message>>);
+
+impl SamplerInbox {
+    pub fn new() -> Self {
+        let (sender, receiver) = unbounded_channel();
+        Self(sender, receiver.into())
+    }
+
+    /// For a new term. What an earlier one left may be about objects that have gone since.
+    pub async fn open(&self) -> MutexGuard<'_, UnboundedReceiver<Message>> {
+        let mut receiver = self.1.lock().await;
+        while receiver.try_recv().is_ok() {}
+        receiver
+    }
+
+    pub fn send(&self, id: &ObjectId, assessment: Assessment) {
+        self.0.send((id.clone(), assessment, Instant::now())).ok();
+    }
+}
+
 impl Controller {
     /// Never ends.
-    pub(super) async fn sample_values(&self) {
+    pub(super) async fn sample_values(&self, inbox: &mut UnboundedReceiver<Message>) {
+        let mut catch_up = |sampler: &mut Sampler| {
+            while let Ok((id, assessment, at)) = inbox.try_recv() {
+                sampler.hear(&id, assessment, at);
+            }
+        };
+        let mut sampler = Sampler::new(self.settings.sample_interval, Instant::now());
         loop {
             sleep(TICK).await;
-            let due = self.sampler.lock().due(Instant::now());
+            catch_up(&mut sampler);
+            let due = sampler.due(Instant::now());
             if !due.is_empty() {
                 self.cipher.forget_keys();
             }
             let (mut news, mut suspects) = (Vec::new(), Vec::new());
             let mut record = |sample: &Sample, verdict| {
-                news.extend(self.sampler.lock().record(sample, verdict, Instant::now()));
+                catch_up(&mut sampler);
+                news.extend(sampler.record(sample, verdict, Instant::now()));
             };
             for sample in due {
                 match self.open_sample(&sample).await {
@@ -48,7 +83,7 @@ impl Controller {
             for id in news.into_iter().flat_map(|news| news.doubted) {
                 self.dispatcher.send(Priority::Backlog, id, Doubt);
             }
-            match self.sampler.lock().problem() {
+            match sampler.problem() {
                 Some(problem) => self
                     .sample_check
                     .fail(format!("Cannot tell whether stored values still open. {problem}")),

@@ -80,6 +80,16 @@ pub struct KeyNews {
 /// Tells a reconcile to open every value, since a sample has contradicted what was believed of them.
 pub struct Doubt;
 
+/// What a reconcile tells the sampler of its object.
+pub enum Assessment {
+    /// `is_proven` if the values were opened just now, which saves a sample in this round.
+    Found {
+        health: ValueHealth,
+        is_proven: bool,
+    },
+    NothingToSample,
+}
+
 #[derive(Default)]
 struct Check {
     round: u32,
@@ -120,8 +130,14 @@ impl Sampler {
         }
     }
 
-    /// `is_proven` if the values were opened just now, which saves a sample in this round.
-    pub fn note(&mut self, id: &ObjectId, standing: ValueHealth, is_proven: bool, now: Instant) {
+    pub fn hear(&mut self, id: &ObjectId, assessment: Assessment, now: Instant) {
+        match assessment {
+            Assessment::Found { health, is_proven } => self.note(id, health, is_proven, now),
+            Assessment::NothingToSample => drop(self.standings.remove(id)),
+        }
+    }
+
+    fn note(&mut self, id: &ObjectId, standing: ValueHealth, is_proven: bool, now: Instant) {
         if !is_proven && self.standings.get(id).is_some_and(|(old, _)| *old == standing) {
             return;
         }
@@ -129,11 +145,6 @@ impl Sampler {
             self.noted = Some((self.noted.map_or(now, |(first, _)| first), now));
         }
         self.standings.insert(id.clone(), (standing, if is_proven { self.round } else { 0 }));
-    }
-
-    /// Returns what was believed of the object.
-    pub fn remove(&mut self, id: &ObjectId) -> Option<ValueHealth> {
-        self.standings.remove(id).map(|(standing, _)| standing)
     }
 
     /// Why a sample could not tell, if one could not.
