@@ -9,16 +9,22 @@ use crate::telemetry::log::AUDIT;
 use crate::telemetry::metrics::Metrics;
 use crate::types::scope::Scope;
 
+#[derive(Clone, Copy)]
+pub enum Action {
+    Encrypt,
+    Decrypt,
+}
+
 /// Filled in as far as the request gets.
 pub struct Audit {
-    action: &'static str,
+    action: Action,
     peer: SocketAddr,
     pub scope: Option<Scope>,
     pub key: Option<String>,
 }
 
 impl Audit {
-    pub fn new(action: &'static str, peer: SocketAddr) -> Self {
+    pub fn new(action: Action, peer: SocketAddr) -> Self {
         Self { action, peer, scope: None, key: None }
     }
 
@@ -26,7 +32,11 @@ impl Audit {
         let Self { action, peer, scope, key } = self;
         let status = problem.map_or(StatusCode::OK, |problem| problem.status).as_u16();
         metrics.api_request(status);
-        let (start, end) = problem.map_or((action, "ed a value"), |problem| (&problem.detail, ""));
+        let (action, success) = match action {
+            Action::Encrypt => ("encrypt", "encrypted a value"),
+            Action::Decrypt => ("decrypt", "decrypted a value"),
+        };
+        let message = problem.map_or(success, |problem| &problem.detail);
         tracing::info!(
             target: AUDIT,
             log_type = "audit",
@@ -36,7 +46,7 @@ impl Audit {
             service_account = scope.as_ref().and_then(Scope::account),
             key,
             status,
-            "{start}{end}",
+            "{message}",
         );
     }
 }

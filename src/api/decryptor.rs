@@ -11,7 +11,7 @@ use axum::routing::post;
 use http::header::{AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE};
 use http::{HeaderMap, StatusCode};
 
-use super::audit::Audit;
+use super::audit::{Action, Audit};
 use super::body;
 use super::fields::Fields;
 use super::limits::Limits;
@@ -128,7 +128,7 @@ async fn handle(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Problem> {
-    let mut audit = Audit::new("decrypt", peer);
+    let mut audit = Audit::new(Action::Decrypt, peer);
     let result = decryptor.answer(&headers, body, &mut audit).await;
     audit.write(result.as_ref().err(), &decryptor.metrics);
     let value = result?;

@@ -10,7 +10,7 @@ use axum::routing::post;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, StatusCode};
 
-use super::audit::Audit;
+use super::audit::{Action, Audit};
 use super::body;
 use super::fields::Fields;
 use super::limits::Limits;
@@ -70,7 +70,7 @@ async fn handle(
     request: Request,
 ) -> Result<Response, Problem> {
     let (head, body) = request.into_parts();
-    let mut audit = Audit::new("encrypt", peer);
+    let mut audit = Audit::new(Action::Encrypt, peer);
     let result = async {
         encryptor.limits.admit()?;
         let body = body::read(&head.headers, body, &encryptor.limits.bodies, None).await?;
