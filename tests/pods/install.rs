@@ -14,7 +14,12 @@ fn the_readmes_install_ends_in_a_pod_that_prints_its_value() {
     let shop = Tenant::existing(release.home.plane.clone(), "shop");
     shop.wait("serviceaccounts/default", |account| !account.is_null());
     assert_eq!(output(&shop, running("echo $user $token ${#password}")), "api hunter2 32\n");
-    assert_has(&release.kamus("doctor").run().ok(), "KamusSecrets: 1 Synced");
+    let report = release.kamus("doctor").run().ok();
+    for part in
+        ["KamusSecrets: 1 Synced", "Keys of kamus-controller", "Public keys of kamus-encryptor"]
+    {
+        assert_has(&report, part);
+    }
 
     let url = format!("http://{}", release.service("encryptor"));
     let seal = format!("seal --into db.yaml --from-file token=- -u {url} --allow-insecure-url");

@@ -78,6 +78,9 @@ pub struct Report {
     pub objects: BTreeMap<String, usize>,
     /// By each ready pod. `None` if its metrics could not be read.
     pub server_keys: BTreeMap<String, Option<Vec<String>>>,
+    /// Those among them that have only public keys.
+    #[serde(skip)]
+    pub keyless_pods: BTreeSet<String>,
     /// By key, and then by format.
     pub values: BTreeMap<String, BTreeMap<&'static str, Count>>,
     /// Whether `values` covers every KamusSecret and ConfigMap of the cluster.
@@ -187,9 +190,10 @@ impl fmt::Display for Report {
         }
         for (pod, keys) in &self.server_keys {
             let unknown = "unknown. That takes `get` on pods/proxy, and a way from the API server to port 9999";
+            let what = if self.keyless_pods.contains(pod) { "Public keys" } else { "Keys" };
             writeln!(
                 f,
-                "Keys of {pod}: {}",
+                "{what} of {pod}: {}",
                 keys.as_ref().map_or(unknown.into(), |keys| keys.join(", "))
             )?;
         }

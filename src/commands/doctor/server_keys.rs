@@ -19,16 +19,24 @@ impl Doctor<'_> {
     pub(super) async fn list_server_keys(&mut self, pods: &[&Value]) {
         let (cluster, namespace) = (self.cluster, self.controller_namespace);
         let ask = async |pod: &&Value| {
-            let (name, container) = (text(&pod["metadata"]["name"]), &pod["spec"]["containers"][0]);
-            let has_tls =
-                items(&container["args"]).iter().any(|arg| text(arg).starts_with("--tls"));
-            let scheme = if has_tls { "https" } else { "http" };
+            let name = name_of(pod);
+            let scheme = if has_flag(pod, "--tls") { "https" } else { "http" };
             let path =
                 format!("/api/v1/namespaces/{namespace}/pods/{scheme}:{name}:9999/proxy/metrics");
             (name.to_owned(), cluster.probe(&path).await.map(|metrics| keys_in(&metrics)))
         };
         self.report.server_keys.extend(join_all(pods.iter().map(ask)).await);
+        let keyless = pods.iter().filter(|pod| !has_flag(pod, "--key"));
+        self.report.keyless_pods.extend(keyless.map(|pod| name_of(pod).to_owned()));
     }
+}
+
+fn name_of(pod: &Value) -> &str {
+    text(&pod["metadata"]["name"])
+}
+
+fn has_flag(pod: &Value, start: &str) -> bool {
+    items(&pod["spec"]["containers"][0]["args"]).iter().any(|arg| text(arg).starts_with(start))
 }
 
 fn keys_in(metrics: &str) -> Vec<String> {
