@@ -85,40 +85,41 @@ pub fn create(path: &Path, content: &[u8]) -> Result<(), WriteError> {
 /// For an edit. It fails if the file no longer holds `old`, so that a change made meanwhile isn't
 /// lost. A file that doesn't exist counts as empty.
 pub fn replace(path: &Path, old: &[u8], new: &[u8]) -> Result<(), WriteError> {
-    drafting(path, || {
-        let draft = Draft::new(path, new)?;
-        let current = match std::fs::read(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-            current => current?,
-        };
-        let refusal = if current != old {
-            "it has changed meanwhile; run this again"
-        } else if path.metadata().is_ok_and(|found| found.permissions().readonly()) {
-            "it is read-only; make it writable first"
-        } else if draft.changes_owner {
-            "it would lose its owner or group; run this as its owner"
-        } else {
-            return draft.commit();
-        };
-        Err(io::Error::other(refusal))
-    })
+    drafting(path, || swap(path, old, new))
+}
+
+fn swap(path: &Path, old: &[u8], new: &[u8]) -> io::Result<()> {
+    let draft = Draft::new(path, new)?;
+    let current = match std::fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+        current => current?,
+    };
+    let refusal = if current != old {
+        "it has changed meanwhile; run this again"
+    } else if path.metadata().is_ok_and(|found| found.permissions().readonly()) {
+        "it is read-only; make it writable first"
+    } else if draft.changes_owner {
+        "it would lose its owner or group; run this as its owner"
+    } else {
+        return draft.commit();
+    };
+    Err(io::Error::other(refusal))
 }
 
 /// Runs `work` while a file that is missing or empty holds `content`, and then restores the file.
+/// A signal ends the process only after that, so `work` must not write through this module.
 pub fn with_content<T>(
     path: &Path,
     content: &[u8],
     work: impl FnOnce() -> T,
 ) -> Result<T, WriteError> {
-    let existed = path.exists();
-    replace(path, b"", content)?;
-    let done = work();
-    if existed {
-        replace(path, content, b"")
-    } else {
-        drafting(path, || std::fs::remove_file(path))
-    }?;
-    Ok(done)
+    drafting(path, || {
+        let existed = path.exists();
+        swap(path, b"", content)?;
+        let done = work();
+        if existed { swap(path, content, b"") } else { std::fs::remove_file(path) }?;
+        Ok(done)
+    })
 }
 
 /// Makes folders as needed, and changes no file until every one is drafted.
@@ -169,7 +170,7 @@ pub(super) fn folder_of(file: &Path) -> &Path {
     file.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."))
 }
 
-fn drafting(path: &Path, write: impl FnOnce() -> io::Result<()>) -> Result<(), WriteError> {
+fn drafting<T>(path: &Path, write: impl FnOnce() -> io::Result<T>) -> Result<T, WriteError> {
     let _drafting = DRAFTING.read();
     write().map_err(|cause| WriteError { path: path.into(), cause })
 }

@@ -1,5 +1,7 @@
 //! One repository for many teams.
 
+use std::fs::{Permissions, set_permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use serde_json::{Value, json};
@@ -129,6 +131,20 @@ fn no_value_is_bound_to_a_name_that_cannot_be_rendered() {
     kustomize("db.yaml, new.yaml");
     repo.run(&create).ok();
     repo.run("check prod --strict").ok();
+}
+
+#[test]
+fn a_signal_while_a_new_file_is_rendered_leaves_no_file_without_values() {
+    let (repo, _) = repo();
+    repo.folder.write("prod/pay/kustomization.yaml", "namePrefix: eu-\nresources: [new.yaml]");
+    // The pause lets the signal arrive while the build is still running.
+    let script = "#!/bin/sh\n: > \"$0.ran\"\nkill $PPID\n/bin/sleep 1\nexit 1\n";
+    let kustomize = repo.folder.write("bin/kustomize", script);
+    set_permissions(kustomize, Permissions::from_mode(0o755)).unwrap();
+    let mut seal = repo.command("seal --into prod/pay/new.yaml --from-literal a=1");
+    assert_ne!(seal.env("PATH", repo.folder.path("bin")).run().code, Some(0));
+    assert!(repo.folder.path("bin/kustomize.ran").exists());
+    assert!(!repo.folder.path("prod/pay/new.yaml").exists());
 }
 
 #[test]
