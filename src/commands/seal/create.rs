@@ -9,8 +9,9 @@ use crate::document::objects;
 use crate::document::render::{Format, render};
 use crate::envelope::Claims;
 use crate::files::atomic;
+use crate::repo::deployments::Destinations;
 use crate::repo::rules::Policy;
-use crate::repo::sealing::amend::{scope, secret_name};
+use crate::repo::sealing::amend::scope;
 use crate::repo::sealing::encrypter::{Encrypter, to_strings};
 use crate::repo::sealing::inspect::inspect;
 use crate::repo::sealing::plain::{Manifest, PlainSecret};
@@ -86,7 +87,12 @@ fn bind_as_deployed(
     let text = render(&Vec::from_iter(without_values), format_of(file))?;
     let objects = objects::parse(&text)?;
     let names = atomic::with_content(file, text.as_bytes(), || {
-        objects.iter().map(|object| secret_name(file, object, None)).collect::<Result<Vec<_>, _>>()
+        let all = Destinations::of_file(file)?;
+        let names = objects
+            .iter()
+            .zip(secrets)
+            .map(|(object, secret)| all.secret_name(file, object, &secret.name).map(String::from));
+        names.collect::<Result<Vec<_>, _>>()
     })?;
     let names = names.map_err(|error| CommandError::failed(format!("{}: {error}", shown(file))))?;
     claims.into_iter().zip(names).map(|(claims, name)| Ok(claims.bound_to(Some(&name))?)).collect()

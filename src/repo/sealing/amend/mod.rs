@@ -10,7 +10,6 @@ use std::fmt::Display;
 use std::path::Path;
 
 pub use self::error::EditError;
-pub use self::terms::secret_name;
 use super::encrypter::{Encrypter, to_strings};
 use super::inspect::inspect;
 use super::{same_keys, size};

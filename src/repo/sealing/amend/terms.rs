@@ -48,11 +48,7 @@ pub fn terms<'a>(
 }
 
 /// The Secret's name as it is deployed. Where that is unknown, new values follow the old ones.
-pub fn secret_name(
-    file: &Path,
-    object: &Node,
-    bound_to: Option<&str>,
-) -> Result<String, EditError> {
+fn secret_name(file: &Path, object: &Node, bound_to: Option<&str>) -> Result<String, EditError> {
     let Some(written) = target_name(object).filter(|name| !is_variable(name)) else {
         return bound_to.map(String::from).ok_or(EditError::VariableName);
     };
