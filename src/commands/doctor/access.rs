@@ -4,10 +4,9 @@ use serde_json::{Value, json};
 
 use super::Doctor;
 use super::report::Part;
-use crate::cluster::Server;
 use crate::cluster::resources::{EVENTS, STATUS};
 use crate::cluster::rules::{Feature, Place, RULES, Rule};
-use crate::cluster::{Component, Subject};
+use crate::cluster::{Component, Server, Subject};
 use crate::document::render::{Format, render};
 use crate::resource::Permission;
 use crate::runtime::WatchedNamespaces;

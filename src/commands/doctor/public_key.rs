@@ -3,9 +3,8 @@
 use super::recovery::Recovery;
 use super::report::Part;
 use super::{Doctor, Severity};
-use crate::cluster::Published;
-use crate::cluster::Server;
 use crate::cluster::resources::PUBLIC_KEY_CONFIG_MAP;
+use crate::cluster::{Published, Server};
 use crate::envelope::PublicKeys;
 use crate::kms::reference::describe;
 
